@@ -1,0 +1,31 @@
+//! The `cofferdam` command.
+
+mod context;
+mod output;
+mod verbs;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::context::Context;
+use crate::verbs::Verb;
+
+/// Run a coding agent, prompts off, in a container composed from Dev Container Features
+#[derive(Debug, Parser)]
+#[command(name = "cofferdam", version)]
+struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+fn main() -> ExitCode {
+    let Cli { context, verb } = Cli::parse();
+    let on_failure = verb.failure_status();
+    context.enter().and_then(|()| verb.run(&context)).unwrap_or_else(|failure| {
+        output::failure(&failure, context.json);
+        on_failure
+    })
+}

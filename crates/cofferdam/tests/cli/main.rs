@@ -1,0 +1,8 @@
+//! The command, with no engine or with a fake one.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+use cofferdam_testkit::Scratch;
+
+fn scratch() -> Scratch {
+    Scratch::new(env!("CARGO_BIN_EXE_cofferdam"))
+}

@@ -1,0 +1,8 @@
+//! The command, on a real engine. `scripts/test` provides the engine and the base images.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+use cofferdam_testkit::Scratch;
+
+fn scratch() -> Scratch {
+    Scratch::new(env!("CARGO_BIN_EXE_cofferdam"))
+}

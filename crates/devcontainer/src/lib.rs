@@ -1,0 +1,1 @@
+//! The Dev Container specification as pure functions.

@@ -1,0 +1,72 @@
+//! The form that every failure takes on its way to the user.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+/// A typed error that programs can match on, and that tells a person what to do next.
+pub trait Diagnose: std::error::Error {
+    /// A `snake_case` name that stays the same in every release.
+    fn code(&self) -> &'static str;
+
+    /// The next step, as one sentence.
+    fn hint(&self) -> String;
+
+    /// Further members of the JSON form.
+    fn details(&self) -> Vec<(&'static str, Value)> {
+        Vec::new()
+    }
+}
+
+/// Any [`Diagnose`] error, reduced to what is shown.
+#[derive(Debug, Clone, Serialize)]
+pub struct Failure {
+    pub code: &'static str,
+    pub message: String,
+    pub hint: String,
+    #[serde(flatten)]
+    pub details: Map<String, Value>,
+}
+
+impl<E: Diagnose> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self {
+            code: error.code(),
+            message: error.to_string(),
+            hint: error.hint(),
+            details: error.details().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error[{}]: {}\n  hint: {}", self.code, printable(&self.message), printable(&self.hint))
+    }
+}
+
+/// Escapes the characters that a terminal would obey, and keeps line breaks and tabs.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (c.is_control() && !matches!(c, '\n' | '\t')) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terminal_controls_are_shown_not_obeyed() {
+        assert_eq!(printable("a\x1b]0;x\x07\r\u{9b}\u{202e}"), r"a\u{1b}]0;x\u{7}\r\u{9b}\u{202e}");
+        assert_eq!(printable("größe\t'日本'\n"), "größe\t'日本'\n");
+    }
+}

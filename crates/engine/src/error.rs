@@ -1,0 +1,90 @@
+//! What can go wrong with an engine, and how to tell from its output.
+
+use std::io;
+use std::time::Duration;
+
+use cofferdam_diagnostic::Diagnose;
+
+use crate::Kind;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("no container engine: {} is on PATH", wanted.map_or("neither docker nor podman".into(), |kind| format!("no {kind}")))]
+    Missing { wanted: Option<Kind> },
+    #[error("the engine `{name}` is not supported")]
+    Unsupported { name: String },
+    #[error("cannot run {kind}: {source}")]
+    Unrunnable { kind: Kind, source: io::Error },
+    #[error("{kind} does not answer: {stderr}")]
+    Down { kind: Kind, stderr: String },
+    #[error("this user may not use {kind}'s socket: {stderr}")]
+    Denied { kind: Kind, stderr: String },
+    #[error("`{kind} {verb}` did not finish in {} s", deadline.as_secs())]
+    Timeout { kind: Kind, verb: String, deadline: Duration },
+    #[error("`{kind} {verb}` failed: {stderr}")]
+    Failed { kind: Kind, verb: String, stderr: String },
+}
+
+impl EngineError {
+    /// Names the cause of a failed command. Engines give one exit status for all of them.
+    pub fn from_stderr(kind: Kind, verb: &str, stderr: &str) -> Self {
+        const UNREACHED: [&str; 6] = [
+            "cannot connect to the docker daemon",
+            "cannot connect to podman",
+            "unable to connect to podman",
+            "error during connect",
+            "failed to connect to the docker api",
+            "while trying to connect to the docker",
+        ];
+        let text = stderr.to_lowercase();
+        let stderr = stderr.trim().to_owned();
+        match (UNREACHED.iter().any(|phrase| text.contains(phrase)), text.contains("permission denied")) {
+            (true, true) => Self::Denied { kind, stderr },
+            (true, false) => Self::Down { kind, stderr },
+            (false, _) => Self::Failed { kind, verb: verb.to_owned(), stderr },
+        }
+    }
+
+    /// Whether the engine answered that it has no such image or container.
+    pub fn is_not_found(&self) -> bool {
+        const PHRASES: [&str; 4] =
+            ["no such image", "no such container", "no such object", "image not known"];
+        let Self::Failed { stderr, .. } = self else { return false };
+        PHRASES.iter().any(|phrase| stderr.to_lowercase().contains(phrase))
+    }
+}
+
+impl Diagnose for EngineError {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::Missing { .. } | Self::Unrunnable { .. } => "engine_missing",
+            Self::Unsupported { .. } => "engine_unsupported",
+            Self::Down { .. } => "engine_down",
+            Self::Denied { .. } => "engine_permission",
+            Self::Timeout { .. } => "engine_timeout",
+            Self::Failed { .. } => "engine_failed",
+        }
+    }
+
+    fn hint(&self) -> String {
+        match self {
+            Self::Missing { .. } | Self::Unrunnable { .. } => {
+                "install Docker or Podman, and put its command on PATH".into()
+            }
+            Self::Unsupported { .. } => "use `--engine docker` or `--engine podman`".into(),
+            Self::Down { kind: Kind::Docker, .. } => {
+                "start Docker (`sudo systemctl start docker`, or Docker Desktop), or correct DOCKER_HOST".into()
+            }
+            Self::Down { kind: Kind::Podman, .. } => {
+                "start Podman (`podman machine start`), or correct CONTAINER_HOST".into()
+            }
+            Self::Denied { .. } => {
+                "join the socket's group (`sudo usermod -aG docker $USER`, then log in again), or use a rootless engine"
+                    .into()
+            }
+            Self::Timeout { kind, .. } | Self::Failed { kind, .. } => {
+                format!("check that `{kind} info` answers and reports no fault, then try again")
+            }
+        }
+    }
+}

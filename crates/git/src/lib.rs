@@ -1,0 +1,1 @@
+//! A private git dir for the sandbox, kept in step with the host's repository.

@@ -1,0 +1,1 @@
+//! Composes an image from a base and Features.

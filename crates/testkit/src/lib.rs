@@ -1,0 +1,9 @@
+//! Test support: scratch projects, terminals and mock services.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+pub mod engine;
+mod outcome;
+mod scratch;
+
+pub use outcome::{Finish, Outcome, eventually};
+pub use scratch::Scratch;

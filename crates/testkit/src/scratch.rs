@@ -1,0 +1,98 @@
+//! A throwaway home and project folder, with commands that see nothing of the real user's.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+use crate::Finish;
+
+/// What a command needs to find its programs and the engine.
+const INHERITED: [&str; 3] = ["PATH", "DOCKER_HOST", "DOCKER_CONTEXT"];
+
+/// Holds `home`, and `work`, where commands start.
+pub struct Scratch {
+    _folder: TempDir,
+    root: PathBuf,
+    binary: PathBuf,
+}
+
+impl Scratch {
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let folder = tempfile::Builder::new().prefix("cofferdam-test-").tempdir().unwrap();
+        let scratch =
+            Self { root: folder.path().canonicalize().unwrap(), _folder: folder, binary: binary.into() };
+        fs::create_dir(scratch.path("work")).unwrap();
+        scratch.write(
+            "home/.gitconfig",
+            "[user]\nname = Test User\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
+        );
+        scratch
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    /// Writes a file, and the folders above it.
+    pub fn write(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn write_program(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.write(relative, content);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, relative: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("work")).env_clear();
+        command.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command
+            .env("HOME", self.path("home"))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("COFFERDAM_ENGINE", "docker");
+        // Contexts and plugins are found through the real home.
+        let docker_config = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
+        command.envs(
+            docker_config
+                .or_else(|| Some(env::home_dir()?.join(".docker")))
+                .map(|dir| ("DOCKER_CONFIG", dir)),
+        );
+        command
+    }
+
+    pub fn cofferdam(&self, args: &[&str]) -> Command {
+        let mut command = self.command(&self.binary);
+        command.args(args);
+        command
+    }
+
+    /// Runs the host's git in a folder of the scratch space, and returns its output.
+    #[track_caller]
+    pub fn git(&self, folder: impl AsRef<Path>, args: &[&str]) -> String {
+        self.command("git").current_dir(self.path(folder)).args(args).ok()
+    }
+
+    /// Makes the repository `main`, with one commit, and `work` as its linked worktree on the branch `task`.
+    pub fn with_worktree(self) -> Self {
+        self.write("main/README", "one\n");
+        self.git("main", &["init", "-q"]);
+        self.git("main", &["add", "."]);
+        self.git("main", &["commit", "-qm", "first"]);
+        self.git("main", &["worktree", "add", "-q", "-b", "task", "../work"]);
+        self
+    }
+}

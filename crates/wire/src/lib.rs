@@ -1,0 +1,1 @@
+//! The channel between supervisor and guest.
