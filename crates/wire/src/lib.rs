@@ -1,1 +1,10 @@
-//! The channel between supervisor and guest.
+//! The channel between supervisor and guest: many streams over one connection.
+//!
+//! Each stream starts with one [message](message) that says what it is for.
+
+mod channel;
+pub mod message;
+mod protocol;
+
+pub use channel::{Channel, Incoming, Side, Stream};
+pub use protocol::*;

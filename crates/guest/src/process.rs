@@ -1,0 +1,170 @@
+//! Runs commands for the supervisor, each through a launcher.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream as BlockingStream;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::{Control, Event, Job, NotStarted, Signal, Stdio, Stream};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{self, Pid};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixStream;
+use tokio::sync::{Mutex, watch};
+
+use crate::launcher::{self, Order};
+use crate::setup::Defaults;
+use crate::stdio::{self, Wiring};
+
+const KILLED: u8 = 128 + 9;
+
+pub(crate) struct Processes {
+    defaults: Defaults,
+    next_id: AtomicU64,
+    /// Our ends of standard streams that the supervisor has not asked for yet.
+    unclaimed: Mutex<HashMap<(u64, Stdio), End>>,
+}
+
+struct End {
+    descriptor: OwnedFd,
+    exited: watch::Receiver<bool>,
+}
+
+struct Running {
+    launcher: UnixStream,
+    group: Pid,
+    ours: Vec<(Stdio, OwnedFd)>,
+    terminal: Option<OwnedFd>,
+}
+
+impl Processes {
+    pub(crate) fn new(defaults: Defaults) -> Self {
+        Self { defaults, next_id: AtomicU64::new(0), unclaimed: Mutex::default() }
+    }
+
+    pub(crate) async fn run(&self, job: Job, mut stream: Stream) -> io::Result<()> {
+        let started = self
+            .start(job)
+            .await
+            .unwrap_or_else(|error| Err(NotStarted::Other { reason: error.to_string() }));
+        let Running { launcher, group, ours, terminal } = match started {
+            Ok(running) => running,
+            Err(why) => return message::send(&mut stream, &Event::NotStarted(why)).await,
+        };
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (exit, exited) = watch::channel(false);
+        let ends = ours
+            .into_iter()
+            .map(|(which, descriptor)| ((id, which), End { descriptor, exited: exited.clone() }));
+        self.unclaimed.lock().await.extend(ends);
+
+        let (controls, events) = tokio::io::split(stream);
+        let obeying = async {
+            obey(controls, group, terminal.as_ref(), &exited).await;
+            if !*exited.borrow() {
+                let _ = process::kill_process_group(group, process::Signal::KILL);
+            }
+        };
+        let (reported, ()) = tokio::join!(report(id, launcher, events, &exit), obeying);
+        self.unclaimed.lock().await.retain(|(process, _), _| *process != id);
+        reported
+    }
+
+    pub(crate) async fn connect(&self, process: u64, which: Stdio, mut stream: Stream) -> io::Result<()> {
+        let end = self.unclaimed.lock().await.remove(&(process, which));
+        match end {
+            Some(End { descriptor, .. }) if which == Stdio::In => stdio::feed(stream, descriptor).await,
+            Some(End { descriptor, exited }) => stdio::drain(descriptor, stream, exited).await,
+            None => tokio::io::AsyncWriteExt::shutdown(&mut stream).await,
+        }
+    }
+
+    async fn start(&self, mut job: Job) -> io::Result<Result<Running, NotStarted>> {
+        let Defaults { account, env } = &self.defaults;
+        job.env = env.clone().into_iter().chain(job.env).collect();
+        let Wiring { theirs, ours, terminal } = stdio::wire(job.terminal, account)?;
+        let mut launcher = spawn_launcher(theirs)?;
+        message::send(&mut launcher, &Order { account: account.clone(), job }).await?;
+        match message::receive(&mut launcher, Author::Sandbox).await? {
+            Event::Started { process }
+                if let Some(group) = i32::try_from(process).ok().and_then(Pid::from_raw) =>
+            {
+                Ok(Ok(Running { launcher, group, ours, terminal }))
+            }
+            Event::NotStarted(why) => Ok(Err(why)),
+            event => Err(io::Error::other(format!("the launcher began with {event:?}"))),
+        }
+    }
+}
+
+/// The guest has one thread, so no other child can inherit the launcher's socket meanwhile.
+fn spawn_launcher([stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<UnixStream> {
+    let (ours, theirs) = BlockingStream::pair()?;
+    fcntl_setfd(&theirs, FdFlags::empty())?;
+    // Not our path in the image, which a root user's command could have moved aside.
+    Command::new("/proc/self/exe")
+        .args([launcher::ROLE, &theirs.as_raw_fd().to_string()])
+        .env_clear()
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
+        .spawn()?;
+    ours.set_nonblocking(true)?;
+    UnixStream::from_std(ours)
+}
+
+async fn report(
+    id: u64,
+    mut launcher: UnixStream,
+    mut events: impl AsyncWrite + Unpin,
+    exit: &watch::Sender<bool>,
+) -> io::Result<()> {
+    message::send(&mut events, &Event::Started { process: id }).await?;
+    loop {
+        // A launcher says nothing more only if it was killed.
+        let event = message::receive(&mut launcher, Author::Sandbox)
+            .await
+            .unwrap_or(Event::Exited { status: KILLED });
+        let over = matches!(event, Event::Exited { .. });
+        if over {
+            exit.send_replace(true);
+        }
+        message::send(&mut events, &event).await?;
+        if over {
+            return Ok(());
+        }
+    }
+}
+
+/// Returns when the supervisor closes the stream.
+async fn obey(
+    mut controls: impl AsyncRead + Unpin,
+    group: Pid,
+    terminal: Option<&OwnedFd>,
+    exited: &watch::Receiver<bool>,
+) {
+    while let Ok(control) = message::receive(&mut controls, Author::Host).await {
+        let _ = match (control, terminal) {
+            (Control::Signal(signal), _) if !*exited.borrow() => {
+                process::kill_process_group(group, number(signal)).map_err(Into::into)
+            }
+            (Control::Resize(size), Some(master)) => stdio::resize(master, size),
+            _ => Ok(()),
+        };
+    }
+}
+
+fn number(signal: Signal) -> process::Signal {
+    match signal {
+        Signal::Hangup => process::Signal::HUP,
+        Signal::Interrupt => process::Signal::INT,
+        Signal::Quit => process::Signal::QUIT,
+        Signal::Terminate => process::Signal::TERM,
+        Signal::User1 => process::Signal::USR1,
+        Signal::User2 => process::Signal::USR2,
+        Signal::Continue => process::Signal::CONT,
+    }
+}

@@ -1,0 +1,80 @@
+//! Makes any image fit to work in: an account, a home, /tmp, and the commands' variables.
+
+use std::ffi::OsString;
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::{PermissionsExt, lchown};
+use std::path::Path;
+
+use cofferdam_wire::{Channel, Environment, Setup};
+
+use crate::account::{self, Account, Table, Wanted};
+use crate::network;
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What every command starts with.
+pub(crate) struct Defaults {
+    pub(crate) account: Account,
+    pub(crate) env: Environment,
+}
+
+pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Defaults> {
+    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+    let home = setup.home.to_string_lossy();
+    let account = write_account(&Wanted { uid: setup.uid, gid: setup.gid, home: &home, shell })?;
+    claim_folders_in_home(&setup)?;
+    if !Path::new("/tmp").exists() {
+        fs_err::create_dir("/tmp")?;
+        fs_err::set_permissions("/tmp", Permissions::from_mode(0o1777))?;
+    }
+
+    let mut env = Environment::from([("PATH".into(), DEFAULT_PATH.into()), ("SHELL".into(), shell.into())]);
+    env.extend(image_variables());
+    for (name, value) in [("HOME", home.as_ref()), ("USER", &account.name), ("LOGNAME", &account.name)] {
+        env.insert(name.into(), value.into());
+    }
+    env.extend(network::start(setup.network, channel).await?);
+    env.extend(setup.env);
+    Ok(Defaults { account, env })
+}
+
+/// An image's proxy settings name servers that cannot be reached from here.
+fn image_variables() -> impl Iterator<Item = (String, OsString)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .filter(|(name, _)| !cofferdam_wire::PROXY_VARIABLES.contains(&name.as_str()))
+}
+
+fn write_account(wanted: &Wanted<'_>) -> io::Result<Account> {
+    let read = |path| match fs_err::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        bytes => bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+    };
+    let (old_passwd, old_group) = (read("/etc/passwd")?, read("/etc/group")?);
+    let (mut passwd, mut group) = (Table::parse(&old_passwd), Table::parse(&old_group));
+    let account = account::provide(&mut passwd, &mut group, wanted);
+    for (path, old, new) in
+        [("/etc/passwd", old_passwd, passwd.render()), ("/etc/group", old_group, group.render())]
+    {
+        if new != old {
+            fs_err::write(path, new)?;
+        }
+    }
+    Ok(account)
+}
+
+/// The engine makes the folders above a mount point, as root. Those in the home should be the user's.
+fn claim_folders_in_home(setup: &Setup) -> io::Result<()> {
+    let above = setup.mount_points.iter().flat_map(|point| point.ancestors().skip(1));
+    for folder in above.filter(|folder| folder.starts_with(&setup.home) && *folder != setup.home) {
+        let in_other_mount = setup
+            .mount_points
+            .iter()
+            .any(|point| folder.starts_with(point) && !setup.home.starts_with(point));
+        if !in_other_mount {
+            lchown(folder, Some(setup.uid), Some(setup.gid))?;
+        }
+    }
+    Ok(())
+}

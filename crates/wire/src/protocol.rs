@@ -1,0 +1,159 @@
+//! What supervisor and guest say to each other. The guest is embedded in the supervisor's
+//! binary, so both ends are always of one version.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Where the guest is mounted.
+pub const GUEST_PATH: &str = "/.cofferdam/guest";
+/// Where the folder that holds [`CHANNEL_SOCKET`] is mounted.
+pub const CHANNEL_FOLDER: &str = "/.cofferdam/channel";
+pub const CHANNEL_SOCKET: &str = "socket";
+
+/// Engines copy these from the host's settings into containers, passwords included, unless they are set.
+pub const PROXY_VARIABLES: [&str; 10] = [
+    "HTTP_PROXY",
+    "http_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "FTP_PROXY",
+    "ftp_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+];
+
+pub type Environment = BTreeMap<String, OsString>;
+
+/// What carries the channel. Its name is the guest's one argument.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Socket,
+    Stdio,
+}
+
+impl Transport {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Socket => "socket",
+            Self::Stdio => "stdio",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Socket, Self::Stdio].into_iter().find(|transport| transport.name() == name)
+    }
+}
+
+/// The first message on a stream that the supervisor opens.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToGuest {
+    /// Comes first, and once. The answer is a `Result<(), String>`.
+    Setup(Setup),
+    /// [`Control`] and [`Event`] messages follow. Closing the stream kills the command.
+    Start(Job),
+    /// The bytes of one standard stream follow.
+    Stdio { process: u64, which: Stdio },
+}
+
+/// The first message on a stream that the guest opens. The connection's bytes follow.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToHost {
+    /// A connection to the HTTP proxy.
+    Proxy,
+    /// A plain TCP connection.
+    Direct { host: String, port: u16 },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub uid: u32,
+    pub gid: u32,
+    pub home: PathBuf,
+    pub mount_points: Vec<PathBuf>,
+    /// For every command, on top of the image's variables.
+    pub env: Environment,
+    pub network: Network,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Network {
+    /// Ports of the host's loopback that appear on the sandbox's own.
+    pub host_ports: Vec<u16>,
+}
+
+/// One command to run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Job {
+    pub argv: Vec<OsString>,
+    pub env: Environment,
+    pub cwd: PathBuf,
+    pub terminal: Option<Terminal>,
+}
+
+/// A terminal on stdout, and on whichever other streams are marked. The rest are pipes.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Terminal {
+    pub size: Size,
+    pub stdin: bool,
+    pub stderr: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    pub rows: u16,
+    pub columns: u16,
+    pub pixel_width: u16,
+    pub pixel_height: u16,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stdio {
+    In,
+    Out,
+    Err,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Control {
+    Signal(Signal),
+    Resize(Size),
+}
+
+/// By name, since the numbers differ between the host's system and Linux.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    Hangup,
+    Interrupt,
+    Quit,
+    Terminate,
+    User1,
+    User2,
+    Continue,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    Started {
+        process: u64,
+    },
+    NotStarted(NotStarted),
+    /// A signal such as Ctrl-Z's stopped it.
+    Suspended,
+    /// The status as a shell gives it: 128+N for a signal.
+    Exited {
+        status: u8,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum NotStarted {
+    NotFound,
+    NotExecutable { reason: String },
+    Other { reason: String },
+}
