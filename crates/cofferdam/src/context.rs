@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
 use cofferdam_engine::Engine;
+use cofferdam_sandbox::{Folders, Name, Workspace};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 
@@ -20,15 +21,6 @@ pub(crate) struct Context {
     /// Print results and failures as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
-}
-
-/// The user's home, and our folders under the XDG base directories.
-#[derive(Debug)]
-pub(crate) struct Folders {
-    pub(crate) home: PathBuf,
-    pub(crate) state: PathBuf,
-    pub(crate) cache: PathBuf,
-    pub(crate) config: PathBuf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +40,14 @@ impl Context {
 
     pub(crate) fn engine(&self) -> Result<Engine, Failure> {
         Ok(Engine::find(self.engine.as_deref().map(str::parse).transpose()?)?)
+    }
+
+    /// The named sandbox, or else the current worktree's.
+    pub(crate) fn sandbox(&self, name: Option<&str>) -> Result<Name, Failure> {
+        match name {
+            Some(name) => Ok(name.parse()?),
+            None => Ok(Workspace::around(".".as_ref())?.name()),
+        }
     }
 
     pub(crate) fn folders(&self) -> Result<Folders, Failure> {

@@ -1,7 +1,10 @@
 //! The `cofferdam` command.
 
 mod context;
+mod image_options;
+mod network_options;
 mod output;
+mod run_options;
 mod verbs;
 
 use std::process::ExitCode;
@@ -23,9 +26,9 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { context, verb } = Cli::parse();
-    let on_failure = verb.failure_status();
+    let runs_a_command = verb.runs_a_command();
     context.enter().and_then(|()| verb.run(&context)).unwrap_or_else(|failure| {
         output::failure(&failure, context.json);
-        on_failure
+        verbs::failure_status(&failure, runs_a_command)
     })
 }

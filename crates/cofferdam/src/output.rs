@@ -1,9 +1,10 @@
 //! Data goes to stdout, and everything else to stderr. A reader that has gone away is no error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use cofferdam_diagnostic::{Failure, printable};
+use cofferdam_sandbox::Report;
 use serde::Serialize;
 
 pub(crate) fn line(text: impl Display) {
@@ -19,6 +20,17 @@ pub(crate) fn json(value: &impl Serialize) {
 
 pub(crate) fn notice(text: impl Display) {
     let _ = writeln!(io::stderr(), "cofferdam: {}", printable(&text.to_string()));
+}
+
+pub(crate) fn json_notice(value: &serde_json::Value) {
+    let _ = writeln!(io::stderr(), "{value}");
+}
+
+/// What became of a sandbox's work. A log gets it only if something needs attention.
+pub(crate) fn report(report: &Report) {
+    if !report.text.is_empty() && (report.urgent || io::stderr().is_terminal()) {
+        notice(report.text.trim_end());
+    }
 }
 
 pub(crate) fn failure(failure: &Failure, as_json: bool) {

@@ -1,20 +1,48 @@
 //! One module per verb.
 
+mod rm;
+mod run;
+mod sync;
+
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 
 use crate::context::Context;
 
+/// What `run` and `exec` exit with for a failure of our own, as engines do.
+const OWN_FAILURE: u8 = 125;
+
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Verb {}
+pub(crate) enum Verb {
+    Run(Box<run::Run>),
+    Sync(sync::Sync),
+    Rm(rm::Rm),
+    #[command(hide = true)]
+    Supervise,
+}
 
 impl Verb {
-    pub(crate) fn run(self, _context: &Context) -> Result<ExitCode, Failure> {
-        match self {}
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        match self {
+            Self::Run(verb) => verb.run(context),
+            Self::Sync(verb) => verb.run(context),
+            Self::Rm(verb) => verb.run(context),
+            Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),
+        }
     }
 
-    pub(crate) fn failure_status(&self) -> ExitCode {
-        ExitCode::FAILURE
+    /// Whether its exit status is a command's.
+    pub(crate) fn runs_a_command(&self) -> bool {
+        matches!(self, Self::Run(_))
     }
+}
+
+pub(crate) fn failure_status(failure: &Failure, runs_a_command: bool) -> ExitCode {
+    ExitCode::from(match failure.code.as_ref() {
+        _ if !runs_a_command => 1,
+        "program_missing" => 127,
+        "program_unrunnable" => 126,
+        _ => OWN_FAILURE,
+    })
 }

@@ -1,8 +1,9 @@
 //! The form that every failure takes on its way to the user.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A typed error that programs can match on, and that tells a person what to do next.
@@ -20,9 +21,9 @@ pub trait Diagnose: std::error::Error {
 }
 
 /// Any [`Diagnose`] error, reduced to what is shown.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Failure {
-    pub code: &'static str,
+    pub code: Cow<'static, str>,
     pub message: String,
     pub hint: String,
     #[serde(flatten)]
@@ -32,7 +33,7 @@ pub struct Failure {
 impl<E: Diagnose> From<E> for Failure {
     fn from(error: E) -> Self {
         Self {
-            code: error.code(),
+            code: error.code().into(),
             message: error.to_string(),
             hint: error.hint(),
             details: error.details().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),

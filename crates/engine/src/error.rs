@@ -1,6 +1,7 @@
 //! What can go wrong with an engine, and how to tell from its output.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Diagnose;
@@ -23,6 +24,10 @@ pub enum EngineError {
     Timeout { kind: Kind, verb: String, deadline: Duration },
     #[error("`{kind} {verb}` failed: {stderr}")]
     Failed { kind: Kind, verb: String, stderr: String },
+    #[error("cannot find the image {reference}: {why}")]
+    UnknownImage { reference: String, why: String },
+    #[error("engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space")]
+    Unmountable { path: PathBuf },
 }
 
 impl EngineError {
@@ -52,6 +57,10 @@ impl EngineError {
         let Self::Failed { stderr, .. } = self else { return false };
         PHRASES.iter().any(|phrase| stderr.to_lowercase().contains(phrase))
     }
+
+    pub fn is_name_taken(&self) -> bool {
+        matches!(self, Self::Failed { stderr, .. } if stderr.contains("is already in use"))
+    }
 }
 
 impl Diagnose for EngineError {
@@ -63,6 +72,8 @@ impl Diagnose for EngineError {
             Self::Denied { .. } => "engine_permission",
             Self::Timeout { .. } => "engine_timeout",
             Self::Failed { .. } => "engine_failed",
+            Self::UnknownImage { .. } => "unknown_image",
+            Self::Unmountable { .. } => "bad_mount",
         }
     }
 
@@ -71,6 +82,8 @@ impl Diagnose for EngineError {
             Self::Missing { .. } | Self::Unrunnable { .. } => {
                 "install Docker or Podman, and put its command on PATH".into()
             }
+            Self::UnknownImage { .. } => "check its name, or log in to its registry".into(),
+            Self::Unmountable { .. } => "rename it".into(),
             Self::Unsupported { .. } => "use `--engine docker` or `--engine podman`".into(),
             Self::Down { kind: Kind::Docker, .. } => {
                 "start Docker (`sudo systemctl start docker`, or Docker Desktop), or correct DOCKER_HOST".into()

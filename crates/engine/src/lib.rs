@@ -2,7 +2,10 @@
 //! authorization plugins keep working.
 
 mod cli;
+mod container;
 mod error;
+mod runnable;
 
 pub use cli::{Engine, Kind};
+pub use container::{Container, Mount};
 pub use error::EngineError;

@@ -1,0 +1,98 @@
+//! The options that describe a sandbox, and the plan that they give.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_sandbox::{Invocation, Launch, Profile, Request, Settings, Transport, Variable, Workspace};
+
+use crate::context::Context;
+use crate::image_options::ImageOptions;
+use crate::network_options::NetworkOptions;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct RunOptions {
+    /// The sandbox's name [default: derived from the worktree]
+    #[arg(long)]
+    name: Option<String>,
+    /// Remove the container afterwards, and the home too unless the sandbox is named
+    #[arg(long)]
+    rm: bool,
+    /// Mount a host path, at the same path unless TARGET is given
+    #[arg(long, value_name = "PATH[:TARGET][:ro]")]
+    mount: Vec<String>,
+    #[command(flatten)]
+    variables: VariableOptions,
+    /// What carries the channel to the guest [default: socket on Linux, else stdio]
+    #[arg(long, value_name = "socket|stdio", env = "COFFERDAM_TRANSPORT", value_parser = transport)]
+    transport: Option<Transport>,
+    /// Add this agent and its set-up, for a command that starts it
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Run this image as it is: nothing is built, and no devcontainer.json is read
+    #[arg(long, value_name = "REF", conflicts_with = "ImageOptions")]
+    image: Option<String>,
+    #[command(flatten)]
+    build: ImageOptions,
+    #[command(flatten)]
+    network: NetworkOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct VariableOptions {
+    /// Pass a variable in; without a value, the host's
+    #[arg(long, short, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// Pass in the variables that FILE names, one a line
+    #[arg(long, value_name = "FILE")]
+    env_allowlist: Option<PathBuf>,
+}
+
+fn transport(name: &str) -> Result<Transport, &'static str> {
+    Transport::named(name).ok_or("choose socket or stdio")
+}
+
+impl VariableOptions {
+    pub(crate) fn invocation(&self, argv: Vec<OsString>) -> Result<Invocation, Failure> {
+        let variables = self.env.iter().map(|text| Variable::parse(text)).collect::<Result<_, _>>()?;
+        Ok(Invocation { argv, variables, allowlist: self.env_allowlist.clone() })
+    }
+}
+
+impl RunOptions {
+    /// Builds the image too, unless it is a `dry_run`.
+    pub(crate) fn resolve(
+        &self,
+        context: &Context,
+        profile: Option<&Profile>,
+        argv: Vec<OsString>,
+        dry_run: bool,
+    ) -> Result<(Launch, Workspace), Failure> {
+        let folders = context.folders()?;
+        let settings = Settings::load(&folders.config)?;
+        let workspace = Workspace::around(".".as_ref())?;
+        let request = Request {
+            folders,
+            settings: &settings,
+            workspace: &workspace,
+            name: self.name.as_deref().map(str::parse).transpose()?,
+            remove: self.rm,
+            transport: self.transport,
+            mounts: &self.mount,
+            network: self.network.resolve(&settings, &workspace, profile)?,
+            profile,
+            invocation: self.variables.invocation(argv)?,
+        };
+        let launch = cofferdam_sandbox::resolve(request, || {
+            let engine = context.engine()?;
+            let image = match &self.image {
+                Some(image) if dry_run => image.clone(),
+                Some(image) => engine.image_to_run(image)?,
+                None => self.build.for_run(context, &engine, profile, dry_run)?,
+            };
+            Ok((engine.kind(), image))
+        })?;
+        Ok((launch, workspace))
+    }
+}

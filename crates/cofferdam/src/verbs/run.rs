@@ -1,0 +1,93 @@
+//! `cofferdam run`
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_sandbox::{Outcome, Preview, Profile, Session};
+
+use crate::context::Context;
+use crate::output;
+use crate::run_options::RunOptions;
+
+/// Run an agent, a program or a shell string in this worktree's sandbox
+#[derive(Debug, clap::Args)]
+#[command(override_usage = "cofferdam run [OPTIONS] AGENT [ARGS]...
+       cofferdam run [OPTIONS] -- PROGRAM [ARGS]...
+       cofferdam run [OPTIONS] -c STRING")]
+pub(crate) struct Run {
+    /// An agent and its arguments; or, after `--`, any program and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present = "string", value_name = "COMMAND")]
+    command: Vec<OsString>,
+    /// Run STRING with /bin/sh -c
+    #[arg(short = 'c', value_name = "STRING", conflicts_with = "command", allow_hyphen_values = true)]
+    string: Option<OsString>,
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+impl Run {
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let (profile, argv) = self.command_line()?;
+        let (launch, workspace) = self.options.resolve(context, profile.as_ref(), argv, self.dry_run)?;
+        if self.dry_run {
+            show(&cofferdam_sandbox::preview(launch, &workspace)?, context.json);
+            return Ok(ExitCode::SUCCESS);
+        }
+        let session = Session::open(&launch.plan, supervisor)?;
+        Ok(conclude(&session.run(launch.job, |text| output::notice(text))?, context.json))
+    }
+
+    fn command_line(&self) -> Result<(Option<Profile>, Vec<OsString>), Failure> {
+        let argv = match (&self.string, self.command.split_first()) {
+            (Some(string), _) => vec!["/bin/sh".into(), "-c".into(), string.clone()],
+            (None, Some((agent, args))) if !follows_dashes(&self.command) => {
+                let profile = Profile::named(&agent.to_string_lossy())?;
+                let preset = [&profile.program].into_iter().chain(&profile.args).map(OsString::from);
+                let argv = preset.chain(args.iter().cloned()).collect();
+                return Ok((Some(profile), argv));
+            }
+            (None, _) => self.command.clone(),
+        };
+        Ok((self.options.agent.as_deref().map(Profile::named).transpose()?, argv))
+    }
+}
+
+/// clap drops the `--` that tells a program from an agent.
+fn follows_dashes(command: &[OsString]) -> bool {
+    std::env::args_os().rev().nth(command.len()).is_some_and(|arg| arg == "--")
+}
+
+fn supervisor() -> Command {
+    // On Linux this works even if an upgrade has replaced our file.
+    let own = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
+    let mut command = Command::new(own.unwrap_or_else(|_| "cofferdam".into()));
+    std::os::unix::process::CommandExt::arg0(&mut command, "cofferdam").arg("supervise");
+    command
+}
+
+/// Stdout is the command's, so the JSON summary goes to stderr.
+pub(super) fn conclude(Outcome { status, report }: &Outcome, as_json: bool) -> ExitCode {
+    if as_json {
+        output::json_notice(&serde_json::json!({ "status": status, "git": report.json }));
+    } else {
+        output::report(report);
+    }
+    ExitCode::from(*status)
+}
+
+fn show(preview: &Preview, as_json: bool) {
+    if as_json {
+        return output::json(preview);
+    }
+    let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    output::line(format_args!("sandbox:   {}", preview.sandbox));
+    output::line(format_args!("workdir:   {}", preview.workdir.display()));
+    output::line(format_args!("command:   {}", quoted(&preview.command)));
+    output::line(format_args!("variables: {}", preview.env.join(" ")));
+    output::line(format_args!("network:   {}", serde_json::json!(preview.network)));
+    output::line(format_args!("container: {}", quoted(&preview.argv)));
+}

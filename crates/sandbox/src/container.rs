@@ -1,0 +1,107 @@
+//! Renders a plan as a container.
+
+use std::path::{Path, PathBuf};
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_engine::{Container, EngineError, Mount};
+use cofferdam_wire::{CHANNEL_FOLDER, Environment, GUEST_PATH, PROXY_VARIABLES, Setup, Transport};
+use serde::Serialize;
+
+use crate::plan::Lifetime;
+use crate::state::SandboxFolder;
+use crate::{Launch, Name, Network, Plan, Workspace, git, guest_binary, name};
+
+pub(crate) const HOME: &str = "/home/agent";
+/// Holds the guest and its channel.
+pub(crate) const OWN_FOLDER: &str = "/.cofferdam";
+
+/// The guest needs these to set up an account, to become it, and to signal its commands. They get none.
+const GUEST_CAPABILITIES: [&str; 7] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID"];
+
+pub(crate) fn describe(plan: &Plan, git_mounts: Vec<Mount>) -> Container {
+    let folder = SandboxFolder::new(&plan.folders, &plan.name);
+    let bind = |source: PathBuf, target: &Path, read_only| Mount::Bind {
+        source,
+        target: target.to_owned(),
+        read_only,
+    };
+    let mut mounts = vec![
+        bind(guest_binary::path(&plan.folders), GUEST_PATH.as_ref(), true),
+        bind(folder.home(), HOME.as_ref(), false),
+        bind(plan.workspace.clone(), &plan.workspace, false),
+    ];
+    mounts.extend(
+        (plan.transport == Transport::Socket).then(|| bind(folder.channel(), CHANNEL_FOLDER.as_ref(), true)),
+    );
+    mounts.extend(plan.mounts.iter().cloned().chain(git_mounts));
+    mounts.sort_by(|one, other| one.target().cmp(other.target()));
+    Container {
+        image: plan.image.clone(),
+        hostname: "cofferdam".into(),
+        labels: vec![
+            ("dev.cofferdam.sandbox", plan.name.to_string()),
+            ("dev.cofferdam.state", folder.path().display().to_string()),
+        ],
+        mounts,
+        capabilities: &GUEST_CAPABILITIES,
+        blanked: &PROXY_VARIABLES,
+        entrypoint: GUEST_PATH,
+        args: vec![plan.transport.name().into()],
+        stdin: plan.transport == Transport::Stdio,
+        remove_on_exit: plan.lifetime != Lifetime::KeepAll,
+    }
+}
+
+/// What the guest needs to know of its container.
+pub(crate) fn setup(container: &Container, env: Environment, network: cofferdam_wire::Network) -> Setup {
+    Setup {
+        uid: rustix::process::geteuid().as_raw(),
+        gid: rustix::process::getegid().as_raw(),
+        home: HOME.into(),
+        mount_points: container.mounts.iter().map(|mount| mount.target().to_owned()).collect(),
+        env,
+        network,
+    }
+}
+
+/// The name holds a digest of every option, so a container of this name can be started again as it is.
+pub(crate) fn name_of(plan: &Plan, container: &Container) -> Result<String, EngineError> {
+    let mut identity = container.run_args(plan.engine, "")?.join("\0");
+    if container.remove_on_exit {
+        // The engine may still be removing the last one.
+        identity += &fastrand::u64(..).to_string();
+    }
+    Ok(format!("cofferdam-{}-{}", plan.name, name::digest(identity.as_bytes())))
+}
+
+/// What `run` would do. It holds the names of variables, and never their values.
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    pub sandbox: Name,
+    pub workspace: PathBuf,
+    pub workdir: PathBuf,
+    pub command: Vec<String>,
+    pub env: Vec<String>,
+    pub mounts: Vec<Mount>,
+    pub network: Network,
+    pub transport: Transport,
+    pub argv: Vec<String>,
+}
+
+pub fn preview(Launch { plan, job }: Launch, workspace: &Workspace) -> Result<Preview, Failure> {
+    let container = describe(&plan, git::mounts(&plan, workspace.repository.as_ref())?);
+    let mut argv = vec![plan.engine.to_string()];
+    argv.extend(container.run_args(plan.engine, &name_of(&plan, &container)?)?);
+    Ok(Preview {
+        sandbox: plan.name,
+        workspace: plan.workspace,
+        workdir: job.cwd,
+        command: job.argv.iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
+        env: job.env.into_keys().collect(),
+        mounts: container.mounts,
+        network: plan.network,
+        transport: plan.transport,
+        argv,
+    })
+}

@@ -1,0 +1,133 @@
+//! From a request to a plan: everything is read and checked here, and nothing is changed.
+
+mod mounts;
+mod variables;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_engine::{Kind, Mount};
+use cofferdam_wire::{Job, Transport};
+use serde::{Deserialize, Serialize};
+
+pub use self::variables::Variable;
+pub use self::workspace::Workspace;
+use crate::{Name, Network, Profile, Settings};
+
+/// The user's home, and our folders under the XDG base directories.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Folders {
+    pub home: PathBuf,
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    pub config: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub folders: Folders,
+    pub settings: &'a Settings,
+    pub workspace: &'a Workspace,
+    pub name: Option<Name>,
+    pub remove: bool,
+    pub transport: Option<Transport>,
+    /// Each as `PATH[:TARGET][:ro]`.
+    pub mounts: &'a [String],
+    pub network: Network,
+    pub profile: Option<&'a Profile>,
+    pub invocation: Invocation,
+}
+
+/// What to run, and with which of the host's variables.
+#[derive(Debug)]
+pub struct Invocation {
+    pub argv: Vec<OsString>,
+    pub variables: Vec<Variable>,
+    pub allowlist: Option<PathBuf>,
+}
+
+/// A sandbox, and the command to run in it.
+#[derive(Debug)]
+pub struct Launch {
+    pub plan: Plan,
+    pub job: Job,
+}
+
+/// All that a supervisor needs to know.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Plan {
+    pub(crate) name: Name,
+    pub(crate) lifetime: Lifetime,
+    pub(crate) folders: Folders,
+    pub(crate) workspace: PathBuf,
+    pub(crate) engine: Kind,
+    pub(crate) image: String,
+    pub(crate) transport: Transport,
+    /// The user's own. Those for the workspace, git, the home and the guest are added to them.
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) network: Network,
+}
+
+/// What is left when the last command has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Lifetime {
+    KeepAll,
+    KeepHome,
+    KeepNothing,
+}
+
+/// `image` may take minutes, so it is called last, when all else is known to be in order.
+pub fn resolve(
+    request: Request<'_>,
+    image: impl FnOnce() -> Result<(Kind, String), Failure>,
+) -> Result<Launch, Failure> {
+    let Request { folders, settings, workspace, network, .. } = request;
+    let boundary = mounts::Boundary::new(workspace, &folders);
+    boundary.check_workspace()?;
+    let mounts = boundary.resolve(request.mounts)?;
+    let job = request.invocation.into_job(workspace.cwd.clone(), request.profile)?;
+    let (name, lifetime) = match (request.name, request.remove) {
+        (Some(name), true) => (name, Lifetime::KeepHome),
+        (None, true) => (workspace.name().throwaway(), Lifetime::KeepNothing),
+        (name, false) => (name.unwrap_or_else(|| workspace.name()), Lifetime::KeepAll),
+    };
+    // Elsewhere the engine is in a virtual machine, which a mounted socket does not reach.
+    let usual = if cfg!(target_os = "linux") { Transport::Socket } else { Transport::Stdio };
+    let transport = request.transport.or(settings.transport).unwrap_or(usual);
+    let (engine, image) = image()?;
+    let workspace = workspace.root.clone();
+    Ok(Launch {
+        plan: Plan { name, lifetime, folders, workspace, engine, image, transport, mounts, network },
+        job,
+    })
+}
+
+impl Invocation {
+    pub fn into_job(self, cwd: PathBuf, profile: Option<&Profile>) -> Result<Job, Failure> {
+        let listed =
+            self.allowlist.as_deref().map(variables::read_allowlist).transpose()?.unwrap_or_default();
+        let preset = profile.iter().flat_map(|profile| &profile.env);
+        let preset = preset.map(|(name, value)| Variable::with_value(name, value));
+        let env =
+            variables::select(&std::env::vars_os().collect(), preset.chain(listed).chain(self.variables));
+        Ok(Job { argv: self.argv, env, cwd, terminal: None })
+    }
+}
+
+impl Plan {
+    /// Why a command with the other plan cannot join a sandbox that runs with this one.
+    pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
+        [
+            ("workspace", self.workspace != other.workspace),
+            ("engine", self.engine != other.engine),
+            ("image", self.image != other.image),
+            ("set of mounts", self.mounts != other.mounts),
+            ("set of network rules", self.network != other.network),
+        ]
+        .into_iter()
+        .find_map(|(what, differs)| differs.then_some(what))
+    }
+}

@@ -1,0 +1,34 @@
+//! The folder that a sandbox may change.
+
+use std::path::{Path, PathBuf};
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_git::Repository;
+
+use crate::{Name, SandboxError};
+
+#[derive(Debug)]
+pub struct Workspace {
+    /// Where the command starts.
+    pub cwd: PathBuf,
+    /// The worktree's top, or `cwd` outside a repository.
+    pub root: PathBuf,
+    pub repository: Option<Repository>,
+}
+
+impl Workspace {
+    pub fn around(folder: &Path) -> Result<Self, Failure> {
+        let cwd = folder.canonicalize().map_err(|error| SandboxError::UnsafeWorkspace {
+            path: folder.to_owned(),
+            why: error.to_string(),
+        })?;
+        let repository = Repository::discover(&cwd)?;
+        let root = repository.as_ref().map_or(cwd.as_path(), Repository::worktree).to_owned();
+        Ok(Self { cwd, root, repository })
+    }
+
+    /// The name of its sandbox, unless the user gives one.
+    pub fn name(&self) -> Name {
+        Name::of_workspace(&self.root)
+    }
+}

@@ -1,0 +1,165 @@
+//! The process that owns one running sandbox: its container, channel, broker and git sync.
+//!
+//! `run` starts it, and is then its client like any later command. It ends with its last client,
+//! however that one ends, so even a killed `run` leaves its commits on the host and no container.
+
+mod boot;
+mod clients;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_engine::Engine;
+use cofferdam_wire::message::{self, Author};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+
+use self::boot::Booted;
+use self::clients::Clients;
+pub(crate) use self::clients::Notices;
+use crate::control::{self, CutShort, Reply, Report};
+use crate::git::Git;
+use crate::network::Egress;
+use crate::plan::Lifetime;
+use crate::state::{Claim, Record, SandboxFolder};
+use crate::{Plan, SandboxError, container, guest_binary, manage};
+
+/// How long clients get to take their last reply and output.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// The supervisor's `main`. Stdin is a socket to its first client, which sends the plan.
+pub fn supervise() -> Result<(), SandboxError> {
+    // Signals for the client's terminal or process group are not for us.
+    let _ = rustix::process::setsid();
+    let founder = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let plan: Plan = message::receive_blocking(&founder, Author::Host)?;
+    founder.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ended = runtime.block_on(async {
+        let mut founder = UnixStream::from_std(founder)?;
+        match Supervisor::start(plan).await {
+            Ok(Some(supervisor)) => Ok(supervisor.serve(founder).await),
+            Ok(None) => message::send(&mut founder, &Reply::Retry).await,
+            Err(failure) => message::send(&mut founder, &Reply::Failed(failure)).await,
+        }
+    });
+    runtime.shutdown_background();
+    Ok(ended?)
+}
+
+struct Supervisor {
+    claim: Claim,
+    record: Record,
+    control: UnixListener,
+    booted: Booted,
+    clients: Arc<Clients>,
+    endings: [Signal; 3],
+}
+
+impl Supervisor {
+    /// `None` if another process has the sandbox.
+    async fn start(plan: Plan) -> Result<Option<Self>, Failure> {
+        let [terminate, hangup, interrupt] =
+            [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()]
+                .map(|kind| signal(kind).map_err(SandboxError::from));
+        let endings = [terminate?, hangup?, interrupt?];
+        let Some(claim) = SandboxFolder::new(&plan.folders, &plan.name).claim()? else { return Ok(None) };
+        let control = control::listen(&claim.folder).map_err(SandboxError::from)?;
+        let earlier = claim.folder.record()?;
+        if let Some(Record { workspace, .. }) =
+            earlier.as_ref().filter(|record| record.workspace != plan.workspace)
+        {
+            return Err(SandboxError::Elsewhere { name: plan.name, workspace: workspace.clone() }.into());
+        }
+        match launch(plan, &claim, earlier.as_ref()).await {
+            Ok((record, booted, clients)) => {
+                Ok(Some(Self { claim, record, control, booted, clients, endings }))
+            }
+            Err(failure) => {
+                // A first start that failed leaves nothing behind. Its own failure is the one to tell.
+                let _ = earlier.is_none().then(|| manage::discard(claim));
+                Err(failure)
+            }
+        }
+    }
+
+    async fn serve(self, founder: UnixStream) {
+        let Self { claim, record, control, mut booted, clients, endings } = self;
+        let [mut terminate, mut hangup, mut interrupt] = endings;
+        let mut callers = JoinSet::new();
+        callers.spawn(clients.clone().hold(founder));
+        let cut_short = loop {
+            tokio::select! {
+                Ok((connection, _)) = control.accept() => drop(callers.spawn(clients.clone().answer(connection))),
+                Some(_) = callers.join_next() => {}
+                stream = booted.incoming.next() => match stream {
+                    Some(stream) => drop(tokio::spawn(clients.egress.clone().serve(stream))),
+                    None => break None,
+                },
+                () = clients.all_left() => break None,
+                _ = terminate.recv() => break Some(CutShort::Killed),
+                _ = hangup.recv() => break Some(CutShort::Killed),
+                _ = interrupt.recv() => break Some(CutShort::Killed),
+            }
+        };
+        drop(control);
+        let report = match booted.end().await {
+            Ok(ending) => close(claim, record, &clients.git)
+                .await
+                .map(|report| Report { cut_short: cut_short.or(Some(ending)), ..report }),
+            Err(failure) => Err(failure),
+        };
+        clients.end(report);
+        let _ = tokio::time::timeout(FAREWELL, callers.join_all()).await;
+    }
+}
+
+async fn launch(
+    plan: Plan,
+    claim: &Claim,
+    earlier: Option<&Record>,
+) -> Result<(Record, Booted, Arc<Clients>), Failure> {
+    let engine = Engine::find(Some(plan.engine))?;
+    let notices = Notices::default();
+    manage::sweep_throwaways(&plan.folders, &plan.workspace).into_iter().for_each(|text| notices.send(text));
+    earlier.map(manage::stop_leftover).transpose()?;
+    guest_binary::install(&plan.folders)?;
+    fs_err::create_dir_all(claim.folder.home()).map_err(SandboxError::from)?;
+    let egress = Egress::new(&plan)?;
+    let (prepared, git_mounts) = crate::git::prepare(&plan)?;
+
+    let container = container::describe(&plan, git_mounts);
+    let name = container::name_of(&plan, &container)?;
+    let reusable = earlier
+        .is_some_and(|record| record.container.as_ref() == Some(&name) && record.engine == plan.engine);
+    earlier.filter(|_| !reusable).map(manage::remove_container).transpose()?;
+    let record = Record {
+        workspace: plan.workspace.clone(),
+        lifetime: plan.lifetime,
+        engine: plan.engine,
+        container: Some(name.clone()),
+        running: true,
+    };
+    claim.save(&record)?;
+
+    let target = boot::Target { engine, folder: &claim.folder, container: &container, name: &name };
+    let booted = boot::boot(target, reusable, egress.setup(&container)).await?;
+    let git = prepared.watch(booted.channel.clone(), notices.clone());
+    let clients = Clients::new(plan, booted.channel.clone(), egress, git, notices);
+    Ok((record, booted, Arc::new(clients)))
+}
+
+/// The container has ended. If the last sync fails, everything is kept for `cofferdam sync`.
+async fn close(claim: Claim, record: Record, git: &Git) -> Result<Report, Failure> {
+    let report = git.finish().await?;
+    match record.lifetime {
+        Lifetime::KeepAll => claim.save(&Record { running: false, ..record })?,
+        Lifetime::KeepHome => claim.save(&Record { running: false, container: None, ..record })?,
+        Lifetime::KeepNothing => manage::delete(claim)?,
+    }
+    Ok(report)
+}
