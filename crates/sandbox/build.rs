@@ -35,6 +35,8 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     // Above OUT_DIR, so that `cargo build` and `cargo clippy` share one guest.
     let folder = out.ancestors().nth(2).unwrap_or(out).join("guest");
     let linker = if target.ends_with("musl") { "\x1f-Clinker=rust-lld" } else { "" };
+    // A debug build should be quick to make, and a release small.
+    let (profile, products) = if env::var("PROFILE")? == "debug" { ("dev", "debug") } else { ("guest", "guest") };
     let status = Command::new(env::var("CARGO")?)
         .args([
             "build",
@@ -42,7 +44,7 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
             "--package",
             "cofferdam-guest",
             "--profile",
-            "guest",
+            profile,
             "--target",
             &target,
         ])
@@ -57,7 +59,7 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
         )
         .into());
     }
-    Ok(folder.join(target).join("guest/cofferdam-guest"))
+    Ok(folder.join(target).join(products).join("cofferdam-guest"))
 }
 
 /// musl where its standard library is installed, and otherwise a static glibc.
