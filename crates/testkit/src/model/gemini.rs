@@ -1,0 +1,26 @@
+//! Google's Gemini API.
+
+use serde_json::{Value, json};
+
+use super::{LAST_WORDS, items};
+
+const SHELL: &str = "run_shell_command";
+
+pub(super) fn response(request: &Value, command: &str) -> Value {
+    let mut functions = items(&request["tools"]).iter().flat_map(|tool| items(&tool["functionDeclarations"]));
+    let mut last_parts =
+        items(&request["contents"]).last().into_iter().flat_map(|last| items(&last["parts"]));
+    let has_run = last_parts.any(|part| part.get("functionResponse").is_some());
+    let part = if !has_run && functions.any(|function| function["name"] == SHELL) {
+        json!({"functionCall": {"name": SHELL, "args": {"command": command}}})
+    } else if request["generationConfig"]["responseMimeType"] == "application/json" {
+        // Gemini CLI asks a small model how hard the task is, and who should speak next.
+        let verdict = json!({
+            "complexity_score": 1, "complexity_reasoning": "", "next_speaker": "user", "reasoning": "",
+        });
+        json!({"text": verdict.to_string()})
+    } else {
+        json!({"text": LAST_WORDS})
+    };
+    json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})
+}
