@@ -36,7 +36,8 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     let folder = out.ancestors().nth(2).unwrap_or(out).join("guest");
     let linker = if target.ends_with("musl") { "\x1f-Clinker=rust-lld" } else { "" };
     // A debug build should be quick to make, and a release small.
-    let (profile, products) = if env::var("PROFILE")? == "debug" { ("dev", "debug") } else { ("guest", "guest") };
+    let (profile, products) =
+        if env::var("PROFILE")? == "debug" { ("dev", "debug") } else { ("guest", "guest") };
     let status = Command::new(env::var("CARGO")?)
         .args([
             "build",

@@ -1,5 +1,6 @@
 //! The `cofferdam` command.
 
+mod build_progress;
 mod context;
 mod image_options;
 mod network_options;

@@ -31,7 +31,7 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
     /// Run this image as it is: nothing is built, and no devcontainer.json is read
-    #[arg(long, value_name = "REF", conflicts_with = "ImageOptions")]
+    #[arg(long, value_name = "REF", conflicts_with_all = ["ImageOptions", "no_cache"])]
     image: Option<String>,
     #[command(flatten)]
     build: ImageOptions,

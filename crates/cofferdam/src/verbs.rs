@@ -1,5 +1,6 @@
 //! One module per verb.
 
+mod build;
 mod rm;
 mod run;
 mod sync;
@@ -16,6 +17,7 @@ const OWN_FAILURE: u8 = 125;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Verb {
     Run(Box<run::Run>),
+    Build(Box<build::Build>),
     Sync(sync::Sync),
     Rm(rm::Rm),
     #[command(hide = true)]
@@ -26,6 +28,7 @@ impl Verb {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         match self {
             Self::Run(verb) => verb.run(context),
+            Self::Build(verb) => verb.run(context),
             Self::Sync(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),
             Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),

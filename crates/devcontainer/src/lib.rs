@@ -1,1 +1,5 @@
-//! The Dev Container specification as pure functions.
+//! The Dev Container specification as pure functions: parse, substitute, merge, order, render.
+
+pub mod feature;
+pub mod jsonc;
+pub mod render;

@@ -1,0 +1,247 @@
+//! Builds a recipe, unless its image exists.
+
+mod argv;
+mod base;
+mod inspect;
+mod memory;
+mod process;
+mod push;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use cofferdam_engine::{Engine, EngineError, Kind};
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::argv::{Secret, Settings};
+use self::process::Ending;
+pub use self::push::Pushed;
+use crate::feature::files::digest;
+use crate::plan::{Image, Plan};
+use crate::progress::Log;
+use crate::{Base, Event, ImageError, Recipe};
+
+/// One build, with one time budget for all that it does.
+pub struct Builder<'a> {
+    engine: &'a Engine,
+    cache: &'a Path,
+    settings: &'a Settings,
+    report: &'a dyn Fn(Event),
+    started: Instant,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Built {
+    pub image_id: String,
+    pub tag: String,
+    /// Whether the image was there already.
+    pub cached: bool,
+    pub base_id: String,
+    /// The image's `USER`, which may be empty.
+    #[serde(skip)]
+    pub user: String,
+    /// The entries of its `devcontainer.metadata` label: the base's, the Features', then the recipe's.
+    #[serde(skip)]
+    pub metadata: Vec<Value>,
+}
+
+/// What a build would do.
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    /// Unknown until the engine has the base.
+    pub tag: Option<String>,
+    pub dockerfile: String,
+    pub context: Vec<String>,
+    /// The command that builds the base, if that is a Dockerfile.
+    pub base_argv: Option<Vec<String>>,
+    /// Empty if the image is just its base.
+    pub argv: Vec<String>,
+}
+
+impl<'a> Builder<'a> {
+    /// `cache` is a folder for locks and notes, which may be deleted between builds.
+    pub fn new(
+        engine: &'a Engine,
+        cache: &'a Path,
+        settings: &'a Settings,
+        report: &'a dyn Fn(Event),
+    ) -> Self {
+        Self { engine, cache, settings, report, started: Instant::now() }
+    }
+
+    pub fn build(&self, recipe: &Recipe) -> Result<Built, ImageError> {
+        // Planning on a blank base finds bad input before the engine is asked anything.
+        let draft = self.settings.plan(recipe, &Image::default())?;
+        let (reference, _base_lock) = self.prepare_base(&recipe.base)?;
+        // The tag depends on the base's ID. Guessing that it is the last one lets one call ask for both.
+        let note = digest([self.engine.kind().program(), &reference, &draft.hash]);
+        let guess = self.recall(&note).filter(|_| !recipe.adds_nothing());
+        let guessed = guess.as_deref().map(|tag| self.inspect([&reference, tag])).transpose();
+        let (base, guessed) = match guessed {
+            Ok(Some(Some([base, image]))) => (base, Some(image)),
+            Err(error @ ImageError::Timeout { .. }) => return Err(error),
+            _ => (self.find_base(&reference)?, None),
+        };
+        if recipe.adds_nothing() {
+            return Ok(built(base.clone(), reference, &base, true));
+        }
+
+        let plan = self.settings.plan(recipe, &base)?;
+        let tag = plan.tag();
+        if let Some(image) = guessed.filter(|_| guess.as_ref() == Some(&tag) && !self.settings.no_cache) {
+            return Ok(built(image, tag, &base, true));
+        }
+        let _lock = self.lock(&plan.hash)?;
+        let existing = if self.settings.no_cache { None } else { self.inspect([&tag])? };
+        let cached = existing.is_some();
+        let image = match existing {
+            Some([image]) => image,
+            None => self.compose(recipe, &plan, &reference, &base)?,
+        };
+        self.remember(&note, &tag);
+        Ok(built(image, tag, &base, cached))
+    }
+
+    fn compose(
+        &self,
+        recipe: &Recipe,
+        plan: &Plan,
+        reference: &str,
+        base: &Image,
+    ) -> Result<Image, ImageError> {
+        let from = self.name_for_from(reference, base)?;
+        let context = tempfile::Builder::new().prefix("cofferdam-build-").tempdir()?;
+        plan.context.write(context.path(), 0o755)?;
+        let tag = plan.tag();
+        let args = self.settings.feature_args(self.engine.kind(), &from, &tag, context.path());
+        let ids = recipe.features.iter().map(|feature| feature.metadata.id.clone()).collect();
+        self.run_build(args, Log::of_features(ids), Some(context.path()))?;
+        match self.inspect([&from, &tag])? {
+            Some([now, image]) if now.id == base.id => Ok(image),
+            _ => {
+                // Its tag would promise a base that it may not have.
+                self.call(&["rmi", "--", &tag])?;
+                Err(ImageError::BaseChanged(reference.to_owned()))
+            }
+        }
+    }
+
+    fn run_build(&self, args: argv::Args, mut log: Log, scratch: Option<&Path>) -> Result<(), ImageError> {
+        self.settings.check_secrets()?;
+        let mut command = self.engine.command();
+        command.args(args).envs(self.settings.engine_env());
+        let ending = process::run(command, self.remaining(), scratch, &mut |line| {
+            log.read(line).into_iter().for_each(self.report);
+        })?;
+        let (step, output) = (log.step(), log.tail());
+        match (ending, log.feature()) {
+            (Ending::Succeeded, _) => Ok(()),
+            (Ending::TimedOut, _) => Err(self.timeout(step, output)),
+            (Ending::Failed, Some((_, id))) => {
+                Err(ImageError::InstallFailed { feature: id.to_owned(), output })
+            }
+            (Ending::Failed, None) if log.has_started() => Err(ImageError::BuildFailed { step, output }),
+            (Ending::Failed, None) if !self.settings.secrets.is_empty() && output.contains("buildx") => {
+                Err(ImageError::NeedsBuildKit)
+            }
+            (Ending::Failed, None) => match EngineError::from_stderr(self.engine.kind(), "build", &output) {
+                EngineError::Failed { .. } => Err(ImageError::BuildFailed { step, output }),
+                unreachable => Err(unreachable.into()),
+            },
+        }
+    }
+
+    /// Gives the image a further name.
+    pub fn tag(&self, image_id: &str, tag: &str) -> Result<(), ImageError> {
+        match self.call(&["tag", "--", image_id, tag]) {
+            Err(ImageError::Engine(EngineError::Failed { stderr, .. })) => {
+                Err(ImageError::InvalidTag { tag: tag.to_owned(), reason: stderr })
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// A short call, within both the budget and the engine's usual deadline.
+    fn call(&self, args: &[&str]) -> Result<String, ImageError> {
+        const USUAL: Duration = Duration::from_secs(60);
+        let remaining = self.remaining();
+        match self.engine.call_within(args, remaining.min(USUAL)) {
+            Err(error @ EngineError::Timeout { .. }) if remaining < USUAL => {
+                Err(self.timeout(format!("`{}`", args.join(" ")), error.to_string()))
+            }
+            result => Ok(result?),
+        }
+    }
+
+    /// A pull or a push, which may take the rest of the budget. The inner error is the engine's refusal.
+    fn transfer(&self, verb: &str, image: &str) -> Result<Result<(), String>, ImageError> {
+        let mut command = self.engine.command();
+        command.args([verb, "--", image]);
+        let mut log = Log::default();
+        match process::run(command, self.remaining(), None, &mut |line| drop(log.read(line)))? {
+            Ending::Succeeded => Ok(Ok(())),
+            Ending::Failed => Ok(Err(log.tail())),
+            Ending::TimedOut => Err(self.timeout(format!("the {verb} of {image}"), log.tail())),
+        }
+    }
+
+    fn remaining(&self) -> Duration {
+        self.settings.timeout.map_or(Duration::MAX, |budget| budget.saturating_sub(self.started.elapsed()))
+    }
+
+    fn timeout(&self, step: String, output: String) -> ImageError {
+        ImageError::Timeout { seconds: self.settings.timeout.unwrap_or_default().as_secs(), step, output }
+    }
+}
+
+fn built(image: Image, tag: String, base: &Image, cached: bool) -> Built {
+    Built {
+        image_id: image.id,
+        tag,
+        cached,
+        base_id: base.id.clone(),
+        user: image.user,
+        metadata: image.metadata,
+    }
+}
+
+impl Preview {
+    /// Pulls and builds nothing. It asks the engine, if there is one, only about the base.
+    pub fn new(recipe: &Recipe, settings: &Settings, engine: Option<&Engine>) -> Result<Self, ImageError> {
+        let kind = engine.map_or(Kind::Docker, Engine::kind);
+        let shown = |args: argv::Args| {
+            let args = args.iter().map(|arg| arg.to_string_lossy().into_owned());
+            [kind.program().to_owned()].into_iter().chain(args).collect()
+        };
+        let (from, base, base_argv) = match &recipe.base {
+            Base::Image(reference) => {
+                let base = engine.and_then(|engine| inspect::quietly(engine, reference));
+                let from = base.as_ref().map_or(reference.clone(), |base| base::from_name(reference, base));
+                (from, base, None)
+            }
+            Base::Dockerfile(dockerfile) => {
+                let name = base::dockerfile_name(dockerfile)?;
+                let args = settings.base_args(dockerfile, dockerfile.base_image.as_deref(), &name);
+                (format!("{}:{name}", crate::REPOSITORY), None, Some(shown(args)))
+            }
+        };
+        if recipe.adds_nothing() {
+            return Ok(Self {
+                tag: Some(from),
+                dockerfile: String::new(),
+                context: vec![],
+                base_argv,
+                argv: vec![],
+            });
+        }
+        let plan = settings.plan(recipe, &base.clone().unwrap_or_default())?;
+        let tag = base.map(|_| plan.tag());
+        let argv =
+            shown(settings.feature_args(kind, &from, tag.as_deref().unwrap_or("TAG"), Path::new("CONTEXT")));
+        let context = plan.context.iter().map(|(path, _)| path.display().to_string()).collect();
+        let dockerfile =
+            if tag.is_some() { plan.dockerfile } else { plan.dockerfile.replace(&plan.hash, "HASH") };
+        Ok(Self { tag, dockerfile, context, base_argv, argv })
+    }
+}
