@@ -1,0 +1,184 @@
+//! `devcontainer.json`: its syntax, its variables, and how it merges with Features and base images.
+
+mod document;
+mod keys;
+mod lockfile;
+mod merge;
+mod metadata;
+mod mount;
+mod order;
+mod reference;
+mod run_args;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+pub use self::document::{ConfigError, Document, MAX_DOCUMENT_BYTES, Position};
+pub use self::lockfile::{Locked, Lockfile};
+pub use self::merge::{Entry, Merged, Sourced};
+pub use self::metadata::{Command, Hook, Lifecycle, Metadata, OneOrMany, Port, Probe, Scalar, Settings};
+pub use self::mount::{Mount, MountKind};
+pub use self::order::{Cycle, Node, install_order};
+pub use self::reference::{FeatureRef, Oci, ReferenceError, Wanted};
+pub use self::run_args::{RunArg, split_run_args};
+pub use self::variables::{Variables, expand_container_env, host_variables};
+
+/// A parsed `devcontainer.json`. Variables are still as they were written.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub document: Document,
+    pub base: Base,
+    pub features: Vec<Wanted>,
+    pub install_order: Vec<FeatureRef>,
+    pub run_args: Vec<String>,
+    pub initialize: Option<Lifecycle>,
+    pub workspace_mount: Option<String>,
+    pub workspace_folder: Option<String>,
+    pub app_ports: Vec<Port>,
+    pub metadata: Metadata,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Base {
+    Unspecified,
+    Image(String),
+    Dockerfile(Build),
+    Compose,
+}
+
+/// Paths are relative to the configuration's folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Build {
+    pub dockerfile: String,
+    pub context: Option<String>,
+    pub target: Option<String>,
+    pub args: IndexMap<String, String>,
+    pub cache_from: Vec<String>,
+    pub options: Vec<String>,
+}
+
+/// The properties that only a configuration has. The rest are [`Metadata`].
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Written {
+    image: Option<String>,
+    docker_file: Option<String>,
+    context: Option<String>,
+    build: Option<WrittenBuild>,
+    docker_compose_file: Option<OneOrMany<String>>,
+    features: Option<Map<String, Value>>,
+    override_feature_install_order: Option<Vec<String>>,
+    run_args: Option<Vec<String>>,
+    initialize_command: Option<Lifecycle>,
+    workspace_mount: Option<String>,
+    workspace_folder: Option<String>,
+    app_port: Option<OneOrMany<Port>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WrittenBuild {
+    dockerfile: Option<String>,
+    context: Option<String>,
+    target: Option<String>,
+    args: IndexMap<String, Scalar>,
+    cache_from: Option<OneOrMany<String>>,
+    options: Vec<String>,
+}
+
+impl Config {
+    pub fn parse(document: Document) -> Result<Self, ConfigError> {
+        let written: Written = document.read()?;
+        let mut metadata: Metadata = document.read()?;
+        // Only a Feature has one. Here the key is reported as unknown.
+        metadata.entrypoint = None;
+        let build = written.build.unwrap_or_default();
+        let base = match (written.docker_file.or(build.dockerfile), written.image) {
+            (Some(dockerfile), _) => Base::Dockerfile(Build {
+                dockerfile,
+                context: build.context.or(written.context),
+                target: build.target,
+                args: build.args.into_iter().map(|(name, value)| (name, value.0)).collect(),
+                cache_from: build.cache_from.map(Vec::from).unwrap_or_default(),
+                options: build.options,
+            }),
+            (None, Some(image)) => Base::Image(image),
+            (None, None) if written.docker_compose_file.is_some() => Base::Compose,
+            (None, None) => Base::Unspecified,
+        };
+        let install_order = written.override_feature_install_order.unwrap_or_default();
+        let install_order = install_order.iter().enumerate().map(|(index, id)| {
+            id.parse()
+                .map_err(|why| document.error(&["overrideFeatureInstallOrder", &index.to_string()], why))
+        });
+        Ok(Self {
+            base,
+            features: Wanted::list(&document, "features", written.features.unwrap_or_default())?,
+            install_order: install_order.collect::<Result<_, _>>()?,
+            run_args: written.run_args.unwrap_or_default(),
+            initialize: written.initialize_command,
+            workspace_mount: written.workspace_mount,
+            workspace_folder: written.workspace_folder,
+            app_ports: written.app_port.map(Vec::from).unwrap_or_default(),
+            metadata,
+            warnings: keys::warnings(&document),
+            document,
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.document.path().parent().unwrap_or(Path::new("/"))
+    }
+
+    pub fn lockfile_path(&self) -> PathBuf {
+        let hidden = self.document.path().file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        self.folder().join(if hidden { ".devcontainer-lock.json" } else { "devcontainer-lock.json" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config, ConfigError> {
+        Config::parse(Document::parse("/w/.devcontainer.json".into(), text.as_bytes())?)
+    }
+
+    #[test]
+    fn a_dockerfile_wins_over_an_image_and_the_old_form_keeps_its_arguments() {
+        let config =
+            parse(r#"{"image":"i","dockerFile":"D","context":"..","build":{"args":{"N":3}}}"#).unwrap();
+        let Base::Dockerfile(build) = &config.base else { panic!("{:?}", config.base) };
+        assert_eq!((build.dockerfile.as_str(), build.context.as_deref()), ("D", Some("..")));
+        assert_eq!(build.args["N"], "3");
+        assert_eq!(config.lockfile_path(), Path::new("/w/.devcontainer-lock.json"));
+        assert_eq!(parse(r#"{"dockerComposeFile":["a"]}"#).unwrap().base, Base::Compose);
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_is_located() {
+        let error = parse("{\n  \"runArgs\": [\"--init\",\n    7]\n}").unwrap_err().to_string();
+        assert!(error.starts_with("/w/.devcontainer.json:3:5: runArgs[1]: "), "{error}");
+        let error = parse("{\"features\": {\n\"/abs\": {}}}").unwrap_err().to_string();
+        assert!(error.starts_with("/w/.devcontainer.json:2:1: "), "{error}");
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion() {
+        let config =
+            parse("{\"postcreateComand\": \"x\",\n\"build\": {\"dockerFile\": \"D\"}, \"zzz\": 1}").unwrap();
+        assert_eq!(
+            config.warnings,
+            [
+                "/w/.devcontainer.json:1:2: unknown property `postcreateComand`; did you mean `postCreateCommand`?",
+                "/w/.devcontainer.json:2:31: unknown property `zzz`",
+                "/w/.devcontainer.json:2:11: unknown property `dockerFile`; did you mean `dockerfile`?",
+            ]
+        );
+    }
+}
