@@ -1,1 +1,31 @@
-//! The sandbox's only way out: egress rules and the proxy that applies them.
+//! A sandbox's only way out: it judges each connection, adds secrets, and keeps a log.
+//!
+//! [`Policy`] decides and does nothing. A [`Broker`] serves byte streams that come from the
+//! sandbox, and reaches the world only through a [`Dialler`].
+
+mod address;
+mod broker;
+mod certificate;
+mod credentials;
+mod dial;
+mod error;
+mod host;
+mod http;
+pub mod log;
+mod mask;
+mod policy;
+mod push;
+mod refusal;
+mod rule;
+mod secret;
+mod tunnel;
+mod upstream;
+
+pub use broker::{Broker, Config, Owner};
+pub use dial::{Dialler, Io, Pending, SystemDialler};
+pub use error::BrokerError;
+pub use host::{Host, Target};
+pub use policy::{Mode, Policy};
+pub use rule::Rule;
+pub use secret::{Secret, Unlocked};
+pub use upstream::Outside;

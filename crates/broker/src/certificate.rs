@@ -1,0 +1,61 @@
+//! The certificate that the broker shows for the hosts that get a secret.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use time::{Duration, OffsetDateTime};
+use tokio_rustls::TlsAcceptor;
+
+use crate::BrokerError;
+
+pub(crate) struct Identity {
+    /// The authority's certificate, as PEM. Its key signed one certificate, and is gone.
+    pub(crate) authority: String,
+    pub(crate) acceptor: TlsAcceptor,
+}
+
+impl Identity {
+    pub(crate) fn new(hosts: Vec<String>) -> Result<Self, BrokerError> {
+        Self::issue(hosts).map_err(|error| BrokerError::Certificate(error.to_string()))
+    }
+
+    fn issue(hosts: Vec<String>) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut authority = described("cofferdam sandbox authority", Vec::new())?;
+        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        let mut server = described("cofferdam broker", hosts)?;
+        server.is_ca = IsCa::ExplicitNoCa;
+        server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let key = KeyPair::generate()?;
+        let chain = vec![server.signed_by(&key, &authority)?.der().clone()];
+
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+        let mut config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(Self { authority: pem(authority.der()), acceptor: Arc::new(config).into() })
+    }
+}
+
+fn described(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.use_authority_key_identifier_extension = true;
+    // The clock of an engine's virtual machine falls behind while the host sleeps.
+    params.not_before = OffsetDateTime::now_utc() - Duration::days(30);
+    params.not_after = OffsetDateTime::now_utc() + Duration::days(365);
+    Ok(params)
+}
+
+pub(crate) fn pem(der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+}

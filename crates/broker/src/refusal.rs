@@ -1,0 +1,81 @@
+//! Why a connection or request went nowhere, in words for the agent and the user.
+
+use hyper::StatusCode;
+
+use crate::{Rule, Target};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("no rule allows it")]
+    NotAllowed,
+    #[error("it is on the host or a private network, and no rule names it")]
+    PrivateAddress,
+    #[error("the deny rule {0} forbids it")]
+    Denied(Rule),
+    #[error("the sandbox was started with --net none")]
+    NetworkOff,
+    #[error("the connection, its TLS handshake and the Host header must name the same host")]
+    NameMismatch,
+    #[error("the only credential that may go to this host is {0}")]
+    ForeignCredential(String),
+    #[error("this host gets a secret, so it must be reached over HTTPS")]
+    PlainHttp,
+    #[error("{0}")]
+    Push(String),
+    #[error("{0}")]
+    BadRequest(&'static str),
+    /// It was allowed, and failed.
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+/// The codes of the refusals that an allow rule lifts.
+pub(crate) const LIFTABLE: [&str; 2] = ["not_allowed", "private_address"];
+
+impl Refusal {
+    pub(crate) fn code(&self) -> &'static str {
+        match self {
+            Self::NotAllowed => "not_allowed",
+            Self::PrivateAddress => "private_address",
+            Self::Denied(_) => "denied",
+            Self::NetworkOff => "network_off",
+            Self::NameMismatch => "name_mismatch",
+            Self::ForeignCredential(_) => "foreign_credential",
+            Self::PlainHttp => "plain_http",
+            Self::Push(_) => "push_refused",
+            Self::BadRequest(_) => "bad_request",
+            Self::Unreachable(_) => "unreachable",
+        }
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::BadRequest(_) => StatusCode::BAD_REQUEST,
+            Self::Unreachable(_) => StatusCode::BAD_GATEWAY,
+            _ => StatusCode::FORBIDDEN,
+        }
+    }
+
+    pub(crate) fn unreachable(error: impl std::error::Error) -> Self {
+        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        Self::Unreachable(format!("{error}{cause}"))
+    }
+
+    /// The command that lifts it, if one does.
+    pub(crate) fn remedy(&self, target: &Target, sandbox: &str) -> Option<String> {
+        let rule = Rule::suggested_for(target).to_string();
+        let rule = if rule.starts_with('[') { format!("'{rule}'") } else { rule };
+        // A name that starts with a dash would be read as an option.
+        let rule = if rule.starts_with('-') { format!("-- {rule}") } else { rule };
+        LIFTABLE.contains(&self.code()).then(|| format!("cofferdam net allow --name {sandbox} {rule}"))
+    }
+
+    /// One line.
+    pub(crate) fn explain(&self, target: Option<&Target>, sandbox: &str) -> String {
+        let verb = if matches!(self, Self::Unreachable(_)) { "could not reach" } else { "refused" };
+        let what = target.map_or("a request".into(), Target::to_string);
+        let remedy = target.and_then(|target| self.remedy(target, sandbox));
+        let remedy = remedy.map(|command| format!(" To allow it, the user can run this on the host: {command}"));
+        format!("cofferdam {verb} {what}: {self}.{}", remedy.unwrap_or_default())
+    }
+}
