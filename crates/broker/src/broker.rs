@@ -126,7 +126,9 @@ impl Broker {
 
     pub(crate) async fn carry(self: Arc<Self>, client: Io, target: Target, passage: Passage) {
         let carried = match passage {
-            Passage::Tunnel(server) => tunnel::checked(client, server, |name| self.may_ask_for(&target, name)).await,
+            Passage::Tunnel(server) => {
+                tunnel::checked(client, server, |name| self.may_ask_for(&target, name)).await
+            }
             Passage::Inspected => self.clone().inspect(client, target.clone()).await,
         };
         if let Err(refusal) = carried {
@@ -147,7 +149,9 @@ impl Broker {
             let identity = self.identity.as_ref().filter(|_| !self.secrets_for(&target).is_empty());
             let identity = identity.ok_or(Refusal::BadRequest("port 80 carries only plain HTTP"))?;
             let secured = identity.acceptor.accept(client).await.map_err(|_| {
-                Refusal::BadRequest("the TLS handshake failed; the program may not trust the sandbox's authority")
+                Refusal::BadRequest(
+                    "the TLS handshake failed; the program may not trust the sandbox's authority",
+                )
             })?;
             let asked = secured.get_ref().1.server_name();
             if !asked.is_none_or(|name| name.parse().is_ok_and(|host| target.host.is(&host))) {

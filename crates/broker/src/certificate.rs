@@ -8,6 +8,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::TlsAcceptor;
@@ -39,7 +40,10 @@ impl Identity {
         let chain = vec![server.signed_by(&key, &authority)?.der().clone()];
 
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let mut config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Self { authority: pem(authority.der()), acceptor: Arc::new(config).into() })
     }
@@ -53,6 +57,11 @@ fn described(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen:
     params.not_before = OffsetDateTime::now_utc() - Duration::days(30);
     params.not_after = OffsetDateTime::now_utc() + Duration::days(365);
     Ok(params)
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is much lighter to build")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 pub(crate) fn pem(der: &[u8]) -> String {

@@ -11,12 +11,14 @@ use crate::refusal::Refusal;
 
 const CREDENTIAL_HEADERS: [&str; 7] =
     ["authorization", "api-key", "job-token", "private-token", "x-api-key", "x-auth-token", "x-goog-api-key"];
-const CREDENTIAL_PARAMETERS: [&str; 6] = ["$key", "access_token", "api_key", "job_token", "key", "private_token"];
+const CREDENTIAL_PARAMETERS: [&str; 6] =
+    ["$key", "access_token", "api_key", "job_token", "key", "private_token"];
 
 /// `secrets` are those for the request's host. Returns the mask for the response.
 pub(crate) fn swap(request: &mut Parts, secrets: &[&Unlocked]) -> Result<Mask, Refusal> {
     let foreign = || {
-        let each = secrets.iter().map(|own| format!("${} in the {} header", own.secret.name, own.secret.header));
+        let each =
+            secrets.iter().map(|own| format!("${} in the {} header", own.secret.name, own.secret.header));
         Refusal::ForeignCredential(each.collect::<Vec<_>>().join(" or "))
     };
     let mut swapped: Vec<(&str, String)> = Vec::new();
@@ -97,12 +99,16 @@ mod tests {
     /// The headers that go out, but for `Accept-Encoding`.
     fn sent(spec: &str, path: &str, headers: &[(&str, &str)]) -> Result<Vec<String>, &'static str> {
         let own = spec.parse::<Secret>().unwrap().unlock("real-value").unwrap();
-        let request = headers.iter().fold(Request::get(path), |request, (name, value)| request.header(*name, *value));
+        let request =
+            headers.iter().fold(Request::get(path), |request, (name, value)| request.header(*name, *value));
         let mut parts = request.body(()).unwrap().into_parts().0;
         swap(&mut parts, &[&own]).map_err(|refusal| refusal.code())?;
         assert_eq!(parts.headers.remove(ACCEPT_ENCODING).unwrap(), "identity");
-        let mut lines: Vec<_> =
-            parts.headers.iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
+        let mut lines: Vec<_> = parts
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
+            .collect();
         lines.sort();
         Ok(lines)
     }
@@ -136,11 +142,20 @@ mod tests {
 
     #[test]
     fn a_foreign_credential_is_refused() {
-        for offer in ["Bearer foreign".into(), format!("Bearer {PLACEHOLDER},x"), basic(PLACEHOLDER, "foreign")] {
-            assert_eq!(sent("K=a.test", "/", &[("authorization", &offer)]), Err("foreign_credential"), "{offer}");
+        for offer in
+            ["Bearer foreign".into(), format!("Bearer {PLACEHOLDER},x"), basic(PLACEHOLDER, "foreign")]
+        {
+            assert_eq!(
+                sent("K=a.test", "/", &[("authorization", &offer)]),
+                Err("foreign_credential"),
+                "{offer}"
+            );
         }
         assert_eq!(sent("K=a.test", "/", &[("x-api-key", PLACEHOLDER)]), Err("foreign_credential"));
-        assert_eq!(sent("K=a.test", "/?a=1&%6Bey=x", &[("authorization", PLACEHOLDER)]), Err("foreign_credential"));
+        assert_eq!(
+            sent("K=a.test", "/?a=1&%6Bey=x", &[("authorization", PLACEHOLDER)]),
+            Err("foreign_credential")
+        );
     }
 
     #[test]

@@ -47,7 +47,8 @@ impl Dialler for SystemDialler {
 
     /// Connecting a UDP socket sends nothing. It picks a source address, which for our own is the same.
     fn is_own(&self, address: IpAddr) -> bool {
-        let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let any: IpAddr =
+            if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
         let source = UdpSocket::bind((any, 0)).and_then(|socket| {
             socket.connect((address, 9))?;
             socket.local_addr()

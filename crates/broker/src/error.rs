@@ -42,7 +42,9 @@ impl Diagnose for BrokerError {
         match self {
             Self::BadRule { .. } => "write HOST, HOST:PORT or *.DOMAIN, one to a rule".into(),
             Self::BadMode(_) => "choose one of those modes".into(),
-            Self::BadSecret { .. } => "write --secret NAME=HOST[:PORT][,header=HEADER][,command=COMMAND]".into(),
+            Self::BadSecret { .. } => {
+                "write --secret NAME=HOST[:PORT][,header=HEADER][,command=COMMAND]".into()
+            }
             Self::NoValue { name, .. } => {
                 format!("export {name}, or give the secret a command that prints it on one line")
             }

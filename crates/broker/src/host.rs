@@ -42,7 +42,10 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if let Some(inner) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            return inner.parse().map(|v6| Self::Address(IpAddr::V6(v6))).map_err(|_| "that is no IPv6 address");
+            return inner
+                .parse()
+                .map(|v6| Self::Address(IpAddr::V6(v6)))
+                .map_err(|_| "that is no IPv6 address");
         }
         let name = text.strip_suffix('.').unwrap_or(text);
         if !name.is_ascii() {
@@ -128,13 +131,17 @@ mod tests {
         let parse = |text| Target::parse(text, HTTPS).unwrap();
         assert_eq!(parse("API.Example.COM.:443"), parse("api.example.com"));
         assert_eq!(parse("[2001:DB8:0::1]").to_string(), "[2001:db8::1]:443");
-        assert!(parse("127.0.0.1:9").is(&parse("LocalHost:9")) && !parse("127.0.0.2:9").is(&parse("localhost:9")));
+        assert!(
+            parse("127.0.0.1:9").is(&parse("LocalHost:9")) && !parse("127.0.0.2:9").is(&parse("localhost:9"))
+        );
     }
 
     #[test]
     fn what_another_parser_might_read_differently_is_refused() {
-        let names = ["", ".", "a..b", "a.b..", "evil\0.example.com", "a b", "a\nb", "u@a.com", "a%2e.com", "bü.de"];
-        let addresses = ["127.1", "2130706433", "0x7f000001", "0177.0.0.1", "1.2.3.0X4", "::1", "[fe80::1%eth0]"];
+        let names =
+            ["", ".", "a..b", "a.b..", "evil\0.example.com", "a b", "a\nb", "u@a.com", "a%2e.com", "bü.de"];
+        let addresses =
+            ["127.1", "2130706433", "0x7f000001", "0177.0.0.1", "1.2.3.0X4", "::1", "[fe80::1%eth0]"];
         let ports = ["a:0", "a:65536", "a:+80", "a:", "a:80:80"];
         for text in names.iter().chain(&addresses).chain(&ports) {
             assert!(Target::parse(text, HTTPS).is_err(), "{text:?}");

@@ -43,7 +43,8 @@ struct Session {
 
 /// Boxed, because a CONNECT request leads back here.
 pub(crate) fn serve(broker: Arc<Broker>, client: Io, entrance: Entrance) -> Pending<()> {
-    let session = Arc::new(Session { forwarder: Forwarder::new(broker.clone()), broker: broker.clone(), entrance });
+    let session =
+        Arc::new(Session { forwarder: Forwarder::new(broker.clone()), broker: broker.clone(), entrance });
     Box::pin(async move {
         let service = service_fn(move |request| session.clone().answer(request));
         let served = server().serve_connection(TokioIo::new(client), service).with_upgrades().await;
@@ -114,7 +115,8 @@ impl Entrance {
             }
             (Self::Fixed { .. }, true) => Err(Refusal::BadRequest("CONNECT cannot be nested")),
             (Self::Fixed { target, tls }, false) => {
-                let in_headers = request.headers().get_all(HOST).into_iter().map(|host| host.to_str().unwrap_or(""));
+                let in_headers =
+                    request.headers().get_all(HOST).into_iter().map(|host| host.to_str().unwrap_or(""));
                 let mut agreed = target.clone();
                 // Only localhost has several spellings. Its certificate is checked against the client's.
                 for claim in in_url.into_iter().chain(in_headers) {

@@ -69,7 +69,8 @@ impl Log {
     }
 
     pub(crate) fn refusal(&self, target: Option<&Target>, refusal: &Refusal) {
-        let verdict = if matches!(refusal, Refusal::Unreachable(_)) { Verdict::Failed } else { Verdict::Refused };
+        let verdict =
+            if matches!(refusal, Refusal::Unreachable(_)) { Verdict::Failed } else { Verdict::Refused };
         let (reason, detail) = (Some(refusal.code().into()), Some(refusal.to_string()));
         let entry = Entry { reason, detail, sent: Some(0), received: Some(0), ..self.entry(target, verdict) };
         let _ = self.write(&entry);
@@ -130,7 +131,8 @@ pub fn read(folder: &Path) -> Result<Vec<Entry>, BrokerError> {
             if line["format"] != FORMAT {
                 return Err(BrokerError::Log(io::Error::other("a newer cofferdam wrote it")));
             }
-            let entry: Entry = serde_json::from_value(line).map_err(|error| BrokerError::Log(error.into()))?;
+            let entry: Entry =
+                serde_json::from_value(line).map_err(|error| BrokerError::Log(error.into()))?;
             entries.insert(entry.id, entry);
         }
     }
@@ -140,12 +142,14 @@ pub fn read(folder: &Path) -> Result<Vec<Entry>, BrokerError> {
 /// Rules for the hosts that were reached, and for those that were only ever refused for want of one.
 pub fn suggest(entries: &[Entry]) -> (BTreeSet<Rule>, BTreeSet<Rule>) {
     let rules = |wanted: fn(&Entry) -> bool| -> BTreeSet<Rule> {
-        let target = |entry: &Entry| Some(Target { host: entry.host.as_ref()?.parse().ok()?, port: entry.port? });
+        let target =
+            |entry: &Entry| Some(Target { host: entry.host.as_ref()?.parse().ok()?, port: entry.port? });
         let targets = entries.iter().filter(|entry| wanted(entry)).filter_map(target);
         targets.map(|target| Rule::suggested_for(&target)).collect()
     };
     let used = rules(|entry| entry.verdict == Verdict::Allowed);
-    let refused = &rules(|entry| entry.reason.as_deref().is_some_and(|code| LIFTABLE.contains(&code))) - &used;
+    let refused =
+        &rules(|entry| entry.reason.as_deref().is_some_and(|code| LIFTABLE.contains(&code))) - &used;
     (used, refused)
 }
 
@@ -158,7 +162,11 @@ struct Metered {
 }
 
 impl AsyncRead for Metered {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.io).poll_read(cx, buf))?;
         self.received += (buf.filled().len() - before) as u64;

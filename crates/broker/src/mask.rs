@@ -24,7 +24,10 @@ pub(crate) struct Mask {
 
 impl Mask {
     pub(crate) fn new<'a>(values: impl Iterator<Item = &'a str>) -> Self {
-        Self { values: values.filter(|value| value.len() >= SHORTEST).map(Into::into).collect(), ..Self::default() }
+        Self {
+            values: values.filter(|value| value.len() >= SHORTEST).map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn headers(&self, headers: &mut HeaderMap) {
@@ -39,7 +42,8 @@ impl Mask {
     pub(crate) fn push(&mut self, chunk: &[u8]) -> Bytes {
         let mut bytes = [&self.tail, chunk].concat();
         self.star(&mut bytes);
-        let begun = |value: &Vec<u8>| (1..value.len()).rev().find(|&length| bytes.ends_with(&value[..length]));
+        let begun =
+            |value: &Vec<u8>| (1..value.len()).rev().find(|&length| bytes.ends_with(&value[..length]));
         let suspect = self.values.iter().filter_map(begun).max().unwrap_or(0);
         let tail_start = bytes.len() - suspect;
         let start = self.passed;

@@ -77,7 +77,13 @@ impl Policy {
     }
 
     /// Judges an address that an allowed name led to. `is_own` says that it is one of this machine's.
-    pub(crate) fn judge_address(&self, reach: Reach, address: IpAddr, port: u16, is_own: bool) -> Result<(), Refusal> {
+    pub(crate) fn judge_address(
+        &self,
+        reach: Reach,
+        address: IpAddr,
+        port: u16,
+        is_own: bool,
+    ) -> Result<(), Refusal> {
         self.check_denials(&Target { host: Host::Address(address.to_canonical()), port })?;
         let dialled = Target { host: Host::Address(address), port };
         self.check_denials(&dialled)?;
@@ -93,7 +99,10 @@ impl Policy {
     }
 
     fn check_denials(&self, target: &Target) -> Result<(), Refusal> {
-        self.deny.iter().find(|rule| rule.denies(target)).map_or(Ok(()), |rule| Err(Refusal::Denied(rule.clone())))
+        self.deny
+            .iter()
+            .find(|rule| rule.denies(target))
+            .map_or(Ok(()), |rule| Err(Refusal::Denied(rule.clone())))
     }
 }
 
@@ -172,13 +181,21 @@ mod tests {
         let listed = policy(Mode::Allowlist, "a.test *.b.test db.test:5432 localhost:9 10.0.0.5:80", "");
         expect(&listed, Ok(Reach::Any), "A.test. a.test:80 db.test:5432 127.0.0.1:9 10.0.0.5:80");
         expect(&listed, Ok(Reach::Public), "x.b.test x.y.b.test remote.test");
-        expect(&listed, Err("not_allowed"), "x.a.test b.test xb.test a.test.evil.test a.test:22 db.test 1.1.1.1");
+        expect(
+            &listed,
+            Err("not_allowed"),
+            "x.a.test b.test xb.test a.test.evil.test a.test:22 db.test 1.1.1.1",
+        );
         expect(&listed, Err("private_address"), "localhost:10 10.0.0.5");
     }
 
     #[test]
     fn an_empty_allowlist_and_mode_none_refuse_everything() {
-        expect(&Policy { mode: Mode::Allowlist, ..Policy::default() }, Err("not_allowed"), "a.test 1.1.1.1:80");
+        expect(
+            &Policy { mode: Mode::Allowlist, ..Policy::default() },
+            Err("not_allowed"),
+            "a.test 1.1.1.1:80",
+        );
         expect(&policy(Mode::None, "a.test", ""), Err("network_off"), "a.test remote.test");
     }
 
@@ -194,7 +211,9 @@ mod tests {
     fn a_name_leads_to_a_private_address_only_if_one_of_them_is_named() {
         let named = policy(Mode::Public, "10.0.0.5 *:443", "1.0.0.1");
         let judge = |reach, address: &str, is_own| {
-            named.judge_address(reach, address.parse().unwrap(), HTTPS, is_own).map_err(|refusal| refusal.code())
+            named
+                .judge_address(reach, address.parse().unwrap(), HTTPS, is_own)
+                .map_err(|refusal| refusal.code())
         };
         assert_eq!(judge(Reach::Public, "1.1.1.1", false), Ok(()));
         assert_eq!(judge(Reach::Public, "1.1.1.1", true), Err("private_address"));

@@ -14,7 +14,8 @@ use percent_encoding::percent_decode_str;
 use crate::refusal::Refusal;
 
 const MAX_COMMANDS: usize = 64 << 10;
-const UNREADABLE: Refusal = Refusal::BadRequest("the push is malformed, signed or compressed, so it cannot be checked");
+const UNREADABLE: Refusal =
+    Refusal::BadRequest("the push is malformed, signed or compressed, so it cannot be checked");
 
 #[derive(Debug, PartialEq, Eq)]
 struct Update {
@@ -31,8 +32,13 @@ pub(crate) struct Push {
 
 pub(crate) fn is_push(request: &Parts) -> bool {
     let path = percent_decode_str(request.uri.path()).decode_utf8_lossy();
-    let types = request.headers.get_all(CONTENT_TYPE).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-    request.method == Method::POST && types.chain([path]).any(|text| text.to_lowercase().contains("git-receive-pack"))
+    let types = request
+        .headers
+        .get_all(CONTENT_TYPE)
+        .into_iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
+    request.method == Method::POST
+        && types.chain([path]).any(|text| text.to_lowercase().contains("git-receive-pack"))
 }
 
 impl Push {
@@ -72,12 +78,17 @@ impl Push {
     fn add(&mut self, line: &str) -> Result<(), Refusal> {
         let (command, capabilities) = line.split_once('\0').unwrap_or((line, ""));
         self.side_band |= capabilities.split_whitespace().any(|word| word == "side-band-64k");
-        let is_id = |id: &str| [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_id =
+            |id: &str| [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_zero = |id: &str| id.bytes().all(|byte| byte == b'0');
         match command.trim_end_matches('\n').split(' ').collect::<Vec<_>>()[..] {
             ["shallow", id] if is_id(id) => {}
             [old, new, name] if is_id(old) && is_id(new) && name.len() < 1000 => {
-                self.updates.push(Update { name: name.to_owned(), creates: is_zero(old), deletes: is_zero(new) });
+                self.updates.push(Update {
+                    name: name.to_owned(),
+                    creates: is_zero(old),
+                    deletes: is_zero(new),
+                });
             }
             _ => return Err(UNREADABLE),
         }
@@ -92,7 +103,8 @@ impl Push {
     /// Why the push is refused, if it is. `own` holds the task's branches, without `refs/heads/`.
     pub(crate) fn objection(&self, own: &[String]) -> Option<String> {
         self.updates.iter().find_map(|Update { name, creates, deletes }| {
-            let is_own = name.strip_prefix("refs/heads/").is_some_and(|branch| own.iter().any(|own| own == branch));
+            let is_own =
+                name.strip_prefix("refs/heads/").is_some_and(|branch| own.iter().any(|own| own == branch));
             let name = name.escape_debug();
             if *deletes {
                 Some(format!("a sandbox may not delete {name}"))
@@ -129,7 +141,10 @@ impl Body for Rewound {
     type Data = Bytes;
     type Error = hyper::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         match self.head.take() {
             Some(head) => Poll::Ready(Some(Ok(Frame::data(head)))),
             None => Pin::new(&mut self.rest).poll_frame(cx),
@@ -147,8 +162,11 @@ mod tests {
 
     /// Each update is two digits, for the old and the new commit, and a ref.
     fn encode(updates: &[&str]) -> Vec<u8> {
-        let line = |update: &&str| format!("{} {} {}\0 side-band-64k", update[..1].repeat(40), update[1..2].repeat(40), &update[2..]);
-        let packets: String = updates.iter().map(line).map(|line| format!("{:04x}{line}", line.len() + 4)).collect();
+        let line = |update: &&str| {
+            format!("{} {} {}\0 side-band-64k", update[..1].repeat(40), update[1..2].repeat(40), &update[2..])
+        };
+        let packets: String =
+            updates.iter().map(line).map(|line| format!("{:04x}{line}", line.len() + 4)).collect();
         (packets + "0000PACK").into()
     }
 
@@ -161,7 +179,13 @@ mod tests {
     #[test]
     fn only_the_tasks_branches_move_and_nothing_is_deleted() {
         assert_eq!(objection(&["01refs/heads/task", "12refs/heads/task", "01refs/tags/v1"]), None);
-        for bad in ["12refs/heads/main", "01refs/heads/task2", "10refs/heads/task", "12refs/tags/v1", "01refs/for/task"] {
+        for bad in [
+            "12refs/heads/main",
+            "01refs/heads/task2",
+            "10refs/heads/task",
+            "12refs/tags/v1",
+            "01refs/for/task",
+        ] {
             assert!(objection(&["12refs/heads/task", bad]).unwrap().contains(&bad[2..]), "{bad}");
         }
     }

@@ -75,7 +75,8 @@ impl Refusal {
         let verb = if matches!(self, Self::Unreachable(_)) { "could not reach" } else { "refused" };
         let what = target.map_or("a request".into(), Target::to_string);
         let remedy = target.and_then(|target| self.remedy(target, sandbox));
-        let remedy = remedy.map(|command| format!(" To allow it, the user can run this on the host: {command}"));
+        let remedy =
+            remedy.map(|command| format!(" To allow it, the user can run this on the host: {command}"));
         format!("cofferdam {verb} {what}: {self}.{}", remedy.unwrap_or_default())
     }
 }

@@ -143,7 +143,16 @@ mod tests {
 
     #[test]
     fn text_that_is_not_one_rule_is_an_error() {
-        for text in ["", "a.com b.com", "a.com\nb.com", "a.com,b.com", "https://a.com", "10.0.0.0/8", "a*.com", "*.1.2.3.4"] {
+        for text in [
+            "",
+            "a.com b.com",
+            "a.com\nb.com",
+            "a.com,b.com",
+            "https://a.com",
+            "10.0.0.0/8",
+            "a*.com",
+            "*.1.2.3.4",
+        ] {
             assert!(text.parse::<Rule>().is_err(), "{text:?}");
         }
     }

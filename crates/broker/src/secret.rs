@@ -36,8 +36,9 @@ impl Secret {
         }
         let bad = |why: &str| BrokerError::BadSecret { name: name.to_owned(), why: why.to_owned() };
         let hosts = hosts.iter().map(|host| Target::parse(host.as_ref(), HTTPS));
-        let mut hosts: Vec<Target> =
-            hosts.collect::<Result<_, _>>().map_err(|why| bad(&format!("it needs exact hosts, and {why}")))?;
+        let mut hosts: Vec<Target> = hosts
+            .collect::<Result<_, _>>()
+            .map_err(|why| bad(&format!("it needs exact hosts, and {why}")))?;
         let is_github = |target: &Target| target.to_string() == "github.com:443";
         if ["GH_TOKEN", "GITHUB_TOKEN"].contains(&name) && (hosts.is_empty() || hosts.iter().any(is_github)) {
             let github = ["github.com", "api.github.com", "uploads.github.com"];
@@ -143,7 +144,10 @@ mod tests {
         let text = "KEY=B.test:8443, a.test,header=X-Api-Key,command=cut -d, -f1 x=y";
         let secret: Secret = text.parse().unwrap();
         assert_eq!(hosts(text), ["a.test:443", "b.test:8443"]);
-        assert_eq!((secret.header.as_str(), secret.command.as_deref()), ("x-api-key", Some("cut -d, -f1 x=y")));
+        assert_eq!(
+            (secret.header.as_str(), secret.command.as_deref()),
+            ("x-api-key", Some("cut -d, -f1 x=y"))
+        );
     }
 
     #[test]
@@ -155,7 +159,14 @@ mod tests {
 
     #[test]
     fn a_bad_secret_is_an_error_that_repeats_no_pasted_value() {
-        let texts = ["K", "sk-canary=a.test", "K=sk/canary", "K=*.a.test", "K=a.test,header=host", "K=a,header=b,header=c"];
+        let texts = [
+            "K",
+            "sk-canary=a.test",
+            "K=sk/canary",
+            "K=*.a.test",
+            "K=a.test,header=host",
+            "K=a,header=b,header=c",
+        ];
         for text in texts {
             assert!(!text.parse::<Secret>().unwrap_err().to_string().contains("canary"), "{text}");
         }
@@ -163,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_value_cannot_add_a_header() {
-        let unlock = |value| "K=a.test".parse::<Secret>().unwrap().unlock(value).map(|unlocked| unlocked.value);
+        let unlock =
+            |value| "K=a.test".parse::<Secret>().unwrap().unlock(value).map(|unlocked| unlocked.value);
         assert_eq!(unlock("abc\r\n").unwrap(), "abc");
         assert!(unlock("abc\r\nX-Evil: 1").is_err() && unlock(" \n").is_err());
     }

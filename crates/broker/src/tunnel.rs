@@ -37,7 +37,10 @@ pub(crate) async fn masked(client: Io, server: Io, mask: Option<Mask>) -> io::Re
 }
 
 /// The client's first bytes, which hold the whole ClientHello if they start one.
-async fn read_opening(client: &mut (impl AsyncRead + Unpin), check: impl Fn(&Host) -> bool) -> io::Result<Vec<u8>> {
+async fn read_opening(
+    client: &mut (impl AsyncRead + Unpin),
+    check: impl Fn(&Host) -> bool,
+) -> io::Result<Vec<u8>> {
     let unreadable = || io::Error::other(Refusal::BadRequest("its TLS handshake is malformed or too long"));
     let (mut opening, mut acceptor, mut fed) = (Vec::with_capacity(2048), Acceptor::default(), 0);
     loop {
@@ -48,7 +51,8 @@ async fn read_opening(client: &mut (impl AsyncRead + Unpin), check: impl Fn(&Hos
             fed += acceptor.read_tls(&mut &opening[fed..]).map_err(|_| unreadable())?;
             if let Some(accepted) = acceptor.accept().map_err(|_| unreadable())? {
                 let hello = accepted.client_hello();
-                let passes = hello.server_name().is_none_or(|name| name.parse().is_ok_and(|host| check(&host)));
+                let passes =
+                    hello.server_name().is_none_or(|name| name.parse().is_ok_and(|host| check(&host)));
                 return if passes { Ok(opening) } else { Err(io::Error::other(Refusal::NameMismatch)) };
             }
         }

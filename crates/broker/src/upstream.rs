@@ -23,7 +23,7 @@ pub struct Outside {
     dialler: Box<dyn Dialler>,
     proxies: Matcher,
     roots: Vec<CertificateDer<'static>>,
-    tls: OnceLock<TlsConnector>,
+    tls: OnceLock<Result<TlsConnector, rustls::Error>>,
 }
 
 /// What a connection will carry.
@@ -41,7 +41,11 @@ pub(crate) struct Link {
 }
 
 impl Outside {
-    pub fn new(dialler: impl Dialler + 'static, proxies: Matcher, roots: Vec<CertificateDer<'static>>) -> Self {
+    pub fn new(
+        dialler: impl Dialler + 'static,
+        proxies: Matcher,
+        roots: Vec<CertificateDer<'static>>,
+    ) -> Self {
         Self { dialler: Box::new(dialler), proxies, roots, tls: OnceLock::new() }
     }
 
@@ -121,8 +125,11 @@ impl Outside {
         let connector = self.tls.get_or_init(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(self.roots.iter().cloned());
-            Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into()
+            let config = ClientConfig::builder_with_provider(certificate::provider())
+                .with_safe_default_protocol_versions()?;
+            Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
         });
+        let connector = connector.as_ref().map_err(Refusal::unreachable)?;
         let name = ServerName::try_from(host.bare()).map_err(Refusal::unreachable)?;
         Ok(Box::new(connector.connect(name, io).await.map_err(Refusal::unreachable)?))
     }

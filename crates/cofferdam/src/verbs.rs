@@ -1,6 +1,7 @@
 //! One module per verb.
 
 mod build;
+mod net;
 mod rm;
 mod run;
 mod sync;
@@ -20,6 +21,7 @@ pub(crate) enum Verb {
     Build(Box<build::Build>),
     Sync(sync::Sync),
     Rm(rm::Rm),
+    Net(net::Net),
     #[command(hide = true)]
     Supervise,
 }
@@ -30,6 +32,7 @@ impl Verb {
             Self::Run(verb) => verb.run(context),
             Self::Build(verb) => verb.run(context),
             Self::Sync(verb) => verb.run(context),
+            Self::Net(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),
             Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),
         }

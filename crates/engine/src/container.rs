@@ -59,7 +59,7 @@ fn path_field(key: &str, path: &Path) -> Result<String, EngineError> {
     }
 }
 
-/// It starts as root, with no network, no logs, and only the capabilities named.
+/// It starts as root, with no logs, and only the capabilities named.
 #[derive(Debug, Clone)]
 pub struct Container {
     pub image: String,
@@ -71,6 +71,8 @@ pub struct Container {
     pub blanked: &'static [&'static str],
     pub entrypoint: &'static str,
     pub args: Vec<String>,
+    /// Whether it is on the engine's usual network. Otherwise it has none.
+    pub networked: bool,
     pub stdin: bool,
     pub remove_on_exit: bool,
 }
@@ -86,7 +88,9 @@ impl Container {
         option("--name", name);
         option("--hostname", &self.hostname);
         option("--pull", "never");
-        option("--network", "none");
+        if !self.networked {
+            option("--network", "none");
+        }
         option("--log-driver", "none");
         option("--user", "0:0");
         option("--workdir", "/");

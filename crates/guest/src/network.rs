@@ -1,52 +1,78 @@
-//! Loopback listeners whose connections go to the broker.
+//! The sandbox's end of the network: a proxy port, a name server, and the authorities to trust.
+
+mod dns;
+mod listeners;
+mod trust;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use cofferdam_wire::{Channel, Environment, Network, ToHost};
-use tokio::net::{TcpListener, TcpStream};
+use cofferdam_wire::{Channel, Environment, NetworkCall, Setup, Stream, message};
+use tokio::net::{TcpStream, UdpSocket};
 
-/// Starts the listeners, and returns the variables that point programs at the proxy.
-pub(crate) async fn start(network: Network, channel: &Channel) -> io::Result<Environment> {
-    for port in network.host_ports {
-        let purpose = || ToHost::Direct { host: "localhost".into(), port };
-        forward(TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?, purpose(), channel);
-        // An engine may have IPv6 switched off.
-        if let Ok(listener) = TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
-            forward(listener, purpose(), channel);
-        }
+pub(crate) use self::listeners::Listeners;
+
+/// Returns the variables that point programs at the proxy and the authorities.
+pub(crate) async fn start(setup: &Setup, channel: &Channel) -> io::Result<(Listeners, Environment)> {
+    let listeners = Listeners::new(channel.clone());
+    if !setup.network.brokered {
+        return Ok((listeners, Environment::new()));
     }
-    let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let url = format!("http://{}", proxy.local_addr()?);
-    forward(proxy, ToHost::Proxy, channel);
+    setup.network.routes.iter().try_for_each(|route| listeners.open(route.clone()))?;
+    tokio::spawn(serve_names(UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).await?, listeners.clone()));
+    if let Some(path) = unmounted("/etc/resolv.conf".as_ref(), &setup.mount_points) {
+        fs_err::write(path, "nameserver 127.0.0.1\n")?;
+    }
 
+    let url = format!("http://{}", listeners.open_proxy()?);
     let variables =
         [("http_proxy", url.as_str()), ("https_proxy", &url), ("no_proxy", "localhost,127.0.0.1,::1")];
-    Ok(variables
-        .into_iter()
-        .flat_map(|(name, value)| [(name.to_owned(), value.into()), (name.to_uppercase(), value.into())])
-        .collect())
+    let mut env = trust::install(&setup.network.certificates, &setup.mount_points)?;
+    for (name, value) in variables {
+        env.extend([(name.to_owned(), value.into()), (name.to_uppercase(), value.into())]);
+    }
+    Ok((listeners, env))
 }
 
-fn forward(listener: TcpListener, purpose: ToHost, channel: &Channel) {
-    let (channel, purpose) = (channel.clone(), Arc::new(purpose));
-    tokio::spawn(async move {
-        loop {
-            match listener.accept().await {
-                Ok((connection, _)) => {
-                    drop(tokio::spawn(relay(connection, purpose.clone(), channel.clone())))
-                }
-                // Out of descriptors, until some connection closes.
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
+/// The file's real path, unless it is on a mount, where a change would reach the host.
+fn unmounted(path: &Path, mount_points: &[PathBuf]) -> Option<PathBuf> {
+    let real = match path.symlink_metadata() {
+        Ok(_) => path.canonicalize().ok()?,
+        Err(_) => path.parent()?.canonicalize().ok()?.join(path.file_name()?),
+    };
+    let holds = |point: &PathBuf| real.starts_with(point.canonicalize().as_ref().unwrap_or(point));
+    (!mount_points.iter().any(holds)).then_some(real)
+}
+
+/// No question leaves the sandbox: each name gets a loopback address that stands for it.
+async fn serve_names(socket: UdpSocket, listeners: Listeners) {
+    let own_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let address_of = |name: &str| {
+        let is_own = name == own_name.trim() || name.rsplit('.').next() == Some("localhost");
+        if is_own { Ipv4Addr::LOCALHOST } else { listeners.stand_in(name) }
+    };
+    let mut packet = [0; 512];
+    loop {
+        if let Ok((length, asker)) = socket.recv_from(&mut packet).await
+            && let Some(answer) = dns::answer(&packet[..length], address_of)
+        {
+            let _ = socket.send_to(&answer, asker).await;
         }
-    });
+    }
 }
 
-async fn relay(mut connection: TcpStream, purpose: Arc<ToHost>, channel: Channel) -> io::Result<()> {
-    connection.set_nodelay(true)?;
-    let mut stream = channel.open(purpose.as_ref()).await?;
-    tokio::io::copy_bidirectional(&mut connection, &mut stream).await.map(drop)
+pub(crate) async fn answer(call: NetworkCall, mut stream: Stream, listeners: &Listeners) -> io::Result<()> {
+    match call {
+        NetworkCall::Open(route) => {
+            message::send(&mut stream, &listeners.open(route).map_err(|error| error.to_string())).await
+        }
+        NetworkCall::Connect { port } => {
+            let server = match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {
+                Err(_) => TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await,
+                connected => connected,
+            };
+            listeners::relay(server?, stream).await
+        }
+    }
 }

@@ -83,7 +83,7 @@ impl Processes {
     }
 
     async fn start(&self, mut job: Job) -> io::Result<Result<Running, NotStarted>> {
-        let Defaults { account, env } = &self.defaults;
+        let Defaults { account, env, .. } = &self.defaults;
         job.env = env.clone().into_iter().chain(job.env).collect();
         let Wiring { theirs, ours, terminal } = stdio::wire(job.terminal, account)?;
         let mut launcher = spawn_launcher(theirs)?;

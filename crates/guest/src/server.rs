@@ -12,6 +12,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::network::{self, Listeners};
 use crate::process::Processes;
 use crate::setup;
 
@@ -32,11 +33,12 @@ async fn serve(transport: Transport) -> io::Result<()> {
     let prepared = setup::apply(request, &channel).await;
     message::send(&mut first, &prepared.as_ref().map(|_| ()).map_err(ToString::to_string)).await?;
     drop(first);
-    let processes = prepared.ok().map(|defaults| Arc::new(Processes::new(defaults)));
+    let processes =
+        prepared.ok().map(|defaults| (defaults.listeners.clone(), Arc::new(Processes::new(defaults))));
 
     while let Some(stream) = incoming.next().await {
-        if let Some(processes) = &processes {
-            tokio::spawn(dispatch(stream, processes.clone()));
+        if let Some((listeners, processes)) = &processes {
+            tokio::spawn(dispatch(stream, processes.clone(), listeners.clone()));
         }
     }
     Ok(())
@@ -69,10 +71,11 @@ fn non_blocking(stream: impl AsFd) -> io::Result<OwnedFd> {
     stream.as_fd().try_clone_to_owned()
 }
 
-async fn dispatch(mut stream: Stream, processes: Arc<Processes>) -> io::Result<()> {
+async fn dispatch(mut stream: Stream, processes: Arc<Processes>, listeners: Listeners) -> io::Result<()> {
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
         ToGuest::Stdio { process, which } => processes.connect(process, which, stream).await,
+        ToGuest::Network(call) => network::answer(call, stream, &listeners).await,
         ToGuest::Setup(_) => Ok(()),
     }
 }

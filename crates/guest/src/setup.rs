@@ -17,6 +17,7 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 pub(crate) struct Defaults {
     pub(crate) account: Account,
     pub(crate) env: Environment,
+    pub(crate) listeners: network::Listeners,
 }
 
 pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Defaults> {
@@ -34,9 +35,10 @@ pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Default
     for (name, value) in [("HOME", home.as_ref()), ("USER", &account.name), ("LOGNAME", &account.name)] {
         env.insert(name.into(), value.into());
     }
-    env.extend(network::start(setup.network, channel).await?);
+    let (listeners, network_env) = network::start(&setup, channel).await?;
+    env.extend(network_env);
     env.extend(setup.env);
-    Ok(Defaults { account, env })
+    Ok(Defaults { account, env, listeners })
 }
 
 /// An image's proxy settings name servers that cannot be reached from here.

@@ -15,9 +15,10 @@ pub(crate) const HOME: &str = "/home/agent";
 /// Holds the guest and its channel.
 pub(crate) const OWN_FOLDER: &str = "/.cofferdam";
 
-/// The guest needs these to set up an account, to become it, and to signal its commands. They get none.
-const GUEST_CAPABILITIES: [&str; 7] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETPCAP", "SETUID"];
+/// The guest needs these to set up an account, to become it, to signal its commands, and to listen
+/// on low ports. Its commands get none.
+const GUEST_CAPABILITIES: [&str; 8] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID"];
 
 pub(crate) fn describe(plan: &Plan, git_mounts: Vec<Mount>) -> Container {
     let folder = SandboxFolder::new(&plan.folders, &plan.name);
@@ -48,6 +49,7 @@ pub(crate) fn describe(plan: &Plan, git_mounts: Vec<Mount>) -> Container {
         blanked: &PROXY_VARIABLES,
         entrypoint: GUEST_PATH,
         args: vec![plan.transport.name().into()],
+        networked: plan.network.is_direct(),
         stdin: plan.transport == Transport::Stdio,
         remove_on_exit: plan.lifetime != Lifetime::KeepAll,
     }

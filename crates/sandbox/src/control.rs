@@ -24,6 +24,7 @@ pub(crate) enum Call {
     Guest(ToGuest),
     /// Brings the host's git up to date.
     Sync,
+    Network(crate::network::Order),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

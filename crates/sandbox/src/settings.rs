@@ -5,11 +5,13 @@ use std::path::Path;
 use cofferdam_wire::Transport;
 use serde::Deserialize;
 
+use crate::network::NetworkSettings;
 use crate::{SandboxError, text_file};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    pub network: NetworkSettings,
     pub transport: Option<Transport>,
 }
 

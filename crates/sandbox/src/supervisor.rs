@@ -129,7 +129,7 @@ async fn launch(
     earlier.map(manage::stop_leftover).transpose()?;
     guest_binary::install(&plan.folders)?;
     fs_err::create_dir_all(claim.folder.home()).map_err(SandboxError::from)?;
-    let egress = Egress::new(&plan)?;
+    let egress = Egress::new(&plan, notices.clone()).await?;
     let (prepared, git_mounts) = crate::git::prepare(&plan)?;
 
     let container = container::describe(&plan, git_mounts);
@@ -149,6 +149,7 @@ async fn launch(
     let target = boot::Target { engine, folder: &claim.folder, container: &container, name: &name };
     let booted = boot::boot(target, reusable, egress.setup(&container)).await?;
     let git = prepared.watch(booted.channel.clone(), notices.clone());
+    egress.attach(&booted.channel, Box::new(|| Box::pin(async { Vec::new() }))).await?;
     let clients = Clients::new(plan, booted.channel.clone(), egress, git, notices);
     Ok((record, booted, Arc::new(clients)))
 }

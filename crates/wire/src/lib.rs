@@ -4,7 +4,9 @@
 
 mod channel;
 pub mod message;
+mod network;
 mod protocol;
 
 pub use channel::{Channel, Incoming, Side, Stream};
+pub use network::{Network, NetworkCall, Route};
 pub use protocol::*;

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Network, NetworkCall};
+
 /// Where the guest is mounted.
 pub const GUEST_PATH: &str = "/.cofferdam/guest";
 /// Where the folder that holds [`CHANNEL_SOCKET`] is mounted.
@@ -59,6 +61,8 @@ pub enum ToGuest {
     Start(Job),
     /// The bytes of one standard stream follow.
     Stdio { process: u64, which: Stdio },
+    /// Opens a route, or connects to a port inside.
+    Network(NetworkCall),
 }
 
 /// The first message on a stream that the guest opens. The connection's bytes follow.
@@ -79,12 +83,6 @@ pub struct Setup {
     /// For every command, on top of the image's variables.
     pub env: Environment,
     pub network: Network,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Network {
-    /// Ports of the host's loopback that appear on the sandbox's own.
-    pub host_ports: Vec<u16>,
 }
 
 /// One command to run.

@@ -108,7 +108,10 @@ impl Forwarder {
 
     async fn connect(&self, target: &Target, tls: bool) -> Result<Upstream, Refusal> {
         let link = self.broker.open(target, if tls { Cargo::Https } else { Cargo::Http }).await?;
-        let handshake = Builder::new().max_buf_size(MAX_BUFFER).preserve_header_case(true).handshake(TokioIo::new(link.io));
+        let handshake = Builder::new()
+            .max_buf_size(MAX_BUFFER)
+            .preserve_header_case(true)
+            .handshake(TokioIo::new(link.io));
         let (sender, connection) = handshake.await.map_err(Refusal::unreachable)?;
         tokio::spawn(connection.with_upgrades());
         Ok(Upstream { target: target.clone(), tls, sender, proxy: link.proxy })
@@ -152,7 +155,8 @@ fn pass_back(
         let (server, mask) = (hyper::upgrade::on(&mut response), mask.clone());
         tokio::spawn(async move {
             if let Ok((client, server)) = tokio::try_join!(client, server) {
-                let _ = tunnel::masked(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server)), mask).await;
+                let _ = tunnel::masked(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server)), mask)
+                    .await;
             }
         });
     }
@@ -166,12 +170,15 @@ fn pass_back(
 
 /// Any other upgrade, such as to HTTP/2, would carry requests that we do not see.
 fn is_websocket(headers: &HeaderMap) -> bool {
-    headers.get(header::UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    headers
+        .get(header::UPGRADE)
+        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
 }
 
 fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
     let lists = headers.get_all(header::CONNECTION).into_iter().filter_map(|list| list.to_str().ok());
-    let mut named: Vec<String> = lists.flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect();
+    let mut named: Vec<String> =
+        lists.flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect();
     // With both, the length is not the body's, and the next server might believe it.
     named.extend(headers.contains_key(header::TRANSFER_ENCODING).then(|| "content-length".into()));
     for name in named.iter().map(String::as_str).chain(HOP_HEADERS) {

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_wire::Channel;
 use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::{Channel, ToGuest};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
@@ -66,7 +66,11 @@ impl Clients {
 
     pub(super) async fn answer(self: Arc<Self>, mut caller: UnixStream) -> io::Result<()> {
         let reply = match message::receive(&mut caller, Author::Host).await? {
-            Call::Guest(purpose) => {
+            Call::Network(order) => return message::send(&mut caller, &self.egress.obey(order).await).await,
+            Call::Guest(mut purpose) => {
+                if let ToGuest::Start(job) = &mut purpose {
+                    self.egress.conceal(job);
+                }
                 let mut stream = self.channel.open(&purpose).await?;
                 return tokio::io::copy_bidirectional(&mut caller, &mut stream).await.map(drop);
             }

@@ -1,0 +1,101 @@
+//! `cofferdam net`
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use cofferdam_broker::Rule;
+use cofferdam_broker::log::{self, Entry, Verdict};
+use cofferdam_diagnostic::Failure;
+use cofferdam_sandbox::network;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::network_options::parse_all;
+use crate::output;
+
+/// Show a sandbox's connections, or let it reach more
+#[derive(Debug, clap::Args)]
+pub(crate) struct Net {
+    /// The sandbox [default: this worktree's]
+    #[arg(long, global = true)]
+    name: Option<String>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// List every connection, with its verdict and byte counts
+    Log,
+    /// Allow hosts, at once and until the sandbox is removed
+    Allow {
+        #[arg(required = true, value_name = "HOST[:PORT]")]
+        rules: Vec<String>,
+    },
+    /// Turn the log into an allowlist for config.toml
+    Suggest,
+    /// Show where the published ports are on the host
+    Ports,
+}
+
+impl Net {
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let (folders, name) = (context.folders()?, context.sandbox(self.name.as_deref())?);
+        match self.action {
+            Action::Log if context.json => network::log(&folders, &name)?.iter().for_each(output::json),
+            Action::Log => show_log(&network::log(&folders, &name)?),
+            Action::Allow { rules } => {
+                let rules: Vec<Rule> = parse_all(&rules)?;
+                network::allow(&folders, &name, &rules)?;
+                if context.json {
+                    output::json(&json!({ "name": name, "allowed": rules }));
+                }
+            }
+            Action::Suggest => match log::suggest(&network::log(&folders, &name)?) {
+                (used, refused) if context.json => {
+                    output::json(&json!({ "allow": used, "refused": refused }))
+                }
+                (used, refused) => show_settings(&used, &refused),
+            },
+            Action::Ports => {
+                let ports = network::published(&folders, &name)?.into_iter();
+                if context.json {
+                    let ports = ports.map(|it| json!({ "port": it.port, "host_port": it.host_port }));
+                    output::json(&json!({ "ports": ports.collect::<Vec<_>>() }));
+                } else {
+                    ports
+                        .for_each(|it| output::line(format_args!("{}\tlocalhost:{}", it.port, it.host_port)));
+                }
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn show_log(entries: &[Entry]) {
+    let row = |[time, verdict, sent, received, what]: [&str; 5]| {
+        output::line(format_args!("{time:<20}  {verdict:<7}  {sent:>10}  {received:>10}  {what}"));
+    };
+    row(["TIME", "VERDICT", "SENT", "RECEIVED", "HOST"]);
+    for entry in entries {
+        let verdict = match entry.verdict {
+            Verdict::Allowed => "allowed",
+            Verdict::Refused => "refused",
+            Verdict::Failed => "failed",
+        };
+        let [sent, received] =
+            [entry.sent, entry.received].map(|count| count.map_or("-".into(), |n| n.to_string()));
+        let host =
+            entry.host.as_ref().zip(entry.port).map_or("-".into(), |(host, port)| format!("{host}:{port}"));
+        let detail = entry.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+        row([&entry.time, verdict, &sent, &received, &(host + &detail)]);
+    }
+}
+
+/// The sandbox chose the refused hosts, so each is left for the user to take.
+fn show_settings(used: &BTreeSet<Rule>, refused: &BTreeSet<Rule>) {
+    output::line("[network]\nmode = \"allowlist\"\nallow = [");
+    used.iter().for_each(|rule| output::line(format_args!("  \"{rule}\",")));
+    refused.iter().for_each(|rule| output::line(format_args!("  # \"{rule}\",  # was refused")));
+    output::line("]");
+}

@@ -1,0 +1,80 @@
+//! Makes programs trust the broker's authority, and those that the host trusts and the image lacks.
+
+use std::collections::HashSet;
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use cofferdam_wire::Environment;
+
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+/// In a system bundle, what follows this line is from an earlier start of the container.
+const MARK: &str = "\n# Added by cofferdam\n";
+
+/// These name a file that replaces a program's own authorities.
+const REPLACING: [&str; 10] = [
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "CODEX_CA_CERTIFICATE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NIX_SSL_CERT_FILE",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+];
+const ADDING: [&str; 2] = ["DENO_CERT", "NODE_EXTRA_CA_CERTS"];
+
+/// Returns the variables to set. There are none if the image already trusts every certificate.
+pub(super) fn install(certificates: &[String], mount_points: &[PathBuf]) -> io::Result<Environment> {
+    let found = SYSTEM_BUNDLES.into_iter().find_map(|path| Some((path, read(path.as_ref())?)));
+    let (system_path, as_found) = found.unwrap_or_default();
+    let system = as_found.split(MARK).next().unwrap_or_default();
+    let added = missing_from(system, certificates);
+    let wanted = if added.is_empty() { system.to_owned() } else { [system, MARK, &added].concat() };
+    // Some programs, such as apt, read no variable.
+    if wanted != as_found
+        && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
+    {
+        fs_err::write(path, wanted)?;
+    }
+
+    let mut env = Environment::new();
+    let files =
+        [("/.cofferdam/ca-bundle.pem", &REPLACING[..], system), ("/.cofferdam/ca-extra.pem", &ADDING, "")];
+    for (path, names, base) in files.into_iter().filter(|_| !added.is_empty()) {
+        // What the image's own settings of these variables trusted stays trusted.
+        let own: HashSet<_> = names.iter().filter_map(std::env::var_os).collect();
+        let own: Vec<String> = own.iter().filter_map(|path| read(path.as_ref())).collect();
+        // A command of an earlier start may have left a link here.
+        let _ = std::fs::remove_file(path);
+        fs_err::write(path, [added.as_str(), base, &own.join("\n")].join("\n"))?;
+        fs_err::set_permissions(path, Permissions::from_mode(0o644))?;
+        env.extend(names.iter().map(|name| ((*name).to_owned(), path.into())));
+    }
+    Ok(env)
+}
+
+fn read(path: &Path) -> Option<String> {
+    path.is_file().then(|| std::fs::read_to_string(path).ok())?
+}
+
+fn missing_from(bundle: &str, certificates: &[String]) -> String {
+    let known: HashSet<&str> = bodies(bundle).collect();
+    certificates
+        .iter()
+        .filter(|pem| !bodies(pem).all(|body| known.contains(body)))
+        .map(String::as_str)
+        .collect()
+}
+
+fn bodies(pem: &str) -> impl Iterator<Item = &str> {
+    pem.split("-----BEGIN CERTIFICATE-----").skip(1).filter_map(|rest| Some(rest.split_once('-')?.0))
+}

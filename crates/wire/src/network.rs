@@ -1,0 +1,29 @@
+//! What the guest is told about the network.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Network {
+    /// Without a broker the container has the engine's network, which the guest leaves alone.
+    pub brokered: bool,
+    pub routes: Vec<Route>,
+    /// Authorities for programs to trust, beside the image's. Each is PEM.
+    pub certificates: Vec<String>,
+}
+
+/// A port on which the guest takes connections for some hosts. The broker still judges each one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Route {
+    /// A port of the host's loopback, which appears on the sandbox's own.
+    Local { port: u16 },
+    /// `hosts` is a name, `*.DOMAIN` or `*`.
+    Named { hosts: String, port: u16 },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum NetworkCall {
+    /// The answer is a `Result<(), String>`.
+    Open(Route),
+    /// The bytes of a connection to this port of the sandbox's loopback follow.
+    Connect { port: u16 },
+}
