@@ -46,7 +46,7 @@ impl Context {
     pub(crate) fn sandbox(&self, name: Option<&str>) -> Result<Name, Failure> {
         match name {
             Some(name) => Ok(name.parse()?),
-            None => Ok(Workspace::around(".".as_ref())?.name()),
+            None => Ok(cofferdam_sandbox::locate(&self.folders()?, &Workspace::around(".".as_ref())?.root)?),
         }
     }
 

@@ -2,10 +2,14 @@
 
 mod build_progress;
 mod context;
+mod hook_options;
 mod image_options;
+mod limit_options;
 mod network_options;
 mod output;
+mod process_name;
 mod run_options;
+mod teardown;
 mod verbs;
 
 use std::process::ExitCode;
@@ -27,6 +31,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { context, verb } = Cli::parse();
+    verb.process_name().into_iter().for_each(process_name::assume);
     let runs_a_command = verb.runs_a_command();
     context.enter().and_then(|()| verb.run(&context)).unwrap_or_else(|failure| {
         output::failure(&failure, context.json);

@@ -11,6 +11,16 @@ pub(crate) fn line(text: impl Display) {
     let _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
 }
 
+pub(crate) fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) {
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell).replace(['\n', '\t'], " "))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    for row in rows {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        line(cells.trim_end());
+    }
+}
+
 pub(crate) fn json(value: &impl Serialize) {
     let mut stdout = io::stdout().lock();
     if serde_json::to_writer(&mut stdout, value).is_ok() {

@@ -7,7 +7,9 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::{Invocation, Launch, Profile, Request, Settings, Transport, Variable, Workspace};
 
 use crate::context::Context;
+use crate::hook_options::HookOptions;
 use crate::image_options::ImageOptions;
+use crate::limit_options::LimitOptions;
 use crate::network_options::NetworkOptions;
 
 #[derive(Debug, clap::Args)]
@@ -30,6 +32,9 @@ pub(crate) struct RunOptions {
     /// Add this agent and its set-up, for a command that starts it
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
+    /// The name that this process shows in the process table [default: the agent's]
+    #[arg(long = "as", value_name = "NAME")]
+    pub(crate) shown_as: Option<String>,
     /// Run this image as it is: nothing is built, and no devcontainer.json is read
     #[arg(long, value_name = "REF", conflicts_with_all = ["ImageOptions", "no_cache"])]
     image: Option<String>,
@@ -37,6 +42,10 @@ pub(crate) struct RunOptions {
     build: ImageOptions,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    limits: LimitOptions,
+    #[command(flatten)]
+    hooks: HookOptions,
 }
 
 #[derive(Debug, clap::Args)]
@@ -72,6 +81,8 @@ impl RunOptions {
         let folders = context.folders()?;
         let settings = Settings::load(&folders.config)?;
         let workspace = Workspace::around(".".as_ref())?;
+        let (limits, preparation) = self.limits.resolve()?;
+        let runtime = limits.runtime.clone().filter(|_| !dry_run);
         let request = Request {
             folders,
             settings: &settings,
@@ -81,11 +92,15 @@ impl RunOptions {
             transport: self.transport,
             mounts: &self.mount,
             network: self.network.resolve(&settings, &workspace, profile)?,
+            limits,
+            hooks: self.hooks.request(),
+            preparation,
             profile,
             invocation: self.variables.invocation(argv)?,
         };
         let launch = cofferdam_sandbox::resolve(request, || {
             let engine = context.engine()?;
+            runtime.map(|runtime| engine.check_runtime(&runtime)).transpose()?;
             let image = match &self.image {
                 Some(image) if dry_run => image.clone(),
                 Some(image) => engine.image_to_run(image)?,

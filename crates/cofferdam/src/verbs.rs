@@ -1,10 +1,16 @@
 //! One module per verb.
 
+mod attach;
 mod build;
+mod exec;
 mod net;
+mod prune;
+mod ps;
 mod rm;
 mod run;
+mod stop;
 mod sync;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -19,9 +25,15 @@ const OWN_FAILURE: u8 = 125;
 pub(crate) enum Verb {
     Run(Box<run::Run>),
     Build(Box<build::Build>),
+    Ps(ps::Ps),
+    Exec(exec::Exec),
+    Attach(attach::Attach),
+    Wait(wait::Wait),
     Sync(sync::Sync),
+    Stop(stop::Stop),
     Rm(rm::Rm),
     Net(net::Net),
+    Prune(prune::Prune),
     #[command(hide = true)]
     Supervise,
 }
@@ -31,6 +43,12 @@ impl Verb {
         match self {
             Self::Run(verb) => verb.run(context),
             Self::Build(verb) => verb.run(context),
+            Self::Ps(verb) => verb.run(context),
+            Self::Exec(verb) => verb.run(context),
+            Self::Attach(verb) => verb.run(context),
+            Self::Wait(verb) => verb.run(context),
+            Self::Stop(verb) => verb.run(context),
+            Self::Prune(verb) => verb.run(context),
             Self::Sync(verb) => verb.run(context),
             Self::Net(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),
@@ -40,7 +58,16 @@ impl Verb {
 
     /// Whether its exit status is a command's.
     pub(crate) fn runs_a_command(&self) -> bool {
-        matches!(self, Self::Run(_))
+        matches!(self, Self::Run(_) | Self::Exec(_) | Self::Attach(_))
+    }
+
+    /// What the process table should show, if not the usual.
+    pub(crate) fn process_name(&self) -> Option<&str> {
+        match self {
+            Self::Run(verb) => verb.process_name(),
+            Self::Supervise => Some("cofferdam"),
+            _ => None,
+        }
     }
 }
 

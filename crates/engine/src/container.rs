@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, EngineError, Kind};
+use crate::{Engine, EngineError, Kind, Limits};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -59,6 +59,22 @@ fn path_field(key: &str, path: &Path) -> Result<String, EngineError> {
     }
 }
 
+/// What the engine's machine is like.
+#[derive(Debug, Clone, Copy)]
+pub struct Host {
+    pub root: bool,
+    pub selinux: bool,
+}
+
+impl Host {
+    pub fn this() -> Self {
+        Self {
+            root: rustix::process::geteuid().is_root(),
+            selinux: Path::new("/sys/fs/selinux/enforce").exists(),
+        }
+    }
+}
+
 /// It starts as root, with no logs, and only the capabilities named.
 #[derive(Debug, Clone)]
 pub struct Container {
@@ -66,7 +82,9 @@ pub struct Container {
     pub hostname: String,
     pub labels: Vec<(&'static str, String)>,
     pub mounts: Vec<Mount>,
-    pub capabilities: &'static [&'static str],
+    pub capabilities: Vec<&'static str>,
+    pub limits: Limits,
+    pub host: Host,
     /// Variables that are set to nothing, so that the engine does not fill them in.
     pub blanked: &'static [&'static str],
     pub entrypoint: &'static str,
@@ -94,7 +112,16 @@ impl Container {
         option("--log-driver", "none");
         option("--user", "0:0");
         option("--workdir", "/");
-        option("--security-opt", "no-new-privileges");
+        if !self.limits.sudo {
+            option("--security-opt", "no-new-privileges");
+        }
+        // The alternative is to relabel the user's files, for good.
+        if self.host.selinux {
+            option("--security-opt", "label=disable");
+        }
+        if kind == Kind::Podman && !self.host.root {
+            option("--userns", "keep-id");
+        }
         option("--cap-drop", "ALL");
         self.capabilities.iter().for_each(|capability| option("--cap-add", capability));
         self.blanked.iter().for_each(|name| option("--env", &format!("{name}=")));
@@ -103,6 +130,7 @@ impl Container {
             option("--mount", &mount.render(kind)?);
         }
         option("--entrypoint", self.entrypoint);
+        args.extend(self.limits.render(kind));
         args.push(self.image.clone());
         args.extend(self.args.iter().cloned());
         Ok(args)
@@ -138,6 +166,18 @@ impl Engine {
             Err(EngineError::Failed { stderr, .. }) if stderr.contains("already in progress") => Ok(()),
             removed => removed,
         }
+    }
+
+    /// The name of each container that has this label, running or not, and the label's value.
+    pub fn labelled_containers(&self, label: &str) -> Result<Vec<(String, String)>, EngineError> {
+        let names =
+            self.call(["ps", "--all", "--format", "{{.Names}}", "--filter", &format!("label={label}")])?;
+        let template = format!("{{{{index .Config.Labels {label:?}}}}}");
+        let value = |name: &str| match self.call(["container", "inspect", "--format", &template, name]) {
+            Err(error) if error.is_not_found() => None,
+            value => Some(value.map(|value| (name.to_owned(), value.trim_end_matches('\n').to_owned()))),
+        };
+        names.lines().filter_map(value).collect()
     }
 
     fn call_if_present(&self, args: &[&str]) -> Result<(), EngineError> {

@@ -26,6 +26,8 @@ pub enum EngineError {
     Failed { kind: Kind, verb: String, stderr: String },
     #[error("cannot find the image {reference}: {why}")]
     UnknownImage { reference: String, why: String },
+    #[error("{kind} has no runtime named {name}")]
+    UnknownRuntime { kind: Kind, name: String },
     #[error("engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space")]
     Unmountable { path: PathBuf },
 }
@@ -73,6 +75,7 @@ impl Diagnose for EngineError {
             Self::Timeout { .. } => "engine_timeout",
             Self::Failed { .. } => "engine_failed",
             Self::UnknownImage { .. } => "unknown_image",
+            Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
         }
     }
@@ -83,6 +86,7 @@ impl Diagnose for EngineError {
                 "install Docker or Podman, and put its command on PATH".into()
             }
             Self::UnknownImage { .. } => "check its name, or log in to its registry".into(),
+            Self::UnknownRuntime { kind, .. } => format!("install it, and register it with {kind}"),
             Self::Unmountable { .. } => "rename it".into(),
             Self::Unsupported { .. } => "use `--engine docker` or `--engine podman`".into(),
             Self::Down { kind: Kind::Docker, .. } => {

@@ -4,8 +4,10 @@
 mod cli;
 mod container;
 mod error;
+mod limits;
 mod runnable;
 
 pub use cli::{Engine, Kind};
-pub use container::{Container, Mount};
+pub use container::{Container, Host, Mount};
 pub use error::EngineError;
+pub use limits::Limits;

@@ -25,6 +25,10 @@ impl Repository {
         &self.worktree
     }
 
+    pub fn git_dir(&self) -> &Path {
+        &self.common_dir
+    }
+
     pub fn common_dir(&self) -> &Path {
         &self.common_dir
     }

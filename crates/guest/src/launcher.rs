@@ -25,6 +25,7 @@ pub(crate) const ROLE: &str = "launch";
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) account: Account,
+    pub(crate) sudo: bool,
     pub(crate) job: Job,
 }
 
@@ -51,10 +52,11 @@ pub(crate) fn run(socket: &str) -> io::Result<()> {
     Ok(())
 }
 
-fn start(Order { account, job }: &Order) -> Result<Pid, NotStarted> {
+fn start(order: &Order) -> Result<Pid, NotStarted> {
+    let job = &order.job;
     let other = |error: io::Error| NotStarted::Other { reason: error.to_string() };
     let interactive = job.terminal.is_some_and(|terminal| terminal.stdin);
-    enter(account, job, interactive).map_err(other)?;
+    enter(order, interactive).map_err(other)?;
     let (program, args) = job.argv.split_first().ok_or(NotStarted::NotFound)?;
     let spawned = Command::new(program).args(args).env_clear().envs(&job.env).process_group(0).spawn();
     let command = Pid::from_child(&spawned.map_err(|error| match error.kind() {
@@ -70,12 +72,14 @@ fn start(Order { account, job }: &Order) -> Result<Pid, NotStarted> {
     Ok(command)
 }
 
-fn enter(account: &Account, job: &Job, interactive: bool) -> io::Result<()> {
+fn enter(Order { account, sudo, job }: &Order, interactive: bool) -> io::Result<()> {
     process::setsid()?;
     if interactive {
         process::ioctl_tiocsctty(stdio::stdin())?;
     }
-    privileges::drop_to(account)?;
+    if !job.as_root {
+        privileges::drop_to(account, *sudo)?;
+    }
     std::env::set_current_dir(&job.cwd)
         .map_err(|error| io::Error::other(format!("cannot enter {}: {error}", job.cwd.display())))
 }

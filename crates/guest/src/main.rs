@@ -3,29 +3,46 @@
 //! It lives as long as its channel. When it exits, the kernel kills everything else in the container.
 
 mod account;
+mod callback;
 mod launcher;
+mod memory;
 mod network;
 mod privileges;
 mod process;
+mod programs;
 mod server;
 mod setup;
 mod stdio;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use cofferdam_wire::Transport;
+use cofferdam_wire::{AgentState, Callback, Transport};
 
 fn main() -> ExitCode {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    let result = match args.as_slice() {
-        [role, socket] if role == launcher::ROLE => launcher::run(socket),
-        [name] if let Some(transport) = Transport::named(name) => server::run(transport),
-        _ => Err(io::Error::other("this program is started by cofferdam, not by hand")),
-    };
-    if let Err(error) = result {
+    run().unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "guest: {error}");
-        return ExitCode::FAILURE;
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> io::Result<ExitCode> {
+    let args: Result<Vec<String>, _> = std::env::args_os().skip(1).map(OsString::into_string).collect();
+    let args = args.map_err(|_| io::Error::other("an argument is not UTF-8"))?;
+    let report = |state| callback::ask(&Callback::State(state));
+    match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+        [launcher::ROLE, socket] => launcher::run(socket).map(|()| ExitCode::SUCCESS),
+        [name] if let Some(transport) = Transport::named(name) => {
+            server::run(transport).map(|()| ExitCode::SUCCESS)
+        }
+        // Some agents add a description of the event.
+        ["state", "working", ..] => report(AgentState::Working),
+        ["state", "idle", ..] => report(AgentState::Idle),
+        ["state", "needs-input", ..] => report(AgentState::NeedsInput),
+        ["host-command", stub, ..] if let Ok(stub) = stub.parse() => {
+            callback::ask(&Callback::HostCommand { stub, args: args[2..].to_vec() })
+        }
+        _ => Err(io::Error::other("usage: guest state working|idle|needs-input")),
     }
-    ExitCode::SUCCESS
 }

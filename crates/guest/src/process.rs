@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
+use std::pin::pin;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,9 +14,10 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
 use crate::launcher::{self, Order};
+use crate::memory;
 use crate::setup::Defaults;
 use crate::stdio::{self, Wiring};
 
@@ -24,6 +26,7 @@ const KILLED: u8 = 128 + 9;
 pub(crate) struct Processes {
     defaults: Defaults,
     next_id: AtomicU64,
+    dismissal: Notify,
     /// Our ends of standard streams that the supervisor has not asked for yet.
     unclaimed: Mutex<HashMap<(u64, Stdio), End>>,
 }
@@ -42,10 +45,15 @@ struct Running {
 
 impl Processes {
     pub(crate) fn new(defaults: Defaults) -> Self {
-        Self { defaults, next_id: AtomicU64::new(0), unclaimed: Mutex::default() }
+        Self { defaults, next_id: AtomicU64::new(0), dismissal: Notify::new(), unclaimed: Mutex::default() }
+    }
+
+    pub(crate) fn dismiss(&self) {
+        self.dismissal.notify_waiters();
     }
 
     pub(crate) async fn run(&self, job: Job, mut stream: Stream) -> io::Result<()> {
+        let kills = memory::kills();
         let started = self
             .start(job)
             .await
@@ -63,12 +71,19 @@ impl Processes {
 
         let (controls, events) = tokio::io::split(stream);
         let obeying = async {
-            obey(controls, group, terminal.as_ref(), &exited).await;
+            let mut controlled = pin!(obey(controls, group, terminal.as_ref(), &exited));
+            tokio::select! {
+                () = &mut controlled => {}
+                () = self.dismissal.notified() => {
+                    let _ = process::kill_process_group(group, process::Signal::TERM);
+                    controlled.await;
+                }
+            }
             if !*exited.borrow() {
                 let _ = process::kill_process_group(group, process::Signal::KILL);
             }
         };
-        let (reported, ()) = tokio::join!(report(id, launcher, events, &exit), obeying);
+        let (reported, ()) = tokio::join!(report(id, kills, launcher, events, &exit), obeying);
         self.unclaimed.lock().await.retain(|(process, _), _| *process != id);
         reported
     }
@@ -83,11 +98,18 @@ impl Processes {
     }
 
     async fn start(&self, mut job: Job) -> io::Result<Result<Running, NotStarted>> {
-        let Defaults { account, env, .. } = &self.defaults;
+        let Defaults { account, sudo, env, .. } = &self.defaults;
         job.env = env.clone().into_iter().chain(job.env).collect();
+        if job.as_root {
+            // Root's files in the user's home could not be removed from the host.
+            job.env.extend(
+                [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")]
+                    .map(|(name, value)| (name.into(), value.into())),
+            );
+        }
         let Wiring { theirs, ours, terminal } = stdio::wire(job.terminal, account)?;
         let mut launcher = spawn_launcher(theirs)?;
-        message::send(&mut launcher, &Order { account: account.clone(), job }).await?;
+        message::send(&mut launcher, &Order { account: account.clone(), sudo: *sudo, job }).await?;
         match message::receive(&mut launcher, Author::Sandbox).await? {
             Event::Started { process }
                 if let Some(group) = i32::try_from(process).ok().and_then(Pid::from_raw) =>
@@ -118,6 +140,7 @@ fn spawn_launcher([stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<UnixStrea
 
 async fn report(
     id: u64,
+    earlier_kills: u64,
     mut launcher: UnixStream,
     mut events: impl AsyncWrite + Unpin,
     exit: &watch::Sender<bool>,
@@ -131,6 +154,9 @@ async fn report(
         let over = matches!(event, Event::Exited { .. });
         if over {
             exit.send_replace(true);
+        }
+        if matches!(event, Event::Exited { status: 1.. }) && memory::kills() > earlier_kills {
+            message::send(&mut events, &Event::OutOfMemory).await?;
         }
         message::send(&mut events, &event).await?;
         if over {

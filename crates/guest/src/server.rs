@@ -8,13 +8,13 @@ use std::sync::Arc;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Channel, Incoming, Side, Stream, ToGuest, Transport};
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, wait};
-use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
+use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::network::{self, Listeners};
 use crate::process::Processes;
-use crate::setup;
+use crate::{callback, setup};
 
 pub(crate) fn run(transport: Transport) -> io::Result<()> {
     // Commands of a root user share our uid. This keeps them from our memory and descriptors.
@@ -24,6 +24,7 @@ pub(crate) fn run(transport: Transport) -> io::Result<()> {
 
 async fn serve(transport: Transport) -> io::Result<()> {
     tokio::spawn(reap(signal(SignalKind::child())?));
+    let callbacks = Arc::new(callback::listen()?);
     let (channel, mut incoming) = connect(transport).await?;
 
     let Some(mut first) = incoming.next().await else { return Ok(()) };
@@ -38,7 +39,7 @@ async fn serve(transport: Transport) -> io::Result<()> {
 
     while let Some(stream) = incoming.next().await {
         if let Some((listeners, processes)) = &processes {
-            tokio::spawn(dispatch(stream, processes.clone(), listeners.clone()));
+            tokio::spawn(dispatch(stream, processes.clone(), listeners.clone(), callbacks.clone()));
         }
     }
     Ok(())
@@ -71,10 +72,20 @@ fn non_blocking(stream: impl AsFd) -> io::Result<OwnedFd> {
     stream.as_fd().try_clone_to_owned()
 }
 
-async fn dispatch(mut stream: Stream, processes: Arc<Processes>, listeners: Listeners) -> io::Result<()> {
+async fn dispatch(
+    mut stream: Stream,
+    processes: Arc<Processes>,
+    listeners: Listeners,
+    callbacks: Arc<UnixListener>,
+) -> io::Result<()> {
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
         ToGuest::Stdio { process, which } => processes.connect(process, which, stream).await,
+        ToGuest::Callback => callback::pass_next(&callbacks, stream).await,
+        ToGuest::Dismiss => {
+            processes.dismiss();
+            Ok(())
+        }
         ToGuest::Network(call) => network::answer(call, stream, &listeners).await,
         ToGuest::Setup(_) => Ok(()),
     }

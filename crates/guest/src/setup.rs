@@ -3,19 +3,20 @@
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
 use cofferdam_wire::{Channel, Environment, Setup};
 
 use crate::account::{self, Account, Table, Wanted};
-use crate::network;
+use crate::{network, programs};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// What every command starts with.
 pub(crate) struct Defaults {
     pub(crate) account: Account,
+    pub(crate) sudo: bool,
     pub(crate) env: Environment,
     pub(crate) listeners: network::Listeners,
 }
@@ -23,8 +24,10 @@ pub(crate) struct Defaults {
 pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Defaults> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     let home = setup.home.to_string_lossy();
-    let account = write_account(&Wanted { uid: setup.uid, gid: setup.gid, home: &home, shell })?;
-    claim_folders_in_home(&setup)?;
+    let (uid, gid) = identity(&setup)?;
+    let mut account = write_account(&Wanted { uid, gid, home: &home, shell })?;
+    account.groups.extend(&setup.groups);
+    setup.private_folders.iter().try_for_each(|top| claim_folders(top, &setup, &account))?;
     if !Path::new("/tmp").exists() {
         fs_err::create_dir("/tmp")?;
         fs_err::set_permissions("/tmp", Permissions::from_mode(0o1777))?;
@@ -38,7 +41,21 @@ pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Default
     let (listeners, network_env) = network::start(&setup, channel).await?;
     env.extend(network_env);
     env.extend(setup.env);
-    Ok(Defaults { account, env, listeners })
+    setup.links.iter().try_for_each(|(path, program)| programs::link(path, program, &env, &account))?;
+    if setup.sudo {
+        programs::allow_sudo(&account, &env)?;
+    }
+    Ok(Defaults { account, sudo: setup.sudo, env, listeners })
+}
+
+/// In a user namespace, as under rootless Docker, the host's user has the ids that its files show.
+fn identity(setup: &Setup) -> io::Result<(u32, u32)> {
+    let map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    if map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"]) {
+        return Ok((setup.uid, setup.gid));
+    }
+    let home = fs_err::metadata(&setup.home)?;
+    Ok((home.uid(), home.gid()))
 }
 
 /// An image's proxy settings name servers that cannot be reached from here.
@@ -66,16 +83,14 @@ fn write_account(wanted: &Wanted<'_>) -> io::Result<Account> {
     Ok(account)
 }
 
-/// The engine makes the folders above a mount point, as root. Those in the home should be the user's.
-fn claim_folders_in_home(setup: &Setup) -> io::Result<()> {
+/// The engine makes the folders above a mount point, as root. Those under `top` should be the user's.
+fn claim_folders(top: &Path, setup: &Setup, account: &Account) -> io::Result<()> {
     let above = setup.mount_points.iter().flat_map(|point| point.ancestors().skip(1));
-    for folder in above.filter(|folder| folder.starts_with(&setup.home) && *folder != setup.home) {
-        let in_other_mount = setup
-            .mount_points
-            .iter()
-            .any(|point| folder.starts_with(point) && !setup.home.starts_with(point));
+    for folder in above.filter(|folder| folder.starts_with(top) && *folder != top) {
+        let in_other_mount =
+            setup.mount_points.iter().any(|point| folder.starts_with(point) && !top.starts_with(point));
         if !in_other_mount {
-            lchown(folder, Some(setup.uid), Some(setup.gid))?;
+            lchown(folder, Some(account.uid), Some(account.gid))?;
         }
     }
     Ok(())

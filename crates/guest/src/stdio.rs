@@ -102,7 +102,7 @@ pub(crate) async fn drain(
     mut stream: Stream,
     mut exited: watch::Receiver<bool>,
 ) -> io::Result<()> {
-    let output = Receiver::from_owned_fd_unchecked(output)?;
+    let mut output = Receiver::from_owned_fd_unchecked(output)?;
     let mut buffer = vec![0; CHUNK];
     let mut after_exit = 0;
     while after_exit < LARGEST_PIPE {
@@ -123,5 +123,9 @@ pub(crate) async fn drain(
             Err(error) => return Err(error.into()),
         }
     }
-    stream.shutdown().await
+    stream.shutdown().await?;
+    drop(stream);
+    // A server that the command left running would die of SIGPIPE at its next line of output.
+    while output.read(&mut buffer).await? > 0 {}
+    Ok(())
 }

@@ -1,9 +1,11 @@
 //! A command's side of a sandbox: it joins the supervisor, runs one job, and leaves.
 
 mod foreground;
+mod prepare;
 mod pump;
 mod terminal;
 
+use std::io::Write;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -11,12 +13,14 @@ use std::process::{Command, Stdio};
 use std::thread;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_wire::{Job, message};
+use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::{Job, NotStarted, Size, Terminal};
 
-use self::foreground::{Ended, Foreground};
+use self::foreground::{Ended, Foreground, Role};
+pub(crate) use self::terminal::RESET;
 use crate::control::{self, Call, CutShort, Reply, Report};
 use crate::state::{self, SandboxFolder};
-use crate::{Plan, SandboxError, manage};
+use crate::{Folders, Name, Plan, SandboxError, Step, manage};
 
 const KILLED: u8 = 128 + 9;
 
@@ -24,6 +28,7 @@ const KILLED: u8 = 128 + 9;
 pub struct Session {
     folder: SandboxFolder,
     supervisor: UnixStream,
+    role: Role,
 }
 
 pub struct Outcome {
@@ -44,24 +49,76 @@ impl Session {
                 Err(_) => (spawn(supervisor(), plan).map_err(|error| not_started(&error))?, true),
             };
             match control::reply(&connection) {
-                Ok(Reply::Joined) => Ok(Some(connection)),
+                Ok(Reply::Joined { .. }) => Ok(Some(connection)),
                 Ok(Reply::Failed(failure)) => Err(failure),
                 Err(error) if ours => Err(not_started(&error).into()),
                 _ => Ok(None),
             }
         })?;
-        Ok(Self { folder, supervisor })
+        Ok(Self { folder, supervisor, role: Role::Run })
+    }
+
+    /// Joins a sandbox that is running.
+    pub fn join(folders: &Folders, name: &Name) -> Result<Self, Failure> {
+        Self::join_as(Role::Exec, folders, name)
+    }
+
+    /// Shows the sandbox's detached command on this terminal, until it ends or the user detaches.
+    pub fn attach(folders: &Folders, name: &Name, tell: fn(&str)) -> Result<Outcome, Failure> {
+        Self::join_as(Role::Viewer, folders, name)?.run(Job::default(), tell)
+    }
+
+    fn join_as(role: Role, folders: &Folders, name: &Name) -> Result<Self, Failure> {
+        let folder = SandboxFolder::new(folders, name);
+        let supervisor = manage::persist(name, || {
+            let answered =
+                control::call(&folder, &Call::Join(None)).and_then(|it| Ok((control::reply(&it)?, it)));
+            let name = name.clone();
+            match answered {
+                Ok((Reply::Joined { detached: false }, _)) if role == Role::Viewer => {
+                    Err(SandboxError::NotDetached { name }.into())
+                }
+                Ok((Reply::Joined { .. }, connection)) => Ok(Some(connection)),
+                _ if folder.is_claimed() => Ok(None),
+                _ if folder.path().exists() => Err(SandboxError::NotRunning { name }.into()),
+                _ => Err(SandboxError::Unknown { name }.into()),
+            }
+        })?;
+        Ok(Self { folder, supervisor, role })
+    }
+
+    /// Runs those of the steps that are due, with the job's variables and folder.
+    pub fn prepare(&self, steps: &[Step], job: &Job) -> Result<(), SandboxError> {
+        prepare::run(&self.folder, steps, job)
+    }
+
+    /// Starts a job that the supervisor then holds, on a terminal of its own.
+    pub fn detach(self, mut job: Job) -> Result<(), SandboxError> {
+        let size = Some(terminal::size()).filter(|size| size.rows > 0).unwrap_or(Size {
+            rows: 24,
+            columns: 80,
+            ..Size::default()
+        });
+        job.terminal = Some(Terminal { size, stdin: true, stderr: true });
+        job.env.entry("TERM".into()).or_insert_with(|| "xterm-256color".into());
+        let started: Result<(), NotStarted> = control::call(&self.folder, &Call::Detach(job.clone()))
+            .and_then(|connection| message::receive_blocking(&connection, Author::Host))
+            .map_err(|error| not_started(&error))?;
+        started.map_err(|why| foreground::refusal(&job, why))
     }
 
     /// Runs a job on this process's stdio and terminal, with its signals, and then leaves the sandbox.
     /// `tell` shows a notice. It is not called while the job has the terminal.
     pub fn run(self, job: Job, tell: fn(&str)) -> Result<Outcome, Failure> {
-        let foreground = Foreground::new()?;
+        let foreground = Foreground::new(self.role)?;
         let (replies, interactive) =
             (self.supervisor.try_clone().map_err(SandboxError::from)?, foreground.interactive());
         let listener = thread::spawn(move || listen(&replies, interactive, tell));
-        let ended = foreground.run(&self.folder, job);
+        let ended = foreground.run(&self.folder, job, tell);
 
+        if let (Role::Run, Ok(Ended::Exited(status) | Ended::Signalled(status))) = (self.role, &ended) {
+            let _ = (&self.supervisor).write_all(&[*status]);
+        }
         let _ = self.supervisor.shutdown(Shutdown::Write);
         let (held_back, last) = listener.join().unwrap_or_default();
         held_back.iter().for_each(|text| tell(text));
@@ -84,6 +141,16 @@ impl Session {
         };
         Ok(Outcome { status, report })
     }
+}
+
+/// Writes the last output of a detached command that has ended. `false` if there is none.
+pub fn last_output(folders: &Folders, name: &Name) -> bool {
+    let Ok(log) = std::fs::File::open(SandboxFolder::new(folders, name).console_log()) else { return false };
+    let _ = pump::copy(log, std::io::stdout());
+    if terminal::detect().is_some() {
+        terminal::reset_screen();
+    }
+    true
 }
 
 fn not_started(error: &std::io::Error) -> SandboxError {

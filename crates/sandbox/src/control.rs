@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_wire::{ToGuest, message};
+use cofferdam_wire::{Job, ToGuest, message};
 use serde::{Deserialize, Serialize};
 
 use crate::Plan;
@@ -18,18 +18,31 @@ const SOCKET: &str = "control.sock";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
-    /// Keeps the sandbox alive until the caller stops writing. With a plan, the sandbox must match it.
+    /// Keeps the sandbox alive until the caller closes its side, or writes its exit status as one byte.
+    /// With a plan, the sandbox must match it.
     Join(Option<Box<Plan>>),
     /// Becomes a stream to the guest.
     Guest(ToGuest),
+    /// Becomes a stream to the guest, for a command of `run`. The first one's variables are the sandbox's.
+    Run(Job),
+    /// The same for `exec`, with the sandbox's variables beneath its own.
+    Exec(Job),
+    /// Starts a command whose terminal the supervisor holds. The reply is a `Result<(), NotStarted>`.
+    Detach(Job),
+    /// Becomes a stream to that terminal.
+    Attach(ToGuest),
     /// Brings the host's git up to date.
     Sync,
     Network(crate::network::Order),
+    /// Ends the sandbox. The reply comes when it has ended.
+    Stop,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
-    Joined,
+    Joined {
+        detached: bool,
+    },
     /// Another process has the sandbox, or it is ending.
     Retry,
     Notice(String),

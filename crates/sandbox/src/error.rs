@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cofferdam_diagnostic::Diagnose;
 
-use crate::Name;
+use crate::{Name, State};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
@@ -35,6 +35,18 @@ pub enum SandboxError {
     Busy { name: Name, difference: &'static str },
     #[error("the sandbox {name} is running")]
     Running { name: Name },
+    #[error("the sandbox {name} is not running")]
+    NotRunning { name: Name },
+    #[error("the sandbox {name} has no detached command")]
+    NotDetached { name: Name },
+    #[error("several sandboxes run in this worktree: {}", names.iter().map(Name::as_str).collect::<Vec<_>>().join(", "))]
+    Ambiguous { names: Vec<Name> },
+    #[error("the time is up, and the state of {name} is {state}")]
+    WaitTimeout { name: Name, state: State },
+    #[error("cannot use {option} {spec}: {why}")]
+    BadHook { option: &'static str, spec: String, why: String },
+    #[error("{label} failed: {why}")]
+    StepFailed { label: String, why: String },
     #[error("the sandbox did not start: {why}")]
     NotStarted { why: String },
     #[error("the sandbox ended while the command was running: {why}")]
@@ -62,6 +74,12 @@ impl Diagnose for SandboxError {
             Self::Unknown { .. } => "unknown_sandbox",
             Self::Elsewhere { .. } => "sandbox_elsewhere",
             Self::Busy { .. } | Self::Running { .. } => "sandbox_busy",
+            Self::NotRunning { .. } => "sandbox_not_running",
+            Self::NotDetached { .. } => "sandbox_not_detached",
+            Self::Ambiguous { .. } => "ambiguous_sandbox",
+            Self::WaitTimeout { .. } => "wait_timeout",
+            Self::BadHook { .. } => "bad_hook",
+            Self::StepFailed { .. } => "step_failed",
             Self::NotStarted { .. } => "sandbox_not_started",
             Self::Lost { .. } => "sandbox_lost",
             Self::ProgramMissing { .. } => "program_missing",
@@ -86,8 +104,14 @@ impl Diagnose for SandboxError {
                 return format!("choose another --name, or remove that sandbox with `cofferdam rm {name}`");
             }
             Self::Busy { .. } => "repeat its options to join it, or start a second sandbox with --name or --rm",
-            Self::Running { .. } => "end the commands in it, then try again",
-            Self::NotStarted { .. } => "check that the image is for this machine's architecture; --dry-run shows the plan",
+            Self::Running { .. } => "stop it first with `cofferdam stop`, or use `cofferdam rm --force`",
+            Self::NotRunning { .. } => "start it with `cofferdam run`; `cofferdam ps` lists all sandboxes",
+            Self::NotDetached { .. } => "use the terminal that started it, or open a shell with `cofferdam exec bash`",
+            Self::Ambiguous { .. } => "name one of them",
+            Self::WaitTimeout { .. } => "wait again, or allow more time with --timeout",
+            Self::BadHook { .. } => "name a path in a folder that exists, outside the worktree and the writable mounts",
+            Self::StepFailed { .. } => "correct that command, and run again: it is tried until it succeeds",
+            Self::NotStarted { .. } => "check the options, and that the image is for this machine's architecture; --dry-run shows the plan",
             Self::Lost { .. } => "run `cofferdam sync` to bring in its last commits, or just run again",
             Self::ProgramMissing { .. } => "check the name, or install it with --feature, --toolchain or another --base",
             Self::ProgramUnrunnable { .. } => "make it executable, or name its interpreter first",

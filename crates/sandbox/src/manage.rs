@@ -33,12 +33,12 @@ pub(crate) fn persist<T>(
 }
 
 enum Reached {
-    /// Its supervisor has synced it.
+    /// Its supervisor has answered the call.
     Live(Box<Report>),
     Idle(Claim),
 }
 
-fn reach(folder: &SandboxFolder) -> Result<Option<Reached>, Failure> {
+fn reach(folder: &SandboxFolder, call: &Call) -> Result<Option<Reached>, Failure> {
     persist(&folder.name, || {
         if !folder.path().exists() {
             return Ok(Some(None));
@@ -46,7 +46,7 @@ fn reach(folder: &SandboxFolder) -> Result<Option<Reached>, Failure> {
         if let Some(claim) = folder.claim()? {
             return Ok(Some(Some(Reached::Idle(claim))));
         }
-        match control::call(folder, &Call::Sync).and_then(|connection| control::reply(&connection)) {
+        match control::call(folder, call).and_then(|connection| control::reply(&connection)) {
             Ok(Reply::Done(report)) => Ok(Some(Some(Reached::Live(report)))),
             Ok(Reply::Failed(failure)) => Err(failure),
             _ => Ok(None),
@@ -60,7 +60,7 @@ pub fn sync(folders: &Folders, name: &Name) -> Result<Vec<(Name, Report)>, Failu
     let related = |folder: &SandboxFolder| folder.name == *name || folder.name.is_throwaway_of(name);
     let mut reports = Vec::new();
     for folder in SandboxFolder::all(folders).into_iter().filter(related) {
-        match reach(&folder)? {
+        match reach(&folder, &Call::Sync)? {
             Some(Reached::Live(report)) => reports.push((folder.name, *report)),
             Some(Reached::Idle(claim)) => reports.push((folder.name, recover(claim)?)),
             None => {}
@@ -69,10 +69,20 @@ pub fn sync(folders: &Folders, name: &Name) -> Result<Vec<(Name, Report)>, Failu
     Ok(reports)
 }
 
+/// Ends a sandbox's commands, and returns when its work is on the host. `None` if there is no such sandbox.
+pub fn stop(folders: &Folders, name: &Name) -> Result<Option<Report>, Failure> {
+    state::make_private_state(folders)?;
+    match reach(&SandboxFolder::new(folders, name), &Call::Stop)? {
+        Some(Reached::Live(report)) => Ok(Some(*report)),
+        Some(Reached::Idle(claim)) => recover(claim).map(Some),
+        None => Ok(None),
+    }
+}
+
 /// Removes a sandbox's container and home, once its work is on the host. `None` if there is no such sandbox.
 pub fn remove(folders: &Folders, name: &Name) -> Result<Option<Report>, Failure> {
     state::make_private_state(folders)?;
-    match reach(&SandboxFolder::new(folders, name))? {
+    match reach(&SandboxFolder::new(folders, name), &Call::Sync)? {
         Some(Reached::Live(_)) => Err(SandboxError::Running { name: name.clone() }.into()),
         Some(Reached::Idle(claim)) => discard(claim).map(Some),
         None => Ok(None),

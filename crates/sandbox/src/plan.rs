@@ -1,5 +1,6 @@
 //! From a request to a plan: everything is read and checked here, and nothing is changed.
 
+mod hooks;
 mod mounts;
 mod variables;
 mod workspace;
@@ -8,13 +9,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::{Kind, Mount};
+use cofferdam_engine::{Kind, Limits, Mount};
 use cofferdam_wire::{Job, Transport};
 use serde::{Deserialize, Serialize};
 
-pub use self::variables::Variable;
+pub use self::hooks::HookRequest;
+use self::hooks::Hooks;
+pub use self::variables::{Variable, read_allowlist};
 pub use self::workspace::Workspace;
-use crate::{Name, Network, Profile, Settings};
+use crate::{Name, Network, Profile, Settings, Step};
 
 /// The user's home, and our folders under the XDG base directories.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,6 +39,9 @@ pub struct Request<'a> {
     /// Each as `PATH[:TARGET][:ro]`.
     pub mounts: &'a [String],
     pub network: Network,
+    pub limits: Limits,
+    pub hooks: HookRequest<'a>,
+    pub preparation: Vec<Step>,
     pub profile: Option<&'a Profile>,
     pub invocation: Invocation,
 }
@@ -52,6 +58,7 @@ pub struct Invocation {
 #[derive(Debug)]
 pub struct Launch {
     pub plan: Plan,
+    pub preparation: Vec<Step>,
     pub job: Job,
 }
 
@@ -62,12 +69,15 @@ pub struct Plan {
     pub(crate) lifetime: Lifetime,
     pub(crate) folders: Folders,
     pub(crate) workspace: PathBuf,
+    pub(crate) git_dir: Option<PathBuf>,
     pub(crate) engine: Kind,
     pub(crate) image: String,
     pub(crate) transport: Transport,
     /// The user's own. Those for the workspace, git, the home and the guest are added to them.
     pub(crate) mounts: Vec<Mount>,
     pub(crate) network: Network,
+    pub(crate) limits: Limits,
+    pub(crate) hooks: Hooks,
 }
 
 /// What is left when the last command has ended.
@@ -84,10 +94,11 @@ pub fn resolve(
     request: Request<'_>,
     image: impl FnOnce() -> Result<(Kind, String), Failure>,
 ) -> Result<Launch, Failure> {
-    let Request { folders, settings, workspace, network, .. } = request;
+    let Request { folders, settings, workspace, network, limits, preparation, .. } = request;
     let boundary = mounts::Boundary::new(workspace, &folders);
     boundary.check_workspace()?;
     let mounts = boundary.resolve(request.mounts)?;
+    let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
     let job = request.invocation.into_job(workspace.cwd.clone(), request.profile)?;
     let (name, lifetime) = match (request.name, request.remove) {
         (Some(name), true) => (name, Lifetime::KeepHome),
@@ -98,9 +109,23 @@ pub fn resolve(
     let usual = if cfg!(target_os = "linux") { Transport::Socket } else { Transport::Stdio };
     let transport = request.transport.or(settings.transport).unwrap_or(usual);
     let (engine, image) = image()?;
-    let workspace = workspace.root.clone();
+    let (git_dir, workspace) = (workspace.git_dir(), workspace.root.clone());
     Ok(Launch {
-        plan: Plan { name, lifetime, folders, workspace, engine, image, transport, mounts, network },
+        plan: Plan {
+            name,
+            lifetime,
+            folders,
+            workspace,
+            git_dir,
+            engine,
+            image,
+            transport,
+            mounts,
+            network,
+            limits,
+            hooks,
+        },
+        preparation,
         job,
     })
 }
@@ -113,11 +138,15 @@ impl Invocation {
         let preset = preset.map(|(name, value)| Variable::with_value(name, value));
         let env =
             variables::select(&std::env::vars_os().collect(), preset.chain(listed).chain(self.variables));
-        Ok(Job { argv: self.argv, env, cwd, terminal: None })
+        Ok(Job { argv: self.argv, env, cwd, ..Job::default() })
     }
 }
 
 impl Plan {
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
     /// Why a command with the other plan cannot join a sandbox that runs with this one.
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         [
@@ -125,6 +154,8 @@ impl Plan {
             ("engine", self.engine != other.engine),
             ("image", self.image != other.image),
             ("set of mounts", self.mounts != other.mounts),
+            ("set of limits", self.limits != other.limits),
+            ("set of relays and host commands", self.hooks != other.hooks),
             ("set of network rules", self.network != other.network),
         ]
         .into_iter()

@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use cofferdam_engine::Kind;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -13,6 +14,7 @@ use crate::plan::Lifetime;
 use crate::{Folders, Name, SandboxError};
 
 const FORMAT: u32 = 1;
+const RECORD: &str = "sandbox.json";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -90,6 +92,11 @@ impl SandboxFolder {
         self.path.join("git")
     }
 
+    /// The last output of a detached command.
+    pub(crate) fn console_log(&self) -> PathBuf {
+        self.path.join("console.log")
+    }
+
     pub(crate) fn channel(&self) -> PathBuf {
         self.path.join("channel")
     }
@@ -112,8 +119,18 @@ impl SandboxFolder {
         Ok(current.then(|| Claim { folder: self.clone(), _lock: lock }))
     }
 
+    /// Whether a supervisor, or a verb such as `rm`, holds it now.
+    pub(crate) fn is_claimed(&self) -> bool {
+        File::open(&self.path)
+            .is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     pub(crate) fn record(&self) -> Result<Option<Record>, SandboxError> {
-        let path = self.path.join("sandbox.json");
+        self.load(RECORD)
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>, SandboxError> {
+        let path = self.path.join(file);
         let bytes = match fs_err::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes?,
@@ -125,15 +142,20 @@ impl SandboxFolder {
             Versioned { format, .. } => Err(SandboxError::NewerState { path, format }),
         }
     }
+
+    /// Only for the holder of the claim.
+    pub(crate) fn store(&self, file: &str, content: &impl Serialize) -> Result<(), SandboxError> {
+        let json =
+            serde_json::to_vec_pretty(&Versioned { format: FORMAT, content }).map_err(io::Error::from)?;
+        let draft = self.path.join(format!("{file}.new"));
+        fs_err::write(&draft, json)?;
+        Ok(fs_err::rename(draft, self.path.join(file))?)
+    }
 }
 
 impl Claim {
     pub(crate) fn save(&self, record: &Record) -> Result<(), SandboxError> {
-        let json = serde_json::to_vec_pretty(&Versioned { format: FORMAT, content: record })
-            .map_err(io::Error::from)?;
-        let draft = self.folder.path.join("sandbox.json.new");
-        fs_err::write(&draft, json)?;
-        Ok(fs_err::rename(draft, self.folder.path.join("sandbox.json"))?)
+        self.folder.store(RECORD, record)
     }
 
     /// Nothing may be running in the sandbox.

@@ -4,7 +4,10 @@
 //! however that one ends, so even a killed `run` leaves its commits on the host and no container.
 
 mod boot;
+mod callbacks;
 mod clients;
+mod console;
+mod screen;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -19,14 +22,16 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 
 use self::boot::Booted;
+use self::callbacks::Callbacks;
 use self::clients::Clients;
 pub(crate) use self::clients::Notices;
 use crate::control::{self, CutShort, Reply, Report};
-use crate::git::Git;
 use crate::network::Egress;
 use crate::plan::Lifetime;
+use crate::relay::Relay;
 use crate::state::{Claim, Record, SandboxFolder};
-use crate::{Plan, SandboxError, container, guest_binary, manage};
+use crate::status::Stored;
+use crate::{Plan, SandboxError, State, container, guest_binary, host_command, manage};
 
 /// How long clients get to take their last reply and output.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -57,6 +62,7 @@ struct Supervisor {
     control: UnixListener,
     booted: Booted,
     clients: Arc<Clients>,
+    callbacks: Callbacks,
     endings: [Signal; 3],
 }
 
@@ -76,8 +82,8 @@ impl Supervisor {
             return Err(SandboxError::Elsewhere { name: plan.name, workspace: workspace.clone() }.into());
         }
         match launch(plan, &claim, earlier.as_ref()).await {
-            Ok((record, booted, clients)) => {
-                Ok(Some(Self { claim, record, control, booted, clients, endings }))
+            Ok((record, booted, clients, callbacks)) => {
+                Ok(Some(Self { claim, record, control, booted, clients, callbacks, endings }))
             }
             Err(failure) => {
                 // A first start that failed leaves nothing behind. Its own failure is the one to tell.
@@ -88,7 +94,7 @@ impl Supervisor {
     }
 
     async fn serve(self, founder: UnixStream) {
-        let Self { claim, record, control, mut booted, clients, endings } = self;
+        let Self { claim, record, control, mut booted, clients, callbacks, endings } = self;
         let [mut terminate, mut hangup, mut interrupt] = endings;
         let mut callers = JoinSet::new();
         callers.spawn(clients.clone().hold(founder));
@@ -101,6 +107,7 @@ impl Supervisor {
                     None => break None,
                 },
                 () = clients.all_left() => break None,
+                () = clients.stop_due() => break Some(CutShort::Killed),
                 _ = terminate.recv() => break Some(CutShort::Killed),
                 _ = hangup.recv() => break Some(CutShort::Killed),
                 _ = interrupt.recv() => break Some(CutShort::Killed),
@@ -108,7 +115,7 @@ impl Supervisor {
         };
         drop(control);
         let report = match booted.end().await {
-            Ok(ending) => close(claim, record, &clients.git)
+            Ok(ending) => close(claim, record, &clients, callbacks)
                 .await
                 .map(|report| Report { cut_short: cut_short.or(Some(ending)), ..report }),
             Err(failure) => Err(failure),
@@ -122,13 +129,15 @@ async fn launch(
     plan: Plan,
     claim: &Claim,
     earlier: Option<&Record>,
-) -> Result<(Record, Booted, Arc<Clients>), Failure> {
+) -> Result<(Record, Booted, Arc<Clients>, Callbacks), Failure> {
     let engine = Engine::find(Some(plan.engine))?;
+    let status = Stored::starting(&plan);
+    status.save(&claim.folder)?;
     let notices = Notices::default();
     manage::sweep_throwaways(&plan.folders, &plan.workspace).into_iter().for_each(|text| notices.send(text));
     earlier.map(manage::stop_leftover).transpose()?;
     guest_binary::install(&plan.folders)?;
-    fs_err::create_dir_all(claim.folder.home()).map_err(SandboxError::from)?;
+    let relay = furnish(&claim.folder, &plan).map_err(SandboxError::from)?;
     let egress = Egress::new(&plan, notices.clone()).await?;
     let (prepared, git_mounts) = crate::git::prepare(&plan)?;
 
@@ -147,16 +156,36 @@ async fn launch(
     claim.save(&record)?;
 
     let target = boot::Target { engine, folder: &claim.folder, container: &container, name: &name };
-    let booted = boot::boot(target, reusable, egress.setup(&container)).await?;
+    let booted = boot::boot(target, reusable, container::with_hooks(egress.setup(&container), &plan)).await?;
     let git = prepared.watch(booted.channel.clone(), notices.clone());
     egress.attach(&booted.channel, Box::new(|| Box::pin(async { Vec::new() }))).await?;
-    let clients = Clients::new(plan, booted.channel.clone(), egress, git, notices);
-    Ok((record, booted, Arc::new(clients)))
+    let clients = Arc::new(Clients::new(plan, booted.channel.clone(), egress, git, notices, status));
+    let callbacks = Callbacks::start(&clients, relay);
+    Ok((record, booted, clients, callbacks))
+}
+
+/// Makes what is mounted from the sandbox's folder.
+fn furnish(folder: &SandboxFolder, plan: &Plan) -> io::Result<Relay> {
+    fs_err::create_dir_all(folder.home())?;
+    let _ = std::fs::remove_file(folder.console_log());
+    host_command::write_stubs(folder, &plan.hooks.host_commands)?;
+    Relay::open(folder, &plan.hooks.relays)
 }
 
 /// The container has ended. If the last sync fails, everything is kept for `cofferdam sync`.
-async fn close(claim: Claim, record: Record, git: &Git) -> Result<Report, Failure> {
-    let report = git.finish().await?;
+async fn close(
+    claim: Claim,
+    record: Record,
+    clients: &Clients,
+    callbacks: Callbacks,
+) -> Result<Report, Failure> {
+    let last_relay = callbacks.stop().await;
+    let mut report = clients.git.finish().await?;
+    for fault in last_relay() {
+        (report.text, report.urgent) = (format!("{fault}\n{}", report.text), true);
+    }
+    clients.console_ended().await;
+    clients.update_status(|status| status.state = State::Exited);
     match record.lifetime {
         Lifetime::KeepAll => claim.save(&Record { running: false, ..record })?,
         Lifetime::KeepHome => claim.save(&Record { running: false, container: None, ..record })?,

@@ -8,7 +8,7 @@ use crate::SandboxError;
 const LIMIT: u64 = 1 << 20;
 
 /// The text without its byte order mark.
-pub(crate) fn read(path: &Path) -> Result<String, SandboxError> {
+pub fn read(path: &Path) -> Result<String, SandboxError> {
     let bad = |why: String| SandboxError::BadFile { path: path.to_owned(), why };
     let mut file = std::fs::File::open(path).map_err(|error| bad(error.to_string()))?.take(LIMIT + 1);
     let text = io::read_to_string(&mut file);

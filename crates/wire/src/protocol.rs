@@ -63,6 +63,10 @@ pub enum ToGuest {
     Stdio { process: u64, which: Stdio },
     /// Opens a route, or connects to a port inside.
     Network(NetworkCall),
+    /// Waits for a command's next [`Callback`], which an [`Answer`] follows.
+    Callback,
+    /// Asks every command to end.
+    Dismiss,
 }
 
 /// The first message on a stream that the guest opens. The connection's bytes follow.
@@ -80,6 +84,13 @@ pub struct Setup {
     pub gid: u32,
     pub home: PathBuf,
     pub mount_points: Vec<PathBuf>,
+    /// Mounts that belong to the sandbox alone, such as the home.
+    pub private_folders: Vec<PathBuf>,
+    /// Groups to join besides the account's own, for the sake of devices.
+    pub groups: Vec<u32>,
+    pub sudo: bool,
+    /// Paths at which a program of the image is to appear.
+    pub links: Vec<(PathBuf, String)>,
     /// For every command, on top of the image's variables.
     pub env: Environment,
     pub network: Network,
@@ -92,6 +103,8 @@ pub struct Job {
     pub env: Environment,
     pub cwd: PathBuf,
     pub terminal: Option<Terminal>,
+    /// With the guest's own capabilities.
+    pub as_root: bool,
 }
 
 /// A terminal on stdout, and on whichever other streams are marked. The rest are pipes.
@@ -143,6 +156,8 @@ pub enum Event {
     NotStarted(NotStarted),
     /// A signal such as Ctrl-Z's stopped it.
     Suspended,
+    /// It failed, and meanwhile the kernel killed a process for want of memory. `Exited` follows.
+    OutOfMemory,
     /// The status as a shell gives it: 128+N for a signal.
     Exited {
         status: u8,
@@ -154,4 +169,30 @@ pub enum NotStarted {
     NotFound,
     NotExecutable { reason: String },
     Other { reason: String },
+}
+
+/// What a command in the sandbox asks of the supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Callback {
+    State(AgentState),
+    /// `stub` is the number in the script that was called.
+    HostCommand {
+        stub: usize,
+        args: Vec<String>,
+    },
+}
+
+/// What an agent's own hooks report.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum AgentState {
+    Working,
+    Idle,
+    NeedsInput,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Answer {
+    pub status: u8,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
 }

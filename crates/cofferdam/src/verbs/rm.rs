@@ -4,20 +4,26 @@ use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 
+use super::stop::Selection;
 use crate::context::Context;
-use crate::output;
 
-/// Remove a sandbox's container and home. Its worktree and commits stay
+/// Remove sandboxes' containers and homes. Worktrees and commits stay
 #[derive(Debug, clap::Args)]
 pub(crate) struct Rm {
-    /// The sandbox [default: this worktree's]
-    name: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Stop those that are running
+    #[arg(long, short)]
+    force: bool,
 }
 
 impl Rm {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let name = context.sandbox(self.name.as_deref())?;
-        cofferdam_sandbox::remove(&context.folders()?, &name)?.iter().for_each(output::report);
-        Ok(ExitCode::SUCCESS)
+        self.selection.tear_down(context, |folders, name| {
+            let stopped = if self.force { cofferdam_sandbox::stop(folders, name)? } else { None };
+            Ok(cofferdam_sandbox::remove(folders, name)?
+                .map(|removed| stopped.clone().unwrap_or(removed))
+                .or(stopped))
+        })
     }
 }

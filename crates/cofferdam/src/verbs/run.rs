@@ -7,8 +7,8 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::{Outcome, Preview, Profile, Session};
 
 use crate::context::Context;
-use crate::output;
 use crate::run_options::RunOptions;
+use crate::{output, process_name};
 
 /// Run an agent, a program or a shell string in this worktree's sandbox
 #[derive(Debug, clap::Args)]
@@ -22,6 +22,9 @@ pub(crate) struct Run {
     /// Run STRING with /bin/sh -c
     #[arg(short = 'c', value_name = "STRING", conflicts_with = "command", allow_hyphen_values = true)]
     string: Option<OsString>,
+    /// Return once the command has started, and print the sandbox's name. `attach` shows it
+    #[arg(long, short)]
+    detach: bool,
     /// Print the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -38,7 +41,25 @@ impl Run {
             return Ok(ExitCode::SUCCESS);
         }
         let session = Session::open(&launch.plan, supervisor)?;
-        Ok(conclude(&session.run(launch.job, |text| output::notice(text))?, context.json))
+        session.prepare(&launch.preparation, &launch.job)?;
+        if !self.detach {
+            return Ok(conclude(&session.run(launch.job, |text| output::notice(text))?, context.json));
+        }
+        session.detach(launch.job)?;
+        let name = launch.plan.name();
+        if context.json {
+            output::json(&serde_json::json!({ "name": name }))
+        } else {
+            output::line(name)
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Orchestrators tell that an agent is alive by the name of the pane's foreground process.
+    pub(crate) fn process_name(&self) -> Option<&str> {
+        let agent =
+            self.command.first().filter(|_| !follows_dashes(&self.command)).and_then(|word| word.to_str());
+        self.options.shown_as.as_deref().or(agent).or(self.options.agent.as_deref())
     }
 
     fn command_line(&self) -> Result<(Option<Profile>, Vec<OsString>), Failure> {
@@ -62,10 +83,8 @@ fn follows_dashes(command: &[OsString]) -> bool {
 }
 
 fn supervisor() -> Command {
-    // On Linux this works even if an upgrade has replaced our file.
-    let own = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
-    let mut command = Command::new(own.unwrap_or_else(|_| "cofferdam".into()));
-    std::os::unix::process::CommandExt::arg0(&mut command, "cofferdam").arg("supervise");
+    let mut command = process_name::own_command("cofferdam");
+    command.arg("supervise");
     command
 }
 

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::SandboxError;
+use cofferdam_sandbox::{SandboxError, Workspace};
 use serde_json::json;
 
 use crate::context::Context;
@@ -18,7 +18,11 @@ pub(crate) struct Sync {
 
 impl Sync {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let name = context.sandbox(self.name.as_deref())?;
+        // The worktree's own name also stands for its throwaway sandboxes.
+        let name = match &self.name {
+            Some(name) => name.parse()?,
+            None => Workspace::around(".".as_ref())?.name(),
+        };
         let reports = cofferdam_sandbox::sync(&context.folders()?, &name)?;
         if reports.is_empty() && self.name.is_some() {
             return Err(SandboxError::Unknown { name }.into());

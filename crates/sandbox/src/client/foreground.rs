@@ -1,5 +1,6 @@
 //! Makes a command in the sandbox behave as if it were this process: stdio, terminal, signals and status.
 
+use std::cell::Cell;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
@@ -41,6 +42,25 @@ pub(super) enum Ended {
     Cut,
 }
 
+/// Which verb this is, and so whom its streams go to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Run,
+    Exec,
+    Viewer,
+}
+
+impl Role {
+    fn call(self, purpose: ToGuest) -> Call {
+        match (self, purpose) {
+            (Self::Viewer, purpose) => Call::Attach(purpose),
+            (Self::Run, ToGuest::Start(job)) => Call::Run(job),
+            (Self::Exec, ToGuest::Start(job)) => Call::Exec(job),
+            (_, purpose) => Call::Guest(purpose),
+        }
+    }
+}
+
 enum Happening {
     Event(Event),
     Cut,
@@ -49,6 +69,8 @@ enum Happening {
 }
 
 pub(super) struct Foreground {
+    role: Role,
+    out_of_memory: Cell<bool>,
     terminal: Option<Terminal>,
     sender: SyncSender<Happening>,
     happenings: Receiver<Happening>,
@@ -57,7 +79,7 @@ pub(super) struct Foreground {
 }
 
 impl Foreground {
-    pub(super) fn new() -> Result<Self, SandboxError> {
+    pub(super) fn new(role: Role) -> Result<Self, SandboxError> {
         let (sender, happenings) = mpsc::sync_channel(16);
         let over = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register_conditional_default(SIGINT, over.clone())
@@ -68,24 +90,26 @@ impl Foreground {
         thread::spawn(move || {
             signals.forever().for_each(|number| drop(signalled.send(Happening::Signal(number))))
         });
-        Ok(Self { terminal: terminal::detect(), sender, happenings, over })
+        Ok(Self {
+            role,
+            out_of_memory: Cell::new(false),
+            terminal: terminal::detect(),
+            sender,
+            happenings,
+            over,
+        })
     }
 
     pub(super) fn interactive(&self) -> bool {
         self.terminal.is_some_and(|terminal| terminal.stdin)
     }
 
-    pub(super) fn run(self, folder: &SandboxFolder, job: Job) -> Result<Ended, SandboxError> {
+    /// `tell` is called once the terminal is restored.
+    pub(super) fn run(self, folder: &SandboxFolder, job: Job, tell: fn(&str)) -> Result<Ended, SandboxError> {
         let mut raw = self.interactive().then(Raw::enter).transpose().map_err(SandboxError::Terminal)?;
-        let program =
-            job.argv.first().map(|program| program.to_string_lossy().into_owned()).unwrap_or_default();
-        let ended = match self.start(folder, Job { terminal: self.terminal, ..job }) {
+        let ended = match self.start(folder, Job { terminal: self.terminal, ..job.clone() }) {
             Ok(Ok(process)) => Ok(self.follow(&process, &mut raw)),
-            Ok(Err(NotStarted::NotFound)) => Err(SandboxError::ProgramMissing { program }),
-            Ok(Err(NotStarted::NotExecutable { reason: why })) => {
-                Err(SandboxError::ProgramUnrunnable { program, why })
-            }
-            Ok(Err(NotStarted::Other { reason: why })) => Err(SandboxError::NotStarted { why }),
+            Ok(Err(why)) => Err(refusal(&job, why)),
             Err(_) => Ok(Ended::Cut),
         };
         if raw.is_some()
@@ -94,19 +118,22 @@ impl Foreground {
             terminal::reset_screen();
         }
         drop(raw);
+        if self.out_of_memory.get() {
+            tell("the sandbox ran out of memory, and a process was killed; give it more with --memory");
+        }
         self.over.store(true, Ordering::Relaxed);
         ended
     }
 
     /// Starts the command, and the threads that carry its streams and events.
     fn start(&self, folder: &SandboxFolder, job: Job) -> io::Result<Result<Process, NotStarted>> {
-        let events = control::call(folder, &Call::Guest(ToGuest::Start(job)))?;
+        let events = control::call(folder, &self.role.call(ToGuest::Start(job)))?;
         let process = match message::receive_blocking(&events, Author::Sandbox)? {
             Event::Started { process } => process,
             Event::NotStarted(why) => return Ok(Err(why)),
-            Event::Suspended | Event::Exited { .. } => return Err(io::ErrorKind::InvalidData.into()),
+            _ => return Err(io::ErrorKind::InvalidData.into()),
         };
-        let open = |which| control::call(folder, &Call::Guest(ToGuest::Stdio { process, which }));
+        let open = |which| control::call(folder, &self.role.call(ToGuest::Stdio { process, which }));
         self.copy_output(open(Stdio::Out)?, io::stdout());
         self.copy_output(open(Stdio::Err)?, io::stderr());
         let input = open(Stdio::In)?;
@@ -152,18 +179,29 @@ impl Foreground {
                 Some(Happening::Cut) => ended = ended.or(Some(dismissed)),
                 Some(Happening::Event(Event::Exited { status })) => ended = Some(Ended::Exited(status)),
                 Some(Happening::Event(Event::Suspended)) if raw.is_some() => suspend(process, raw),
+                Some(Happening::Event(Event::OutOfMemory)) => self.out_of_memory.set(true),
                 Some(Happening::Event(_)) => {}
                 Some(Happening::Signal(SIGWINCH)) => process.send(Control::Resize(terminal::size())),
                 Some(Happening::Signal(number)) => {
                     let known = FORWARDED.iter().filter(|(known, _)| *known == number);
                     known.for_each(|(_, signal)| process.send(Control::Signal(*signal)));
-                    if matches!(number, SIGTERM | SIGHUP) || (number == SIGINT && ended.is_some()) {
+                    let unheard = ended.is_some() || self.role == Role::Viewer;
+                    if matches!(number, SIGTERM | SIGHUP) || (number == SIGINT && unheard) {
                         let status = u8::try_from(128 + number).unwrap_or(u8::MAX);
                         dismissal.get_or_insert((Instant::now(), Ended::Signalled(status)));
                     }
                 }
             }
         }
+    }
+}
+
+pub(super) fn refusal(job: &Job, why: NotStarted) -> SandboxError {
+    let program = job.argv.first().map(|program| program.to_string_lossy().into_owned()).unwrap_or_default();
+    match why {
+        NotStarted::NotFound => SandboxError::ProgramMissing { program },
+        NotStarted::NotExecutable { reason: why } => SandboxError::ProgramUnrunnable { program, why },
+        NotStarted::Other { reason: why } => SandboxError::NotStarted { why },
     }
 }
 

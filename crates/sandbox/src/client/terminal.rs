@@ -7,7 +7,7 @@ use rustix::termios::{self, OptionalActions, Termios};
 
 /// Undoes what a full-screen program had no time to: the alternate screen, mouse and focus reports,
 /// bracketed paste, extended keys, a hidden cursor and colours.
-const RESET: &[u8] = b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[>4m\x1b[?25h\x1b[0m";
+pub(crate) const RESET: &[u8] = b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[>4m\x1b[?25h\x1b[0m";
 
 /// The command gets a terminal on the streams where we have one, provided that stdout is among them.
 /// Otherwise the rest of a pipeline is using it, and it must stay as it is.

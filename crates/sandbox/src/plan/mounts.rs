@@ -86,6 +86,22 @@ impl<'a> Boundary<'a> {
         Ok(mounts)
     }
 
+    /// The host paths that a sandbox with these mounts can change.
+    pub(super) fn writable(&self, mounts: &[Mount]) -> Vec<PathBuf> {
+        let sources = mounts.iter().filter_map(|mount| match mount {
+            Mount::Bind { source, read_only: false, .. } => Some(source.clone()),
+            _ => None,
+        });
+        sources.chain([self.workspace.root.clone(), self.sandboxes.clone()]).collect()
+    }
+
+    /// Why the sandbox may not change this path, if it may not.
+    pub(super) fn objection(&self, path: &Path) -> Option<String> {
+        let holds_workspace =
+            || self.workspace.root.starts_with(path).then(|| "it holds the worktree".into());
+        self.exposure(path, false).or_else(|| self.git_exposure(path, false)).or_else(holds_workspace)
+    }
+
     fn exposure(&self, source: &Path, read_only: bool) -> Option<String> {
         let trusted = self.trusted.iter().filter(|_| !read_only);
         let exposed = [&self.sandboxes].into_iter().chain(trusted).find(|ours| overlap(source, ours))?;
@@ -104,13 +120,13 @@ fn overlap(one: &Path, other: &Path) -> bool {
 }
 
 /// The real path of something that may not exist yet.
-fn real(path: &Path) -> PathBuf {
+pub(super) fn real(path: &Path) -> PathBuf {
     path.ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
         .map_or_else(|| path.to_owned(), |joined| joined.components().collect())
 }
 
-fn reserved(target: &Path) -> Option<String> {
+pub(super) fn reserved(target: &Path) -> Option<String> {
     // The guest edits files in /etc, and the engine would make mount points in the host's /home.
     let taken =
         target.starts_with(OWN_FOLDER) || Path::new(HOME).starts_with(target) || target == Path::new("/etc");

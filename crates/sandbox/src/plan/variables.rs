@@ -40,6 +40,10 @@ impl Variable {
         Ok(Self { value: parts.next().map(OsStr::to_owned), ..named })
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub(super) fn with_value(name: &str, value: &str) -> Self {
         Self { name: name.to_owned(), value: Some(value.into()) }
     }
@@ -57,7 +61,7 @@ impl Variable {
 }
 
 /// One name a line. Blank lines and lines that start with `#` are skipped.
-pub(super) fn read_allowlist(path: &Path) -> Result<Vec<Variable>, SandboxError> {
+pub fn read_allowlist(path: &Path) -> Result<Vec<Variable>, SandboxError> {
     (text_file::read(path)?.lines().map(str::trim).zip(1..))
         .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         .map(|(line, number)| Variable::named(line, &format!("{}:{number}", path.display())))

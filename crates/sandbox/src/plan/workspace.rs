@@ -27,6 +27,10 @@ impl Workspace {
         Ok(Self { cwd, root, repository })
     }
 
+    pub(super) fn git_dir(&self) -> Option<PathBuf> {
+        self.repository.as_ref().map(|repository| repository.git_dir().to_owned())
+    }
+
     /// The name of its sandbox, unless the user gives one.
     pub fn name(&self) -> Name {
         Name::of_workspace(&self.root)

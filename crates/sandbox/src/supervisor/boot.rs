@@ -16,6 +16,7 @@ use tokio::time::timeout;
 
 use crate::SandboxError;
 use crate::control::{self, CutShort};
+use crate::preparation::{self, When};
 use crate::state::SandboxFolder;
 
 /// Generous, because Podman copies an image the first time that it runs under new user ids.
@@ -74,6 +75,10 @@ pub(super) async fn boot(target: Target<'_>, reusable: bool, setup: Setup) -> Re
 async fn attempt(target: &Target<'_>, args: &[String], setup: &ToGuest) -> Result<Booted, Failed> {
     let local = |error: io::Error| Failed::Guest(error.to_string());
     let folder = target.folder.channel();
+    preparation::reset(target.folder, When::Start).map_err(local)?;
+    if args[0] == "run" {
+        preparation::reset(target.folder, When::Create).map_err(local)?;
+    }
     let listener = (!target.container.stdin).then(|| listen(&folder)).transpose().map_err(local)?;
     let mut command = Command::from(target.engine.command());
     // Whoever ends the processes in a worktree should find the supervisor, and leave this one to us.
