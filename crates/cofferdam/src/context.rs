@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
 use cofferdam_engine::Engine;
-use cofferdam_sandbox::{Folders, Name, Workspace};
+use cofferdam_sandbox::{Folders, Name, Profile, Workspace};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 
@@ -48,6 +48,10 @@ impl Context {
             Some(name) => Ok(name.parse()?),
             None => Ok(cofferdam_sandbox::locate(&self.folders()?, &Workspace::around(".".as_ref())?.root)?),
         }
+    }
+
+    pub(crate) fn profile(&self, name: &str) -> Result<Profile, Failure> {
+        Ok(Profile::load(name, &self.folders()?.config)?)
     }
 
     pub(crate) fn folders(&self) -> Result<Folders, Failure> {

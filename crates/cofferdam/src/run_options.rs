@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Invocation, Launch, Profile, Request, Settings, Transport, Variable, Workspace};
+use cofferdam_sandbox::{
+    Invocation, Launch, Profile, Purpose, Request, Settings, Transport, Variable, Workspace,
+};
 
 use crate::context::Context;
 use crate::hook_options::HookOptions;
@@ -20,7 +22,7 @@ pub(crate) struct RunOptions {
     name: Option<String>,
     /// Remove the container afterwards, and the home too unless the sandbox is named
     #[arg(long)]
-    rm: bool,
+    pub(crate) rm: bool,
     /// Mount a host path, at the same path unless TARGET is given
     #[arg(long, value_name = "PATH[:TARGET][:ro]")]
     mount: Vec<String>,
@@ -78,24 +80,38 @@ impl RunOptions {
         argv: Vec<OsString>,
         dry_run: bool,
     ) -> Result<(Launch, Workspace), Failure> {
+        let workspace = Workspace::around(".".as_ref())?;
+        let purpose = if dry_run { Purpose::Preview } else { Purpose::Run };
+        Ok((self.resolve_in(context, &workspace, profile, argv, purpose)?, workspace))
+    }
+
+    pub(crate) fn resolve_in(
+        &self,
+        context: &Context,
+        workspace: &Workspace,
+        profile: Option<&Profile>,
+        argv: Vec<OsString>,
+        purpose: Purpose,
+    ) -> Result<Launch, Failure> {
+        let dry_run = purpose == Purpose::Preview;
         let folders = context.folders()?;
         let settings = Settings::load(&folders.config)?;
-        let workspace = Workspace::around(".".as_ref())?;
         let (limits, preparation) = self.limits.resolve()?;
         let runtime = limits.runtime.clone().filter(|_| !dry_run);
         let request = Request {
             folders,
             settings: &settings,
-            workspace: &workspace,
+            workspace,
             name: self.name.as_deref().map(str::parse).transpose()?,
             remove: self.rm,
             transport: self.transport,
             mounts: &self.mount,
-            network: self.network.resolve(&settings, &workspace, profile)?,
+            network: self.network.resolve(&settings, workspace, profile)?,
             limits,
             hooks: self.hooks.request(),
             preparation,
             profile,
+            purpose,
             invocation: self.variables.invocation(argv)?,
         };
         let launch = cofferdam_sandbox::resolve(request, || {
@@ -108,6 +124,7 @@ impl RunOptions {
             };
             Ok((engine.kind(), image))
         })?;
-        Ok((launch, workspace))
+        launch.notices.iter().for_each(crate::output::notice);
+        Ok(launch)
     }
 }

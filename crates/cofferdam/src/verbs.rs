@@ -3,6 +3,7 @@
 mod attach;
 mod build;
 mod exec;
+mod login;
 mod net;
 mod prune;
 mod ps;
@@ -34,6 +35,7 @@ pub(crate) enum Verb {
     Rm(rm::Rm),
     Net(net::Net),
     Prune(prune::Prune),
+    Login(Box<login::Login>),
     #[command(hide = true)]
     Supervise,
 }
@@ -52,6 +54,7 @@ impl Verb {
             Self::Sync(verb) => verb.run(context),
             Self::Net(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),
+            Self::Login(verb) => verb.run(context),
             Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),
         }
     }

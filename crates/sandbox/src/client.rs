@@ -55,6 +55,7 @@ impl Session {
                 _ => Ok(None),
             }
         })?;
+        crate::profile::furnish(&folder.home(), &plan.home_files)?;
         Ok(Self { folder, supervisor, role: Role::Run })
     }
 

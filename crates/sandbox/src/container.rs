@@ -122,7 +122,10 @@ pub struct Preview {
     pub argv: Vec<String>,
 }
 
-pub fn preview(Launch { plan, preparation, job }: Launch, workspace: &Workspace) -> Result<Preview, Failure> {
+pub fn preview(
+    Launch { plan, preparation, job, .. }: Launch,
+    workspace: &Workspace,
+) -> Result<Preview, Failure> {
     let container = describe(&plan, git::mounts(&plan, workspace.repository.as_ref())?);
     let mut argv = vec![plan.engine.to_string()];
     argv.extend(container.run_args(plan.engine, &name_of(&plan, &container)?)?);

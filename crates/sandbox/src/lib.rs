@@ -37,7 +37,7 @@ pub use plan::{
     Folders, HookRequest, Invocation, Launch, Plan, Request, Variable, Workspace, read_allowlist, resolve,
 };
 pub use preparation::{Step, When};
-pub use profile::{Profile, ProfileError};
+pub use profile::{Profile, ProfileError, Purpose};
 pub use prune::{Leftover, leftovers};
 pub use settings::Settings;
 pub use status::{State, Status, list, locate, names, status, wait};

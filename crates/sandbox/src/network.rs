@@ -112,6 +112,10 @@ impl Network {
         Ok(())
     }
 
+    pub(crate) fn allow_if_brokered(&mut self, rule: &str) -> Result<(), BrokerError> {
+        if self.policy.mode.is_brokered() { self.policy.permit(rule.parse()?) } else { Ok(()) }
+    }
+
     pub fn secret(&self, name: &str) -> Option<&Secret> {
         self.secrets.iter().find(|secret| secret.name == name)
     }

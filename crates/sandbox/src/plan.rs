@@ -17,7 +17,8 @@ pub use self::hooks::HookRequest;
 use self::hooks::Hooks;
 pub use self::variables::{Variable, read_allowlist};
 pub use self::workspace::Workspace;
-use crate::{Name, Network, Profile, Settings, Step};
+use crate::profile::HomeFile;
+use crate::{Name, Network, Profile, Purpose, Settings, Step};
 
 /// The user's home, and our folders under the XDG base directories.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,6 +44,7 @@ pub struct Request<'a> {
     pub hooks: HookRequest<'a>,
     pub preparation: Vec<Step>,
     pub profile: Option<&'a Profile>,
+    pub purpose: Purpose,
     pub invocation: Invocation,
 }
 
@@ -60,6 +62,8 @@ pub struct Launch {
     pub plan: Plan,
     pub preparation: Vec<Step>,
     pub job: Job,
+    /// What the agent's set-up had to leave out.
+    pub notices: Vec<String>,
 }
 
 /// All that a supervisor needs to know.
@@ -78,6 +82,9 @@ pub struct Plan {
     pub(crate) network: Network,
     pub(crate) limits: Limits,
     pub(crate) hooks: Hooks,
+    /// Each client writes its own, once it has joined.
+    #[serde(skip)]
+    pub(crate) home_files: std::sync::Arc<[HomeFile]>,
 }
 
 /// What is left when the last command has ended.
@@ -94,12 +101,19 @@ pub fn resolve(
     request: Request<'_>,
     image: impl FnOnce() -> Result<(Kind, String), Failure>,
 ) -> Result<Launch, Failure> {
-    let Request { folders, settings, workspace, network, limits, preparation, .. } = request;
+    let Request { folders, settings, workspace, mut network, limits, preparation, .. } = request;
     let boundary = mounts::Boundary::new(workspace, &folders);
     boundary.check_workspace()?;
-    let mounts = boundary.resolve(request.mounts)?;
+    let mut mounts = boundary.resolve(request.mounts)?;
     let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
-    let job = request.invocation.into_job(workspace.cwd.clone(), request.profile)?;
+    let brokering = request.profile.filter(|_| !network.is_direct());
+    let mut job = request.invocation.into_job(workspace.cwd.clone(), brokering)?;
+    let apply =
+        |profile: &Profile| profile.apply(request.purpose, &folders, workspace, &mut job.env, &mut network);
+    let mut agent = request.profile.map(apply).transpose()?.unwrap_or_default();
+    agent.yield_to(&mounts);
+    mounts.extend(agent.mount);
+    let home_files = agent.files.into();
     let (name, lifetime) = match (request.name, request.remove) {
         (Some(name), true) => (name, Lifetime::KeepHome),
         (None, true) => (workspace.name().throwaway(), Lifetime::KeepNothing),
@@ -124,9 +138,11 @@ pub fn resolve(
             network,
             limits,
             hooks,
+            home_files,
         },
         preparation,
         job,
+        notices: agent.notices,
     })
 }
 
@@ -134,10 +150,10 @@ impl Invocation {
     pub fn into_job(self, cwd: PathBuf, profile: Option<&Profile>) -> Result<Job, Failure> {
         let listed =
             self.allowlist.as_deref().map(variables::read_allowlist).transpose()?.unwrap_or_default();
-        let preset = profile.iter().flat_map(|profile| &profile.env);
-        let preset = preset.map(|(name, value)| Variable::with_value(name, value));
-        let env =
-            variables::select(&std::env::vars_os().collect(), preset.chain(listed).chain(self.variables));
+        // An agent's key on a list of variables still stays on the host.
+        let listed =
+            listed.into_iter().filter(|it| !profile.is_some_and(|profile| profile.brokers(it.name())));
+        let env = variables::select(&std::env::vars_os().collect(), listed.chain(self.variables));
         Ok(Job { argv: self.argv, env, cwd, ..Job::default() })
     }
 }

@@ -69,6 +69,9 @@ install_codex() {
   version=$(resolve @openai/codex "$CODEXVERSION")
   unpack "@openai/codex@$version-linux-$node_arch"
   link_native codex "@openai/codex/vendor/$machine-unknown-linux-musl/bin/codex"
+  # Codex runs hooks without asking for a review only from this file. Its profile writes them.
+  mkdir -p /etc/codex
+  [ -e /etc/codex/config.toml ] || ln -sf /home/agent/.codex/system.toml /etc/codex/config.toml
 }
 
 install_opencode() {

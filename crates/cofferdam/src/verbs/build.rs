@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::{Built, Concern, ImageError, Preview, Pushed, Recipe};
-use cofferdam_sandbox::Profile;
 use serde::Serialize;
 
 use crate::context::Context;
@@ -87,8 +86,8 @@ impl Build {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn recipe(&self, _context: &Context) -> Result<Recipe, Failure> {
-        let profile = self.agent.as_deref().map(Profile::named).transpose()?;
+    fn recipe(&self, context: &Context) -> Result<Recipe, Failure> {
+        let profile = self.agent.as_deref().map(|name| context.profile(name)).transpose()?;
         let mut recipe = self.image.recipe(profile.as_ref())?;
         recipe.user = self.user.clone().or(recipe.user);
         recipe.workdir = self.workdir.clone().or(recipe.workdir);

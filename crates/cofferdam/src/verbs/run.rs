@@ -34,7 +34,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (profile, argv) = self.command_line()?;
+        let (profile, argv) = self.command_line(context)?;
         let (launch, workspace) = self.options.resolve(context, profile.as_ref(), argv, self.dry_run)?;
         if self.dry_run {
             show(&cofferdam_sandbox::preview(launch, &workspace)?, context.json);
@@ -62,18 +62,18 @@ impl Run {
         self.options.shown_as.as_deref().or(agent).or(self.options.agent.as_deref())
     }
 
-    fn command_line(&self) -> Result<(Option<Profile>, Vec<OsString>), Failure> {
+    fn command_line(&self, context: &Context) -> Result<(Option<Profile>, Vec<OsString>), Failure> {
         let argv = match (&self.string, self.command.split_first()) {
             (Some(string), _) => vec!["/bin/sh".into(), "-c".into(), string.clone()],
             (None, Some((agent, args))) if !follows_dashes(&self.command) => {
-                let profile = Profile::named(&agent.to_string_lossy())?;
+                let profile = context.profile(&agent.to_string_lossy())?;
                 let preset = [&profile.program].into_iter().chain(&profile.args).map(OsString::from);
                 let argv = preset.chain(args.iter().cloned()).collect();
                 return Ok((Some(profile), argv));
             }
             (None, _) => self.command.clone(),
         };
-        Ok((self.options.agent.as_deref().map(Profile::named).transpose()?, argv))
+        Ok((self.options.agent.as_deref().map(|name| context.profile(name)).transpose()?, argv))
     }
 }
 
@@ -82,7 +82,7 @@ fn follows_dashes(command: &[OsString]) -> bool {
     std::env::args_os().rev().nth(command.len()).is_some_and(|arg| arg == "--")
 }
 
-fn supervisor() -> Command {
+pub(super) fn supervisor() -> Command {
     let mut command = process_name::own_command("cofferdam");
     command.arg("supervise");
     command

@@ -1,6 +1,8 @@
 //! The command, with no engine or with a fake one.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod agents;
+
 use cofferdam_testkit::Scratch;
 
 fn scratch() -> Scratch {

@@ -44,10 +44,6 @@ impl Variable {
         &self.name
     }
 
-    pub(super) fn with_value(name: &str, value: &str) -> Self {
-        Self { name: name.to_owned(), value: Some(value.into()) }
-    }
-
     fn named(name: &str, place: &str) -> Result<Self, SandboxError> {
         let valid = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
