@@ -56,7 +56,8 @@ mod tests {
         .unwrap();
         let [a, b, c] = [0, 1, 2].map(|index| &profile.keys[index]);
         let with = |given: &str, exported: &str, logged_in| {
-            choose(&profile, |name| given == name, |name| exported.contains(name), logged_in).ok()
+            choose(&profile, |name| given == name, |name| exported.split(' ').any(|it| it == name), logged_in)
+                .ok()
         };
         assert_eq!(with("B", "A", true), Some(Access::Given(Some(b))));
         assert_eq!(with("CLOUD", "A", true), Some(Access::Given(None)));
