@@ -5,6 +5,7 @@ pub mod engine;
 pub mod model;
 mod outcome;
 mod scratch;
+pub mod web;
 
 pub use outcome::{Finish, Outcome, eventually};
 pub use scratch::Scratch;
