@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod agents;
+mod network;
 
 use cofferdam_testkit::Scratch;
 

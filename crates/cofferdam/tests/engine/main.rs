@@ -1,6 +1,8 @@
 //! The command, on a real engine. `scripts/test` provides the engine and the base images.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod network;
+
 use cofferdam_testkit::Scratch;
 
 fn scratch() -> Scratch {
