@@ -123,7 +123,7 @@ pub struct Unlocked {
 impl Unlocked {
     /// `text` with the placeholder wherever it held the value.
     pub(crate) fn conceal(&self, text: &str) -> String {
-        if text == self.value || self.value.len() >= crate::mask::SHORTEST {
+        if self.value.len() >= crate::mask::SHORTEST {
             text.replace(&self.value, &self.secret.placeholder())
         } else {
             text.to_owned()

@@ -57,8 +57,9 @@ impl Egress {
             );
         }
         for rule in manage::stored(&folder)?.into_iter().filter(|_| network.policy.mode.is_brokered()) {
-            publish::check_free(&network.publish, &rule)?;
-            if let Err(overruled) = policy.permit(rule) {
+            if let Err(clash) = publish::check_free(&network.publish, &rule) {
+                notices.send(format!("{clash}, so the stored rule for it is left out"));
+            } else if let Err(overruled) = policy.permit(rule) {
                 notices.send(overruled.to_string());
             }
         }
@@ -131,6 +132,9 @@ impl Egress {
 
     /// Keeps the secrets' values out of a command, whichever variable or argument would bring them in.
     pub(crate) fn conceal(&self, job: &mut Job) {
+        for secret in &self.shared.network.secrets {
+            job.env.entry(secret.name.clone()).and_modify(|value| *value = secret.placeholder().into());
+        }
         for text in job.argv.iter_mut().chain(job.env.values_mut()) {
             let shown = text.to_string_lossy();
             let concealed = self.broker.conceal(&shown);
