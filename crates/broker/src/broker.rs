@@ -23,7 +23,7 @@ const FIRST_WORD: Duration = Duration::from_millis(500);
 
 /// What the broker asks of the program that runs it.
 pub trait Owner: Send + Sync {
-    /// The branches that a push may move, without `refs/heads/`.
+    /// The full names of the branches that a push may move.
     fn branches(&self) -> Pending<Vec<String>>;
 
     /// A connection was refused, and `command` would allow it.

@@ -100,15 +100,14 @@ impl Push {
         self.updates.is_empty()
     }
 
-    /// Why the push is refused, if it is. `own` holds the task's branches, without `refs/heads/`.
+    /// Why the push is refused, if it is. `own` holds the full names of the task's branches.
     pub(crate) fn objection(&self, own: &[String]) -> Option<String> {
         self.updates.iter().find_map(|Update { name, creates, deletes }| {
-            let is_own =
-                name.strip_prefix("refs/heads/").is_some_and(|branch| own.iter().any(|own| own == branch));
+            let may_write = own.contains(name) || (*creates && name.starts_with("refs/tags/"));
             let name = name.escape_debug();
             if *deletes {
                 Some(format!("a sandbox may not delete {name}"))
-            } else if is_own || (*creates && name.to_string().starts_with("refs/tags/")) {
+            } else if may_write {
                 None
             } else {
                 Some(format!("{name} is not one of this task's branches"))
@@ -173,7 +172,7 @@ mod tests {
     fn objection(updates: &[&str]) -> Option<String> {
         let mut push = Push::default();
         assert_eq!(push.parse(&encode(updates), &mut 0), Ok(true));
-        push.objection(&["task".into()])
+        push.objection(&["refs/heads/task".into()])
     }
 
     #[test]
