@@ -4,6 +4,7 @@ mod attach;
 mod build;
 mod exec;
 mod login;
+mod feature;
 mod net;
 mod prune;
 mod ps;
@@ -34,6 +35,7 @@ pub(crate) enum Verb {
     Stop(stop::Stop),
     Rm(rm::Rm),
     Net(net::Net),
+    Feature(feature::Feature),
     Prune(prune::Prune),
     Login(Box<login::Login>),
     #[command(hide = true)]
@@ -53,6 +55,7 @@ impl Verb {
             Self::Prune(verb) => verb.run(context),
             Self::Sync(verb) => verb.run(context),
             Self::Net(verb) => verb.run(context),
+            Self::Feature(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),
             Self::Login(verb) => verb.run(context),
             Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),

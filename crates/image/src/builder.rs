@@ -38,6 +38,9 @@ pub struct Built {
     /// Whether the image was there already.
     pub cached: bool,
     pub base_id: String,
+    /// Of all inputs. For an image that is just its base, the start of its ID.
+    #[serde(skip)]
+    pub hash: String,
     /// The image's `USER`, which may be empty.
     #[serde(skip)]
     pub user: String,
@@ -196,14 +199,10 @@ impl<'a> Builder<'a> {
 }
 
 fn built(image: Image, tag: String, base: &Image, cached: bool) -> Built {
-    Built {
-        image_id: image.id,
-        tag,
-        cached,
-        base_id: base.id.clone(),
-        user: image.user,
-        metadata: image.metadata,
-    }
+    let own = tag.rsplit(':').next().filter(|_| image.id != base.id);
+    let hash = own.unwrap_or(image.id.trim_start_matches("sha256:")).chars().take(32).collect();
+    let Image { id: image_id, user, metadata, .. } = image;
+    Built { image_id, tag, cached, base_id: base.id.clone(), hash, user, metadata }
 }
 
 impl Preview {

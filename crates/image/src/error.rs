@@ -14,8 +14,8 @@ use crate::{Concern, TOOLCHAINS, feature};
 pub enum ImageError {
     #[error("there is no Feature `{reference}`: {reason}")]
     UnknownFeature { reference: String, reason: String },
-    #[error("{}: {reason}", file.display())]
-    InvalidFeature { file: PathBuf, reason: String },
+    #[error("{}{}: {reason}", file.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
+    InvalidFeature { file: PathBuf, line: Option<usize>, reason: String },
     #[error("the Feature `{feature}`: {reason}")]
     InvalidOption { feature: String, reason: String },
     #[error("the Feature `{feature}` depends on `{dependency}`, which is not installed before it")]
@@ -56,7 +56,7 @@ pub enum ImageError {
 
 impl ImageError {
     pub(crate) fn invalid_feature(file: impl AsRef<Path>, reason: impl ToString) -> Self {
-        Self::InvalidFeature { file: file.as_ref().to_owned(), reason: reason.to_string() }
+        Self::InvalidFeature { file: file.as_ref().to_owned(), line: None, reason: reason.to_string() }
     }
 
     pub(crate) fn invalid_input(file: impl AsRef<Path>, reason: impl ToString) -> Self {
@@ -130,7 +130,10 @@ impl Diagnose for ImageError {
 
     fn details(&self) -> Vec<(&'static str, Value)> {
         match self {
-            Self::InvalidFeature { file, .. } | Self::InvalidInput { file, .. } => {
+            Self::InvalidFeature { file, line, .. } => {
+                vec![("file", json!(file.to_string_lossy())), ("line", json!(line))]
+            }
+            Self::InvalidInput { file, .. } => {
                 vec![("file", json!(file.to_string_lossy()))]
             }
             Self::Strict(concerns) => vec![("concerns", json!(concerns))],

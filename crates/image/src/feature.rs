@@ -5,15 +5,15 @@ pub(crate) mod files;
 
 use std::path::Path;
 
-use cofferdam_devcontainer::feature::{Metadata, Options, Request, variables};
+use cofferdam_devcontainer::feature::{Metadata, MetadataError, Options, Request, variables};
 use cofferdam_devcontainer::render;
 use include_dir::{Dir, include_dir};
 
 use self::files::Files;
 use crate::ImageError;
 
-pub(crate) const METADATA_FILE: &str = "devcontainer-feature.json";
-pub(crate) const INSTALL_FILE: &str = "install.sh";
+pub const METADATA_FILE: &str = "devcontainer-feature.json";
+const INSTALL_FILE: &str = "install.sh";
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../features/src");
 
@@ -62,16 +62,16 @@ impl Feature {
         self.files.digest()
     }
 
+    /// Each file's path within the folder, and its content.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, &[u8])> {
+        self.files.iter()
+    }
+
     fn new(origin: &Path, files: Files, options: Options) -> Result<Self, ImageError> {
         let text = files.get(METADATA_FILE).ok_or_else(|| missing(origin, METADATA_FILE))?;
-        let metadata = parse_metadata(text)
-            .map_err(|reason| ImageError::invalid_feature(origin.join(METADATA_FILE), reason))?;
+        let metadata = parse_metadata(&origin.join(METADATA_FILE), text)?;
         files.get(INSTALL_FILE).ok_or_else(|| missing(origin, INSTALL_FILE))?;
-        for (path, content) in files.scripts() {
-            if let Some((line, reason)) = script_fault(content) {
-                return Err(ImageError::invalid_feature(origin.join(path), format!("line {line} {reason}")));
-            }
-        }
+        files.scripts().try_for_each(|(path, script)| check_script(&origin.join(path), script))?;
         Ok(Self { label_id: metadata.id.clone(), metadata, options, files })
     }
 }
@@ -85,23 +85,34 @@ fn missing(folder: &Path, file: &str) -> ImageError {
 }
 
 /// Also refuses metadata that no choice of options could build.
-pub(crate) fn parse_metadata(bytes: &[u8]) -> Result<Metadata, String> {
-    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8")?;
-    let metadata = Metadata::parse(text).map_err(|error| error.to_string())?;
-    variables(&metadata, &Options::new()).map_err(|error| error.to_string())?;
-    render::container_env(&metadata.container_env).map_err(|error| format!("`containerEnv`: {error}"))?;
+fn parse_metadata(file: &Path, bytes: &[u8]) -> Result<Metadata, ImageError> {
+    let invalid = |line, reason| ImageError::InvalidFeature { file: file.to_owned(), line, reason };
+    let text =
+        str::from_utf8(bytes).map_err(|_| invalid(None, "it is not UTF-8 text; save it as UTF-8".into()))?;
+    let metadata = Metadata::parse(text).map_err(|error| match error {
+        MetadataError::Syntax(error) => invalid(Some(error.line), format!("invalid JSON: {}", error.reason)),
+        error => invalid(None, error.to_string()),
+    })?;
+    variables(&metadata, &Options::new()).map_err(|error| invalid(None, error.to_string()))?;
+    render::container_env(&metadata.container_env)
+        .map_err(|error| invalid(None, format!("`containerEnv`: {error}")))?;
     Ok(metadata)
 }
 
-/// What an editor did to a script that would make it fail obscurely, and on which line.
-pub(crate) fn script_fault(script: &[u8]) -> Option<(usize, &'static str)> {
+/// Refuses what an editor did to a script that would make it fail obscurely.
+pub fn check_script(file: &Path, script: &[u8]) -> Result<(), ImageError> {
+    let invalid = |line, reason: &str| {
+        Err(ImageError::InvalidFeature { file: file.to_owned(), line: Some(line), reason: reason.to_owned() })
+    };
     if [b"\xef\xbb\xbf".as_slice(), b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| script.starts_with(mark)) {
-        return Some((1, "starts with a byte order mark; save the script as UTF-8 without one"));
+        return invalid(1, "the script starts with a byte order mark; save it as UTF-8 without one");
     }
     // A script may end in a binary payload.
-    let text = script.split(|&byte| byte == 0).next()?;
-    let index = text.split(|&byte| byte == b'\n').position(|line| line.ends_with(b"\r"))?;
-    Some((index + 1, "ends in CRLF; save the script with LF line ends"))
+    let text = script.split(|&byte| byte == 0).next().unwrap_or_default();
+    match text.split(|&byte| byte == b'\n').position(|line| line.ends_with(b"\r")) {
+        Some(index) => invalid(index + 1, "the line ends in CRLF; save the script with LF line ends"),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ pub use builder::{Builder, Built, Preview, Pushed, Secret, Settings};
 pub use catalog::{Selection, TOOLCHAINS};
 pub use concern::Concern;
 pub use error::ImageError;
-pub use feature::Feature;
+pub use feature::{Feature, METADATA_FILE, check_script};
 pub use plan::{OWNER_LABEL, REPOSITORY};
 pub use progress::Event;
 pub use recipe::{Base, DEFAULT_BASE, DockerfileBase, Recipe};

@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 pub mod engine;
+mod feature;
 pub mod model;
 mod outcome;
 mod scratch;

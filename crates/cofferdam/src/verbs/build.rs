@@ -26,6 +26,9 @@ pub(crate) struct Build {
     /// Give the image this name too
     #[arg(long, short, value_name = "NAME[:TAG]")]
     tag: Vec<String>,
+    /// Tag the image as REPO:HASH too, with the hash of its inputs
+    #[arg(long, value_name = "REPO")]
+    repository: Option<String>,
     /// Push the image, and print its verified REPO@sha256: digest on a second line
     #[arg(long, value_name = "REPO")]
     push: Option<String>,
@@ -96,7 +99,11 @@ impl Build {
 
     fn build(&self, context: &Context, recipe: &Recipe) -> Result<(Built, Option<Pushed>), Failure> {
         self.image.engine.with_builder(context, &context.engine()?, self.timeout, |builder| {
-            let built = builder.build(recipe)?;
+            let mut built = builder.build(recipe)?;
+            if let Some(repository) = &self.repository {
+                built.tag = format!("{repository}:{}", built.hash);
+                builder.tag(&built.image_id, &built.tag)?;
+            }
             self.tag.iter().try_for_each(|tag| builder.tag(&built.image_id, tag))?;
             let pushed = self.push.as_ref().map(|repository| builder.push(&built.image_id, repository));
             Ok((built, pushed.transpose()?))
@@ -116,6 +123,7 @@ impl Build {
         }
         comment("tag", preview.tag.as_deref().unwrap_or("not known until the engine has the base"));
         self.tag.iter().for_each(|tag| comment("tag", tag));
+        self.repository.iter().for_each(|repository| comment("repository", repository));
         self.push.iter().for_each(|repository| comment("push", repository));
     }
 }

@@ -3,6 +3,8 @@
 
 mod agents;
 mod network;
+mod authoring;
+mod build;
 
 use cofferdam_testkit::Scratch;
 

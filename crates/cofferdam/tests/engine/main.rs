@@ -2,6 +2,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod network;
+mod authoring;
+mod build;
+mod vibesys;
 
 use cofferdam_testkit::Scratch;
 

@@ -141,6 +141,13 @@ impl Display for Position {
     }
 }
 
+impl ConfigError {
+    /// Without the position.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
 impl Diagnose for ConfigError {
     fn code(&self) -> &'static str {
         "config_invalid"

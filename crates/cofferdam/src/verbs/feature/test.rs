@@ -1,0 +1,109 @@
+//! `cofferdam feature test`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cofferdam_authoring::{Choice, Collection, Runner, Told};
+use cofferdam_diagnostic::Failure;
+use cofferdam_registry::{Freshness, Store};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::image_options::BuilderOptions;
+use crate::output;
+
+/// Build the Features in DIR/src, and run the scripts in DIR/test in the images
+#[derive(Debug, clap::Args)]
+pub(super) struct Test {
+    /// The collection's folder
+    #[arg(default_value = ".", value_name = "DIR")]
+    collection: PathBuf,
+    /// Run only a Feature's tests, or one of them: ID/test, ID/duplicate or ID/SCENARIO
+    #[arg(long, value_name = "ID[/TEST]")]
+    only: Vec<String>,
+    /// The base of each test that names none [default: debian:trixie-slim]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Use --base in place of the images that scenarios name, too
+    #[arg(long, requires = "base")]
+    base_for_scenarios: bool,
+    /// The user that runs each test that names none [default: the image's]
+    #[arg(long, value_name = "USER")]
+    remote_user: Option<String>,
+    /// Grant the privileged, capAdd and securityOpt that a test's container asks for
+    #[arg(long)]
+    grant_privileges: bool,
+    /// Print the tests' names, and run none
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    builder: BuilderOptions,
+}
+
+#[derive(Serialize)]
+struct Verdict<'a> {
+    name: &'a str,
+    passed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Failure>,
+}
+
+impl Test {
+    pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let Self { only, base, base_for_scenarios, remote_user, .. } = self;
+        let collection = Collection::open(&self.collection)?;
+        let cases =
+            cofferdam_authoring::cases(&collection, &Choice { only, base, base_for_scenarios, remote_user })?;
+        if self.dry_run {
+            let names = cases.iter().map(|case| serde_json::json!({ "name": case.name }));
+            match context.json {
+                true => output::json(&serde_json::json!({ "tests": Vec::from_iter(names) })),
+                false => cases.iter().for_each(|case| output::line(&case.name)),
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+
+        let engine = context.engine()?;
+        let runner = Runner {
+            collection: &collection,
+            engine: &engine,
+            store: &Store::new(&context.folders()?.cache, Freshness::Cached),
+            build: &|recipe| {
+                self.builder.with_builder(context, &engine, None, |builder| builder.build(recipe))
+            },
+            tell: &|told| tell(&told, context.json),
+            grant_privileges: self.grant_privileges,
+        };
+        let mut verdicts = Vec::new();
+        for case in &cases {
+            tell(&Told::Notice(format!("testing {}", case.name)), context.json);
+            let error = runner.run(case).err();
+            if !context.json {
+                error.iter().for_each(|failure| output::failure(failure, false));
+                output::line(format_args!(
+                    "{} {}",
+                    if error.is_none() { "passed" } else { "FAILED" },
+                    case.name
+                ));
+            }
+            verdicts.push(Verdict { name: &case.name, passed: error.is_none(), error });
+        }
+        if context.json {
+            output::json(&serde_json::json!({ "tests": verdicts }));
+        }
+        Ok(if verdicts.iter().all(|verdict| verdict.passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn tell(told: &Told<'_>, as_json: bool) {
+    match told {
+        Told::Notice(text) if as_json => {
+            output::json_notice(&serde_json::json!({ "event": "notice", "text": text }))
+        }
+        Told::Output(line) if as_json => {
+            output::json_notice(&serde_json::json!({ "event": "output", "line": line }))
+        }
+        Told::Notice(text) => output::notice(text),
+        Told::Output(line) => output::notice(format_args!("  {line}")),
+    }
+}

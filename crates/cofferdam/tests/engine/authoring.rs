@@ -1,0 +1,79 @@
+//! `feature test`
+
+use cofferdam_testkit::Finish;
+use cofferdam_testkit::engine::DEBIAN_12;
+use serde_json::json;
+
+use crate::scratch;
+
+const HEAD: &str = "#!/bin/bash\nsource dev-container-features-test-lib\n";
+
+#[test]
+fn a_new_feature_passes_its_tests_until_it_is_broken() {
+    let scratch = scratch();
+    scratch.cofferdam(&["feature", "new", "one"]).ok();
+    let test = || scratch.cofferdam(&["feature", "test", "--base", DEBIAN_12, "--base-for-scenarios"]);
+    assert_eq!(test().ok(), "passed one/test\npassed one/duplicate\npassed one/other_greeting");
+
+    let checks = "check first false\ncheckMultiple second 2 true false\ncheckMultiple third 1 false 'test a'\nreportResults";
+    scratch.write("work/test/one/test.sh", format!("{HEAD}{checks}"));
+    let variables = "[ \"$GREETING,$GREETING__DEFAULT\" = hi,hello ]";
+    scratch.write("work/test/one/duplicate.sh", format!("{HEAD}{variables}"));
+    let outcome = test().args(["--json", "--only", "one/test", "--only", "one/duplicate"]).finish();
+    assert_eq!(outcome.status, Some(1));
+    let tests = &outcome.json()["tests"];
+    assert_eq!((&tests[0]["passed"], &tests[1]["passed"]), (&json!(false), &json!(true)));
+    let message = tests[0]["error"]["message"].as_str().unwrap();
+    assert!(message.ends_with("ok: third\nfailed check: first\nfailed check: second"), "{message}");
+}
+
+#[test]
+fn a_scenario_gets_its_base_order_users_hooks_and_environment_but_no_privileges() {
+    let scratch = scratch();
+    let late = json!({
+        "options": {"version": {"type": "string", "default": "0"}},
+        "dependsOn": {"./user": {}},
+        "containerEnv": {"PATH": "/opt/late:${PATH}"},
+        "entrypoint": "id -un >/tmp/entered",
+        "postCreateCommand": "id -un >>hooks",
+        "capAdd": ["SYS_PTRACE"],
+    });
+    let profile = "echo 'export PROFILE=read' >/etc/profile.d/late.sh";
+    scratch.write_feature(
+        "src/late",
+        late,
+        &format!("echo $VERSION $_REMOTE_USER_HOME $(cat /base) >/late\n{profile}"),
+    );
+    scratch.write_feature("src/user", json!({}), "useradd --create-home --shell /bin/bash dev");
+    let scenario = json!({"whole": {
+        "build": {"dockerfile": "Dockerfile", "args": {"WORD": "built"}},
+        "features": {"late": "7"},
+        "remoteUser": "dev",
+        "containerEnv": {"A": "a"},
+        "remoteEnv": {"B": "${containerEnv:A}b"},
+        "onCreateCommand": ["sh", "-c", "echo first >hooks"],
+        "runArgs": ["--privileged"],
+    }});
+    scratch.write("work/test/_global/scenarios.json", scenario.to_string());
+    scratch.write(
+        "work/test/_global/whole/Dockerfile",
+        format!("FROM {DEBIAN_12}\nARG WORD\nRUN echo $WORD >/base\n"),
+    );
+    let ptrace = "$(( 0x$(sed -n 's/CapBnd:.//p' /proc/self/status) >> 19 & 1 ))";
+    let seen = format!("echo seen $(cat /late /tmp/entered hooks) $(id -un) $B $PROFILE {ptrace}");
+    scratch.write(
+        "work/test/_global/whole.sh",
+        format!("{HEAD}{seen}\n[[ $PATH = *'/opt/late:/usr/local/sbin'* ]]"),
+    );
+
+    let test = || scratch.cofferdam(&["feature", "test", "--only", "_global"]);
+    let outcome = test().finish();
+    assert_eq!(outcome.ok(), "passed _global/whole");
+    for expected in
+        ["seen 7 /home/dev built root first dev dev ab read 0\n", "--cap-add=SYS_PTRACE", "`runArgs`"]
+    {
+        assert!(outcome.stderr.contains(expected), "{expected}: {}", outcome.stderr);
+    }
+    let granted = test().arg("--grant-privileges").finish();
+    assert!(granted.stderr.contains("ab read 1\n"), "{granted:#?}");
+}
