@@ -3,8 +3,8 @@
 mod attach;
 mod build;
 mod exec;
-mod login;
 mod feature;
+mod login;
 mod net;
 mod prune;
 mod ps;

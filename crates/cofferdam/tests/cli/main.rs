@@ -2,9 +2,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod agents;
-mod network;
 mod authoring;
 mod build;
+mod network;
 
 use cofferdam_testkit::Scratch;
 

@@ -1,9 +1,9 @@
 //! The command, on a real engine. `scripts/test` provides the engine and the base images.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-mod network;
 mod authoring;
 mod build;
+mod network;
 mod vibesys;
 
 use cofferdam_testkit::Scratch;
