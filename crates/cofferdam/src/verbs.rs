@@ -13,6 +13,7 @@ mod run;
 mod stop;
 mod sync;
 mod wait;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ const OWN_FAILURE: u8 = 125;
 pub(crate) enum Verb {
     Run(Box<run::Run>),
     Build(Box<build::Build>),
+    Wrap(Box<wrap::Wrap>),
     Ps(ps::Ps),
     Exec(exec::Exec),
     Attach(attach::Attach),
@@ -47,6 +49,7 @@ impl Verb {
         match self {
             Self::Run(verb) => verb.run(context),
             Self::Build(verb) => verb.run(context),
+            Self::Wrap(verb) => verb.run(context),
             Self::Ps(verb) => verb.run(context),
             Self::Exec(verb) => verb.run(context),
             Self::Attach(verb) => verb.run(context),

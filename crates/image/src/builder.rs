@@ -6,6 +6,7 @@ mod inspect;
 mod memory;
 mod process;
 mod push;
+mod unused;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

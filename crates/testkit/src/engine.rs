@@ -7,8 +7,14 @@ pub const DEBIAN_12: &str = "localhost/cofferdam-base:bookworm";
 /// The same packages on Debian 13.
 pub const DEBIAN_13: &str = "localhost/cofferdam-base:trixie";
 
+/// The engine under test.
+pub fn name() -> String {
+    std::env::var("COFFERDAM_ENGINE").unwrap_or("docker".into())
+}
+
+/// A command of the engine under test.
 pub fn docker(args: &[&str]) -> Command {
-    let mut command = Command::new("docker");
+    let mut command = Command::new(name());
     command.args(args);
     command
 }

@@ -5,8 +5,12 @@ pub mod engine;
 mod feature;
 pub mod model;
 mod outcome;
+mod process;
 mod scratch;
+mod terminal;
 pub mod web;
 
 pub use outcome::{Finish, Outcome, eventually};
+pub use process::{Background, signal, under};
 pub use scratch::Scratch;
+pub use terminal::{Pane, Pty};

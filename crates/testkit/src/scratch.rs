@@ -11,7 +11,16 @@ use tempfile::TempDir;
 use crate::Finish;
 
 /// What a command needs to find its programs and the engine.
-const INHERITED: [&str; 3] = ["PATH", "DOCKER_HOST", "DOCKER_CONTEXT"];
+const INHERITED: [&str; 8] = [
+    "PATH",
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "CONTAINERS_CONF",
+    "CONTAINERS_STORAGE_CONF",
+    "XDG_RUNTIME_DIR",
+    "COFFERDAM_BUILD_NETWORK",
+    "COFFERDAM_TRANSPORT",
+];
 
 /// Holds `home`, and `work`, where commands start.
 pub struct Scratch {
@@ -63,7 +72,7 @@ impl Scratch {
         command
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
-            .env("COFFERDAM_ENGINE", "docker");
+            .env("COFFERDAM_ENGINE", crate::engine::name());
         // Contexts and plugins are found through the real home.
         let docker_config = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
         command.envs(
@@ -94,5 +103,19 @@ impl Scratch {
         self.git("main", &["commit", "-qm", "first"]);
         self.git("main", &["worktree", "add", "-q", "-b", "task", "../work"]);
         self
+    }
+}
+
+/// Removes the containers that a test's sandboxes left.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let sandboxes =
+            fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes")).into_iter().flatten().flatten();
+        for record in sandboxes.filter_map(|folder| fs::read(folder.path().join("sandbox.json")).ok()) {
+            let record: serde_json::Value = serde_json::from_slice(&record).unwrap_or_default();
+            if let Some(container) = record["container"].as_str() {
+                let _ = crate::engine::docker(&["rm", "--force", "--volumes", container]).output();
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
+use cofferdam_image::{Builder, Settings};
 
 use crate::context::Context;
 use crate::teardown::Teardown;
@@ -23,6 +24,14 @@ impl Prune {
             let (kind, name) = leftover.describe();
             let removed = if self.dry_run { Ok(()) } else { leftover.remove(&folders, &engine) };
             teardown.note(kind, &name, removed.map(|()| true));
+        }
+        let sandboxes = cofferdam_sandbox::list(&folders).into_iter().flatten();
+        let kept: Vec<String> = sandboxes.map(|status| status.image).collect();
+        let settings = Settings::default();
+        let builder = Builder::new(&engine, &folders.cache, &settings, &drop);
+        for tag in builder.unused_images(&kept)? {
+            let removed = if self.dry_run { Ok(()) } else { builder.remove_image(&tag) };
+            teardown.note("image", &tag, removed.map(|()| true).map_err(Failure::from));
         }
         Ok(teardown.finish())
     }

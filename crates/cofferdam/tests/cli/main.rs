@@ -5,6 +5,8 @@ mod agents;
 mod authoring;
 mod build;
 mod network;
+mod run;
+mod wrap;
 
 use cofferdam_testkit::Scratch;
 

@@ -5,6 +5,12 @@ mod authoring;
 mod build;
 mod network;
 mod vibesys;
+mod fleet;
+mod hooks;
+mod lifeline;
+mod network;
+mod run;
+mod terminal;
 
 use cofferdam_testkit::Scratch;
 

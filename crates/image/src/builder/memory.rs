@@ -34,6 +34,11 @@ impl Builder<'_> {
         }
     }
 
+    /// Every build leaves its lock file behind.
+    pub(super) fn has_built(&self, hash: &str) -> bool {
+        self.cache.join(FOLDER).join(format!("{hash}.lock")).exists()
+    }
+
     /// Only a guess: the caller checks it against the engine's answer.
     pub(super) fn recall(&self, note: &str) -> Option<String> {
         std::fs::read_to_string(self.cache.join(FOLDER).join(note)).ok()

@@ -1,0 +1,112 @@
+//! `cofferdam wrap`
+
+mod crew;
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory};
+use cofferdam_diagnostic::Failure;
+
+use self::crew::{Crew, CrewError};
+use crate::context::Context;
+use crate::run_options::RunOptions;
+use crate::{Cli, output};
+
+/// These are the wrapper's own, or are written anew.
+const NOT_FORWARDED: [&str; 6] = ["string", "config_dir", "rm", "json", "directory", "engine"];
+
+/// Print a launch string that runs STRING in a sandbox, or STRING itself if DIR has no crew-container file
+#[derive(Debug, clap::Args)]
+pub(crate) struct Wrap {
+    /// A shell program. It is not parsed
+    #[arg(allow_hyphen_values = true)]
+    string: OsString,
+    /// Holds crew-container, crew-container-image, crew-container-args and launch-env-allowlist
+    #[arg(long, value_name = "DIR")]
+    config_dir: PathBuf,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+impl Wrap {
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let launch = match Crew::read(&self.config_dir)? {
+            Some(crew) => self.launch(&crew)?,
+            None => self.string.as_bytes().to_vec(),
+        };
+        if context.json {
+            output::json(&serde_json::json!({ "launch": String::from_utf8_lossy(&launch) }));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let written = io::stdout().write_all(&launch).and_then(|()| io::stdout().flush());
+        Ok(if written.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn launch(&self, crew: &Crew) -> Result<Vec<u8>, Failure> {
+        let all = Cli::command().get_matches();
+        let given = all.subcommand_matches("wrap").unwrap_or(&all);
+        let mut words: Vec<OsString> = vec![std::env::current_exe().map_err(CrewError::Own)?.into()];
+        if given.contains_id("directory") {
+            words.extend(["-C".into(), std::env::current_dir().map_err(CrewError::Own)?.into()]);
+        }
+        words.extend(["run", "--rm", &format!("--engine={}", crew.engine)].map(Into::into));
+        if let Some(image) = &crew.image {
+            // An agent's Feature needs something to be installed on.
+            let flag = if self.options.agent.is_some() { "base" } else { "image" };
+            words.push(format!("--{flag}={image}").into());
+        }
+        words.extend(crew.variables.iter().map(|name| format!("--env={name}").into()));
+        words.extend(crew.args.iter().map(Into::into).chain(forwarded(given)));
+        let command = ["-c".into(), self.string.clone()];
+        check(words.iter().chain(&command))?;
+
+        let quoted = |word: &OsString| quote(word);
+        // A secret that is not set when the launch runs would be an error.
+        let secrets = crew.secrets.iter().map(|name| format!("${{{name}:+--secret={name}}}").into_bytes());
+        Ok(words
+            .iter()
+            .map(quoted)
+            .chain(secrets)
+            .chain(command.iter().map(quoted))
+            .collect::<Vec<_>>()
+            .join(&b' '))
+    }
+}
+
+/// The options of `run` that this command was given, each as one word.
+fn forwarded(given: &ArgMatches) -> Vec<OsString> {
+    let cli = Cli::command();
+    let mut words = Vec::new();
+    for option in cli.find_subcommand("wrap").into_iter().flat_map(clap::Command::get_arguments) {
+        let (id, long) = (option.get_id().as_str(), option.get_long().unwrap_or_default());
+        if NOT_FORWARDED.contains(&id) || given.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        if option.get_action().takes_values() {
+            let assigned = |value| [format!("--{long}=").as_ref(), value].join(OsStr::new(""));
+            words.extend(given.get_raw(id).into_iter().flatten().map(assigned));
+        } else {
+            words.push(format!("--{long}").into());
+        }
+    }
+    words
+}
+
+/// A mistake should stop the spawn, and not show up later in a pane that nobody watches.
+fn check<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<(), CrewError> {
+    Cli::command().try_get_matches_from(words).map(drop).map_err(|error| {
+        CrewError::Options(
+            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into(),
+        )
+    })
+}
+
+/// Only NUL cannot be quoted, and no argument holds one.
+fn quote(word: &OsStr) -> Vec<u8> {
+    shlex::bytes::try_quote(word.as_bytes()).unwrap_or_default().into_owned()
+}

@@ -1,0 +1,103 @@
+//! What `run` decides before a container starts.
+
+use std::process::Command;
+
+use cofferdam_testkit::{Finish, Scratch};
+use serde_json::{Value, json};
+
+use crate::scratch;
+
+/// Puts a fake `docker` first on PATH.
+fn with_engine(scratch: &Scratch, script: &str, args: &[&str]) -> Command {
+    let folder = scratch.write_program("bin/docker", format!("#!/bin/sh\n{script}\n")).with_file_name("");
+    let mut command = scratch.cofferdam(args);
+    command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    command
+}
+
+fn dry_run(scratch: &Scratch, args: &[&str]) -> Command {
+    let mut command = with_engine(scratch, "exit 1", &["run", "--dry-run", "--image", "localhost/image"]);
+    command.args(args);
+    command
+}
+
+fn plan(scratch: &Scratch, args: &[&str]) -> Value {
+    dry_run(scratch, &[&["--json"], args].concat()).env("ANTHROPIC_API_KEY", "made-up").finish().json()
+}
+
+#[test]
+fn each_form_gives_its_command() {
+    let scratch = scratch();
+    let command = |args: &[&str]| plan(&scratch, args)["command"].clone();
+    assert_eq!(
+        command(&["claude", "-p", "--", "--rm"]),
+        json!(["claude", "--dangerously-skip-permissions", "-p", "--", "--rm"])
+    );
+    assert_eq!(command(&["--", "claude", "-c"]), json!(["claude", "-c"]));
+    assert_eq!(command(&["-c", "-a; 'b'"]), json!(["/bin/sh", "-c", "-a; 'b'"]));
+    assert!(dry_run(&scratch, &["ls"]).finish().failed(125, "unknown_agent").contains("run -- ls"));
+}
+
+#[test]
+fn a_dry_run_changes_nothing_and_shows_no_value() {
+    let scratch = scratch().with_worktree();
+    let shown = plan(&scratch, &["--env", "KEY=hunter2", "--", "true"]);
+    assert!(
+        shown["env"].as_array().unwrap().contains(&json!("KEY")) && !shown.to_string().contains("hunter2")
+    );
+    let shared = scratch.path("main/.git").display().to_string();
+    let from_shared =
+        |mount: &&Value| mount["source"].as_str().is_some_and(|source| source.starts_with(&shared));
+    let exposed: Vec<&Value> = shown["mounts"].as_array().unwrap().iter().filter(from_shared).collect();
+    assert!(!exposed.is_empty() && exposed.iter().all(|mount| mount["read_only"] == true), "{exposed:?}");
+    assert!(!scratch.path("home/.local").exists() && !scratch.path("home/.cache").exists());
+}
+
+#[test]
+fn what_would_expose_the_host_is_refused() {
+    let scratch = scratch().with_worktree();
+    let refused = |args: &[&str], code| {
+        dry_run(&scratch, &[args, &["--", "true"]].concat()).finish().failed(125, code).to_owned()
+    };
+    assert!(refused(&["-C", "../home"], "unsafe_workspace").contains("home directory"));
+    refused(&["-C", "/"], "unsafe_workspace");
+    assert!(refused(&["--mount", "../main"], "unsafe_mount").contains("shared repository"));
+    refused(&["--mount", "../home:ro"], "unsafe_mount");
+    refused(&["--mount", "absent"], "bad_mount");
+    std::os::unix::fs::symlink(scratch.write("private/file", ""), scratch.path("work/link")).unwrap();
+    assert!(refused(&["--mount", "link"], "unsafe_mount").contains("a link that a sandbox can change"));
+
+    let editable = scratch.write_program("work/hook", "");
+    assert!(refused(&["--host-command", editable.to_str().unwrap()], "bad_hook").contains("can write"));
+    refused(&["--host-command", "link"], "bad_hook");
+    refused(&["--relay", scratch.path("main/.git/config").to_str().unwrap()], "bad_hook");
+    refused(&["--relay", scratch.path("absent/status").to_str().unwrap()], "bad_hook");
+    refused(&["--nested-docker", "--runtime=runc"], "needs_runtime");
+}
+
+#[test]
+fn an_engines_failure_names_its_cause() {
+    let scratch = scratch();
+    let run = ["run", "--image", "localhost/image", "--", "true"];
+    let failing = |words: &str| with_engine(&scratch, &format!("echo '{words}' >&2; exit 1"), &run).finish();
+    failing("Cannot connect to the Docker daemon at unix:///x. Is the docker daemon running?")
+        .failed(125, "engine_down");
+    failing("permission denied while trying to connect to the Docker daemon socket")
+        .failed(125, "engine_permission");
+
+    let git = which::which("git").unwrap();
+    std::fs::create_dir(scratch.path("bare")).unwrap();
+    std::os::unix::fs::symlink(git, scratch.path("bare/git")).unwrap();
+    let missing =
+        scratch.cofferdam(&[&["--json"], &run[..]].concat()).env("PATH", scratch.path("bare")).finish();
+    assert_eq!((missing.status, &missing.json()["error"]["code"]), (Some(125), &json!("engine_missing")));
+}
+
+#[test]
+fn a_newer_releases_state_is_left_alone() {
+    let scratch = scratch();
+    let record = "home/.local/state/cofferdam/sandboxes/box/sandbox.json";
+    scratch.write(record, r#"{"format": 999}"#);
+    scratch.cofferdam(&["rm", "box"]).finish().failed(1, "newer_state");
+    assert!(scratch.path(record).exists());
+}
