@@ -11,6 +11,7 @@ mod process_name;
 mod run_options;
 mod teardown;
 mod verbs;
+mod worktree_options;
 
 use std::process::ExitCode;
 

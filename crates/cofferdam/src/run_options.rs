@@ -13,6 +13,7 @@ use crate::hook_options::HookOptions;
 use crate::image_options::ImageOptions;
 use crate::limit_options::LimitOptions;
 use crate::network_options::NetworkOptions;
+use crate::worktree_options::WorktreeOptions;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Sandbox")]
@@ -48,6 +49,8 @@ pub(crate) struct RunOptions {
     limits: LimitOptions,
     #[command(flatten)]
     hooks: HookOptions,
+    #[command(flatten)]
+    worktree: WorktreeOptions,
 }
 
 #[derive(Debug, clap::Args)]
@@ -80,8 +83,8 @@ impl RunOptions {
         argv: Vec<OsString>,
         dry_run: bool,
     ) -> Result<(Launch, Workspace), Failure> {
-        let workspace = Workspace::around(".".as_ref())?;
         let purpose = if dry_run { Purpose::Preview } else { Purpose::Run };
+        let workspace = self.worktree.workspace(context, purpose)?;
         Ok((self.resolve_in(context, &workspace, profile, argv, purpose)?, workspace))
     }
 
@@ -106,6 +109,7 @@ impl RunOptions {
             remove: self.rm,
             transport: self.transport,
             mounts: &self.mount,
+            hide: &self.worktree.hide,
             network: self.network.resolve(&settings, workspace, profile)?,
             limits,
             hooks: self.hooks.request(),

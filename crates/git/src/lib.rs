@@ -1,35 +1,42 @@
 //! A private git dir for the sandbox, kept in step with the host's repository.
+//!
+//! A [`Site`] says what a sandbox works on. Preparing it gives the [`Mounts`] and then an [`Isolation`],
+//! which a [`Watcher`] syncs until the run ends. After a crash, [`recover`] does the last sync.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+mod command;
+mod config;
+mod confined;
+mod decide;
+mod disarm;
+mod error;
+mod files;
+mod guards;
+mod hide;
+mod host;
+mod index;
+mod isolation;
+mod layout;
+mod ledger;
+mod lfs;
+mod mirror;
+mod names;
+mod pin;
+mod private;
+mod quarantine;
+mod refs;
+mod repository;
+mod seed;
+mod summary;
+mod survey;
+mod watch;
+mod worktree;
 
-use cofferdam_diagnostic::Failure;
-
-#[derive(Debug)]
-pub struct Repository {
-    worktree: PathBuf,
-    common_dir: PathBuf,
-}
-
-impl Repository {
-    pub fn discover(folder: &Path) -> Result<Option<Self>, Failure> {
-        let args = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"];
-        let output = Command::new("git").args(args).current_dir(folder).output();
-        let text =
-            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-        let mut lines = text.lines().map(PathBuf::from);
-        Ok(lines.next().zip(lines.next()).map(|(worktree, common_dir)| Self { worktree, common_dir }))
-    }
-
-    pub fn worktree(&self) -> &Path {
-        &self.worktree
-    }
-
-    pub fn git_dir(&self) -> &Path {
-        &self.common_dir
-    }
-
-    pub fn common_dir(&self) -> &Path {
-        &self.common_dir
-    }
-}
+pub use decide::Reason;
+pub use error::GitError;
+pub use files::force_folder;
+pub use hide::check_patterns;
+pub use isolation::{Isolation, Prepared, check_disposable, recover};
+pub use layout::{Mounts, Site, Source};
+pub use repository::Repository;
+pub use summary::{Change, ParkedRef, Summary, Work};
+pub use watch::{Trigger, Watcher};

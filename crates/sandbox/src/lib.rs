@@ -30,6 +30,7 @@ pub use cofferdam_wire::{Job, Transport};
 pub use container::{Preview, preview};
 pub use control::Report;
 pub use error::SandboxError;
+pub use git::WorktreeSettings;
 pub use manage::{remove, stop, sync};
 pub use name::Name;
 pub use network::{Network, NetworkRequest};

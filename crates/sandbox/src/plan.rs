@@ -17,6 +17,7 @@ pub use self::hooks::HookRequest;
 use self::hooks::Hooks;
 pub use self::variables::{Variable, read_allowlist};
 pub use self::workspace::Workspace;
+use crate::git::WorktreePlan;
 use crate::profile::HomeFile;
 use crate::{Name, Network, Profile, Purpose, Settings, Step};
 
@@ -39,6 +40,8 @@ pub struct Request<'a> {
     pub transport: Option<Transport>,
     /// Each as `PATH[:TARGET][:ro]`.
     pub mounts: &'a [String],
+    /// Globs of the workspace's paths to mask.
+    pub hide: &'a [String],
     pub network: Network,
     pub limits: Limits,
     pub hooks: HookRequest<'a>,
@@ -82,6 +85,7 @@ pub struct Plan {
     pub(crate) network: Network,
     pub(crate) limits: Limits,
     pub(crate) hooks: Hooks,
+    pub(crate) worktree: WorktreePlan,
     /// Each client writes its own, once it has joined.
     #[serde(skip)]
     pub(crate) home_files: std::sync::Arc<[HomeFile]>,
@@ -106,6 +110,7 @@ pub fn resolve(
     boundary.check_workspace()?;
     let mut mounts = boundary.resolve(request.mounts)?;
     let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
+    let worktree = settings.worktree.plan(request.hide)?;
     let brokering = request.profile.filter(|_| !network.is_direct());
     let mut job = request.invocation.into_job(workspace.cwd.clone(), brokering)?;
     let apply =
@@ -138,6 +143,7 @@ pub fn resolve(
             network,
             limits,
             hooks,
+            worktree,
             home_files,
         },
         preparation,
@@ -170,6 +176,7 @@ impl Plan {
             ("engine", self.engine != other.engine),
             ("image", self.image != other.image),
             ("set of mounts", self.mounts != other.mounts),
+            ("set of hidden paths and shared caches", self.worktree != other.worktree),
             ("set of limits", self.limits != other.limits),
             ("set of relays and host commands", self.hooks != other.hooks),
             ("set of network rules", self.network != other.network),

@@ -13,6 +13,7 @@ use crate::{SandboxError, text_file};
 pub struct Settings {
     pub network: NetworkSettings,
     pub transport: Option<Transport>,
+    pub worktree: crate::WorktreeSettings,
 }
 
 impl Settings {

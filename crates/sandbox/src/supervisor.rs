@@ -157,8 +157,9 @@ async fn launch(
 
     let target = boot::Target { engine, folder: &claim.folder, container: &container, name: &name };
     let booted = boot::boot(target, reusable, container::with_hooks(egress.setup(&container), &plan)).await?;
-    let git = prepared.watch(booted.channel.clone(), notices.clone());
-    egress.attach(&booted.channel, Box::new(|| Box::pin(async { Vec::new() }))).await?;
+    let git = prepared.watch(notices.clone())?;
+    let owner = git.clone();
+    egress.attach(&booted.channel, Box::new(move || Box::pin(owner.clone().own_branches()))).await?;
     let clients = Arc::new(Clients::new(plan, booted.channel.clone(), egress, git, notices, status));
     let callbacks = Callbacks::start(&clients, relay);
     Ok((record, booted, clients, callbacks))

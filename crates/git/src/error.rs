@@ -1,0 +1,80 @@
+//! What can go wrong between a repository and its sandbox.
+
+use std::io;
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Diagnose;
+
+pub(crate) type Result<T> = std::result::Result<T, GitError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("cannot run git: {0}")]
+    Missing(io::Error),
+    #[error("git {verb} failed: {stderr}")]
+    Failed { verb: String, stderr: String },
+    #[error("{0}")]
+    Storage(#[from] io::Error),
+    #[error("{}: {why}", path.display())]
+    Layout { path: PathBuf, why: &'static str, remedy: &'static str },
+    #[error("the host's git runs or obeys {}, which the sandbox could replace: {why}", path.display())]
+    Unguardable { path: PathBuf, why: &'static str },
+    #[error("`{pattern}` is not a usable pattern: {why}")]
+    BadPattern { pattern: String, why: String },
+    #[error("`{name}` cannot name a branch")]
+    BadBranch { name: String },
+    #[error("{} is not in a git repository", path.display())]
+    NoRepository { path: PathBuf },
+    #[error("the repository {} is gone, and the sandbox may hold commits for it", path.display())]
+    RepositoryGone { path: PathBuf, store: PathBuf },
+    #[error("the sandbox holds work that is not on the host: {what}")]
+    Unsynced { what: String, store: PathBuf },
+    #[error("cannot read {}: {why}", path.display())]
+    BadState { path: PathBuf, why: String },
+}
+
+impl Diagnose for GitError {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::Missing(_) => "git_missing",
+            Self::Failed { .. } => "git_failed",
+            Self::Storage(_) => "git_storage",
+            Self::Layout { .. } => "git_layout",
+            Self::Unguardable { .. } => "git_unguardable",
+            Self::BadPattern { .. } => "bad_pattern",
+            Self::BadBranch { .. } => "bad_branch",
+            Self::NoRepository { .. } => "no_repository",
+            Self::RepositoryGone { .. } => "repository_gone",
+            Self::Unsynced { .. } => "unsynced_work",
+            Self::BadState { .. } => "git_bad_state",
+        }
+    }
+
+    fn hint(&self) -> String {
+        match self {
+            Self::Missing(_) => "install git 2.36 or later on the host".into(),
+            Self::Failed { .. } => {
+                "correct what git reports, then try again; a sandbox keeps its work meanwhile".into()
+            }
+            Self::Storage(_) => "check free space and permissions, then run `cofferdam sync`".into(),
+            Self::Layout { remedy, .. } => (*remedy).into(),
+            Self::Unguardable { .. } => {
+                "make it a real file or folder below the worktree's top, or move it out of the worktree"
+                    .into()
+            }
+            Self::BadPattern { .. } => {
+                "write a glob relative to the worktree, such as .env or config/*.key".into()
+            }
+            Self::BadBranch { .. } => "choose a name that `git check-ref-format --branch` accepts".into(),
+            Self::NoRepository { .. } => "change to a checkout, or name one with -C".into(),
+            Self::RepositoryGone { store, .. } => {
+                format!("put the repository back, or give that work up by deleting {}", store.display())
+            }
+            Self::Unsynced { store, .. } => format!(
+                "run the sandbox again and repair or delete its refs/unsynced/*, or give that work up by deleting {}",
+                store.display()
+            ),
+            Self::BadState { .. } => "use the version of cofferdam that wrote it, or a later one".into(),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! One run of a sandbox on a workspace, from the set-up of its private git dirs to its last sync.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::error::{GitError, Result};
+use crate::layout::{Mounts, Site, Source};
+use crate::ledger::{Ledger, Unit};
+use crate::mirror::{Mirror, Mode};
+use crate::names::short_branch;
+use crate::refs::differing_keys;
+use crate::summary::{Change, Summary, Work};
+use crate::survey::{Inventory, Survey};
+use crate::{disarm, files, seed};
+
+/// How long a sync that was asked for waits for another git's lock.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// What is stored about the latest run.
+#[derive(Debug, Serialize, Deserialize)]
+struct Run {
+    workspace: PathBuf,
+    units: Vec<Unit>,
+    /// The folders in the workspace that the sandbox cannot reach.
+    masked: Vec<PathBuf>,
+    /// Until the workspace has been compared with it.
+    inventory: Option<Inventory>,
+    summary: Summary,
+    /// Whether the host has everything.
+    finished: bool,
+}
+
+fn run_file(store: &Path) -> PathBuf {
+    store.join("run.json")
+}
+
+/// Every mount has its source, so the container can start. No command may run in it before [`Self::start`].
+pub struct Prepared {
+    store: PathBuf,
+    workspace: PathBuf,
+    units: Vec<(Unit, Config, Ledger)>,
+    masked: Vec<PathBuf>,
+    notices: Vec<String>,
+}
+
+pub struct Isolation {
+    store: PathBuf,
+    run: Run,
+    pub(crate) mirrors: Vec<Mirror>,
+}
+
+impl Site<'_> {
+    /// Recovers the last run, and sets up for the next. The sandbox's container must not be running.
+    pub fn prepare(&self) -> Result<(Prepared, Mounts)> {
+        let recovered = recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
+        let mut layout = self.layout()?;
+        layout.notices.extend(recovered.map(|(summary, _)| summary.to_string()));
+        fs_err::create_dir_all(self.store)?;
+        files::remove(&run_file(self.store))?;
+        fs_err::write(self.empty_file(), "")?;
+        let mut units = Vec::new();
+        for (unit, config) in layout.units {
+            let mut ledger = files::load(&unit.ledger())?.unwrap_or_default();
+            seed::furnish(&unit, &config, &mut ledger)?;
+            files::save(&unit.ledger(), &ledger)?;
+            units.push((unit, config.all, ledger));
+        }
+        for (folder, copy) in &layout.copies {
+            fs_err::create_dir_all(folder)?;
+            fs_err::create_dir_all(copy)?;
+            files::unlock(copy);
+            seed::copy_hooks(folder, copy, self.workspace)?;
+        }
+        // The engine would make mount points as root, and follow any link that the sandbox left there.
+        for target in layout.mounts.keys().map(PathBuf::as_path).chain([self.workspace]) {
+            let holder = target
+                .ancestors()
+                .skip(1)
+                .find(|above| *above == self.workspace || layout.mounts.contains_key(*above));
+            if let Some((unit, ..)) =
+                units.iter().find(|(unit, ..)| Some(&*unit.repository.common_dir) == holder)
+            {
+                files::force_folder(
+                    &unit.private(),
+                    target.strip_prefix(&unit.repository.common_dir).unwrap_or(target),
+                )?;
+            }
+        }
+        let masked = layout.mounts.iter().filter(|(_, source)| **source == Source::EmptyFolder);
+        let masked = masked.map(|(target, _)| target.clone()).collect();
+        let prepared = Prepared {
+            store: self.store.to_owned(),
+            workspace: self.workspace.to_owned(),
+            units,
+            masked,
+            notices: layout.notices,
+        };
+        Ok((prepared, layout.mounts))
+    }
+}
+
+impl Prepared {
+    /// Does the work that grows with the repository, and can be done while the container starts.
+    /// Also returns what the user is to be told.
+    pub fn start(self) -> Result<(Isolation, Vec<String>)> {
+        let Self { store, workspace, units, masked, mut notices } = self;
+        let listed = units.iter().map(|(unit, ..)| unit.clone()).collect();
+        let mut run = Run {
+            workspace,
+            units: listed,
+            masked,
+            inventory: None,
+            summary: Summary::default(),
+            finished: false,
+        };
+        let start = |(unit, config, ledger)| Mirror::start(unit, config, ledger, &mut notices);
+        let mirrors = units.into_iter().map(start).collect::<Result<_>>()?;
+        let survey = run.survey();
+        run.inventory = Some(Inventory { hazards: disarm::hazards(&survey), sensitive: survey.sensitive });
+        files::save(&run_file(&store), &run)?;
+        let mut isolation = Isolation { store, run, mirrors };
+        isolation.step()?;
+        Ok((isolation, notices))
+    }
+}
+
+impl Run {
+    fn survey(&self) -> Survey {
+        let git_dirs = self.units.iter().map(|unit| &unit.repository.common_dir);
+        Survey::take(&self.workspace, &git_dirs.chain(&self.masked).cloned().collect::<Vec<_>>())
+    }
+
+    /// Compares the workspace with the inventory, once, and disarms what is new.
+    fn inspect(&mut self, store: &Path) -> Result<()> {
+        let Some(inventory) = self.inventory.take() else { return Ok(()) };
+        self.units.iter().for_each(|unit| files::unlock(&unit.private()));
+        let survey = self.survey();
+        for (path, outcome) in disarm::disarm(&survey, &inventory.hazards, &self.units) {
+            let shown = path.strip_prefix(&self.workspace).unwrap_or(&path).display();
+            match outcome {
+                Ok(()) => self.summary.disarmed.push(shown.to_string()),
+                Err(error) => self
+                    .summary
+                    .warnings
+                    .push(format!("could not disarm {shown}, so run no git there: {error}")),
+            }
+        }
+        for path in differing_keys(&inventory.sensitive, &survey.sensitive) {
+            let change = match (inventory.sensitive.contains_key(path), survey.sensitive.contains_key(path)) {
+                (false, _) => Change::Added,
+                (_, false) => Change::Removed,
+                _ => Change::Changed,
+            };
+            self.summary.sensitive_files.insert(path.clone(), change);
+        }
+        files::save(&run_file(store), self)
+    }
+}
+
+impl Isolation {
+    /// One sync that waits for nothing. Returns whether it met a lock, so that another should follow soon.
+    pub fn step(&mut self) -> Result<bool> {
+        self.sync_all(Mode::Live)
+    }
+
+    fn sync_all(&mut self, mode: Mode) -> Result<bool> {
+        // Submodules come first, so that a gitlink never arrives before its commit.
+        let outcomes: Vec<Result<()>> =
+            self.mirrors.iter_mut().rev().map(|mirror| mirror.sync(mode)).collect();
+        outcomes.into_iter().collect::<Result<()>>()?;
+        Ok(self.mirrors.iter().any(|mirror| mirror.unfinished))
+    }
+
+    fn sync_patiently(&mut self, mode: Mode) -> Result<Summary> {
+        let began = Instant::now();
+        while self.sync_all(mode)? && began.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(25));
+        }
+        if let Some(mirror) = self.mirrors.iter().find(|mirror| mirror.index_locked) {
+            return Err(GitError::Layout {
+                path: mirror.unit.repository.git_dir.join("index.lock"),
+                why: "this lock keeps the sandbox's staged changes off the host; its commits have arrived",
+                remedy: "let that git command end, or delete the lock if none is running; then run `cofferdam sync`",
+            });
+        }
+        let mut summary = self.run.summary.clone();
+        for mirror in &mut self.mirrors {
+            let work = Work::of(mirror)?;
+            let path =
+                mirror.unit.repository.worktree.strip_prefix(&self.run.workspace).unwrap_or(Path::new(""));
+            summary.warnings.extend(
+                mirror
+                    .warnings
+                    .iter()
+                    .map(|text| format!("in the sandbox's {}, {text}", path.join(".git").display())),
+            );
+            match path.to_string_lossy() {
+                path if path.is_empty() => summary.repository = Some(work),
+                path => drop(summary.submodules.insert(path.into_owned(), work)),
+            }
+        }
+        Ok(summary)
+    }
+
+    /// Brings both sides up to date, and waits for remotes to confirm pushes.
+    pub fn sync(&mut self) -> Result<Summary> {
+        self.sync_patiently(Mode::Asked)
+    }
+
+    /// The branches that the sandbox may move, as of the last sync.
+    pub fn own_branches(&self) -> Vec<String> {
+        self.mirrors
+            .iter()
+            .flat_map(|mirror| mirror.ledger.owned())
+            .map(|name| short_branch(name).to_owned())
+            .collect()
+    }
+
+    /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries again.
+    pub fn finish(&mut self) -> Result<Summary> {
+        let inspected = self.run.inspect(&self.store);
+        let summary = self.sync_patiently(Mode::Last)?;
+        inspected?;
+        if self.run.summary.warnings.is_empty() {
+            self.mirrors.iter_mut().try_for_each(Mirror::open_gitlinks)?;
+        }
+        if summary.works().all(|work| work.unsynced.is_empty()) {
+            (self.run.summary, self.run.finished) = (summary.clone(), true);
+            files::save(&run_file(&self.store), &self.run)?;
+            let spent = self.run.units.iter().flat_map(|unit| [unit.pin.clone(), unit.quarantine()]);
+            spent.into_iter().try_for_each(|path| files::remove(&path))?;
+        }
+        Ok(summary)
+    }
+}
+
+/// Finishes the last run in `store`, if its process did not. The container must not be running.
+/// Returns that run's summary, and whether it was finished only now.
+pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
+    let Some(mut run) = files::load::<Run>(&run_file(store))? else { return Ok(None) };
+    if run.finished {
+        return Ok(Some((run.summary, false)));
+    }
+    // This must not wait on a repository that is gone, nor keep commits waiting on a full disk.
+    let _ = run.inspect(store);
+    let resume = |unit: &Unit| Mirror::resume(unit.clone(), store.to_owned());
+    let mirrors = run.units.iter().map(resume).collect::<Result<_>>()?;
+    Ok(Some((Isolation { store: store.to_owned(), run, mirrors }.finish()?, true)))
+}
+
+/// Fails if deleting `store` would lose work.
+pub fn check_disposable(store: &Path) -> Result<()> {
+    let unsynced = |what| Err(GitError::Unsynced { what, store: store.to_owned() });
+    for folder in files::children(store).filter(|folder| folder.is_dir()) {
+        let ledger: Option<Ledger> = files::load(&folder.join("ledger.json"))?;
+        if let Some((name, (_, why))) = ledger.and_then(|mut ledger| ledger.unsynced.pop_first()) {
+            return unsynced(format!("{name} ({why})"));
+        }
+    }
+    match files::load::<Run>(&run_file(store))? {
+        Some(Run { finished: false, .. }) => unsynced("its last sync did not finish".into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,170 @@
+//! Decides what is mounted where. It reads the host, and changes nothing.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::guards::{Guard, Guards};
+use crate::ledger::Unit;
+use crate::repository::HostConfig;
+use crate::{Repository, files, hide, lfs, pin};
+
+/// The host's objects, in the private git dir. It is as deep as `objects`, so relative alternates hold.
+pub(crate) const BORROWED: &str = "host-objects";
+const PINS_INSIDE: &str = "/.cofferdam/git";
+const MAX_DEPTH: usize = 8;
+
+/// What a sandbox works on.
+#[derive(Debug, Clone, Copy)]
+pub struct Site<'a> {
+    /// The sandbox's name, which must be fit for a part of a ref's.
+    pub sandbox: &'a str,
+    pub workspace: &'a Path,
+    pub repository: Option<&'a Repository>,
+    /// A folder for our files, which no sandbox can reach.
+    pub store: &'a Path,
+    /// Globs of the paths to mask.
+    pub hide: &'a [String],
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Source {
+    Writable(PathBuf),
+    ReadOnly(PathBuf),
+    EmptyFolder,
+}
+
+/// By target. They go on top of the workspace, which is mounted at its own path.
+pub type Mounts = BTreeMap<PathBuf, Source>;
+
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub(crate) units: Vec<(Unit, HostConfig)>,
+    pub(crate) mounts: Mounts,
+    /// Folders in the workspace, each with the copy that takes its place inside.
+    pub(crate) copies: Vec<(PathBuf, PathBuf)>,
+    pub(crate) notices: Vec<String>,
+}
+
+impl Site<'_> {
+    pub fn mounts(&self) -> Result<Mounts> {
+        Ok(self.layout()?.mounts)
+    }
+
+    pub(crate) fn empty_file(&self) -> PathBuf {
+        self.store.join("empty")
+    }
+
+    pub(crate) fn layout(&self) -> Result<Layout> {
+        let mut layout = Layout::default();
+        self.repository.map(|repository| self.add_unit(repository, 0, &mut layout.units)).transpose()?;
+        let repositories = || layout.units.iter().map(|(unit, _)| &unit.repository);
+        let git_dirs: Vec<PathBuf> = repositories().map(|repository| repository.common_dir.clone()).collect();
+        let mut guards = Guards::new(self.workspace, &git_dirs);
+        let siblings: Vec<PathBuf> =
+            repositories().flat_map(Repository::siblings).filter(|top| guards.exposes(top)).collect();
+        let present = siblings.iter().filter(|top| top.is_dir());
+        present.for_each(|top| guards.add(top, Guard::Hidden));
+        let hidden = hide::find(
+            self.workspace,
+            self.hide,
+            &[git_dirs.clone(), siblings].concat(),
+            &mut layout.notices,
+        )?;
+        hidden.iter().for_each(|path| guards.add(path, Guard::Hidden));
+
+        for (unit, config) in &mut layout.units {
+            let relative = hidden.iter().filter_map(|path| path.strip_prefix(&unit.repository.worktree).ok());
+            unit.hidden = relative.map(Path::to_owned).collect();
+            guards.protect(&unit.repository, config, &mut layout.notices)?;
+            layout.mounts.extend(mounts_of(unit, config));
+        }
+        for (path, guard) in guards.list() {
+            let source = match guard {
+                Guard::ReadOnly => Source::ReadOnly(path.clone()),
+                Guard::Hidden if path.is_dir() => Source::EmptyFolder,
+                Guard::Hidden => Source::ReadOnly(self.empty_file()),
+                Guard::Copied => {
+                    let copy = self.store.join(format!("hooks-{}", files::digest(files::bytes_of(path))));
+                    layout.copies.push((path.clone(), copy.clone()));
+                    Source::Writable(copy)
+                }
+            };
+            layout.mounts.insert(path.clone(), source);
+        }
+        guards.anchor(&mut layout.mounts);
+        Ok(layout)
+    }
+
+    /// Adds a worktree, and then each of its submodules that is checked out.
+    fn add_unit(
+        &self,
+        repository: &Repository,
+        depth: usize,
+        units: &mut Vec<(Unit, HostConfig)>,
+    ) -> Result<()> {
+        let declared = repository.declared_submodules().into_iter().filter(|_| depth < MAX_DEPTH);
+        let checked_out =
+            |path: PathBuf| Repository::discover(&path).ok()?.filter(|found| found.worktree == path);
+        let marked = declared.map(|(_, path)| path).filter(|path| path.join(".git").exists());
+        let submodules: Vec<Repository> = marked.filter_map(checked_out).collect();
+        let key = files::digest(files::bytes_of(&repository.git_dir));
+        let folder = self.store.join(format!("repository-{key}"));
+        let relative = |submodule: &Repository| {
+            Some(submodule.worktree.strip_prefix(&repository.worktree).ok()?.to_owned())
+        };
+        let unit = Unit {
+            sandbox: self.sandbox.to_owned(),
+            repository: repository.clone(),
+            pin: pin::place(repository, &folder, self.sandbox),
+            pin_inside: Path::new(PINS_INSIDE).join(key).join("objects"),
+            folder,
+            submodules: submodules.iter().filter_map(relative).collect(),
+            hidden: Vec::new(),
+        };
+        units.push((unit, repository.config()?));
+        for submodule in &submodules {
+            if units.iter().all(|(unit, _)| unit.repository.common_dir != submodule.common_dir) {
+                self.add_unit(submodule, depth + 1, units)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn mounts_of(unit: &Unit, config: &HostConfig) -> Mounts {
+    let Repository { worktree, common_dir, git_dir, .. } = &unit.repository;
+    let objects = common_dir.join("objects");
+    let mut mounts = Mounts::new();
+    add_alternates(&objects, 0, &mut mounts);
+    mounts.extend([
+        (common_dir.clone(), Source::Writable(unit.private())),
+        (common_dir.join(BORROWED), Source::ReadOnly(files::real(&objects))),
+        (unit.pin_inside.clone(), Source::ReadOnly(unit.pin.clone())),
+    ]);
+    if *git_dir != worktree.join(".git") {
+        // Our own file, since the host's may spell the path through a link that the sandbox lacks.
+        mounts.insert(worktree.join(".git"), Source::ReadOnly(unit.git_file()));
+    }
+    let large_files = lfs::objects(&unit.repository, &config.all);
+    if large_files.is_dir() {
+        // Git LFS looks for files beside each alternate.
+        mounts.insert(
+            unit.pin_inside.with_file_name("lfs/objects"),
+            Source::ReadOnly(files::real(&large_files)),
+        );
+    }
+    mounts
+}
+
+fn add_alternates(objects: &Path, depth: usize, mounts: &mut Mounts) {
+    let listed = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
+    for line in listed.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"))
+    {
+        let alternate = files::tidy(&objects.join(files::path_of(line)));
+        if depth < MAX_DEPTH && alternate.is_dir() {
+            mounts.insert(alternate.clone(), Source::ReadOnly(files::real(&alternate)));
+            add_alternates(&alternate, depth + 1, mounts);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! A repository's refs at one moment, read from the files of git's `files` backend.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Bound;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::confined::{Confined, is_refusal};
+use crate::names::{Head, Oid, PARKING, is_ref_name};
+
+pub(crate) const REF_LIMIT: u64 = 4 << 10;
+const MAX_LOOSE: usize = 500_000;
+const MAX_NAME: usize = 1024;
+/// They belong to one worktree, or to an operation in progress.
+const UNSHARED: [&str; 5] = ["refs/stash", "refs/bisect", "refs/worktree", "refs/rewritten", "refs/prefetch"];
+
+/// Which refs a sandbox shares with the host. Of the parked ones, it sees only its own.
+#[derive(Debug, Clone)]
+pub(crate) struct Scope {
+    /// `refs/cofferdam/NAME/`
+    pub(crate) parking: String,
+}
+
+impl Scope {
+    fn covers(&self, name: &str) -> bool {
+        let under =
+            |top: &str| name.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        !UNSHARED.into_iter().any(under)
+            && (!name.starts_with(PARKING) || under(self.parking.trim_end_matches('/')))
+    }
+}
+
+/// The content of a `packed-refs` file.
+#[derive(Debug, Default)]
+pub(crate) struct Packed {
+    source: Vec<u8>,
+    refs: BTreeMap<String, Oid>,
+}
+
+impl Packed {
+    pub(crate) fn parse(source: Vec<u8>, scope: &Scope) -> Arc<Self> {
+        let entry = |line: &str| {
+            let (oid, name) = line.split_once(' ')?;
+            let oid = Oid::parse(oid)
+                .filter(|_| name.len() <= MAX_NAME && is_ref_name(name) && scope.covers(name))?;
+            Some((name.to_owned(), oid))
+        };
+        let refs = String::from_utf8_lossy(&source).lines().filter_map(entry).collect();
+        Arc::new(Self { source, refs })
+    }
+
+    pub(crate) fn of(refs: BTreeMap<String, Oid>) -> Arc<Self> {
+        let mut source = String::from("# pack-refs with: sorted \n");
+        for (name, oid) in &refs {
+            source.extend([oid.as_str(), " ", name, "\n"]);
+        }
+        Arc::new(Self { source: source.into_bytes(), refs })
+    }
+
+    /// Parses `source` only if it is not what this was parsed from.
+    pub(crate) fn refresh(self: &mut Arc<Self>, source: Vec<u8>, scope: &Scope) -> Arc<Self> {
+        if self.source != source {
+            *self = Self::parse(source, scope);
+        }
+        self.clone()
+    }
+
+    pub(crate) fn source(&self) -> &[u8] {
+        &self.source
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Refs {
+    pub(crate) packed: Arc<Packed>,
+    /// These win over the packed ones. `None` stands for a deleted ref.
+    pub(crate) loose: BTreeMap<String, Option<Oid>>,
+    /// Such as `refs/remotes/origin/HEAD`, with their targets.
+    pub(crate) symbolic: BTreeMap<String, String>,
+    /// Files that hold no ref, with the reason.
+    pub(crate) broken: BTreeMap<String, String>,
+}
+
+impl Refs {
+    /// Reads the files under `top`, a `refs` folder. The packed refs must be read afterwards, as git
+    /// packs a ref before it deletes its file.
+    pub(crate) fn read_loose(top: &Confined, scope: &Scope) -> io::Result<Self> {
+        let (mut refs, mut pending, mut seen) = (Self::default(), vec![PathBuf::new()], 0);
+        while let Some(folder) = pending.pop() {
+            for entry in top.entries(&folder)? {
+                let path = folder.join(entry.name);
+                let name = format!("refs/{}", path.to_string_lossy());
+                seen += 1;
+                if seen > MAX_LOOSE {
+                    return Err(io::Error::other(format!("there are over {MAX_LOOSE} loose refs")));
+                } else if name.len() > MAX_NAME {
+                    refs.broken.insert(name, format!("its name is longer than {MAX_NAME} bytes"));
+                } else if entry.is_folder {
+                    pending.extend(scope.covers(&name).then_some(path));
+                } else if scope.covers(&name) && is_ref_name(&name) {
+                    match top.read(&path, REF_LIMIT) {
+                        Ok(content) => content.into_iter().for_each(|content| refs.add(&name, &content)),
+                        Err(error) if is_refusal(&error) => drop(refs.broken.insert(name, error.to_string())),
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
+        }
+        Ok(refs)
+    }
+
+    fn add(&mut self, name: &str, content: &[u8]) {
+        let text = String::from_utf8_lossy(content.trim_ascii());
+        match (Oid::parse(&text), text.strip_prefix("ref: ")) {
+            (Some(oid), _) => drop(self.loose.insert(name.into(), Some(oid))),
+            (_, Some(target)) => drop(self.symbolic.insert(name.into(), target.into())),
+            _ => drop(self.broken.insert(name.into(), "it holds no object id".into())),
+        }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Oid> {
+        match self.loose.get(name) {
+            Some(value) => value.as_ref(),
+            None if self.symbolic.contains_key(name) || self.broken.contains_key(name) => None,
+            None => self.packed.refs.get(name),
+        }
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: Option<Oid>) {
+        self.loose.insert(name.to_owned(), value);
+    }
+
+    pub(crate) fn resolve<'a>(&'a self, head: &'a Head) -> Option<&'a Oid> {
+        match head {
+            Head::Branch(name) => self.get(name),
+            Head::Detached(oid) => Some(oid),
+        }
+    }
+
+    /// The refs whose names start with `prefix`. One may come twice.
+    pub(crate) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Oid)> {
+        let range = (Bound::Included(prefix), Bound::Unbounded);
+        let within = move |name: &&String| name.starts_with(prefix);
+        let packed = self.packed.refs.range::<str, _>(range).map(|(name, _)| name).take_while(within);
+        let loose = self.loose.range::<str, _>(range).map(|(name, _)| name).take_while(within);
+        packed.chain(loose).filter_map(|name| Some((name.as_str(), self.get(name)?)))
+    }
+
+    /// Whether a ref of this name could be made: git cannot hold both `a` and `a/b`.
+    pub(crate) fn has_room_for(&self, name: &str) -> bool {
+        let above = name.match_indices('/').map(|(end, _)| &name[..end]);
+        above.chain([name]).all(|name| self.get(name).is_none() && !self.symbolic.contains_key(name))
+            && self.under(&format!("{name}/")).next().is_none()
+    }
+
+    /// The names that have another value in `other`.
+    pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
+        let mut names: Vec<&String> = self.loose.keys().chain(other.loose.keys()).collect();
+        if !Arc::ptr_eq(&self.packed, &other.packed) {
+            names.extend(differing_keys(&self.packed.refs, &other.packed.refs));
+        }
+        names.into_iter().filter(|name| self.get(name) != other.get(name)).cloned().collect()
+    }
+}
+
+/// The keys that only one map has, or that have different values, found in one pass over both.
+pub(crate) fn differing_keys<'a, K: Ord, V: PartialEq>(
+    one: &'a BTreeMap<K, V>,
+    other: &'a BTreeMap<K, V>,
+) -> Vec<&'a K> {
+    let (mut keys, mut others) = (Vec::new(), other.iter().peekable());
+    for (key, value) in one {
+        while let Some((earlier, _)) = others.next_if(|(other, _)| *other < key) {
+            keys.push(earlier);
+        }
+        if others.next_if(|(other, _)| *other == key).is_none_or(|(_, other)| other != value) {
+            keys.push(key);
+        }
+    }
+    keys.extend(others.map(|(key, _)| key));
+    keys
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
+        #[test]
+        fn one_pass_finds_every_difference(
+            one in prop::collection::btree_map(0..12u8, 0..2u8, 0..10),
+            other in prop::collection::btree_map(0..12u8, 0..2u8, 0..10),
+        ) {
+            let expected: Vec<u8> = (0..12).filter(|key| one.get(key) != other.get(key)).collect();
+            prop_assert_eq!(differing_keys(&one, &other).into_iter().copied().collect::<Vec<_>>(), expected);
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Makes the private git dir match the host at the start of a run, and keeps what only the sandbox has.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::config::{Config, Setting};
+use crate::confined::Confined;
+use crate::error::{GitError, Result};
+use crate::host::HostState;
+use crate::layout::BORROWED;
+use crate::ledger::{Heads, Ledger, Unit};
+use crate::names::{Head, Oid};
+use crate::private::{STASH_LOG, TEXT_LIMIT, stash_of};
+use crate::refs::Packed;
+use crate::repository::{HostConfig, expand_home};
+use crate::{files, lfs};
+
+/// Written anew at each start, in the common dir and in the worktree's own.
+const RENEWED: [&str; 12] = [
+    "HEAD",
+    "commondir",
+    "config.worktree",
+    "gc.pid",
+    "gitdir",
+    "index",
+    "info",
+    "locked",
+    "packed-refs",
+    "refs",
+    "reftable",
+    "shallow",
+];
+/// Each marks an operation that can be continued.
+const OPERATIONS: [&str; 7] = [
+    "BISECT_START",
+    "CHERRY_PICK_HEAD",
+    "MERGE_HEAD",
+    "REVERT_HEAD",
+    "rebase-apply",
+    "rebase-merge",
+    "sequencer",
+];
+/// They name objects that go when the private ones do.
+const HISTORY: [&str; 7] =
+    ["AUTO_MERGE", "BISECT_LOG", "FETCH_HEAD", "MERGE_MSG", "ORIG_HEAD", "REBASE_HEAD", "logs"];
+const UNSYNCED: &str = "refs/unsynced/";
+
+/// The part that works by path, and so needs the container to be stopped.
+pub(crate) fn furnish(unit: &Unit, host: &HostConfig, ledger: &mut Ledger) -> Result<()> {
+    let (repository, private) = (&unit.repository, unit.private());
+    fs_err::create_dir_all(&private)?;
+    fs_err::create_dir_all(&unit.pin)?;
+    files::unlock(&private);
+    let old = Confined::open(&private)?;
+    let [config, stashes] =
+        ["config", STASH_LOG].map(|name| old.read(name, TEXT_LIMIT).ok().flatten().unwrap_or_default());
+    let admin = files::force_folder(&private, repository.admin())?;
+    clear(unit, ledger, &admin)?;
+
+    for folder in ["refs/heads", "refs/tags", "objects/info", "objects/pack", "logs/refs", "info", "hooks"] {
+        files::force_folder(&private, folder.as_ref())?;
+    }
+    let alternates =
+        [files::bytes_of(&repository.common_dir.join(BORROWED)), files::bytes_of(&unit.pin_inside)]
+            .join(&b'\n');
+    put(&private.join("objects/info/alternates"), [&alternates[..], b"\n"].concat())?;
+    put(&private.join(STASH_LOG), stashes)?;
+    let given = settings(unit, host);
+    put(&private.join("config"), with_changes(&given, &ledger.given, &config).render())?;
+    ledger.given = given;
+    put(&private.join("info/exclude"), excludes(unit, host)?)?;
+    copy(&repository.common_dir.join("info/attributes"), &private.join("info/attributes"))?;
+    let info = files::force_folder(&admin, "info".as_ref())?;
+    copy(&repository.git_dir.join("info/sparse-checkout"), &info.join("sparse-checkout"))?;
+
+    for name in std::mem::take(&mut ledger.hooks) {
+        files::remove(&private.join("hooks").join(name))?;
+    }
+    if host.hooks_path(repository).is_none() && !host.global_hooks {
+        ledger.hooks = copy_hooks(&host.hooks(repository), &private.join("hooks"), &repository.worktree)?;
+    }
+    if repository.is_linked() {
+        put(&private.join("HEAD"), "ref: refs/heads/cofferdam-none\n")?;
+        put(&admin.join("commondir"), "../..\n")?;
+        put(&admin.join("gitdir"), [files::bytes_of(&repository.worktree.join(".git")), b"\n"].concat())?;
+    }
+    Ok(put(&unit.git_file(), [b"gitdir: ", files::bytes_of(&repository.git_dir), b"\n"].concat())?)
+}
+
+/// Objects and reflogs stay only while something that the host lacks may need them.
+fn clear(unit: &Unit, ledger: &Ledger, admin: &Path) -> Result<()> {
+    let private = unit.private();
+    let head_stayed = || {
+        let now = unit.repository.git().args(["rev-parse", "HEAD"]).text().ok();
+        now.and_then(|oid| Oid::parse(&oid)) == ledger.heads.as_ref().and_then(|heads| heads.commit.clone())
+    };
+    let resuming = OPERATIONS.iter().any(|name| admin.join(name).exists()) && head_stayed();
+    let added_worktrees = files::children(&private.join("worktrees")).any(|other| other != admin);
+    let keep_objects = resuming || added_worktrees || !ledger.unsynced.is_empty();
+    let stale = |name: &str| {
+        RENEWED.contains(&name)
+            || name.ends_with(".lock")
+            || name.starts_with("sharedindex.")
+            || (!resuming && OPERATIONS.contains(&name))
+            || (!keep_objects && (name == "objects" || HISTORY.contains(&name)))
+    };
+    for path in files::children(&private).chain(files::children(admin)).collect::<Vec<_>>() {
+        if path.file_name().and_then(|name| name.to_str()).is_some_and(stale) {
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
+}
+
+fn put(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    files::remove(path)?;
+    files::remove(&path.with_added_extension("lock"))?;
+    fs_err::write(path, content)
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    files::read(from)?.map_or(Ok(()), |content| put(to, content))
+}
+
+/// Copies the files of a hooks folder, and returns their names. A link into the worktree stays a link.
+pub(crate) fn copy_hooks(from: &Path, to: &Path, worktree: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names = Vec::new();
+    for hook in files::children(from)
+        .filter(|hook| hook.is_file() && hook.extension().is_none_or(|kind| kind != "sample"))
+    {
+        let name = PathBuf::from(hook.file_name().unwrap_or_default());
+        let (real, copy) = (files::real(&hook), to.join(&name));
+        files::remove(&copy)?;
+        if hook.is_symlink() && real.starts_with(worktree) && !real.starts_with(worktree.join(".git")) {
+            fs_err::os::unix::fs::symlink(real, copy)?;
+        } else {
+            fs_err::copy(real, copy)?;
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn settings(unit: &Unit, host: &HostConfig) -> Config {
+    let repository = &unit.repository;
+    let sha256 = repository.object_format != "sha1";
+    let mut settings = vec![
+        Setting::new("core.repositoryformatversion", if sha256 { "1" } else { "0" }),
+        Setting::new("core.bare", "false"),
+        Setting::new("core.logallrefupdates", "true"),
+    ];
+    settings.extend(host.hooks_path(repository).map(|path| Setting::new("core.hookspath", path)));
+    settings.extend(sha256.then(|| Setting::new("extensions.objectformat", &repository.object_format)));
+    settings.extend([Setting::new("gc.auto", "0"), Setting::new("maintenance.auto", "false")]);
+    Config([settings, host.all.for_sandbox().0, lfs::settings(&host.all)].concat())
+}
+
+/// `given`, and on top of it what was set inside since the sandbox was `given_before`.
+fn with_changes(given: &Config, given_before: &Config, file: &[u8]) -> Config {
+    if file.is_empty() || file == given_before.render().as_bytes() {
+        return given.clone();
+    }
+    let structural = |key: &str| {
+        ["core.repositoryformatversion", "core.bare", "core.worktree"].contains(&key)
+            || key.starts_with("extensions.")
+    };
+    let is_change = |setting: &Setting| {
+        !(structural(&setting.key) || given_before.0.contains(setting) || given.0.contains(setting))
+    };
+    let changes: Vec<Setting> =
+        Config::parse(file).unwrap_or_default().0.into_iter().filter(is_change).collect();
+    let replaced = |setting: &&Setting| {
+        setting.parts().2 != "fetch" && changes.iter().any(|change| change.key == setting.key)
+    };
+    Config(given.0.iter().filter(|setting| !replaced(setting)).chain(&changes).cloned().collect())
+}
+
+/// The user's and the repository's ignore rules, so that both sides list the same untracked files.
+fn excludes(unit: &Unit, host: &HostConfig) -> io::Result<Vec<u8>> {
+    let settings_home =
+        std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| expand_home("~/.config"), PathBuf::from);
+    let users =
+        host.all.get("core.excludesfile").map_or_else(|| settings_home.join("git/ignore"), expand_home);
+    let worktree = &unit.repository.worktree;
+    let users = match &worktree.join(users) {
+        path if let Ok(within) = path.strip_prefix(worktree) => {
+            Confined::open(worktree)?.read(within, TEXT_LIMIT)
+        }
+        path => files::read(path),
+    };
+    let own = files::read(&unit.repository.common_dir.join("info/exclude"))?.unwrap_or_default();
+    let literal = |byte: &u8| {
+        if b"*?[\\ ".contains(byte) {
+            vec![b'\\', *byte]
+        } else {
+            vec![if *byte == b'\n' { b'?' } else { *byte }]
+        }
+    };
+    let masks =
+        unit.hidden.iter().map(|path| b"/".iter().chain(files::bytes_of(path)).flat_map(literal).collect());
+    let own = own.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&own).to_vec();
+    let parts = [users.ok().flatten().unwrap_or_default(), own].into_iter().chain(masks);
+    Ok(parts.chain([Vec::new()]).collect::<Vec<_>>().join(&b'\n'))
+}
+
+/// Writes the refs and HEAD, and starts the ledger on a new run. The container may be running.
+pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result<std::sync::Arc<Packed>> {
+    let head = host.head.clone().ok_or_else(|| GitError::Layout {
+        path: unit.repository.git_dir.join("HEAD"),
+        why: "it names no branch and no commit",
+        remedy: "check out a branch or a commit",
+    })?;
+    ledger.made.retain(|name| host.refs.get(name).is_some());
+    if let Head::Branch(name) = &head
+        && !ledger.made.contains(name)
+    {
+        ledger.started_on = Some(name.clone());
+    }
+    let mut all: BTreeMap<String, Oid> =
+        host.refs.under("").map(|(name, oid)| (name.to_owned(), oid.clone())).collect();
+    // Were an own branch packed too, deleting its file would look like a reset to this commit.
+    let own: BTreeMap<String, Oid> = ledger.owned().filter_map(|name| all.remove_entry(name)).collect();
+    let first = Packed::of(all);
+    files::write_atomically(&unit.first_refs(), first.source())?;
+
+    let private = Confined::open(&unit.private())?;
+    private.write("packed-refs", first.source())?;
+    for (name, target) in host.refs.symbolic.iter().filter(|(_, target)| host.refs.get(target).is_some()) {
+        private.write(name, format!("ref: {target}\n"))?;
+    }
+    for (name, oid) in &own {
+        private.write(name, format!("{oid}\n"))?;
+    }
+    restore_parked(&private, host, ledger)?;
+    private.write(unit.repository.admin().join("HEAD"), head.render())?;
+
+    ledger.start = host.refs.resolve(&head).cloned();
+    ledger.heads = Some(Heads { inside: head.clone(), commit: ledger.start.clone(), host: head });
+    ledger.agreed = own.into_iter().map(|(name, oid)| (name, Some(oid))).collect();
+    ledger.abandoned.clear();
+    ledger.upstreams.clear();
+    Ok(first)
+}
+
+/// Gives back the stashes, and the tags and branches whose names the host has no use for.
+fn restore_parked(private: &Confined, host: &HostState, ledger: &mut Ledger) -> Result<()> {
+    ledger.parked.retain(|name, parked| {
+        let wanted =
+            name.starts_with("stash/") || (name.starts_with("refs/") && host.refs.has_room_for(name));
+        wanted && host.refs.get(&parked.at) == Some(&parked.oid)
+    });
+    let parked = ledger.parked.iter().filter(|(name, _)| name.starts_with("refs/"));
+    let unsynced = ledger.unsynced.iter().map(|(name, (oid, _))| {
+        let bare = name.strip_prefix(UNSYNCED).or(name.strip_prefix("refs/")).unwrap_or(name);
+        (format!("{UNSYNCED}{bare}"), oid)
+    });
+    for (name, oid) in parked.map(|(name, parked)| (name.clone(), &parked.oid)).chain(unsynced) {
+        // A name can clash with another of these. Its work is still where it was kept.
+        let _ = private.write(name, format!("{oid}\n"));
+    }
+    let log = String::from_utf8_lossy(&private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default()).into_owned();
+    let kept = |line: &&str| {
+        stash_of(line).is_some_and(|oid| ledger.parked.contains_key(&format!("stash/{}", oid.short())))
+    };
+    let lines: Vec<&str> = log.split_inclusive('\n').filter(kept).collect();
+    private.write(STASH_LOG, lines.concat())?;
+    Ok(lines
+        .last()
+        .and_then(|line| stash_of(line))
+        .map_or(Ok(()), |top| private.write("refs/stash", format!("{top}\n")))?)
+}

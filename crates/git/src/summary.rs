@@ -1,0 +1,191 @@
+//! What became of a run's work, for people and for programs.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::command::records;
+use crate::decide::Reason;
+use crate::error::Result;
+use crate::mirror::Mirror;
+use crate::names::{Oid, short_branch};
+
+/// The text lists this many of a kind. JSON lists all.
+const LISTED: usize = 8;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Summary {
+    /// `None` outside a repository.
+    #[serde(flatten)]
+    pub repository: Option<Work>,
+    /// By their paths in the workspace.
+    pub submodules: BTreeMap<String, Work>,
+    /// Files that a tool on the host may run or obey. They are compared when the sandbox ends.
+    pub sensitive_files: BTreeMap<String, Change>,
+    /// Files of nested repositories that were set aside.
+    pub disarmed: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// One worktree, as the host has it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Work {
+    pub branch: Option<String>,
+    pub head: Option<String>,
+    /// Those that HEAD has gained since the run began.
+    pub commits: u64,
+    /// Those that differ between HEAD and the commit that the run began at.
+    pub changed_files: Vec<String>,
+    pub parked: Vec<ParkedRef>,
+    /// Why each of these refs could not be brought to the host.
+    pub unsynced: BTreeMap<String, String>,
+    /// Why each of these remote-tracking refs was not moved on the host.
+    pub unconfirmed_pushes: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ParkedRef {
+    /// What it was inside.
+    pub name: String,
+    /// Where it is on the host.
+    pub at: String,
+    pub commit: String,
+    pub reason: Reason,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Changed,
+    Removed,
+}
+
+impl Work {
+    pub(crate) fn of(mirror: &mut Mirror) -> Result<Self> {
+        let host = mirror.host_state()?;
+        let (ledger, repository) = (&mirror.ledger, &mirror.unit.repository);
+        let head = host.head.as_ref().and_then(|head| host.refs.resolve(head));
+        let parked = ledger.parked.iter().chain(ledger.abandoned.iter().map(|(name, parked)| (name, parked)));
+        let parked = parked.map(|(name, parked)| ParkedRef {
+            name: name.clone(),
+            at: parked.at.clone(),
+            commit: parked.oid.to_string(),
+            reason: parked.reason,
+        });
+        let mut work = Self {
+            branch: host.head.as_ref().and_then(|head| Some(short_branch(head.branch()?).to_owned())),
+            head: head.map(Oid::to_string),
+            parked: parked.collect(),
+            unsynced: ledger.unsynced.iter().map(|(name, (_, why))| (name.clone(), why.clone())).collect(),
+            unconfirmed_pushes: mirror.unconfirmed_pushes().map(|(name, why)| (name, why.clone())).collect(),
+            ..Self::default()
+        };
+        if let Some(head) = head.filter(|head| Some(*head) != ledger.start.as_ref()).map(Oid::as_str) {
+            // The host may have pruned the first commit, and the figures are not worth failing for.
+            let git = repository
+                .git()
+                .args(["rev-list", "--count", head])
+                .args(ledger.start.iter().map(|start| format!("^{start}")));
+            work.commits = git.text().ok().and_then(|count| count.parse().ok()).unwrap_or_default();
+            let git = match &ledger.start {
+                Some(start) => {
+                    repository.git().args(["diff-tree", "-r", "--name-only", "-z", start.as_str(), head])
+                }
+                None => repository.git().args(["ls-tree", "-r", "--name-only", "-z", head]),
+            };
+            work.changed_files = records(&git.run().unwrap_or_default())
+                .map(|path| String::from_utf8_lossy(path).into_owned())
+                .collect();
+        }
+        Ok(work)
+    }
+
+    fn needs_attention(&self) -> bool {
+        !(self.parked.is_empty() && self.unsynced.is_empty() && self.unconfirmed_pushes.is_empty())
+    }
+
+    fn describe(&self, prefix: &str, text: &mut String) -> fmt::Result {
+        if self.commits > 0 || !self.changed_files.is_empty() {
+            let detached = || {
+                format!(
+                    "detached at {}",
+                    self.head.as_deref().and_then(|head| head.get(..12)).unwrap_or_default()
+                )
+            };
+            let (commits, files) =
+                (count(self.commits, "commit"), count(self.changed_files.len() as u64, "file"));
+            writeln!(
+                text,
+                "{prefix}{}: {commits}, {files} changed",
+                self.branch.clone().unwrap_or_else(detached)
+            )?;
+        }
+        let parked = |it: &ParkedRef| {
+            format!("{prefix}{} is parked at {}: {}", short_branch(&it.name), it.at, it.reason.explanation())
+        };
+        list(text, self.parked.iter().map(parked))?;
+        list(
+            text,
+            self.unsynced
+                .iter()
+                .map(|(name, why)| format!("{prefix}{} is not on the host: {why}", short_branch(name))),
+        )?;
+        list(
+            text,
+            self.unconfirmed_pushes
+                .iter()
+                .map(|(name, why)| format!("{prefix}the push to {name} is not confirmed: {why}")),
+        )
+    }
+}
+
+impl Summary {
+    pub(crate) fn works(&self) -> impl Iterator<Item = &Work> {
+        self.repository.iter().chain(self.submodules.values())
+    }
+
+    /// Whether it holds more than the news of commits, and so belongs in a log too.
+    pub fn needs_attention(&self) -> bool {
+        self.works().any(Work::needs_attention) || !(self.disarmed.is_empty() && self.warnings.is_empty())
+    }
+}
+
+/// One line for each fact, and nothing if nothing changed.
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        self.repository.iter().try_for_each(|work| work.describe("", &mut text))?;
+        self.submodules
+            .iter()
+            .try_for_each(|(path, work)| work.describe(&format!("in {}, ", one_line(path)), &mut text))?;
+        let review = |(path, change): (&String, &Change)| {
+            format!("review {path} ({}): the host may run or obey it", format!("{change:?}").to_lowercase())
+        };
+        list(&mut text, self.sensitive_files.iter().map(review))?;
+        list(
+            &mut text,
+            self.disarmed
+                .iter()
+                .map(|path| format!("disarmed {path}: the original is beside it, as *.disarmed")),
+        )?;
+        list(&mut text, self.warnings.iter().cloned())?;
+        f.write_str(text.trim_end())
+    }
+}
+
+fn list(text: &mut String, lines: impl ExactSizeIterator<Item = String>) -> fmt::Result {
+    let more = lines.len().saturating_sub(LISTED);
+    lines.take(LISTED).try_for_each(|line| writeln!(text, "{}", one_line(&line)))?;
+    if more > 0 { writeln!(text, "and {more} more; `cofferdam sync --json` lists all") } else { Ok(()) }
+}
+
+/// A file's name could otherwise pass for a line of ours.
+fn one_line(text: &str) -> String {
+    text.replace('\n', "\\n")
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
