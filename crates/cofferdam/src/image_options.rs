@@ -7,13 +7,15 @@ use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::{Diagnose, Failure};
 use cofferdam_engine::Engine;
 use cofferdam_image::{
-    Base, Builder, Concern, DockerfileBase, Feature, ImageError, Preview, Recipe, Secret, Selection, Settings,
+    Base, Builder, Concern, DockerfileBase, Feature, Preview, Recipe, Secret, Selection, Settings,
 };
-use cofferdam_sandbox::Profile;
+use cofferdam_sandbox::{Additions, Profile, Workspace};
 
 use crate::build_progress::{Progress, Style};
+use crate::composition::Composition;
 use crate::context::Context;
 use crate::output;
+use crate::project_options::ProjectOptions;
 
 /// The agent Feature creates both.
 const AGENT_USER: &str = "agent";
@@ -22,7 +24,7 @@ const AGENT_WORKDIR: &str = "/workspace";
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Image")]
 // clap leaves the group empty for a struct that flattens another.
-#[group(args = ["base", "dockerfile", "feature", "toolchain", "pip", "agent_version", "ca_bundle"])]
+#[group(args = ["base", "dockerfile", "feature", "toolchain", "pip", "agent_version", "ca_bundle", "config"])]
 pub(crate) struct ImageOptions {
     /// Build on this base, a name or a bare image ID [default: the project's, else debian:trixie-slim]
     #[arg(long, value_name = "REF")]
@@ -56,6 +58,8 @@ pub(crate) struct ImageOptions {
     ca_bundle: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) engine: BuilderOptions,
+    #[command(flatten)]
+    pub(crate) project: ProjectOptions,
 }
 
 /// How the engine builds.
@@ -105,30 +109,54 @@ fn secret(text: &str) -> Result<Secret, &'static str> {
 }
 
 impl ImageOptions {
-    /// The ID of the image, built if need be. A `dry_run` builds nothing, and gives a name to show.
+    /// The ID of the image, built if need be, and what the project adds to the sandbox.
+    /// A `dry_run` builds nothing, and gives a name to show.
     pub(crate) fn for_run(
         &self,
         context: &Context,
         engine: &Engine,
+        workspace: &Workspace,
         profile: Option<&Profile>,
         dry_run: bool,
-    ) -> Result<String, Failure> {
-        let recipe = self.recipe(profile)?;
+    ) -> Result<(String, Additions), Failure> {
+        let recipe = self.recipe(context, profile)?;
         let concerns = recipe.concerns()?;
+        let mut composition = self.compose(context, workspace, recipe)?;
         if dry_run {
             announce(&concerns);
-            let preview = Preview::new(&recipe, &self.engine.settings(None), Some(engine))?;
-            return Ok(preview.tag.unwrap_or_else(|| "IMAGE-TO-BE-BUILT".into()));
+            let preview = Preview::new(&composition.preview()?, &self.engine.settings(None), Some(engine))?;
+            let tag = preview.tag.filter(|_| !composition.is_configured());
+            return Ok((tag.unwrap_or_else(|| "IMAGE-TO-BE-BUILT".into()), composition.additions(None)?));
         }
-        let built = self.engine.with_builder(context, engine, None, |builder| builder.build(&recipe))?;
+        let (built, of_project) =
+            self.engine.with_builder(context, engine, None, |builder| composition.build(engine, builder))?;
+        announce(&of_project);
         // A warm start stays quiet: these were named when the image was made.
         if !built.cached {
             announce(&concerns);
         }
-        Ok(built.image_id)
+        let additions = composition.additions(Some(&built))?;
+        Ok((built.image_id, additions))
     }
 
-    pub(crate) fn recipe(&self, profile: Option<&Profile>) -> Result<Recipe, Failure> {
+    pub(crate) fn compose(
+        &self,
+        context: &Context,
+        workspace: &Workspace,
+        recipe: Recipe,
+    ) -> Result<Composition, Failure> {
+        let names_base = self.base.is_some() || self.dockerfile.is_some();
+        Composition::new(
+            &self.project,
+            workspace,
+            &context.folders()?,
+            recipe,
+            names_base,
+            self.engine.no_cache,
+        )
+    }
+
+    pub(crate) fn recipe(&self, context: &Context, profile: Option<&Profile>) -> Result<Recipe, Failure> {
         let user = profile.map(|_| AGENT_USER.to_owned());
         let selection = Selection {
             first: self.agent_feature(profile)?,
@@ -138,10 +166,12 @@ impl ImageOptions {
             features: self.feature.clone(),
         };
         let requests = selection.requests()?;
-        let features = self.ca_bundle.iter().map(|file| Feature::ca_bundle(file));
+        let features = self.ca_bundle.iter().map(|file| Ok(Feature::ca_bundle(file)?));
         Ok(Recipe {
             base: self.base(),
-            features: features.chain(requests.iter().map(Feature::load)).collect::<Result<_, _>>()?,
+            features: features
+                .chain(requests.iter().map(|request| self.project.feature(request, context)))
+                .collect::<Result<_, _>>()?,
             user,
             workdir: profile.map(|_| AGENT_WORKDIR.to_owned()),
             ..Recipe::default()
@@ -196,13 +226,13 @@ impl BuilderOptions {
         context: &Context,
         engine: &Engine,
         timeout: Option<Duration>,
-        work: impl FnOnce(&Builder<'_>) -> Result<T, ImageError>,
+        work: impl FnOnce(&Builder<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let (cache, settings) = (context.folders()?.cache, self.settings(timeout));
         let progress = Progress::new(self.progress, context.json);
         let result = work(&Builder::new(engine, &cache, &settings, &|event| progress.show(&event)));
         progress.finish(result.is_ok());
-        Ok(result?)
+        result
     }
 }
 

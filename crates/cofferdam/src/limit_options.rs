@@ -99,7 +99,13 @@ impl LimitOptions {
         let commands = vec![["/bin/sh", "-c", START_DOCKER].map(Into::into).into()];
         Ok((
             limits,
-            vec![Step { label: "starting Docker".into(), when: When::Start, as_root: true, commands }],
+            vec![Step {
+                label: "starting Docker".into(),
+                when: When::Start,
+                as_root: true,
+                optional: false,
+                commands,
+            }],
         ))
     }
 }

@@ -1,6 +1,7 @@
 //! The `cofferdam` command.
 
 mod build_progress;
+mod composition;
 mod context;
 mod hook_options;
 mod image_options;
@@ -8,6 +9,7 @@ mod limit_options;
 mod network_options;
 mod output;
 mod process_name;
+mod project_options;
 mod run_options;
 mod teardown;
 mod verbs;

@@ -41,6 +41,9 @@ pub(crate) struct RunOptions {
     /// Run this image as it is: nothing is built, and no devcontainer.json is read
     #[arg(long, value_name = "REF", conflicts_with_all = ["ImageOptions", "no_cache"])]
     image: Option<String>,
+    /// Run none of the project's lifecycle commands and entrypoints
+    #[arg(long)]
+    skip_hooks: bool,
     #[command(flatten)]
     build: ImageOptions,
     #[command(flatten)]
@@ -75,6 +78,12 @@ impl VariableOptions {
 }
 
 impl RunOptions {
+    pub(crate) fn after_run(&self, context: &Context, workspace: &Workspace) {
+        if self.image.is_none() {
+            self.build.project.after_run(context, workspace);
+        }
+    }
+
     /// Builds the image too, unless it is a `dry_run`.
     pub(crate) fn resolve(
         &self,
@@ -121,12 +130,15 @@ impl RunOptions {
         let launch = cofferdam_sandbox::resolve(request, || {
             let engine = context.engine()?;
             runtime.map(|runtime| engine.check_runtime(&runtime)).transpose()?;
-            let image = match &self.image {
-                Some(image) if dry_run => image.clone(),
-                Some(image) => engine.image_to_run(image)?,
-                None => self.build.for_run(context, &engine, profile, dry_run)?,
+            let (image, mut additions) = match &self.image {
+                Some(image) if dry_run => (image.clone(), Default::default()),
+                Some(image) => (engine.image_to_run(image)?, Default::default()),
+                None => self.build.for_run(context, &engine, workspace, profile, dry_run)?,
             };
-            Ok((engine.kind(), image))
+            if self.skip_hooks {
+                additions.steps.clear();
+            }
+            Ok((engine.kind(), image, additions))
         })?;
         launch.notices.iter().for_each(crate::output::notice);
         Ok(launch)

@@ -2,8 +2,10 @@
 
 mod attach;
 mod build;
+mod config;
 mod exec;
 mod feature;
+mod init;
 mod login;
 mod net;
 mod prune;
@@ -12,6 +14,7 @@ mod rm;
 mod run;
 mod stop;
 mod sync;
+mod trust;
 mod wait;
 mod wrap;
 
@@ -29,6 +32,9 @@ pub(crate) enum Verb {
     Run(Box<run::Run>),
     Build(Box<build::Build>),
     Wrap(Box<wrap::Wrap>),
+    Config(config::Config),
+    Init(init::Init),
+    Trust(trust::Trust),
     Ps(ps::Ps),
     Exec(exec::Exec),
     Attach(attach::Attach),
@@ -50,6 +56,9 @@ impl Verb {
             Self::Run(verb) => verb.run(context),
             Self::Build(verb) => verb.run(context),
             Self::Wrap(verb) => verb.run(context),
+            Self::Config(verb) => verb.run(context),
+            Self::Init(verb) => verb.run(context),
+            Self::Trust(verb) => verb.run(context),
             Self::Ps(verb) => verb.run(context),
             Self::Exec(verb) => verb.run(context),
             Self::Attach(verb) => verb.run(context),

@@ -1,6 +1,7 @@
 //! `devcontainer.json`: its syntax, its variables, and how it merges with Features and base images.
 
 mod document;
+mod expansion;
 mod keys;
 mod lockfile;
 mod merge;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::document::{ConfigError, Document, MAX_DOCUMENT_BYTES, Position};
+pub use self::expansion::expanding_word;
 pub use self::lockfile::{Locked, Lockfile};
 pub use self::merge::{Entry, Merged, Sourced};
 pub use self::metadata::{Command, Hook, Lifecycle, Metadata, OneOrMany, Port, Probe, Scalar, Settings};
@@ -131,7 +133,14 @@ impl Config {
         })
     }
 
-    pub fn folder(&self) -> &Path {
+    /// Its entry in an image's `devcontainer.metadata` label, with no variable expanded.
+    pub fn label_entry(&self) -> Value {
+        let members = self.document.value().as_object().into_iter().flatten();
+        let kept = members.filter(|(key, _)| keys::IN_LABEL.split(' ').any(|name| name == *key));
+        kept.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    fn folder(&self) -> &Path {
         self.document.path().parent().unwrap_or(Path::new("/"))
     }
 

@@ -58,7 +58,9 @@ fn start(order: &Order) -> Result<Pid, NotStarted> {
     let interactive = job.terminal.is_some_and(|terminal| terminal.stdin);
     enter(order, interactive).map_err(other)?;
     let (program, args) = job.argv.split_first().ok_or(NotStarted::NotFound)?;
-    let spawned = Command::new(program).args(args).env_clear().envs(&job.env).process_group(0).spawn();
+    let probed = (!job.as_root).then(crate::probe::found).unwrap_or_default();
+    let spawned =
+        Command::new(program).args(args).env_clear().envs(&job.env).envs(probed).process_group(0).spawn();
     let command = Pid::from_child(&spawned.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => NotStarted::NotFound,
         _ => NotStarted::NotExecutable { reason: error.to_string() },

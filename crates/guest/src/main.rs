@@ -4,10 +4,12 @@
 
 mod account;
 mod callback;
+mod furnishing;
 mod launcher;
 mod memory;
 mod network;
 mod privileges;
+mod probe;
 mod process;
 mod programs;
 mod server;
@@ -36,6 +38,7 @@ fn run() -> io::Result<ExitCode> {
         [name] if let Some(transport) = Transport::named(name) => {
             server::run(transport).map(|()| ExitCode::SUCCESS)
         }
+        ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         // Some agents add a description of the event.
         ["state", "working", ..] => report(AgentState::Working),
         ["state", "idle", ..] => report(AgentState::Idle),

@@ -21,10 +21,11 @@ pub(crate) struct Defaults {
     pub(crate) listeners: network::Listeners,
 }
 
-pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Defaults> {
+pub(crate) async fn apply(mut setup: Setup, channel: &Channel) -> io::Result<Defaults> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
-    let home = setup.home.to_string_lossy();
     let (uid, gid) = identity(&setup)?;
+    crate::furnishing::apply(&mut setup, (uid, gid))?;
+    let home = setup.home.to_string_lossy();
     let mut account = write_account(&Wanted { uid, gid, home: &home, shell })?;
     account.groups.extend(&setup.groups);
     setup.private_folders.iter().try_for_each(|top| claim_folders(top, &setup, &account))?;
@@ -38,6 +39,7 @@ pub(crate) async fn apply(setup: Setup, channel: &Channel) -> io::Result<Default
     for (name, value) in [("HOME", home.as_ref()), ("USER", &account.name), ("LOGNAME", &account.name)] {
         env.insert(name.into(), value.into());
     }
+    env.extend(setup.furnishing.env.iter().map(|(name, value)| (name.clone(), value.into())));
     let (listeners, network_env) = network::start(&setup, channel).await?;
     env.extend(network_env);
     env.extend(setup.env);

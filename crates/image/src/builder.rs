@@ -45,6 +45,9 @@ pub struct Built {
     /// The image's `USER`, which may be empty.
     #[serde(skip)]
     pub user: String,
+    /// Its variables, each as `NAME=VALUE`.
+    #[serde(skip)]
+    pub env: Vec<String>,
     /// The entries of its `devcontainer.metadata` label: the base's, the Features', then the recipe's.
     #[serde(skip)]
     pub metadata: Vec<Value>,
@@ -202,8 +205,8 @@ impl<'a> Builder<'a> {
 fn built(image: Image, tag: String, base: &Image, cached: bool) -> Built {
     let own = tag.rsplit(':').next().filter(|_| image.id != base.id);
     let hash = own.unwrap_or(image.id.trim_start_matches("sha256:")).chars().take(32).collect();
-    let Image { id: image_id, user, metadata, .. } = image;
-    Built { image_id, tag, cached, base_id: base.id.clone(), hash, user, metadata }
+    let Image { id: image_id, user, env, metadata, .. } = image;
+    Built { image_id, tag, cached, base_id: base.id.clone(), hash, user, env, metadata }
 }
 
 impl Preview {

@@ -5,7 +5,7 @@ pub(crate) mod files;
 
 use std::path::Path;
 
-use cofferdam_devcontainer::feature::{Metadata, MetadataError, Options, Request, variables};
+use cofferdam_devcontainer::feature::{Metadata, MetadataError, Options, Request, variable_name, variables};
 use cofferdam_devcontainer::render;
 use include_dir::{Dir, include_dir};
 
@@ -23,6 +23,8 @@ pub struct Feature {
     pub label_id: String,
     pub metadata: Metadata,
     pub options: Options,
+    /// Whether `$NAME` in the given options expands, as it does in a devcontainer.json.
+    pub expands_options: bool,
     pub(crate) files: Files,
 }
 
@@ -57,6 +59,13 @@ impl Feature {
         }
     }
 
+    /// Whether the variable holds a given option in which something is to be expanded.
+    pub(crate) fn expands(&self, variable: &str, value: &str) -> bool {
+        self.expands_options
+            && value.contains('$')
+            && self.options.keys().any(|option| variable_name(option) == variable)
+    }
+
     /// A hash of its files' names and contents.
     pub fn digest(&self) -> String {
         self.files.digest()
@@ -72,7 +81,7 @@ impl Feature {
         let metadata = parse_metadata(&origin.join(METADATA_FILE), text)?;
         files.get(INSTALL_FILE).ok_or_else(|| missing(origin, INSTALL_FILE))?;
         files.scripts().try_for_each(|(path, script)| check_script(&origin.join(path), script))?;
-        Ok(Self { label_id: metadata.id.clone(), metadata, options, files })
+        Ok(Self { label_id: metadata.id.clone(), metadata, options, expands_options: false, files })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cofferdam_devcontainer::config::expanding_word;
 use cofferdam_devcontainer::feature::variables;
 use cofferdam_devcontainer::render::{self, Dockerfile, Install};
 use serde_json::Value;
@@ -22,6 +23,7 @@ pub(crate) struct Image {
     pub(crate) tags: Vec<String>,
     pub(crate) digests: Vec<String>,
     pub(crate) user: String,
+    pub(crate) env: Vec<String>,
     /// The entries of its `devcontainer.metadata` label.
     pub(crate) metadata: Vec<Value>,
 }
@@ -48,12 +50,17 @@ impl Plan {
             let options = variables(&feature.metadata, &feature.options).map_err(|error| {
                 ImageError::InvalidOption { feature: feature.metadata.id.clone(), reason: error.to_string() }
             })?;
-            let options = options.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+            let (expanding, options): (Vec<_>, Vec<_>) = (options.iter())
+                .map(|(name, value)| (name.as_str(), value.as_str()))
+                .partition(|(name, value)| feature.expands(name, value));
             let users = [("_CONTAINER_USER", container_user), ("_REMOTE_USER", remote_user)];
             let name = format!("{number}-{}", feature.metadata.id);
             let folder = Path::new(render::CONTEXT_FOLDER).join(&name);
             context.insert_all(&folder, &feature.files);
-            context.insert(folder.join(render::ENV_FILE), render::env_file(users.into_iter().chain(options)));
+            let mut env_file = render::env_file(users.into_iter().chain(options));
+            env_file
+                .extend(expanding.iter().map(|(name, value)| format!("{name}={}\n", expanding_word(value))));
+            context.insert(folder.join(render::ENV_FILE), env_file);
             context.insert(folder.join(render::LAUNCHER_FILE), render::LAUNCHER_SCRIPT);
             folders.push(name);
         }

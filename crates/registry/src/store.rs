@@ -9,9 +9,10 @@ use crate::error::Fault;
 use crate::package::METADATA_FILE;
 use crate::{RegistryError, archive, digest, oci, transfer};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Freshness {
     /// Only what has been downloaded.
+    #[default]
     Offline,
     /// A tag or URL means what it meant when it was last downloaded.
     Cached,

@@ -89,8 +89,8 @@ impl Session {
     }
 
     /// Runs those of the steps that are due, with the job's variables and folder.
-    pub fn prepare(&self, steps: &[Step], job: &Job) -> Result<(), SandboxError> {
-        prepare::run(&self.folder, steps, job)
+    pub fn prepare(&self, steps: &[Step], job: &Job, notice: impl Fn(&str)) -> Result<(), SandboxError> {
+        prepare::run(&self.folder, steps, job, &notice)
     }
 
     /// Starts a job that the supervisor then holds, on a terminal of its own.

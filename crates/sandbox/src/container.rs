@@ -12,9 +12,9 @@ use crate::plan::Lifetime;
 use crate::state::SandboxFolder;
 use crate::{Launch, Name, Network, Plan, Workspace, git, guest_binary, host_command, name, relay};
 
-pub(crate) const HOME: &str = "/home/agent";
+pub const HOME: &str = "/home/agent";
 /// Holds the guest and its channel.
-pub(crate) const OWN_FOLDER: &str = "/.cofferdam";
+pub const OWN_FOLDER: &str = "/.cofferdam";
 
 /// The guest needs these to set up an account, to become it, to signal its commands, and to listen
 /// on low ports. Its commands get none.
@@ -81,13 +81,14 @@ pub(crate) fn setup(container: &Container, env: Environment, network: cofferdam_
         links: Vec::new(),
         env,
         network,
+        furnishing: Default::default(),
     }
 }
 
 /// Adds what the plan's hooks need of the guest.
 pub(crate) fn with_hooks(mut setup: Setup, plan: &Plan) -> Setup {
     setup.private_folders.extend(plan.hooks.relays.iter().map(|relayed| relayed.target.clone()));
-    Setup { links: plan.hooks.programs.clone(), ..setup }
+    Setup { links: plan.hooks.programs.clone(), furnishing: plan.furnishing.clone(), ..setup }
 }
 
 /// Devices such as a GPU's are open to one group. A folder stands for the devices in it.

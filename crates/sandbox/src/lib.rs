@@ -7,6 +7,7 @@ mod client;
 mod container;
 mod control;
 mod error;
+mod exposure;
 mod git;
 mod guest_binary;
 mod host_command;
@@ -26,16 +27,18 @@ mod supervisor;
 mod text_file;
 
 pub use client::{Outcome, Session, last_output};
-pub use cofferdam_wire::{Job, Transport};
-pub use container::{Preview, preview};
+pub use cofferdam_wire::{Furnishing, GUEST_PATH, Job, Link, Transport};
+pub use container::{HOME, OWN_FOLDER, Preview, preview};
 pub use control::Report;
 pub use error::SandboxError;
 pub use git::WorktreeSettings;
+pub use exposure::Exposure;
 pub use manage::{remove, stop, sync};
 pub use name::Name;
 pub use network::{Network, NetworkRequest};
 pub use plan::{
-    Folders, HookRequest, Invocation, Launch, Plan, Request, Variable, Workspace, read_allowlist, resolve,
+    Additions, Folders, HookRequest, Invocation, Launch, Plan, Request, Variable, Workspace, read_allowlist,
+    resolve,
 };
 pub use preparation::{Step, When};
 pub use profile::{Profile, ProfileError, Purpose};

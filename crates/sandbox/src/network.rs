@@ -3,6 +3,7 @@
 mod egress;
 mod error;
 mod manage;
+mod project;
 mod publish;
 mod remote;
 mod values;

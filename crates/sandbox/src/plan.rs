@@ -1,5 +1,6 @@
 //! From a request to a plan: everything is read and checked here, and nothing is changed.
 
+mod additions;
 mod hooks;
 mod mounts;
 mod variables;
@@ -13,6 +14,7 @@ use cofferdam_engine::{Kind, Limits, Mount};
 use cofferdam_wire::{Job, Transport};
 use serde::{Deserialize, Serialize};
 
+pub use self::additions::Additions;
 pub use self::hooks::HookRequest;
 use self::hooks::Hooks;
 pub use self::variables::{Variable, read_allowlist};
@@ -86,6 +88,7 @@ pub struct Plan {
     pub(crate) limits: Limits,
     pub(crate) hooks: Hooks,
     pub(crate) worktree: WorktreePlan,
+    pub(crate) furnishing: cofferdam_wire::Furnishing,
     /// Each client writes its own, once it has joined.
     #[serde(skip)]
     pub(crate) home_files: std::sync::Arc<[HomeFile]>,
@@ -103,15 +106,16 @@ pub(crate) enum Lifetime {
 /// `image` may take minutes, so it is called last, when all else is known to be in order.
 pub fn resolve(
     request: Request<'_>,
-    image: impl FnOnce() -> Result<(Kind, String), Failure>,
+    image: impl FnOnce() -> Result<(Kind, String, Additions), Failure>,
 ) -> Result<Launch, Failure> {
-    let Request { folders, settings, workspace, mut network, limits, preparation, .. } = request;
+    let Request { folders, settings, workspace, mut network, limits, mut preparation, .. } = request;
     let boundary = mounts::Boundary::new(workspace, &folders);
     boundary.check_workspace()?;
     let mut mounts = boundary.resolve(request.mounts)?;
     let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
     let worktree = settings.worktree.plan(request.hide)?;
     let brokering = request.profile.filter(|_| !network.is_direct());
+    let unnamed_floor = variables::unnamed_floor(&request.invocation.variables);
     let mut job = request.invocation.into_job(workspace.cwd.clone(), brokering)?;
     let apply =
         |profile: &Profile| profile.apply(request.purpose, &folders, workspace, &mut job.env, &mut network);
@@ -127,7 +131,19 @@ pub fn resolve(
     // Elsewhere the engine is in a virtual machine, which a mounted socket does not reach.
     let usual = if cfg!(target_os = "linux") { Transport::Socket } else { Transport::Stdio };
     let transport = request.transport.or(settings.transport).unwrap_or(usual);
-    let (engine, image) = image()?;
+    let (engine, image, project) = image()?;
+    if !project.mounts.is_empty() {
+        let all = boundary.resolve(&[request.mounts, &project.mounts].concat())?;
+        hooks::resolve(&request.hooks, &boundary, &all)?;
+        let is_free = |mount: &Mount| mounts.iter().all(|taken| taken.target() != mount.target());
+        mounts.extend(all.into_iter().filter(is_free).collect::<Vec<_>>());
+    }
+    network.add_project(&project.ports, &project.allow)?;
+    preparation.extend(project.steps);
+    let (limits, furnishing) = (additions::merge_limits(limits, project.limits), project.furnishing);
+    job.env.retain(|name, _| {
+        !unnamed_floor.contains(&name.as_str()) || furnishing.env.iter().all(|(set, _)| set != name)
+    });
     let (git_dir, workspace) = (workspace.git_dir(), workspace.root.clone());
     Ok(Launch {
         plan: Plan {
@@ -144,6 +160,7 @@ pub fn resolve(
             limits,
             hooks,
             worktree,
+            furnishing,
             home_files,
         },
         preparation,

@@ -17,6 +17,8 @@ pub struct Step {
     pub label: String,
     pub when: When,
     pub as_root: bool,
+    /// Whether the run goes on, with a notice, if it fails.
+    pub optional: bool,
     /// These run at the same time, and all are awaited.
     pub commands: Vec<Vec<OsString>>,
 }

@@ -26,6 +26,7 @@ use self::callbacks::Callbacks;
 use self::clients::Clients;
 pub(crate) use self::clients::Notices;
 use crate::control::{self, CutShort, Reply, Report};
+use crate::exposure::Exposed;
 use crate::network::Egress;
 use crate::plan::Lifetime;
 use crate::relay::Relay;
@@ -57,6 +58,7 @@ pub fn supervise() -> Result<(), SandboxError> {
 }
 
 struct Supervisor {
+    exposed: Exposed,
     claim: Claim,
     record: Record,
     control: UnixListener,
@@ -81,11 +83,13 @@ impl Supervisor {
         {
             return Err(SandboxError::Elsewhere { name: plan.name, workspace: workspace.clone() }.into());
         }
+        let exposed = Exposed::begin(&plan).map_err(SandboxError::from)?;
         match launch(plan, &claim, earlier.as_ref()).await {
             Ok((record, booted, clients, callbacks)) => {
-                Ok(Some(Self { claim, record, control, booted, clients, callbacks, endings }))
+                Ok(Some(Self { exposed, claim, record, control, booted, clients, callbacks, endings }))
             }
             Err(failure) => {
+                let _ = exposed.end();
                 // A first start that failed leaves nothing behind. Its own failure is the one to tell.
                 let _ = earlier.is_none().then(|| manage::discard(claim));
                 Err(failure)
@@ -94,7 +98,7 @@ impl Supervisor {
     }
 
     async fn serve(self, founder: UnixStream) {
-        let Self { claim, record, control, mut booted, clients, callbacks, endings } = self;
+        let Self { exposed, claim, record, control, mut booted, clients, callbacks, endings } = self;
         let [mut terminate, mut hangup, mut interrupt] = endings;
         let mut callers = JoinSet::new();
         callers.spawn(clients.clone().hold(founder));
@@ -114,7 +118,10 @@ impl Supervisor {
             }
         };
         drop(control);
-        let report = match booted.end().await {
+        let ended = booted.end().await;
+        // If this fails, the period stays open until it is next read, which errs on the safe side.
+        let _ = ended.is_ok().then(|| exposed.end());
+        let report = match ended {
             Ok(ending) => close(claim, record, &clients, callbacks)
                 .await
                 .map(|report| Report { cut_short: cut_short.or(Some(ending)), ..report }),

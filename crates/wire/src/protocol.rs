@@ -94,6 +94,7 @@ pub struct Setup {
     /// For every command, on top of the image's variables.
     pub env: Environment,
     pub network: Network,
+    pub furnishing: crate::Furnishing,
 }
 
 /// One command to run.

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::{Built, Concern, ImageError, Preview, Pushed, Recipe};
+use cofferdam_sandbox::Workspace;
 use serde::Serialize;
 
+use crate::composition::Composition;
 use crate::context::Context;
 use crate::image_options::{ImageOptions, announce};
 use crate::output;
@@ -63,6 +65,8 @@ impl Build {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let recipe = self.recipe(context)?;
         let concerns = recipe.concerns()?;
+        let mut composition = self.image.compose(context, &Workspace::around(".".as_ref())?, recipe)?;
+        composition.check_build()?;
         if self.strict && !concerns.is_empty() {
             return Err(ImageError::Strict(concerns).into());
         }
@@ -70,8 +74,12 @@ impl Build {
             announce(&concerns);
         }
         if self.dry_run {
-            let preview =
-                Preview::new(&recipe, &self.image.engine.settings(None), context.engine().ok().as_ref())?;
+            let mut preview = Preview::new(
+                &composition.preview()?,
+                &self.image.engine.settings(None),
+                context.engine().ok().as_ref(),
+            )?;
+            preview.tag = preview.tag.filter(|_| !composition.is_configured());
             if context.json {
                 output::json(&Answer { result: preview, pushed: None, concerns: &concerns });
             } else {
@@ -79,7 +87,7 @@ impl Build {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let (built, pushed) = self.build(context, &recipe)?;
+        let (built, pushed) = self.build(context, &mut composition)?;
         if context.json {
             output::json(&Answer { result: built, pushed, concerns: &concerns });
         } else {
@@ -91,15 +99,20 @@ impl Build {
 
     fn recipe(&self, context: &Context) -> Result<Recipe, Failure> {
         let profile = self.agent.as_deref().map(|name| context.profile(name)).transpose()?;
-        let mut recipe = self.image.recipe(profile.as_ref())?;
+        let mut recipe = self.image.recipe(context, profile.as_ref())?;
         recipe.user = self.user.clone().or(recipe.user);
         recipe.workdir = self.workdir.clone().or(recipe.workdir);
         Ok(recipe)
     }
 
-    fn build(&self, context: &Context, recipe: &Recipe) -> Result<(Built, Option<Pushed>), Failure> {
-        self.image.engine.with_builder(context, &context.engine()?, self.timeout, |builder| {
-            let mut built = builder.build(recipe)?;
+    fn build(
+        &self,
+        context: &Context,
+        composition: &mut Composition,
+    ) -> Result<(Built, Option<Pushed>), Failure> {
+        let engine = context.engine()?;
+        self.image.engine.with_builder(context, &engine, self.timeout, |builder| {
+            let mut built = composition.build_alone(&engine, builder, self.strict)?;
             if let Some(repository) = &self.repository {
                 built.tag = format!("{repository}:{}", built.hash);
                 builder.tag(&built.image_id, &built.tag)?;

@@ -2,6 +2,7 @@
 
 mod lint;
 mod new;
+mod publish;
 mod test;
 
 use std::process::ExitCode;
@@ -22,6 +23,8 @@ enum Action {
     New(new::New),
     Lint(lint::Lint),
     Test(Box<test::Test>),
+    Package(publish::Package),
+    Publish(publish::Publish),
 }
 
 impl Feature {
@@ -30,6 +33,8 @@ impl Feature {
             Action::New(action) => action.run(context),
             Action::Lint(action) => action.run(context),
             Action::Test(action) => action.run(context),
+            Action::Package(action) => action.run(context),
+            Action::Publish(action) => action.run(context),
         }
     }
 }

@@ -50,7 +50,7 @@ impl Login {
         let launch = self.options.resolve_in(context, &workspace, Some(&profile), argv, Purpose::LogIn)?;
         profile.make_room_for_login(&folders)?;
         let session = Session::open(&launch.plan, run::supervisor)?;
-        session.prepare(&launch.preparation, &launch.job)?;
+        session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
         let status = session.run(launch.job, |text| output::notice(text))?.status;
         profile.check_login(&folders, status)?;
         output::notice(format_args!("{} will use this login whenever none of its keys is set", profile.name));

@@ -41,9 +41,11 @@ impl Run {
             return Ok(ExitCode::SUCCESS);
         }
         let session = Session::open(&launch.plan, supervisor)?;
-        session.prepare(&launch.preparation, &launch.job)?;
+        session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
         if !self.detach {
-            return Ok(conclude(&session.run(launch.job, |text| output::notice(text))?, context.json));
+            let outcome = session.run(launch.job, |text| output::notice(text))?;
+            self.options.after_run(context, &workspace);
+            return Ok(conclude(&outcome, context.json));
         }
         session.detach(launch.job)?;
         let name = launch.plan.name();

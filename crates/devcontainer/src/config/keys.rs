@@ -9,11 +9,16 @@ const TOP: &str = "$schema appPort build capAdd containerEnv containerUser conte
     privileged remoteEnv remoteUser runArgs runServices secrets securityOpt service settings shutdownAction \
     updateContentCommand updateRemoteUserUID userEnvProbe waitFor workspaceFolder workspaceMount";
 
+pub(super) const IN_LABEL: &str = "capAdd containerEnv containerUser customizations forwardPorts \
+    hostRequirements init mounts onCreateCommand otherPortsAttributes overrideCommand portsAttributes \
+    postAttachCommand postCreateCommand postStartCommand privileged remoteEnv remoteUser securityOpt \
+    shutdownAction updateContentCommand updateRemoteUserUID userEnvProbe waitFor";
+
 const OBJECTS: [(&[&str], &str); 4] = [
     (&[], TOP),
     (&["build"], "args cacheFrom context dockerfile options target"),
     (&["hostRequirements"], "cpus gpu memory storage"),
-    (&["customizations", "cofferdam"], "allow hide sudo"),
+    (&["customizations", "cofferdam"], "allow sudo"),
 ];
 
 /// Each warning costs a search of the file.

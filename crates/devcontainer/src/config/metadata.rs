@@ -44,7 +44,6 @@ pub(super) struct Customizations {
 #[serde(default)]
 pub struct Settings {
     pub allow: Vec<String>,
-    pub hide: Vec<String>,
     pub sudo: bool,
 }
 

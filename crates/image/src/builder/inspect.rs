@@ -40,6 +40,7 @@ fn parse(answer: &str) -> Option<Vec<Image>> {
             tags: strings(&found["RepoTags"]),
             digests: strings(&found["RepoDigests"]),
             user: found["Config"]["User"].as_str().unwrap_or_default().to_owned(),
+            env: strings(&found["Config"]["Env"]),
             metadata: label_entries(found["Config"]["Labels"][METADATA_LABEL].as_str().unwrap_or_default()),
         })
     };

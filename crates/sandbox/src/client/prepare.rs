@@ -14,7 +14,12 @@ use crate::preparation::Step;
 use crate::state::SandboxFolder;
 
 /// A `run` that joins meanwhile waits here, so that no command starts in a half-made sandbox.
-pub(super) fn run(folder: &SandboxFolder, steps: &[Step], job: &Job) -> Result<(), SandboxError> {
+pub(super) fn run(
+    folder: &SandboxFolder,
+    steps: &[Step],
+    job: &Job,
+    notice: &dyn Fn(&str),
+) -> Result<(), SandboxError> {
     if steps.is_empty() {
         return Ok(());
     }
@@ -25,9 +30,13 @@ pub(super) fn run(folder: &SandboxFolder, steps: &[Step], job: &Job) -> Result<(
         if marker.as_ref().is_some_and(|marker| marker.exists()) {
             continue;
         }
-        run_step(folder, step, job)
-            .map_err(|why| SandboxError::StepFailed { label: step.label.clone(), why })?;
-        if let Some(marker) = marker {
+        if let Err(why) = run_step(folder, step, job) {
+            let failure = SandboxError::StepFailed { label: step.label.clone(), why };
+            if !step.optional {
+                return Err(failure);
+            }
+            notice(&format!("{failure}; going on without it"));
+        } else if let Some(marker) = marker {
             fs_err::create_dir_all(marker.with_file_name(""))?;
             fs_err::write(marker, "")?;
         }

@@ -15,7 +15,7 @@ pub(super) struct Boundary<'a> {
     /// Holds other sandboxes' homes, and sockets, which work even on a read-only mount.
     sandboxes: PathBuf,
     /// What is in these decides what later sandboxes may do.
-    trusted: [PathBuf; 2],
+    trusted: [PathBuf; 3],
 }
 
 struct Spec<'a> {
@@ -30,7 +30,7 @@ impl<'a> Boundary<'a> {
             workspace,
             home: real(&folders.home),
             sandboxes: real(&state::sandboxes_folder(folders)),
-            trusted: [real(&folders.config), real(&folders.cache)],
+            trusted: [real(&folders.config), real(&folders.cache), real(&folders.state)],
         }
     }
 

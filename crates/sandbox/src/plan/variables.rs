@@ -64,6 +64,11 @@ pub fn read_allowlist(path: &Path) -> Result<Vec<Variable>, SandboxError> {
         .collect()
 }
 
+/// The variables that go in unasked. A project's own values replace them.
+pub(super) fn unnamed_floor(named: &[Variable]) -> Vec<&'static str> {
+    FLOOR.into_iter().filter(|name| named.iter().all(|variable| variable.name != *name)).collect()
+}
+
 /// The floor, and then `named`. A later one wins.
 pub(super) fn select(
     host: &HashMap<OsString, OsString>,

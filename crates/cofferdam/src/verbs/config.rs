@@ -1,0 +1,90 @@
+//! `cofferdam config`
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_image::Base;
+use cofferdam_project::{Choices, Project, Request, Survey};
+use cofferdam_registry::Freshness;
+use cofferdam_sandbox::Workspace;
+
+use crate::context::Context;
+use crate::output;
+
+/// Print the project's resolved configuration, and what is withheld. It needs no engine and no network
+#[derive(Debug, clap::Args)]
+pub(crate) struct Config {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+/// Which project to look at.
+#[derive(Debug, clap::Args)]
+pub(super) struct Subject {
+    /// Use this devcontainer.json [default: the nearest, up to the worktree's top]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Suppose this base in place of the project's
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Download the Features that have not been yet
+    #[arg(long)]
+    fetch: bool,
+}
+
+impl Subject {
+    pub(super) fn survey(&self, context: &Context) -> Result<(Project, Survey), Failure> {
+        let workspace = Workspace::around(".".as_ref())?;
+        let project = Project::inspect(&workspace, &context.folders()?, self.config.as_deref())?;
+        let freshness = if self.fetch { Freshness::Cached } else { Freshness::Offline };
+        let survey = project.survey(&Choices {
+            base: self.base.clone().map(Base::Image),
+            freshness,
+            ..Choices::default()
+        })?;
+        Ok((project, survey))
+    }
+}
+
+impl Config {
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let (_, survey) = self.subject.survey(context)?;
+        if context.json {
+            output::json(&survey);
+            return Ok(ExitCode::SUCCESS);
+        }
+        survey.warnings.iter().for_each(output::notice);
+        let none = "none; `cofferdam init` writes one";
+        section("config", [survey.file.as_ref().map_or(none.into(), |file| file.display().to_string())]);
+        section("base", &survey.base);
+        section(
+            "features",
+            survey.features.iter().map(|used| format!("{} {} {}", used.id, used.version, used.options)),
+        );
+        section("user", &survey.remote_user);
+        section("workspace", [&survey.workspace_folder]);
+        section("variables", (!survey.variables.is_empty()).then(|| survey.variables.join(" ")));
+        section("steps", &survey.steps);
+        for (title, granted) in [("granted", true), ("withheld", false)] {
+            section(title, survey.requests.iter().filter(|request| request.granted == granted).map(describe));
+        }
+        section("unapproved", survey.changed_in_sandbox.iter().map(|path| path.display()));
+        section("unsupported", &survey.unsupported);
+        section("unresolved", &survey.unresolved);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub(super) fn describe(request: &Request) -> String {
+    format!("{}  {}: {} ({})", request.id, request.kind.name(), request.what, request.origins.join(", "))
+}
+
+/// One line an item, whatever it holds.
+pub(super) fn section(title: &str, items: impl IntoIterator<Item: Display>) {
+    for (index, item) in items.into_iter().enumerate() {
+        let title = if index == 0 { format!("{title}:") } else { String::new() };
+        output::line(format_args!("{title:12} {}", item.to_string().replace('\n', r"\n")));
+    }
+}

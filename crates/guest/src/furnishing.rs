@@ -1,0 +1,135 @@
+//! Makes the container look as a project's configuration expects: its user, and its paths to the worktree.
+
+use std::io;
+use std::os::unix::fs::{MetadataExt, lchown, symlink};
+use std::path::{Path, PathBuf};
+
+use cofferdam_wire::{Link, Setup};
+
+/// Folders that many programs share. Their entries are linked one by one, so what is new in them lasts.
+const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
+
+type Rows = Vec<Vec<String>>;
+
+/// Runs before the account is written, which then finds the project's user under this uid if that was free.
+pub(crate) fn apply(setup: &mut Setup, owner: (u32, u32)) -> io::Result<()> {
+    for volume in &setup.furnishing.volumes {
+        hand_over(volume, owner, &setup.mount_points)?;
+    }
+    setup.furnishing.links.iter().try_for_each(|link| make_link(link, &setup.mount_points))?;
+    let Some(wanted) = setup.furnishing.user.clone() else { return Ok(()) };
+    let mut passwd = rows("/etc/passwd", 7);
+    let is_uid_free = !passwd.iter().any(|user| user[2].parse() == Ok(owner.0));
+    let Some(user) = passwd.iter_mut().find(|user| user[0] == wanted || user[2] == wanted) else {
+        return Ok(());
+    };
+    let is_member =
+        |group: &&Vec<String>| group[0] == user[0] || group[3].split(',').any(|name| name == user[0]);
+    let groups = rows("/etc/group", 4);
+    setup.groups.extend(
+        groups
+            .iter()
+            .filter(is_member)
+            .filter_map(|group| group[2].parse::<u32>().ok())
+            .filter(|&gid| gid != 0),
+    );
+
+    let home = PathBuf::from(&user[5]);
+    let is_personal = home == Path::new("/root") || home.parent() == Some(Path::new("/home"));
+    if is_personal && home.is_dir() && !is_mounted(&home, &setup.mount_points) {
+        hand_over(&home, owner, &setup.mount_points)?;
+        link_entries(&home, &setup.home, Path::new(""), owner, &setup.mount_points)?;
+        setup.private_folders.push(home);
+    }
+    if is_uid_free && user[2] != "0" {
+        user[2] = owner.0.to_string();
+        fs_err::write("/etc/passwd", passwd.iter().map(|user| user.join(":") + "\n").collect::<String>())?;
+    }
+    Ok(())
+}
+
+fn rows(path: &str, width: usize) -> Rows {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let rows = text.lines().map(|line| line.split(':').map(str::to_owned).collect::<Vec<_>>());
+    rows.filter(|fields| fields.len() >= width).collect()
+}
+
+/// Whether the path's real place is in one of the host's folders, where root must make and own nothing.
+fn is_mounted(path: &Path, mount_points: &[PathBuf]) -> bool {
+    let real = path.ancestors().find_map(|part| part.canonicalize().ok());
+    real.is_none_or(|real| mount_points.iter().any(|point| real.starts_with(point)))
+}
+
+/// Gives a tree to the user. Its top goes last, so a tree whose top is the user's needs nothing.
+fn hand_over(top: &Path, (uid, gid): (u32, u32), mount_points: &[PathBuf]) -> io::Result<()> {
+    let Ok(found) = top.symlink_metadata() else { return Ok(()) };
+    if found.uid() == uid || mount_points.iter().any(|point| point == top) {
+        return Ok(());
+    }
+    if found.is_dir() {
+        for entry in fs_err::read_dir(top)? {
+            let entry = entry?;
+            let below = entry.metadata()?;
+            if !below.is_dir() || below.dev() == found.dev() {
+                hand_over(&entry.path(), (uid, gid), mount_points)?;
+            }
+        }
+    }
+    match lchown(top, Some(uid), Some(gid)) {
+        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+        changed => changed,
+    }
+}
+
+/// Shows what the image's home holds in the sandbox's own, under the names that are free there.
+fn link_entries(
+    from: &Path,
+    to: &Path,
+    folder: &Path,
+    owner: (u32, u32),
+    mount_points: &[PathBuf],
+) -> io::Result<()> {
+    for entry in fs_err::read_dir(to.join(folder))? {
+        let path = entry?.path();
+        // Left by an earlier image.
+        if path.read_link().is_ok_and(|target| target.starts_with(from)) && !path.exists() {
+            fs_err::remove_file(path)?;
+        }
+    }
+    for entry in fs_err::read_dir(from.join(folder))? {
+        let entry = entry?;
+        let name = folder.join(entry.file_name());
+        let (path, is_shared) =
+            (to.join(&name), SHARED_FOLDERS.iter().any(|shared| name == Path::new(shared)));
+        let is_shared = is_shared && entry.file_type()?.is_dir();
+        if path.symlink_metadata().is_err() {
+            if is_shared {
+                fs_err::create_dir(&path)?
+            } else {
+                symlink(entry.path(), &path)?
+            }
+            lchown(&path, Some(owner.0), Some(owner.1))?;
+        }
+        if is_shared && path.symlink_metadata()?.is_dir() && !mount_points.contains(&path) {
+            link_entries(from, to, &name, owner, mount_points)?;
+        }
+    }
+    Ok(())
+}
+
+fn make_link(Link { path, target, replaces }: &Link, mount_points: &[PathBuf]) -> io::Result<()> {
+    let Some(parent) = path.parent() else { return Ok(()) };
+    let holds_a_mount = mount_points.iter().any(|point| point.starts_with(path));
+    if path.read_link().is_ok_and(|now| now == *target) || holds_a_mount || is_mounted(parent, mount_points) {
+        return Ok(());
+    }
+    fs_err::create_dir_all(parent)?;
+    match path.symlink_metadata() {
+        Err(_) => {}
+        Ok(found) if *replaces && found.is_dir() => fs_err::remove_dir_all(path)?,
+        Ok(_) if *replaces => fs_err::remove_file(path)?,
+        Ok(_) if std::fs::remove_dir(path).is_ok() => {}
+        Ok(_) => return Ok(()),
+    }
+    fs_err::os::unix::fs::symlink(target, path)
+}

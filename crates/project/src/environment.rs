@@ -1,0 +1,225 @@
+//! From the merged metadata to what a sandbox gets. Each request goes past the judge here.
+
+mod mounts;
+mod run_args;
+mod steps;
+
+use cofferdam_devcontainer::config::{
+    Base, Entry, Merged, Port, Sourced, expand_container_env, host_variables,
+};
+use cofferdam_sandbox::Additions;
+use indexmap::IndexMap;
+
+use crate::trust::Judge;
+use crate::{Privilege, Project, Request};
+
+/// Properties of a configuration that only an editor or Compose acts on.
+const NOT_OURS: [&str; 7] = [
+    "secrets",
+    "portsAttributes",
+    "otherPortsAttributes",
+    "shutdownAction",
+    "runServices",
+    "service",
+    "devPort",
+];
+
+/// The broker's own. A project that set them would only cut itself off.
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+#[derive(Debug, Default)]
+pub struct Environment {
+    pub additions: Additions,
+    pub withheld: Vec<Request>,
+    /// What was asked for and has no effect.
+    pub unsupported: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ImageFacts<'a> {
+    pub(crate) user: &'a str,
+    /// Each as `NAME=VALUE`.
+    pub(crate) env: &'a [String],
+}
+
+struct Decision<'a, 'j> {
+    project: &'a Project,
+    merged: Merged<'a>,
+    judge: &'a mut Judge<'j>,
+    host: &'a dyn Fn(&str) -> Option<String>,
+    /// `--user` of `runArgs`.
+    user: Option<String>,
+    env: IndexMap<String, String>,
+    result: Additions,
+    unsupported: Vec<String>,
+}
+
+pub(crate) fn decide(
+    project: &Project,
+    entries: &[Entry],
+    image: &ImageFacts<'_>,
+    judge: &mut Judge<'_>,
+    host: &dyn Fn(&str) -> Option<String>,
+) -> Environment {
+    let (merged, result) = (Merged(entries), Additions::default());
+    let mut decision = Decision {
+        project,
+        merged,
+        judge,
+        host,
+        user: None,
+        env: IndexMap::new(),
+        result,
+        unsupported: Vec::new(),
+    };
+    decision.workspace();
+    merged.mounts().into_iter().for_each(|Sourced { origin, value }| decision.mount(value, origin));
+    decision.privileges();
+    for (name, Sourced { origin, value }) in merged.container_env() {
+        let value = decision.text(&format!("containerEnv.{name}"), value, origin);
+        decision.env.insert(name.to_owned(), value);
+    }
+    decision.run_args();
+    decision.remote_env(image);
+    decision.ports();
+    let container_user = decision.user.clone().or(merged.container_user().map(str::to_owned));
+    let container_user = container_user.as_deref().unwrap_or(image.user);
+    let user = project.variables.expand(merged.remote_user().unwrap_or(container_user));
+    if project.is_configured || merged.remote_user().is_some() {
+        let name = user.split(':').next().filter(|name| !name.is_empty());
+        decision.result.furnishing.user = Some(name.unwrap_or("root").to_owned());
+    }
+    decision.steps(matches!(container_user.split(':').next(), Some("" | "root" | "0")));
+    decision.rest();
+    Environment { additions: decision.result, withheld: Vec::new(), unsupported: decision.unsupported }
+}
+
+impl Decision<'_, '_> {
+    /// Expands a value. The host's variables in it read as unset, unless this very use of them is granted.
+    fn text(&mut self, place: &str, written: &str, origin: &str) -> String {
+        let reads_host = !host_variables(written).is_empty();
+        if reads_host && self.judge.ask(Privilege::HostVariable, &format!("{place}={written}"), origin) {
+            return self.granted_text(written);
+        }
+        self.project.variables.expand(written)
+    }
+
+    fn granted_text(&self, written: &str) -> String {
+        self.project.variables.expand_with(written, self.host)
+    }
+
+    fn unsupported(&mut self, what: &str, origin: &str, why: &str) {
+        self.unsupported.push(format!("{what} ({origin}) has no effect: {why}"));
+    }
+
+    fn privileges(&mut self) {
+        for Sourced { origin, .. } in self.merged.all(|metadata| metadata.privileged.then_some(())) {
+            self.flag("--privileged", None, origin);
+        }
+        for Sourced { origin, value } in self.merged.all(|metadata| &metadata.cap_add) {
+            self.flag("--cap-add", Some(value), origin);
+        }
+        for Sourced { origin, value } in self.merged.all(|metadata| &metadata.security_opt) {
+            self.flag("--security-opt", Some(value), origin);
+        }
+        for Sourced { origin, value: (name, value) } in
+            self.merged.all(|metadata| &metadata.host_requirements)
+        {
+            match name.as_str() {
+                "gpu" if value == true || value.is_object() => self.flag("--gpus", Some("all"), origin),
+                "gpu" if value == false => {}
+                _ => self.unsupported(&format!("hostRequirements.{name}"), origin, "the host is not checked"),
+            }
+        }
+        for Sourced { origin, value: settings } in self.merged.settings() {
+            self.result.limits.sudo |=
+                settings.sudo && self.judge.ask(Privilege::Sudo, "customizations.cofferdam.sudo", origin);
+            let granted =
+                settings.allow.iter().filter(|rule| self.judge.ask(Privilege::Network, rule, origin));
+            self.result.allow.extend(granted.cloned());
+        }
+    }
+
+    fn remote_env(&mut self, image: &ImageFacts<'_>) {
+        let container = self.env.clone();
+        let inherited =
+            |name: &str| image.env.iter().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let usual = |name: &str| {
+            (name == "PATH").then_some("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+        };
+        let lookup = |name: &str| {
+            container.get(name).cloned().or_else(|| inherited(name).or(usual(name)).map(str::to_owned))
+        };
+        for (name, Sourced { origin, value }) in self.merged.remote_env() {
+            match value.map(|value| self.text(&format!("remoteEnv.{name}"), value, origin)) {
+                Some(value) => drop(self.env.insert(name.to_owned(), expand_container_env(&value, &lookup))),
+                // A variable of the image cannot be taken away, only emptied.
+                None if inherited(name).is_some() => drop(self.env.insert(name.to_owned(), String::new())),
+                None => drop(self.env.shift_remove(name)),
+            }
+        }
+        for (name, value) in std::mem::take(&mut self.env) {
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                self.unsupported(
+                    &format!("the variable {name:?}"),
+                    "the environment",
+                    "no process can have it",
+                );
+            } else if name == "HOME" || PROXY_VARIABLES.contains(&name.to_lowercase().as_str()) {
+                self.unsupported(&format!("the variable {name}"), "the environment", "the sandbox sets it");
+            } else {
+                self.result.furnishing.env.push((name, value));
+            }
+        }
+    }
+
+    fn ports(&mut self) {
+        let origin = self.project.origin();
+        let app_ports = self.project.config.app_ports.iter().map(|value| Sourced { origin: &origin, value });
+        for Sourced { origin, value } in self.merged.ports().into_iter().chain(app_ports) {
+            match value {
+                Port::Number(port) => self.port(&port.to_string(), origin),
+                Port::Text(text) => self.port(text, origin),
+            }
+        }
+    }
+
+    /// Whatever address is written, the port appears on the host's loopback alone.
+    fn port(&mut self, written: &str, origin: &str) {
+        let text = self.project.variables.expand(written);
+        let number = |text: &str| text.parse().ok().filter(|port: &u16| *port != 0);
+        let pair = match text.trim_end_matches("/tcp").split(':').collect::<Vec<_>>()[..] {
+            [port] | ["localhost" | "127.0.0.1", port] => number(port).zip(number(port)),
+            [outside, inside] | [_, outside, inside] => number(outside).zip(number(inside)),
+            _ => None,
+        };
+        match pair {
+            Some(pair) if self.result.ports.iter().any(|known| known.0 == pair.0) => {}
+            Some(pair) => self.result.ports.push(pair),
+            None => self.unsupported(
+                &format!("the port {written}"),
+                origin,
+                "only the sandbox's own TCP ports are forwarded",
+            ),
+        }
+    }
+
+    fn rest(&mut self) {
+        let (config, origin) = (&self.project.config, self.project.origin());
+        for name in NOT_OURS.into_iter().filter(|name| config.document.value().get(name).is_some()) {
+            self.unsupported(name, &origin, "it is for an editor or for Compose");
+        }
+        if config.base == Base::Compose {
+            self.unsupported("dockerComposeFile", &origin, "Compose is not supported, so give --base");
+        }
+        if self.merged.last(|metadata| metadata.override_command) == Some(false) {
+            self.unsupported("overrideCommand: false", &origin, "the image's own command is never run");
+        }
+        if self.merged.last(|metadata| metadata.update_remote_user_uid) == Some(false) {
+            self.unsupported("updateRemoteUserUID: false", &origin, "commands always run under your uid");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,157 @@
+//! Mounts, and the links that stand for mounts of the worktree.
+//!
+//! The worktree is mounted once, at its host path, under the mounts that give it a private git dir and hide
+//! files. A second mount would lack those, so every other path to it is a symbolic link.
+
+use std::path::{Path, PathBuf};
+
+use cofferdam_devcontainer::config::{Mount, MountKind, host_variables};
+use cofferdam_sandbox::{HOME, Link, OWN_FOLDER};
+
+use super::Decision;
+use crate::Privilege;
+use crate::location::normalise;
+
+const SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
+
+impl Decision<'_, '_> {
+    pub(super) fn workspace(&mut self) {
+        if !self.project.is_configured {
+            return;
+        }
+        let (location, origin) = (&self.project.location, self.project.origin());
+        let under_workspaces =
+            |folder: &Path| Path::new("/workspaces").join(folder.file_name().unwrap_or_default());
+        match self.project.config.workspace_mount.as_ref().and_then(|mount| mount.parse::<Mount>().ok()) {
+            Some(mount) => self.mount(&mount, &origin),
+            None => self.link(under_workspaces(&location.root), &location.root, true),
+        }
+        let folder = normalise(Path::new(self.project.variables.container_folder()));
+        if folder.is_absolute() && self.through_links(&folder) == folder {
+            self.link(folder, &location.folder, false);
+        }
+        // Configurations often spell out the name of the primary checkout.
+        if let Some(primary) = location.repository.parent().filter(|_| location.repository.ends_with(".git"))
+        {
+            self.link(under_workspaces(primary), &location.root, false);
+        }
+    }
+
+    fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
+        let links = &mut self.result.furnishing.links;
+        let overlaps = |other: &Path| other.starts_with(&path) || path.starts_with(other);
+        if !overlaps(&self.project.location.root) && !links.iter().any(|link| overlaps(&link.path)) {
+            links.push(Link { path, target: target.to_owned(), replaces });
+        }
+    }
+
+    pub(super) fn through_links(&self, path: &Path) -> PathBuf {
+        let mut links = self.result.furnishing.links.iter();
+        links
+            .find_map(|link| Some(normalise(&link.target.join(path.strip_prefix(&link.path).ok()?))))
+            .unwrap_or(path.into())
+    }
+
+    pub(super) fn mount(&mut self, written: &Mount, origin: &str) {
+        let (what, location) = (written.to_string(), &self.project.location);
+        let reads_host = !host_variables(&what).is_empty();
+        let source = self.granted_text(&written.source);
+        let host_path = normalise(&location.folder.join(&source));
+        let in_worktree =
+            written.kind == MountKind::Bind && !reads_host && host_path.starts_with(&location.root);
+        let is_tmpfs_option =
+            |option: &String| option.starts_with("tmpfs-size=") || option.starts_with("tmpfs-mode=");
+        let is_private =
+            source.is_empty() || (written.source.contains("${devcontainerId}") && !source.contains('/'));
+        let needs = match written.kind {
+            MountKind::Bind if in_worktree => None,
+            MountKind::Bind if SOCKETS.iter().any(|name| written.source.ends_with(name)) => {
+                Some(Privilege::EngineSocket)
+            }
+            MountKind::Bind => Some(Privilege::HostMount),
+            _ if !written.options.iter().all(is_tmpfs_option) => Some(Privilege::HostMount),
+            MountKind::Volume if !is_private => Some(Privilege::SharedVolume),
+            _ => reads_host.then_some(Privilege::HostVariable),
+        };
+        if needs.is_some_and(|kind| !self.judge.ask(kind, &what, origin)) {
+            return;
+        }
+        let target = match self.target(&self.granted_text(&written.target)) {
+            Ok(target) => target,
+            // The worktree's own mount, written out.
+            Err(_)
+                if in_worktree
+                    && self.through_links(Path::new(&self.granted_text(&written.target))) == host_path =>
+            {
+                return;
+            }
+            Err(why) => return self.unsupported(&what, origin, why),
+        };
+        match written.kind {
+            MountKind::Bind if in_worktree && target == host_path => {}
+            MountKind::Bind if in_worktree && target.starts_with(&location.root) => {
+                self.unsupported(&what, origin, "one part of the worktree cannot be laid over another");
+            }
+            MountKind::Bind if in_worktree => {
+                self.link(target, &host_path, true);
+                if written.read_only {
+                    self.unsupported(&format!("readonly in {what}"), origin, "the worktree is writable");
+                }
+            }
+            MountKind::Bind if source.is_empty() || !host_path.exists() => {
+                self.unsupported(&what, origin, "its source does not exist")
+            }
+            MountKind::Bind => {
+                let mode = if written.read_only { "ro" } else { "rw" };
+                self.result.mounts.push(format!("{}:{}:{mode}", host_path.display(), target.display()));
+            }
+            MountKind::Volume | MountKind::Tmpfs => {
+                let options = written.options.iter().map(|option| self.granted_text(option)).collect();
+                let mount =
+                    Mount { source, target: target.display().to_string(), options, ..written.clone() };
+                self.result.limits.engine_args.push(format!("--mount={mount}"));
+                if needs != Some(Privilege::HostMount) && !mount.read_only {
+                    self.result.furnishing.volumes.push(target);
+                }
+            }
+        }
+    }
+
+    /// `--tmpfs TARGET[:OPTIONS]`.
+    pub(super) fn tmpfs(&mut self, written: &str, origin: &str) {
+        let text = self.project.variables.expand(written);
+        let (target, options) = text.split_once(':').unwrap_or((&text, "rw"));
+        let is_plain = |option: &str| {
+            let name = option.split('=').next().unwrap_or_default();
+            ["rw", "ro", "exec", "noexec", "nosuid", "nodev", "size", "mode", "uid", "gid"].contains(&name)
+        };
+        let what = format!("--tmpfs={written}");
+        if options.split(',').all(is_plain) || self.judge.ask(Privilege::RunArgument, &what, origin) {
+            match self.target(target) {
+                Ok(target) => {
+                    self.result.limits.engine_args.push(format!("--tmpfs={}:{options}", target.display()))
+                }
+                Err(why) => self.unsupported(&what, origin, why),
+            }
+        }
+    }
+
+    /// Where in the container a mount really goes.
+    fn target(&self, written: &str) -> Result<PathBuf, &'static str> {
+        let target = self.through_links(&normalise(Path::new(written)));
+        let location = &self.project.location;
+        let covers =
+            [&location.root, &location.repository, Path::new(HOME), Path::new(OWN_FOLDER), Path::new("/etc")];
+        let within =
+            [&location.repository, &location.root.join(".git"), Path::new(OWN_FOLDER), Path::new("/proc")];
+        if !target.is_absolute() || written.contains(['\n', '\r', '\0']) || written.trim() != written {
+            Err("its target is not a plain absolute path")
+        } else if covers.iter().any(|kept| kept.starts_with(&target))
+            || within.iter().any(|kept| target.starts_with(kept))
+        {
+            Err("the sandbox needs that place for itself")
+        } else {
+            Ok(target)
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Feature entrypoints, the probe of the user's shell, and the lifecycle commands.
+
+use std::ffi::OsString;
+
+use cofferdam_devcontainer::config::{Hook, Lifecycle, Probe, Sourced, host_variables};
+use cofferdam_sandbox::{GUEST_PATH, Step, When};
+
+use super::Decision;
+use crate::{Privilege, location};
+
+impl Decision<'_, '_> {
+    pub(super) fn steps(&mut self, entrypoints_as_root: bool) {
+        for Sourced { origin, value } in self.merged.all(|metadata| &metadata.entrypoint) {
+            let commands =
+                vec![vec!["/bin/sh".into(), "-c".into(), self.text("entrypoint", value, origin).into()]];
+            let label = format!("the entrypoint of {origin}");
+            self.result.steps.push(Step {
+                label,
+                when: When::Start,
+                as_root: entrypoints_as_root,
+                optional: true,
+                commands,
+            });
+        }
+        self.probe("userEnvProbe", When::Start);
+        let first_hook = self.result.steps.len();
+        for hook in Hook::ALL {
+            // A create hook often adds to the shell's start-up files.
+            if hook == Hook::PostStart && self.result.steps.len() > first_hook {
+                self.probe("userEnvProbe, after the create commands", When::Create);
+            }
+            self.merged
+                .hooks(hook)
+                .into_iter()
+                .for_each(|Sourced { origin, value }| self.hook(hook, value, origin));
+        }
+        // A command may well fail for want of what was withheld, and the run is to go on without that.
+        let is_anything_withheld = self.judge.requests.iter().any(|request| !request.granted);
+        self.result.steps.iter_mut().for_each(|step| step.optional |= is_anything_withheld);
+    }
+
+    fn probe(&mut self, label: &str, when: When) {
+        let flags = match self.merged.probe() {
+            _ if self.result.furnishing.user.is_none() => return,
+            Probe::None => return,
+            Probe::LoginShell => "-lc",
+            Probe::InteractiveShell => "-ic",
+            Probe::LoginInteractiveShell => "-lic",
+        };
+        let kept = self.result.furnishing.env.iter().map(|(name, _)| name.as_str());
+        let commands =
+            vec![[GUEST_PATH, "probe", flags].into_iter().chain(kept).map(OsString::from).collect()];
+        self.result.steps.push(Step { label: label.into(), when, as_root: false, optional: true, commands });
+    }
+
+    fn hook(&mut self, hook: Hook, lifecycle: &Lifecycle, origin: &str) {
+        let (written, commands) =
+            (format!("{} {}", hook.property(), serde_json::json!(lifecycle)), lifecycle.commands());
+        if commands.is_empty() {
+            return;
+        }
+        let reads_host = commands.iter().flatten().any(|word| !host_variables(word).is_empty());
+        let may_read_host = reads_host && self.judge.ask(Privilege::HostVariable, &written, origin);
+        if commands.iter().flatten().any(|word| self.uses_sudo(word)) {
+            self.result.limits.sudo |= self.judge.ask(Privilege::Sudo, &written, origin);
+        }
+        let variables = &self.project.variables;
+        let expand =
+            |word: &String| if may_read_host { self.granted_text(word) } else { variables.expand(word) };
+        let in_workspace =
+            ["/bin/sh", "-c", r#"cd -- "$0" && exec "$@""#, variables.container_folder()].map(str::to_owned);
+        let command = |argv: &Vec<String>| {
+            in_workspace.iter().cloned().chain(argv.iter().map(expand)).map(OsString::from).collect()
+        };
+        let when = match hook {
+            Hook::OnCreate | Hook::UpdateContent | Hook::PostCreate => When::Create,
+            Hook::PostStart => When::Start,
+            Hook::PostAttach => When::Run,
+        };
+        let (label, commands) =
+            (format!("{} of {origin}", hook.property()), commands.iter().map(command).collect());
+        self.result.steps.push(Step { label, when, as_root: false, optional: false, commands });
+    }
+
+    /// Whether the text calls sudo, or names a script of the project that does.
+    fn uses_sudo(&self, text: &str) -> bool {
+        let words = |text: &str| -> Vec<String> {
+            let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+            code.flat_map(|line| line.split(|c: char| c.is_whitespace() || ";&|()`'\"".contains(c)))
+                .map(str::to_owned)
+                .collect()
+        };
+        let is_sudo = |word: &String| word == "sudo" || word == "/usr/bin/sudo";
+        let location = &self.project.location;
+        let script = |word: &String| {
+            let path = location.own(&location.folder.join(self.through_links(word.as_ref()))).ok()?;
+            location::read_text(&path).ok().filter(|text| text.starts_with("#!") || word.ends_with("sh"))
+        };
+        let named = words(&self.project.variables.expand(text));
+        named
+            .iter()
+            .any(|word| is_sudo(word) || script(word).is_some_and(|text| words(&text).iter().any(is_sudo)))
+    }
+}

@@ -1,0 +1,26 @@
+//! A repository's own `devcontainer.json`, as untrusted input.
+//!
+//! A [`Project`] gives a base image, and an [`Environment`] that holds only what is harmless or granted.
+
+mod context;
+mod dockerfile;
+mod environment;
+mod error;
+mod graph;
+mod image;
+mod init;
+mod inputs;
+mod location;
+mod patterns;
+mod project;
+mod stored;
+mod survey;
+mod trust;
+
+pub use environment::Environment;
+pub use error::ProjectError;
+pub use image::{Choices, Locking};
+pub use init::init;
+pub use project::Project;
+pub use survey::Survey;
+pub use trust::{Privilege, Request};

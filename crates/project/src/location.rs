@@ -1,0 +1,134 @@
+//! Where a project's configuration is, and which files belong to the project.
+
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use cofferdam_devcontainer::config::MAX_DOCUMENT_BYTES;
+use cofferdam_sandbox::Workspace;
+use rustix::fs::OFlags;
+
+use crate::ProjectError;
+
+const FOLDER: &str = ".devcontainer";
+const FILE: &str = "devcontainer.json";
+
+/// Every path is real: absolute, with no links.
+#[derive(Debug, Clone)]
+pub(crate) struct Location {
+    pub(crate) file: PathBuf,
+    /// The folder that the configuration describes.
+    pub(crate) folder: PathBuf,
+    /// The worktree's top.
+    pub(crate) root: PathBuf,
+    /// What all of a repository's worktrees have in common.
+    pub(crate) repository: PathBuf,
+}
+
+impl Location {
+    /// The file that the user chose, or the nearest one from the working directory up to the worktree's top.
+    pub(crate) fn find(workspace: &Workspace, chosen: Option<&Path>) -> Result<Option<Self>, ProjectError> {
+        let root = &workspace.root;
+        let (file, folder) = if let Some(chosen) = chosen {
+            let file = fs_err::canonicalize(chosen)?;
+            let owner =
+                file.ancestors().find(|path| path.ends_with(FOLDER) || path.ends_with(".devcontainer.json"));
+            let folder =
+                owner.and_then(Path::parent).filter(|folder| folder.starts_with(root)).unwrap_or(root);
+            (file.clone(), folder.to_owned())
+        } else {
+            let folders = workspace.cwd.ancestors().take_while(|folder| folder.starts_with(root));
+            let mut candidates = folders.map(|folder| (configs_in(folder), folder));
+            let Some((files, folder)) = candidates.find(|(files, _)| !files.is_empty()) else {
+                return Ok(None);
+            };
+            let [file] = &files[..] else { return Err(ProjectError::Ambiguous(files)) };
+            (confine(file, |real| real.starts_with(root))?, folder.to_owned())
+        };
+        Ok(Some(Self { file, folder, ..Self::bare(workspace) }))
+    }
+
+    /// Where a configuration would be.
+    pub(crate) fn bare(workspace: &Workspace) -> Self {
+        let root = workspace.root.clone();
+        let repository = workspace.repository.as_ref().map_or(root.as_path(), |found| found.common_dir());
+        Self {
+            file: root.join(FOLDER).join(FILE),
+            folder: root.clone(),
+            repository: repository.to_owned(),
+            root,
+        }
+    }
+
+    pub(crate) fn config_folder(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.root)
+    }
+
+    /// A configuration that the user keeps outside the worktree brings its own folder with it.
+    pub(crate) fn holds(&self, real: &Path) -> bool {
+        real.starts_with(&self.root)
+            || (!self.file.starts_with(&self.root) && real.starts_with(self.config_folder()))
+    }
+
+    /// The real path of something that must be the project's own.
+    pub(crate) fn own(&self, path: &Path) -> Result<PathBuf, ProjectError> {
+        confine(path, |real| self.holds(real))
+    }
+
+    /// As it is shown: from the worktree's top, where it is within.
+    pub(crate) fn short<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+}
+
+pub(crate) fn configs_in(folder: &Path) -> Vec<PathBuf> {
+    let usual = [folder.join(FOLDER).join(FILE), folder.join(".devcontainer.json")];
+    if let Some(file) = usual.into_iter().find(|file| file.symlink_metadata().is_ok()) {
+        return vec![file];
+    }
+    let named = folder.join(FOLDER).read_dir().into_iter().flatten().flatten();
+    let mut files: Vec<_> = named.map(|entry| entry.path().join(FILE)).filter(|file| file.exists()).collect();
+    files.sort();
+    files
+}
+
+fn confine(path: &Path, holds: impl Fn(&Path) -> bool) -> Result<PathBuf, ProjectError> {
+    let real = fs_err::canonicalize(path)?;
+    if holds(&real) { Ok(real) } else { Err(ProjectError::Outside { path: path.to_owned(), real }) }
+}
+
+/// Resolves `.` and `..` by the text alone.
+pub(crate) fn normalise(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut clean, part| {
+        match part {
+            Component::ParentDir => drop(clean.pop()),
+            Component::CurDir => {}
+            other => clean.push(other),
+        }
+        clean
+    })
+}
+
+/// Opens a regular file. A link is not followed, and a pipe does not block.
+pub(crate) fn open(path: &Path) -> io::Result<fs_err::File> {
+    use fs_err::os::unix::fs::OpenOptionsExt;
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+    let file = fs_err::OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other(format!("{} is not a regular file", path.display())));
+    }
+    Ok(file)
+}
+
+/// Reads one byte more than a document may have, so that its parser can refuse it.
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let text = String::from_utf8(read(path)?).ok().filter(|text| text.len() <= MAX_DOCUMENT_BYTES);
+    let text =
+        text.ok_or_else(|| io::Error::other(format!("{} is not UTF-8 text of up to 1 MiB", path.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,138 @@
+//! What a project asks for, and what the user has granted.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::stored::hash;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Privilege {
+    HostCommand,
+    Privileged,
+    Capability,
+    SecurityOption,
+    Device,
+    HostNamespace,
+    HostMount,
+    EngineSocket,
+    SharedVolume,
+    HostVariable,
+    HostFile,
+    RunArgument,
+    BuildOption,
+    Sudo,
+    Network,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Request {
+    /// Changes with any change to what is asked.
+    pub id: String,
+    pub kind: Privilege,
+    /// As it was written, so it never holds a host variable's value.
+    pub what: String,
+    pub origins: Vec<String>,
+    pub granted: bool,
+    #[serde(skip)]
+    pub(crate) key: String,
+}
+
+/// From each request's key to what it said.
+pub(crate) type Grants = BTreeMap<String, String>;
+
+/// Answers requests from the grants, and keeps a list of all that was asked.
+#[derive(Debug)]
+pub(crate) struct Judge<'a> {
+    grants: &'a Grants,
+    pub(crate) requests: Vec<Request>,
+}
+
+impl<'a> Judge<'a> {
+    pub(crate) fn new(grants: &'a Grants) -> Self {
+        Self { grants, requests: Vec::new() }
+    }
+
+    pub(crate) fn ask(&mut self, kind: Privilege, what: &str, origin: &str) -> bool {
+        self.ask_while(kind, what, origin, "")
+    }
+
+    /// A grant holds only for as long as `condition` stays the same.
+    pub(crate) fn ask_while(&mut self, kind: Privilege, what: &str, origin: &str, condition: &str) -> bool {
+        let key = hash(serde_json::json!([kind, what, condition]).to_string());
+        let granted = self.grants.contains_key(&key);
+        match self.requests.iter_mut().find(|request| request.key == key) {
+            Some(known) if known.origins.iter().any(|known| known == origin) => {}
+            Some(known) => known.origins.push(origin.to_owned()),
+            None => {
+                let (id, what, origins) = (key[..16].to_owned(), what.to_owned(), vec![origin.to_owned()]);
+                self.requests.push(Request { id, kind, what, origins, granted, key });
+            }
+        }
+        granted
+    }
+}
+
+impl Privilege {
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// What the user gives up by granting it.
+    pub fn risk(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        const WEAKER: &str = "It weakens the wall between the container and this machine.";
+        const UNKNOWN: &str = "It goes to the engine as written, and is not known to be safe.";
+        match self {
+            Self::HostCommand => (
+                "host command",
+                "It runs on this machine, as you. The grant lapses when the configuration's folder changes, but it \
+                 cannot cover files elsewhere in the worktree that the command runs or reads. An agent can edit those.",
+            ),
+            Self::Privileged => ("privileged mode", "Root in the container becomes root on this machine."),
+            Self::Capability => ("capability", WEAKER),
+            Self::SecurityOption => ("security option", WEAKER),
+            Self::HostNamespace => ("host namespace", WEAKER),
+            Self::Device => ("device", "The agent can use this device and its driver."),
+            Self::HostMount => {
+                ("host mount", "The agent can read this path, and write it unless it is read-only.")
+            }
+            Self::EngineSocket => ("engine socket", "The agent can take over this machine through it."),
+            Self::SharedVolume => {
+                ("shared volume", "The agent can read and change what other projects keep in it.")
+            }
+            Self::HostVariable => {
+                ("host variable", "The agent can read its value. `--secret` keeps a value outside.")
+            }
+            Self::HostFile => ("host file", "What it holds reaches the image or the sandbox."),
+            Self::RunArgument => ("run argument", UNKNOWN),
+            Self::BuildOption => ("build option", UNKNOWN),
+            Self::Sudo => {
+                ("sudo", "Every command in the sandbox can become the container's root, not only this one.")
+            }
+            Self::Network => ("network rule", "The agent can connect there, and send what it likes."),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_covers_exactly_what_was_asked() {
+        let none = Grants::new();
+        let mut first = Judge::new(&none);
+        assert!(!first.ask_while(Privilege::HostCommand, "make", "a", "v1"));
+        let grants = Grants::from([(first.requests[0].key.clone(), String::new())]);
+        let mut judge = Judge::new(&grants);
+        assert!(judge.ask_while(Privilege::HostCommand, "make", "another origin", "v1"));
+        assert!(!judge.ask_while(Privilege::HostCommand, "make", "a", "v2"));
+        assert!(!judge.ask_while(Privilege::HostCommand, "make all", "a", "v1"));
+        assert!(!judge.ask_while(Privilege::Sudo, "make", "a", "v1"));
+    }
+}

@@ -1,0 +1,109 @@
+//! When sandboxes could write to which of the host's folders.
+//!
+//! Nothing in a sandbox can set a file's change time, so that time tells whether the change may have been a
+//! sandbox's. All times are read from files, because the kernel stamps those from a coarser clock.
+
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use cofferdam_engine::Mount;
+use serde::{Deserialize, Serialize};
+
+use crate::{Folders, Plan};
+
+/// The number is the format's version. It holds a locked file for each running sandbox, and [`LOG`].
+const FOLDER: &str = "exposure-1";
+/// One [`Period`] a line, for the sandboxes that have ended.
+const LOG: &str = "log";
+
+#[derive(Debug)]
+pub struct Exposure(Vec<Period>);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Period {
+    start: i64,
+    end: i64,
+    folders: Vec<PathBuf>,
+}
+
+/// A period that has begun. If it is dropped, the next reader ends it.
+pub(crate) struct Exposed(fs_err::File);
+
+impl Exposed {
+    pub(crate) fn begin(plan: &Plan) -> io::Result<Self> {
+        let writable = plan.mounts.iter().filter_map(|mount| match mount {
+            Mount::Bind { source, read_only: false, .. } => Some(source),
+            _ => None,
+        });
+        let folder = plan.folders.state.join(FOLDER);
+        fs_err::create_dir_all(&folder)?;
+        let turn = lock(&folder)?;
+        let mut file = fs_err::File::create(folder.join(format!("{:032x}", fastrand::u128(..))))?;
+        file.file().lock()?;
+        let folders = writable.chain([&plan.workspace]).cloned().collect();
+        file.write_all(&serde_json::to_vec(&Period { start: stamp(&file)?, end: i64::MAX, folders })?)?;
+        drop(turn);
+        Ok(Self(file))
+    }
+
+    /// Nothing may be running in the sandbox.
+    pub(crate) fn end(self) -> io::Result<()> {
+        let _turn = lock(self.0.path().parent().unwrap_or(self.0.path()))?;
+        close(&self.0)
+    }
+}
+
+impl Exposure {
+    pub fn load(folders: &Folders) -> io::Result<Self> {
+        let folder = folders.state.join(FOLDER);
+        if !folder.exists() {
+            return Ok(Self(Vec::new()));
+        }
+        let (_turn, mut text) = (lock(&folder)?, Vec::new());
+        for entry in fs_err::read_dir(&folder)? {
+            let path = entry?.path();
+            let file = fs_err::File::open(&path)?;
+            match file.file().try_lock() {
+                _ if path.ends_with(LOG) => {}
+                Ok(()) => close(&file)?,
+                Err(_) => text.extend(fs_err::read(path)?.into_iter().chain(*b"\n")),
+            }
+        }
+        if folder.join(LOG).exists() {
+            text.extend(fs_err::read(folder.join(LOG))?);
+        }
+        // A line that was cut short belongs to a file that was kept, and is written again.
+        Ok(Self(
+            text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect(),
+        ))
+    }
+
+    /// `time` is in nanoseconds since the epoch. A container takes many clock ticks to start and to end.
+    pub fn covers(&self, path: &Path, time: i64) -> bool {
+        let holds = |period: &Period| period.folders.iter().any(|folder| path.starts_with(folder));
+        self.0.iter().any(|period| period.start < time && time < period.end && holds(period))
+    }
+}
+
+fn lock(folder: &Path) -> io::Result<fs_err::File> {
+    let folder = fs_err::File::open(folder)?;
+    folder.file().lock().map(|()| folder)
+}
+
+fn stamp(file: &fs_err::File) -> io::Result<i64> {
+    file.metadata().map(|found| found.ctime() * 1_000_000_000 + found.ctime_nsec())
+}
+
+/// Moves a period to the log, with this moment as its end.
+fn close(file: &fs_err::File) -> io::Result<()> {
+    // One that cannot be read was never finished, so its sandbox never started.
+    if let Ok(period) = serde_json::from_slice::<Period>(&fs_err::read(file.path())?) {
+        file.set_permissions(file.metadata()?.permissions())?;
+        let line = serde_json::to_string(&Period { end: stamp(file)?, ..period })?;
+        let mut log =
+            fs_err::OpenOptions::new().append(true).create(true).open(file.path().with_file_name(LOG))?;
+        log.write_all(format!("\n{line}").as_bytes())?;
+    }
+    fs_err::remove_file(file.path())
+}
