@@ -4,6 +4,7 @@ set -euf
 . ./helpers.sh
 require_debian
 
+[ -n "$URL$REVISION$PACKAGE$BINS" ] || exit 0
 [ -n "$URL" ] || fail "set the option url to the repository's URL"
 [ -n "$PACKAGE" ] || fail "set the option package to the package's name"
 case ${#REVISION}:$REVISION in
@@ -16,7 +17,9 @@ apt_install ca-certificates gcc libc6-dev
 command -v cargo >/dev/null || apt_install cargo
 
 # Downloads and build products stay out of the image, where they would belong to root.
-work=$(mktemp -d)
+# The path is fixed, because it ends up in the binaries.
+work=/var/tmp/cargo-git
+mkdir $work
 settings=${CARGO_HOME:-$HOME/.cargo}/config.toml
 [ ! -f "$settings" ] || cp "$settings" "$work/"
 export CARGO_HOME="$work" CARGO_TARGET_DIR="$work/target"

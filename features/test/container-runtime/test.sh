@@ -3,12 +3,10 @@ set -e
 # shellcheck source=/dev/null
 . dev-container-features-test-lib
 
-check "the client runs" docker --version
-check "the engine runs" dockerd --version
-check "containerd runs" containerd --version
-check "Compose is a plugin" docker compose version
-check "kind runs" kind version
-check "kubectl runs" kubectl version --client
-check "a login shell finds them" bash -lc 'command -v docker && command -v kind && command -v kubectl'
+for command in 'docker --version' 'dockerd --version' 'containerd --version' 'kubectl version --client' \
+  "${EXPECTED_COMPOSE:-docker compose} version" ${EXPECTED_KIND-"kind version"}; do
+  check "$command" sh -c "$command"
+  check "$command, in a login shell" bash -lc "$command"
+done
 check "the group docker exists" getent group docker
 reportResults

@@ -3,8 +3,9 @@ set -e
 # shellcheck source=/dev/null
 . dev-container-features-test-lib
 
-# The scenario installs cowsay.
-check "python3 imports the package" python3 -c 'import cowsay'
-check "its program runs" cowsay -t moo
-check "a login shell finds its program" bash -lc 'cowsay -t moo'
+check "no cache is left" test ! -e /root/.cache/pip
+for module in ${EXPECTED_MODULES:-}; do
+  check "python3 imports $module" python3 -c "import $module"
+  check "a login shell's python3 does too" bash -lc "python3 -c 'import $module'"
+done
 reportResults

@@ -11,6 +11,8 @@ mod lifeline;
 mod network;
 mod run;
 mod terminal;
+mod agents;
+mod built_in_features;
 
 use cofferdam_testkit::Scratch;
 
