@@ -1,18 +1,17 @@
 //! The command, on a real engine. `scripts/test` provides the engine and the base images.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod agents;
 mod authoring;
 mod build;
-mod network;
-mod vibesys;
+mod built_in_features;
 mod fleet;
 mod hooks;
 mod lifeline;
 mod network;
 mod run;
 mod terminal;
-mod agents;
-mod built_in_features;
+mod vibesys;
 
 use cofferdam_testkit::Scratch;
 
