@@ -140,7 +140,7 @@ impl Config {
         kept.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
-    fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         self.document.path().parent().unwrap_or(Path::new("/"))
     }
 

@@ -29,10 +29,7 @@ pub(crate) async fn apply(mut setup: Setup, channel: &Channel) -> io::Result<Def
     let mut account = write_account(&Wanted { uid, gid, home: &home, shell })?;
     account.groups.extend(&setup.groups);
     setup.private_folders.iter().try_for_each(|top| claim_folders(top, &setup, &account))?;
-    if !Path::new("/tmp").exists() {
-        fs_err::create_dir("/tmp")?;
-        fs_err::set_permissions("/tmp", Permissions::from_mode(0o1777))?;
-    }
+    provide_tmp(&setup)?;
 
     let mut env = Environment::from([("PATH".into(), DEFAULT_PATH.into()), ("SHELL".into(), shell.into())]);
     env.extend(image_variables());
@@ -48,6 +45,19 @@ pub(crate) async fn apply(mut setup: Setup, channel: &Channel) -> io::Result<Def
         programs::allow_sudo(&account, &env)?;
     }
     Ok(Defaults { account, sudo: setup.sudo, env, listeners })
+}
+
+/// An image may lack /tmp, and the engine may have made it for root alone, to mount something below it.
+fn provide_tmp(setup: &Setup) -> io::Result<()> {
+    let tmp = Path::new("/tmp");
+    if tmp.is_symlink() || setup.mount_points.iter().any(|point| tmp.starts_with(point)) {
+        return Ok(());
+    }
+    fs_err::create_dir_all(tmp)?;
+    if fs_err::metadata(tmp)?.mode() & 0o1777 != 0o1777 {
+        fs_err::set_permissions(tmp, Permissions::from_mode(0o1777))?;
+    }
+    Ok(())
 }
 
 /// In a user namespace, as under rootless Docker, the host's user has the ids that its files show.

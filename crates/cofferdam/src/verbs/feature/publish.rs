@@ -47,7 +47,8 @@ impl Package {
 
 impl Publish {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let published = cofferdam_registry::publish(&Collection::pack(&self.folder)?, self.to.trim_end_matches('/'))?;
+        let published =
+            cofferdam_registry::publish(&Collection::pack(&self.folder)?, self.to.trim_end_matches('/'))?;
         if context.json {
             output::json(&json!({ "published": published }));
             return Ok(ExitCode::SUCCESS);
