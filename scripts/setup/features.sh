@@ -14,6 +14,6 @@ if [ ! -x "$feature_tools/node_modules/.bin/devcontainer" ]; then
 fi
 if ! docker image inspect localhost/cofferdam-feature-base:trixie >/dev/null 2>&1; then
   command -v rustup >/dev/null || die "install rustup, which the test of the rust Feature copies, then run this again"
-  say "making the base images for the built-in Features' tests"
-  scripts/feature-bases "$feature_tools/node"
+  say "making the base image for the built-in Features' tests"
+  scripts/feature-base "$feature_tools/node"
 fi

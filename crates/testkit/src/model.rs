@@ -10,6 +10,8 @@ mod openai;
 mod server;
 
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
@@ -24,6 +26,10 @@ pub use self::oauth::Tokens;
 /// The text that ends each turn.
 pub const LAST_WORDS: &str = "The mock model is done.";
 
+/// A prompt that holds this gets a question back, in place of the command.
+pub const ASK_ME: &str = "Ask me first";
+pub const QUESTION: &str = "Shall the mock go on?";
+
 pub struct MockModel {
     port: u16,
     authority_file: NamedTempFile,
@@ -34,6 +40,8 @@ pub struct MockModel {
 /// A request that a model answered, or one message of a WebSocket.
 #[derive(Debug, Clone)]
 pub struct ModelRequest {
+    /// Empty for a WebSocket's message.
+    pub path: String,
     pub headers: HeaderMap,
     pub body: String,
 }
@@ -58,6 +66,7 @@ impl MockModel {
         });
         let authority_file = NamedTempFile::new().unwrap();
         fs::write(&authority_file, shared.authority.pem()).unwrap();
+        fs::set_permissions(&authority_file, fs::Permissions::from_mode(0o644)).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let (stop, stopped) = oneshot::channel();
@@ -74,11 +83,16 @@ impl MockModel {
         self.port
     }
 
+    /// The certificate that signs those of the hosts that it plays.
+    pub fn authority_file(&self) -> &Path {
+        self.authority_file.path()
+    }
+
     /// Makes this mock the command's proxy, and the one authority that it trusts.
     pub fn intercept<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let proxy = format!("http://127.0.0.1:{}", self.port);
         command.env("HTTPS_PROXY", &proxy).env("HTTP_PROXY", &proxy);
-        command.env("SSL_CERT_FILE", self.authority_file.path())
+        command.env("SSL_CERT_FILE", self.authority_file())
     }
 
     /// Those since the last call.
@@ -107,6 +121,16 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
 
 fn new_id(prefix: &str) -> String {
     format!("{prefix}_{:016x}", fastrand::u64(..))
+}
+
+fn wants_question(prompt: &serde_json::Value) -> bool {
+    prompt.to_string().contains(ASK_ME)
+}
+
+/// Arguments for an agent's tool that asks the user. Each such tool needs one field of its own.
+fn question(field: &str, value: impl Into<serde_json::Value>) -> serde_json::Value {
+    let options = ["Yes", "No"].map(|label| serde_json::json!({"label": label, "description": label}));
+    serde_json::json!({"questions": [{"question": QUESTION, "header": "Go on", "options": options, field: value.into()}]})
 }
 
 /// The items of a JSON array. Anything else has none.

@@ -1,9 +1,7 @@
 #!/bin/bash
 set -ex
-export EXPECTED_MODULES=cowsay EXPECTED_BINS=greet
+export EXPECTED_MODULES=cowsay EXPECTED_CLIS=claude
 # Debian 12 has the older Compose, and no kind.
 export EXPECTED_COMPOSE=docker-compose EXPECTED_KIND=
 for test in each/*.sh; do bash "$test"; done
-test "$(greet)" = first
-test ! -e /usr/local/bin/spare
 id -nG agent | grep -w docker

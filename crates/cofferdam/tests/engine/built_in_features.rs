@@ -1,4 +1,4 @@
-//! The built-in Features, installed for real. scripts/setup/features.sh makes their bases.
+//! The built-in Features, installed for real. scripts/setup/features.sh makes the base with the mirrors.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -10,14 +10,17 @@ use cofferdam_testkit::{Finish, Outcome};
 
 use crate::scratch;
 
-const PLAIN_BASE: &str = "localhost/cofferdam-feature-base:bookworm";
 const MIRROR_BASE: &str = "localhost/cofferdam-feature-base:trixie";
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-/// An image with all four agents. It is also the first layer of the scenario `system`.
+/// An image with all four agents. Its first layer is that of `run claude`, and of the scenario `system`.
 pub(crate) fn all_agents() -> &'static str {
     static IMAGE: OnceLock<String> = OnceLock::new();
-    IMAGE.get_or_init(|| build(PLAIN_BASE, &["builtin:agent"]).ok())
+    IMAGE.get_or_init(|| build(&only_claude(), &[r#"builtin:agent,"clis=codex,gemini,opencode""#]).ok())
+}
+
+fn only_claude() -> String {
+    scratch().cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"]).ok()
 }
 
 fn build(base: &str, features: &[&str]) -> Outcome {
@@ -58,34 +61,27 @@ fn inside(image: &str, script: &str) -> Command {
 
 #[test]
 fn the_distributions_packages_give_the_same_image_as_under_the_reference_cli() {
-    all_agents();
-    oracle("system");
+    only_claude();
+    let image = oracle("system");
+
+    // cargo-git, twice in one image.
+    let commits = inside(MIRROR_BASE, "git -C /mirror/greet log --reverse --format=%H").ok();
+    let scratch = scratch();
+    let dockerfile =
+        format!("ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY --from={MIRROR_BASE} /mirror/greet /greet\n");
+    scratch.write("work/Dockerfile", dockerfile);
+    let mut twice = scratch.cofferdam(&["build", "--base", &image, "--dockerfile", "Dockerfile"]);
+    for (bin, commit) in ["greet", "spare"].into_iter().zip(commits.lines()) {
+        twice.arg(format!(
+            "--feature=builtin:cargo-git,url=file:///greet,package=greet,bins={bin},revision={commit}"
+        ));
+    }
+    assert_eq!(inside(&twice.ok(), "greet; spare").ok(), "first\nsecond");
 }
 
 #[test]
 fn vendors_downloads_give_the_same_image_as_under_the_reference_cli() {
-    let image = oracle("mirror");
-
-    let tool = |bin, revision| {
-        format!("builtin:cargo-git,url=file:///mirror/greet,package=greet,bins={bin},revision={revision}")
-    };
-    let [second, first] = &inside(MIRROR_BASE, "git -C /mirror/greet log --format=%H")
-        .ok()
-        .lines()
-        .map(str::to_owned)
-        .collect::<Vec<_>>()[..]
-    else {
-        panic!("the sample project has two commits")
-    };
-    let scratch = scratch();
-    let dockerfile = scratch.write(
-        "work/Dockerfile",
-        "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nUSER root\nRUN cd /usr/local/bin && rm greet spare\n",
-    );
-    let mut twice =
-        scratch.cofferdam(&["build", "--base", &image, "--dockerfile", dockerfile.to_str().unwrap()]);
-    let twice = twice.args(["--feature", &tool("greet", first), "--feature", &tool("spare", second)]).ok();
-    assert_eq!(inside(&twice, "greet; spare").ok(), "first\nsecond");
+    oracle("mirror");
 }
 
 #[test]

@@ -26,7 +26,7 @@ static BUSYBOX: LazyLock<&str> = LazyLock::new(|| {
 });
 
 /// The uid, and a way to run a command under it. Only root can choose one; others get their own.
-fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mut Command) -> Command) {
+pub(crate) fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mut Command) -> Command) {
     let own = scratch.path("work").metadata().unwrap().uid();
     let binary = scratch.path("cofferdam");
     let mut group = String::new();

@@ -2,18 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{LAST_WORDS, items, new_id};
+use super::{LAST_WORDS, items, new_id, question, wants_question};
 
 pub(super) fn events(request: &Value, command: &str) -> Vec<Value> {
-    let (block, delta, stop_reason) = match shell_to_call(request) {
-        Some(name) => {
-            let input = json!({"command": command, "description": "Do the task"});
-            (
-                json!({"type": "tool_use", "id": new_id("toolu"), "name": name, "input": {}}),
-                json!({"type": "input_json_delta", "partial_json": input.to_string()}),
-                "tool_use",
-            )
-        }
+    let (block, delta, stop_reason) = match call(request, command) {
+        Some((name, input)) => (
+            json!({"type": "tool_use", "id": new_id("toolu"), "name": name, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": input.to_string()}),
+            "tool_use",
+        ),
         None => (
             json!({"type": "text", "text": ""}),
             json!({"type": "text_delta", "text": LAST_WORDS}),
@@ -34,9 +31,13 @@ pub(super) fn events(request: &Value, command: &str) -> Vec<Value> {
     ]
 }
 
-fn shell_to_call(request: &Value) -> Option<&str> {
+fn call<'a>(request: &'a Value, command: &str) -> Option<(&'a str, Value)> {
     let last = items(&request["messages"]).iter().rfind(|message| message["role"] == "user")?;
     let has_run = items(&last["content"]).iter().any(|block| block["type"] == "tool_result");
     let mut tools = items(&request["tools"]).iter().filter_map(|tool| tool["name"].as_str());
-    tools.find(|name| name.eq_ignore_ascii_case("bash") && !has_run)
+    let shell = tools.find(|name| name.eq_ignore_ascii_case("bash") && !has_run)?;
+    Some(match wants_question(last) {
+        true => ("AskUserQuestion", question("multiSelect", false)),
+        false => (shell, json!({"command": command, "description": "Do the task"})),
+    })
 }

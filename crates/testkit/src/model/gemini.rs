@@ -2,17 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{LAST_WORDS, items};
+use super::{LAST_WORDS, items, question, wants_question};
 
 const SHELL: &str = "run_shell_command";
 
 pub(super) fn response(request: &Value, command: &str) -> Value {
     let mut functions = items(&request["tools"]).iter().flat_map(|tool| items(&tool["functionDeclarations"]));
-    let mut last_parts =
-        items(&request["contents"]).last().into_iter().flat_map(|last| items(&last["parts"]));
-    let has_run = last_parts.any(|part| part.get("functionResponse").is_some());
+    let last = items(&request["contents"]).last().unwrap_or(&Value::Null);
+    let has_run = items(&last["parts"]).iter().any(|part| part.get("functionResponse").is_some());
     let part = if !has_run && functions.any(|function| function["name"] == SHELL) {
-        json!({"functionCall": {"name": SHELL, "args": {"command": command}}})
+        match wants_question(last) {
+            true => json!({"functionCall": {"name": "ask_user", "args": question("type", "choice")}}),
+            false => json!({"functionCall": {"name": SHELL, "args": {"command": command}}}),
+        }
     } else if request["generationConfig"]["responseMimeType"] == "application/json" {
         // Gemini CLI asks a small model how hard the task is, and who should speak next.
         let verdict = json!({

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LAST_WORDS, items, new_id};
+use super::{LAST_WORDS, items, new_id, question, wants_question};
 
 /// The names that agents give their shell tool, the most direct first.
 const SHELLS: [&str; 3] = ["exec_command", "bash", "exec"];
@@ -29,7 +29,9 @@ impl Conversation {
         match self.shell {
             // A request that only warms the connection up.
             _ if request["generate"] == false => {}
-            Some(shell) if !has_run && !wants_title => events.extend(call(shell, command)),
+            Some(shell) if !has_run && !wants_title => {
+                events.extend(call(shell, command, input.last().is_some_and(wants_question)));
+            }
             _ => events.extend(message()),
         }
         events.push(json!({"type": "response.completed", "response": response}));
@@ -42,17 +44,19 @@ fn offers(holder: &Value, name: &str) -> bool {
     items(&holder["tools"]).iter().any(|tool| tool["name"] == name || offers(tool, name))
 }
 
-fn call(shell: &str, command: &str) -> [Value; 2] {
-    let arguments = match shell {
-        "bash" => json!({"command": command, "description": "Do the task"}),
-        _ => json!({"cmd": command}),
+fn call(shell: &str, command: &str, asks: bool) -> [Value; 2] {
+    let (name, arguments) = match (shell, asks) {
+        ("bash", true) => ("question", question("multiple", false)),
+        ("bash", false) => (shell, json!({"command": command, "description": "Do the task"})),
+        (_, true) => ("request_user_input", question("id", "go_on")),
+        (_, false) => (shell, json!({"cmd": command})),
     };
-    let (kind, field, text) = match shell {
+    let (kind, field, text) = match name {
         "exec" => ("custom_tool_call", "input", format!("text(await tools.exec_command({arguments}))")),
         _ => ("function_call", "arguments", arguments.to_string()),
     };
     let item = json!({
-        "type": kind, "id": new_id("item"), "call_id": new_id("call"), "name": shell,
+        "type": kind, "id": new_id("item"), "call_id": new_id("call"), "name": name,
         "status": "completed", field: text,
     });
     [item_event("added", &item), item_event("done", &item)]

@@ -80,12 +80,13 @@ fn answer(path: &str, headers: &HeaderMap, body: &Value, shared: &Shared) -> Fal
         }
         _ => return reply(404, &json!({})),
     };
-    record(shared, headers, body);
+    record(shared, path, headers, body);
     response
 }
 
-fn record(shared: &Shared, headers: &HeaderMap, body: &Value) {
-    shared.requests.lock().unwrap().push(ModelRequest { headers: headers.clone(), body: body.to_string() });
+fn record(shared: &Shared, path: &str, headers: &HeaderMap, body: &Value) {
+    let request = ModelRequest { path: path.to_owned(), headers: headers.clone(), body: body.to_string() };
+    shared.requests.lock().unwrap().push(request);
 }
 
 fn reply(status: u16, body: &Value) -> Fallible<Response<String>> {
@@ -126,7 +127,7 @@ async fn converse(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<(
     while let Some(message) = socket.next().await {
         let Message::Text(text) = message? else { continue };
         let body = serde_json::from_str(&text)?;
-        record(&shared, &headers, &body);
+        record(&shared, "", &headers, &body);
         for event in conversation.events(&body, &shared.command) {
             socket.send(Message::text(event.to_string())).await?;
         }

@@ -1,0 +1,158 @@
+//! What holds for each of the four agents.
+
+use cofferdam_testkit::model::{ASK_ME, LAST_WORDS, QUESTION};
+use cofferdam_testkit::{Finish, eventually};
+
+use super::{COMMIT, KEY, Project};
+
+struct Agent {
+    name: &'static str,
+    key: &'static str,
+    /// The header that the model must get.
+    header: (&'static str, &'static str),
+    instructions: &'static str,
+    /// A file with a choice of model, and a credential that must stay behind.
+    settings: (&'static str, &'static str),
+    model: &'static str,
+    headless: &'static [&'static str],
+    resume: &'static [&'static str],
+    /// What the screen shows once it takes a prompt.
+    ready: &'static str,
+}
+
+const CLAUDE: Agent = Agent {
+    name: "claude",
+    key: "ANTHROPIC_API_KEY",
+    header: ("x-api-key", ""),
+    instructions: ".claude/CLAUDE.md",
+    settings: (".claude/settings.json", r#"{"model": "claude-sonnet-4-5", "env": {"TOKEN": "CREDENTIAL"}}"#),
+    model: "claude-sonnet-4-5",
+    headless: &["-p"],
+    resume: &["--continue", "-p"],
+    ready: "bypass permissions on",
+};
+
+const CODEX: Agent = Agent {
+    name: "codex",
+    key: "OPENAI_API_KEY",
+    header: ("authorization", "Bearer "),
+    instructions: ".codex/AGENTS.md",
+    settings: (
+        ".codex/config.toml",
+        "model = 'gpt-5.5'\n[mcp_servers.x]\ncommand = 'x'\nargs = ['CREDENTIAL']",
+    ),
+    model: "gpt-5.5",
+    headless: &["exec"],
+    resume: &["exec", "resume", "--last"],
+    ready: "YOLO mode",
+};
+
+const GEMINI: Agent = Agent {
+    name: "gemini",
+    key: "GEMINI_API_KEY",
+    header: ("x-goog-api-key", ""),
+    instructions: ".gemini/GEMINI.md",
+    settings: (
+        ".gemini/settings.json",
+        r#"{"model": {"name": "gemini-2.5-flash"}, "mcpServers": {"x": {"command": "CREDENTIAL"}}}"#,
+    ),
+    model: "gemini-2.5-flash",
+    headless: &["-p"],
+    resume: &["--resume", "latest", "-p"],
+    ready: "Type your message",
+};
+
+const OPENCODE: Agent = Agent {
+    name: "opencode",
+    key: "OPENAI_API_KEY",
+    header: ("authorization", "Bearer "),
+    instructions: ".config/opencode/AGENTS.md",
+    settings: (
+        ".config/opencode/opencode.jsonc",
+        r#"{"model": "openai/gpt-5", /* mine */ "provider": {"openai": {"options": {"apiKey": "CREDENTIAL"}}}}"#,
+    ),
+    model: "gpt-5",
+    headless: &["run"],
+    resume: &["run", "--continue"],
+    ready: "Ask anything",
+};
+
+fn commits_and_resumes(agent: &Agent) {
+    let project = Project::new(COMMIT);
+    let (settings, text) = agent.settings;
+    project.write(format!("home/{settings}"), text.replace("CREDENTIAL", KEY));
+    project.write(format!("home/{}", agent.instructions), "The user's own instructions.");
+    for login in [".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json"] {
+        project.write(format!("home/{login}"), KEY);
+    }
+    let turn =
+        |args, prompt| project.start("run", &[agent.name]).args(args).arg(prompt).env(agent.key, KEY).ok();
+
+    assert!(turn(agent.headless, "The first prompt.").contains(LAST_WORDS));
+    assert_eq!(project.commits(), 1);
+    let requests = project.model.take_requests();
+    let (header, scheme) = agent.header;
+    assert!(requests.iter().all(|request| request.headers[header] == format!("{scheme}{KEY}")));
+    let sent =
+        |text| requests.iter().any(|request| request.body.contains(text) || request.path.contains(text));
+    assert!(sent("The user's own instructions.") && sent(agent.model) && !sent(KEY));
+
+    turn(agent.resume, "The second prompt.");
+    let has_both = |body: &str| body.contains("The first prompt.") && body.contains("The second prompt.");
+    assert!(project.model.take_requests().iter().any(|request| has_both(&request.body)));
+    assert_eq!(project.commits(), 2);
+
+    let holds = |text| {
+        project.command("grep").args(["-rqF", text, "../home/.local/state"]).finish().status == Some(0)
+    };
+    assert!(holds("The first prompt.") && !holds(KEY));
+    assert_eq!(project.model.refused(), [""; 0]);
+}
+
+fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
+    let project = Project::new(&format!("until [ -e release ]; do sleep 0.1; done; {COMMIT}"));
+    let pane = project.open_terminal(project.start("run", &[agent.name]).env(agent.key, KEY));
+    let reaches = |state| {
+        let outcome = project.cofferdam(&["wait", "--until", state, "--timeout", "120"]).finish();
+        assert_eq!(outcome.status, Some(0), "{outcome:?}\n{}", pane.expect(""));
+        assert_eq!(project.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["state"], state);
+    };
+    // Enter counts as part of a paste if it comes along with the text.
+    let submit = |prompt| {
+        pane.tmux(&["send-keys", "-l", prompt]);
+        pane.expect(prompt);
+        pane.tmux(&["send-keys", "Enter"]);
+    };
+    pane.expect(agent.ready);
+
+    submit("Do the task");
+    reaches("working");
+    project.write("work/release", "");
+    pane.expect(LAST_WORDS);
+    reaches("idle");
+    eventually("the commit is on the host", || project.commits() == 1);
+
+    submit(ASK_ME);
+    pane.expect(QUESTION);
+    reaches("needs-input");
+    pane.tmux(&["send-keys", "Enter"]);
+    reaches("idle");
+}
+
+macro_rules! test_each {
+    ($($module:ident: $agent:ident),*) => {$(
+        mod $module {
+            #[test]
+            fn commits_and_resumes() {
+                super::commits_and_resumes(&super::$agent);
+            }
+
+            #[test]
+            fn starts_at_its_prompt_and_reports_its_state() {
+                super::starts_at_its_prompt_and_reports_its_state(&super::$agent);
+            }
+        }
+    )*};
+}
+
+test_each!(claude: CLAUDE, codex: CODEX, gemini: GEMINI, opencode: OPENCODE);
