@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
+use cofferdam_git::Repository;
 use cofferdam_sandbox::{Network, NetworkRequest, Profile, Settings, Workspace};
 
 #[derive(Debug, clap::Args)]
@@ -29,7 +30,7 @@ impl NetworkOptions {
     pub(crate) fn resolve(
         &self,
         settings: &Settings,
-        _workspace: &Workspace,
+        workspace: &Workspace,
         profile: Option<&Profile>,
     ) -> Result<Network, Failure> {
         let request = NetworkRequest {
@@ -39,7 +40,8 @@ impl NetworkOptions {
             secrets: parse_all(&self.secret)?,
             publish: parse_all(&self.publish)?,
         };
-        Network::resolve(request, &settings.network, &[], profile)
+        let remotes = workspace.repository.as_ref().map(Repository::remote_urls).transpose()?;
+        Network::resolve(request, &settings.network, &remotes.unwrap_or_default(), profile)
     }
 }
 

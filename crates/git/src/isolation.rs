@@ -11,7 +11,6 @@ use crate::error::{GitError, Result};
 use crate::layout::{Mounts, Site, Source};
 use crate::ledger::{Ledger, Unit};
 use crate::mirror::{Mirror, Mode};
-use crate::names::short_branch;
 use crate::refs::differing_keys;
 use crate::summary::{Change, Summary, Work};
 use crate::survey::{Inventory, Survey};
@@ -211,13 +210,11 @@ impl Isolation {
         self.sync_patiently(Mode::Asked)
     }
 
-    /// The branches that the sandbox may move, as of the last sync.
+    /// The full names of the branches that the sandbox may push, as of the last sync. A push does not say
+    /// which repository it is from, so a submodule's branches, such as its `main`, do not count.
     pub fn own_branches(&self) -> Vec<String> {
-        self.mirrors
-            .iter()
-            .flat_map(|mirror| mirror.ledger.owned())
-            .map(|name| short_branch(name).to_owned())
-            .collect()
+        let Some(Mirror { ledger, .. }) = self.mirrors.first() else { return Vec::new() };
+        ledger.owned().filter(|name| !ledger.published_elsewhere.contains(*name)).cloned().collect()
     }
 
     /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries again.

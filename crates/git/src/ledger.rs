@@ -62,10 +62,13 @@ impl Unit {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Ledger {
     pub(crate) started_on: Option<String>,
     /// The branches that were made inside.
     pub(crate) made: BTreeSet<String>,
+    /// Those of them that a remote had first. They are someone else's there, so they may not be pushed.
+    pub(crate) published_elsewhere: BTreeSet<String>,
     /// The commit that this run started at.
     pub(crate) start: Option<Oid>,
     /// The refs' agreed values, where they are not those of [`Unit::first_refs`].

@@ -195,7 +195,9 @@ impl Mirror {
         let Some(Intent { updates, heads, .. }) = self.ledger.intent.take() else { return };
         for Update { name, old, new } in updates {
             if name.starts_with(BRANCHES) && host.refs.get(&name) == new.as_ref() {
-                self.ledger.made.extend(old.is_none().then(|| name.clone()));
+                if old.is_none() {
+                    self.adopt(&name, &host.refs);
+                }
                 self.ledger.agreed.insert(name, new);
             }
         }

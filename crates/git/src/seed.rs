@@ -212,6 +212,7 @@ pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result
         remedy: "check out a branch or a commit",
     })?;
     ledger.made.retain(|name| host.refs.get(name).is_some());
+    ledger.published_elsewhere.retain(|name| ledger.made.contains(name));
     if let Head::Branch(name) = &head
         && !ledger.made.contains(name)
     {

@@ -70,7 +70,7 @@ impl Watcher {
         if shared.ended { shared.isolation.finish() } else { shared.isolation.sync() }
     }
 
-    /// The branches that the sandbox may move, including one made a moment ago.
+    /// See [`Isolation::own_branches`]. One that was made a moment ago is among them.
     pub fn own_branches(&self) -> Result<Vec<String>> {
         let mut shared = self.lock();
         if !shared.ended {

@@ -52,7 +52,7 @@ pub(crate) fn mounts(plan: &Plan, repository: Option<&Repository>) -> Result<Vec
 
 /// The sandbox's container must not be running.
 pub(crate) fn prepare(plan: &Plan) -> Result<(Prepared, Vec<Mount>), Failure> {
-    let repository = Repository::discover(&plan.workspace)?;
+    let repository = &plan.worktree.repository;
     caches::furnish(plan, repository.as_ref(), &folder(plan).home()).map_err(SandboxError::from)?;
     let (prepared, mounts) = site(plan, repository.as_ref(), &folder(plan).git()).prepare()?;
     let trigger = if plan.transport == Transport::Socket { Trigger::Events } else { Trigger::Polling };

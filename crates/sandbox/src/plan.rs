@@ -113,7 +113,7 @@ pub fn resolve(
     boundary.check_workspace()?;
     let mut mounts = boundary.resolve(request.mounts)?;
     let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
-    let worktree = settings.worktree.plan(request.hide)?;
+    let worktree = settings.worktree.plan(workspace, request.hide)?;
     let brokering = request.profile.filter(|_| !network.is_direct());
     let unnamed_floor = variables::unnamed_floor(&request.invocation.variables);
     let mut job = request.invocation.into_job(workspace.cwd.clone(), brokering)?;

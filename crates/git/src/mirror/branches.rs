@@ -7,7 +7,8 @@ use crate::decide::{self, Reason, Sides, Step};
 use crate::error::{GitError, Result};
 use crate::host::Update;
 use crate::ledger::Parked;
-use crate::names::{Head, Oid};
+use crate::names::{Head, Oid, REMOTES, short_branch};
+use crate::refs::Refs;
 
 /// A sandbox can make refs much faster than the host can take them.
 const MAX_OFFERS: usize = 10_000;
@@ -42,9 +43,19 @@ impl Mirror {
             .is_some_and(|parked| parked.oid == *oid && round.host.refs.get(&parked.at) == Some(oid))
     }
 
+    /// Records that the host's branch was made by the sandbox.
+    pub(super) fn adopt(&mut self, name: &str, host: &Refs) {
+        let tracked = |(remote, _)| host.get(&format!("{REMOTES}{remote}/{}", short_branch(name))).is_some();
+        if self.config.each("remote", "url").any(tracked) && !self.ledger.owns(name) {
+            self.ledger.published_elsewhere.insert(name.to_owned());
+        }
+        self.ledger.made.insert(name.to_owned());
+    }
+
     fn agree(&mut self, round: &mut Round, name: &str, value: Option<Oid>) {
         if value.is_none() {
             self.ledger.made.remove(name);
+            self.ledger.published_elsewhere.remove(name);
         }
         round.agreed.set(name, value.clone());
         self.ledger.agreed.insert(name.to_owned(), value);
@@ -100,7 +111,9 @@ impl Mirror {
         }
         for (Update { name, old, new }, outcome) in self.update_host(updates, round)? {
             if outcome.is_ok() {
-                self.ledger.made.extend(old.is_none().then(|| name.clone()));
+                if old.is_none() {
+                    self.adopt(&name, &round.host.refs);
+                }
                 self.agree(round, &name, new);
             } else {
                 round.strays.extend(new.map(|oid| (name.clone(), (oid, Reason::Locked))));

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::GitError;
+use cofferdam_git::{GitError, Repository};
 use serde::{Deserialize, Serialize};
 
 use crate::{Folders, Purpose, Workspace};
@@ -56,13 +56,14 @@ impl TryFrom<PathBuf> for InHome {
 /// The part of a plan that these settings decide.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct WorktreePlan {
+    pub(super) repository: Option<Repository>,
     pub(super) hide: Vec<String>,
     /// None lies in another.
     pub(super) caches: Vec<PathBuf>,
 }
 
 impl WorktreeSettings {
-    pub(crate) fn plan(&self, hide: &[String]) -> Result<WorktreePlan, GitError> {
+    pub(crate) fn plan(&self, workspace: &Workspace, hide: &[String]) -> Result<WorktreePlan, GitError> {
         let mut hide = [&self.hide, hide].concat();
         cofferdam_git::check_patterns(&hide)?;
         hide.sort();
@@ -70,7 +71,7 @@ impl WorktreeSettings {
         let mut caches: Vec<PathBuf> = self.shared_caches.iter().map(|cache| cache.0.clone()).collect();
         caches.sort();
         caches.dedup_by(|later, earlier| later.starts_with(earlier));
-        Ok(WorktreePlan { hide, caches })
+        Ok(WorktreePlan { repository: workspace.repository.clone(), hide, caches })
     }
 
     /// The workspace of `branch`, in the repository of `start`, and what the user is to be told.

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+need git-lfs:git-lfs
