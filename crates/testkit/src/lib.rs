@@ -3,6 +3,7 @@
 
 pub mod engine;
 mod feature;
+pub mod forge;
 pub mod model;
 mod outcome;
 mod process;

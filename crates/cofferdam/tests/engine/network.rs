@@ -1,5 +1,6 @@
 //! The network of a real sandbox. Every host is played by a mock, which is the host's proxy.
 
+mod delivery;
 mod rules;
 mod secrets;
 mod tools;

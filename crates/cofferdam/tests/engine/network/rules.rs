@@ -6,7 +6,8 @@ use std::process::Stdio;
 
 use cofferdam_testkit::engine::DEBIAN_12;
 use cofferdam_testkit::web::MockWeb;
-use cofferdam_testkit::{Finish, eventually};
+use cofferdam_testkit::{Finish, eventually, signal};
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Site, greet};
@@ -112,4 +113,22 @@ fn a_published_port_moves_to_a_free_one_if_it_is_taken() {
     let told = String::from_utf8(server.wait_with_output().unwrap().stderr).unwrap();
     let moved = ports.iter().find(|port| **port != free).unwrap();
     assert!(told.contains(&format!("port 3000 is at localhost:{moved}")), "{told}");
+}
+
+#[test]
+fn the_same_refusals_hold_after_the_supervisor_is_killed() {
+    let site = site("--net allowlist --allow a.test");
+    let status = "status() { curl -so /dev/null -w '%{http_code} ' \"$@\"; }";
+    let probes = format!(
+        "{status}; status http://a.test; status http://b.test; status http://a.test:8080
+        unset http_proxy HTTP_PROXY; status http://b.test; tail -n +2 /proc/net/route"
+    );
+    let hold = site.hold();
+    assert_eq!(site.run(&probes).ok(), "200 403 403 403 ");
+
+    let listed = || site.scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["pid"].take();
+    signal(listed().as_u64().unwrap().try_into().unwrap(), Signal::KILL);
+    drop(hold);
+    eventually("the supervisor is gone", || listed().is_null());
+    assert_eq!(site.run(&probes).ok(), "200 403 403 403 ");
 }
