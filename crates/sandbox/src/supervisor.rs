@@ -163,7 +163,9 @@ async fn launch(
     claim.save(&record)?;
 
     let target = boot::Target { engine, folder: &claim.folder, container: &container, name: &name };
-    let booted = boot::boot(target, reusable, container::with_hooks(egress.setup(&container), &plan)).await?;
+    let mut setup = container::with_hooks(egress.setup(&container), &plan);
+    egress.conceal_project(&mut setup.furnishing);
+    let booted = boot::boot(target, reusable, setup).await?;
     let git = prepared.watch(notices.clone())?;
     let owner = git.clone();
     egress.attach(&booted.channel, Box::new(move || Box::pin(owner.clone().own_branches()))).await?;

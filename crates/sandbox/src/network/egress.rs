@@ -8,7 +8,9 @@ use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Rule, Targ
 use cofferdam_diagnostic::Failure;
 use cofferdam_engine::Container;
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Channel, Environment, Job, NetworkCall, Route, Setup, Stream, ToGuest, ToHost};
+use cofferdam_wire::{
+    Channel, Environment, Furnishing, Job, NetworkCall, Route, Setup, Stream, ToGuest, ToHost,
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::manage::{self, Order};
@@ -141,6 +143,14 @@ impl Egress {
             if concealed != shown {
                 *text = OsString::from(concealed);
             }
+        }
+    }
+
+    /// The same for a project's variables, which may have been granted one of the host's.
+    pub(crate) fn conceal_project(&self, furnishing: &mut Furnishing) {
+        furnishing.env.retain(|(name, _)| self.shared.network.secret(name).is_none());
+        for (_, value) in &mut furnishing.env {
+            *value = self.broker.conceal(value);
         }
     }
 

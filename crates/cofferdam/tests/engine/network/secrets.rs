@@ -6,12 +6,19 @@ use std::process::Stdio;
 use cofferdam_testkit::Finish;
 use cofferdam_testkit::engine::{DEBIAN_12, docker};
 use cofferdam_testkit::web::{MockWeb, reply};
+use serde_json::json;
 
 use super::{CANARY, Site};
 use crate::scratch;
 
 /// It goes in as an ordinary variable, to show that each search can find something.
 const CONTROL: &str = "control-8a61d0c4";
+const PLACEHOLDER: &str = "cofferdam-placeholder-KEY";
+
+/// Those that the mock has got since the last call.
+fn keys(web: &MockWeb) -> Vec<String> {
+    web.take().iter().map(|seen| seen.header("x-api-key").to_owned()).filter(|key| !key.is_empty()).collect()
+}
 
 fn echo() -> MockWeb {
     MockWeb::start(|seen| reply(200, format!("{} got {}\n", seen.header("host"), seen.header("x-api-key"))))
@@ -33,11 +40,7 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
     let expected =
         [&starred, "other.test got cofferdam-placeholder-KEY", &starred, "cofferdam refused api.test"];
     assert_eq!(site.run(script).ok().lines().collect::<Vec<_>>(), expected);
-    let keys: Vec<_> = site.web.take().iter().map(|seen| seen.header("x-api-key").to_owned()).collect();
-    assert_eq!(
-        keys.iter().filter(|key| !key.is_empty()).collect::<Vec<_>>(),
-        [CANARY, "cofferdam-placeholder-KEY", CANARY]
-    );
+    assert_eq!(keys(&site.web), [CANARY, PLACEHOLDER, CANARY]);
 
     let state = site.scratch.path("home/.local/state/cofferdam/sandboxes/box");
     let filter = format!("label=dev.cofferdam.state={}", state.display());
@@ -103,4 +106,56 @@ fn a_mounted_trust_store_of_the_hosts_is_not_changed() {
     let site = Site::new(scratch, DEBIAN_12, &options, echo());
     assert_eq!(site.run("curl -sS https://api.test").ok(), "api.test got ");
     assert_eq!(fs::read_to_string(store).unwrap(), "# the host's\n");
+}
+
+#[test]
+fn a_trusted_project_gets_neither_the_value_nor_a_new_destination_for_it() {
+    let (scratch, web) = (scratch(), echo());
+    let wishes = json!({"allow": ["other.test"], "secrets": {"KEY": {"hosts": ["other.test"]}}});
+    scratch.write_feature(".devcontainer/kit", json!({"customizations": {"cofferdam": wishes}}), "");
+    let config = json!({
+        "image": DEBIAN_12,
+        "features": {"./kit": {}},
+        "secrets": {"KEY": {}},
+        "containerEnv": {"EARLY": "${localEnv:KEY}"},
+        "remoteEnv": {"LATE": "${localEnv:KEY}", "SHOWN": "${localEnv:C}"},
+        "customizations": {"cofferdam": wishes},
+    });
+    scratch.write("work/.devcontainer/devcontainer.json", config.to_string());
+    let command = |args: &[&str]| {
+        let mut command = scratch.cofferdam(args);
+        web.intercept(&mut command).envs([("KEY", CANARY), ("C", CONTROL)]);
+        command
+    };
+    command(&["trust", "--all"]).ok();
+
+    let script = r#"echo $EARLY $LATE $SHOWN
+        for host in other.test api.test; do curl -sS https://$host -H "x-api-key: $KEY" >/dev/null; done"#;
+    let options = ["--name", "box", "--net", "allowlist", "--secret", "KEY=api.test,header=x-api-key"];
+    let outcome = command(&["run"]).args(options).args(["-c", script]).finish();
+    assert_eq!(outcome.ok(), format!("{PLACEHOLDER} {PLACEHOLDER} {CONTROL}"));
+    assert!(outcome.stderr.contains("secrets"), "{outcome:?}");
+    assert_eq!(keys(&web), [PLACEHOLDER, CANARY]);
+
+    let state = scratch.path("home/.local/state/cofferdam/sandboxes/box");
+    let filter = format!("label=dev.cofferdam.state={}", state.display());
+    let container = docker(&["ps", "--all", "--quiet", "--filter", &filter]).ok();
+    let image = docker(&["inspect", "--format", "{{.Image}}", &container]).ok();
+    let shown =
+        docker(&["inspect", &container, &image]).ok() + &docker(&["history", "--no-trunc", &image]).ok();
+    assert!(shown.contains("1-kit") && !shown.contains(CANARY), "{shown}");
+    scratch.write("canary", CANARY);
+    let search = scratch.command("grep").args(["-rlF", "-D", "skip", "-f", "../canary", ".."]).ok();
+    assert_eq!(search, "../canary");
+}
+
+#[test]
+fn two_sandboxes_with_one_placeholder_each_send_their_own_value() {
+    let site = || Site::new(scratch(), DEBIAN_12, "--rm --secret KEY=api.test,header=x-api-key", echo());
+    let (first, second) = (site(), site());
+    let _hold = first.hold();
+    let request = r#"curl -sS https://api.test -H "x-api-key: $KEY""#;
+    second.run(request).env("KEY", "the-second-value").ok();
+    first.run(request).ok();
+    assert_eq!([keys(&first.web), keys(&second.web)], [[CANARY], ["the-second-value"]]);
 }
