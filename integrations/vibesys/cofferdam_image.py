@@ -50,7 +50,8 @@ def build_feature_image(
     """Install `features` on `base_image` in the order given, unless that image exists."""
     if timeout <= 0:
         raise ValueError("the timeout must be positive")
-    argv = ["cofferdam", "build", "--json", "--strict", f"--base={base_image}", f"--timeout={ceil(timeout)}"]
+    argv = ["cofferdam", "build", "--json", "--strict", "--no-config"]
+    argv += [f"--base={base_image}", f"--timeout={ceil(timeout)}"]
     argv += [f"--user={final.user}", f"--workdir={final.workdir}", f"--repository={final.image_repository}"]
     argv += [f"--cache-from={image}" for image in final.cache_from]
     for feature in features:

@@ -5,6 +5,7 @@ pub(crate) mod files;
 
 use std::path::Path;
 
+use cofferdam_devcontainer::config::MAX_DOCUMENT_BYTES;
 use cofferdam_devcontainer::feature::{Metadata, MetadataError, Options, Request, variable_name, variables};
 use cofferdam_devcontainer::render;
 use include_dir::{Dir, include_dir};
@@ -96,6 +97,9 @@ fn missing(folder: &Path, file: &str) -> ImageError {
 /// Also refuses metadata that no choice of options could build.
 fn parse_metadata(file: &Path, bytes: &[u8]) -> Result<Metadata, ImageError> {
     let invalid = |line, reason| ImageError::InvalidFeature { file: file.to_owned(), line, reason };
+    if bytes.len() > MAX_DOCUMENT_BYTES {
+        return Err(invalid(None, "it is over the limit of 1 MiB".into()));
+    }
     let text =
         str::from_utf8(bytes).map_err(|_| invalid(None, "it is not UTF-8 text; save it as UTF-8".into()))?;
     let metadata = Metadata::parse(text).map_err(|error| match error {

@@ -28,7 +28,9 @@ fn build(scratch: &Scratch, args: &[&str]) -> Outcome {
 fn bad_input_names_its_file_and_cause_before_any_engine_call() {
     type Damage = fn(&Scratch);
     const METADATA: &str = "work/f/devcontainer-feature.json";
-    let damages: [(Damage, &str); 10] = [
+    let damages: [(Damage, &str); 12] = [
+        (|it| drop(it.write(METADATA, " ".repeat(2 << 20))), "json: it is over the limit of 1 MiB"),
+        (|it| drop(it.write(METADATA, "[".repeat(500_000))), "json:1: invalid JSON: Maximum nesting"),
         (
             |it| drop(it.write(METADATA, "{\n\"id\": \"f\"\n\"name\": 1}")),
             "f/devcontainer-feature.json:2: invalid JSON",
@@ -166,4 +168,16 @@ fn only_a_name_that_a_registry_may_have_is_pulled() {
         build(&scratch, &["--base", base]).failed(1, "unknown_base");
         assert_eq!(scratch.read("calls").contains("pull"), pulled, "{base}");
     }
+}
+
+#[test]
+fn metadata_saved_on_windows_builds_as_a_clean_file_does() {
+    let scratch = scratch();
+    let metadata = json!({"name": "Größe", "options": {"a": {"type": "string"}}, "containerEnv": {"B": "b"}});
+    scratch.write_feature("f", metadata, "");
+    let preview = || build(&scratch, &["--dry-run", "--strict", "--feature", "f,a=1"]).ok();
+    let (clean, file) = (preview(), "work/f/devcontainer-feature.json");
+    let saved = format!("\u{feff}\n// why\n{}\n\n", scratch.read(file).replace("\"b\"", "\"b\","));
+    scratch.write(file, saved.replace('\n', " \r\n\t"));
+    assert!(clean.contains("ENV B=\"b\"\n") && preview() == clean, "{clean}");
 }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use cofferdam_testkit::engine::{DEBIAN_12, docker};
-use cofferdam_testkit::{Finish, Outcome, Scratch};
+use cofferdam_testkit::{Finish, Outcome, Pty, Scratch};
 use serde_json::{Value, json};
 
 use crate::scratch;
@@ -147,6 +147,23 @@ fn a_changed_feature_rebuilds_itself_and_those_after_it() {
         ];
         assert_eq!(events(&outcome), expected, "{flavour:?}");
     }
+}
+
+#[test]
+fn progress_is_a_live_line_on_a_terminal_and_plain_lines_in_a_log() {
+    let scratch = scratch();
+    scratch.write_feature("a", json!({}), &format!("echo from a; sleep 1 # {}", salt()));
+    let command = || scratch.cofferdam(&["build", "--base", DEBIAN_12, "--feature", "a"]);
+    let mut terminal = Pty::spawn(command().env("TERM", "xterm"));
+    let shown = terminal.expect("sha256:");
+    let (live, lasting) = shown.rsplit_once("\x1b[2K").unwrap();
+    assert!(live.contains("from a") && lasting.starts_with("cofferdam: [1/1] installing a: "), "{shown:?}");
+    assert!(terminal.wait().success());
+
+    scratch.write_feature("b", json!({}), &format!("echo from b # {}", salt()));
+    let log = command().args(["--feature", "b", "--progress", "plain"]).finish().stderr;
+    let expected = ["[1/2] installing a", "  cached", "[2/2] installing b", "  from b"];
+    assert_eq!(log, expected.map(|line| format!("cofferdam: {line}\n")).concat());
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::scratch;
 #[test]
 fn the_python_module_passes_its_tests() {
     let scratch = scratch();
+    // The caller's own project must have no part in the image.
+    scratch.write("work/.devcontainer/devcontainer.json", r#"{"features": {"./absent": {}}}"#);
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../integrations/vibesys");
     let binaries = Path::new(env!("CARGO_BIN_EXE_cofferdam")).parent().unwrap();
     let mut python = scratch.command("/usr/bin/python3");

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Command, Stdio};
 
 use cofferdam_testkit::engine::DEBIAN_12;
-use cofferdam_testkit::{Finish, Scratch, eventually};
+use cofferdam_testkit::{Finish, Scratch, eventually, under};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -45,7 +45,9 @@ impl Sleeper {
 fn a_signal_stops_the_running_step() {
     for (flavour, signal) in FLAVOURS.into_iter().zip([Signal::INT, Signal::KILL]) {
         let sleeper = Sleeper::new();
-        let mut child = sleeper.build(flavour).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        // A test run that a script put in the background has SIGINT ignored.
+        let mut command = under(&["env", "--default-signal=INT"], &sleeper.build(flavour));
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         eventually("the step runs", || sleeper.is_running());
         assert!(sleeper.left_its_context());
         kill_process(Pid::from_child(&child), signal).unwrap();
