@@ -18,8 +18,9 @@ use crate::layout::{Collection, HELPERS_FILE};
 /// In a comment, followed by rule names, it silences findings on its own line and the next.
 const SKIP_MARK: &str = "lint-skip:";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(into = "&str")]
+#[schemars(!into, rename = "LintRule", rename_all = "kebab-case")]
 pub enum Rule {
     InvalidFeature,
     Metadata,
@@ -72,7 +73,7 @@ impl FromStr for Rule {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Finding {
     pub rule: Rule,
     pub file: String,

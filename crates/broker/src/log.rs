@@ -23,7 +23,7 @@ const FILE_LIMIT: u64 = 2 << 20;
 const CURRENT: &str = "network.log";
 const OLDER: &str = "network.log.1";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Allowed,
@@ -32,7 +32,7 @@ pub enum Verdict {
     Failed,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Entry {
     pub format: u32,
     /// It rises with each connection.

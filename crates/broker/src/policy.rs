@@ -10,8 +10,9 @@ use crate::host::{HTTP, HTTPS};
 use crate::refusal::Refusal;
 use crate::{BrokerError, Host, Rule, Target, address};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(!try_from, !into, rename_all = "lowercase")]
 pub enum Mode {
     #[default]
     Public,
@@ -21,7 +22,7 @@ pub enum Mode {
     Direct,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Policy {
     pub mode: Mode,
     /// What the user named. An exact rule here may lead to a private address.

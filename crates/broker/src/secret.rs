@@ -11,7 +11,7 @@ use crate::{BrokerError, Rule, Target};
 const MAX_VALUE: usize = 16 << 10;
 
 /// Everything about a secret but its value.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Secret {
     /// The variable that holds the value on the host, and the placeholder inside.
     pub name: String,

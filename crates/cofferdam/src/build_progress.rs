@@ -45,7 +45,7 @@ impl Progress {
 
     pub(crate) fn show(&self, event: &Event) {
         match (self.style, event) {
-            (Style::Json, _) => output::json_notice(&serde_json::json!(event)),
+            (Style::Json, _) => output::json_notice(event),
             (Style::Live, Event::Output { .. } | Event::Cached) => {
                 self.live.borrow().iter().for_each(|line| line.set_message(printable(&text(event))));
             }

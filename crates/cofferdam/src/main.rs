@@ -1,5 +1,6 @@
 //! The `cofferdam` command.
 
+mod answers;
 mod build_progress;
 mod composition;
 mod context;

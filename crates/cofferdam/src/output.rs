@@ -2,10 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
 use cofferdam_diagnostic::{Failure, printable};
 use cofferdam_sandbox::Report;
 use serde::Serialize;
+
+use crate::answers;
 
 pub(crate) fn line(text: impl Display) {
     let _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
@@ -32,8 +35,16 @@ pub(crate) fn notice(text: impl Display) {
     let _ = writeln!(io::stderr(), "cofferdam: {}", printable(&text.to_string()));
 }
 
-pub(crate) fn json_notice(value: &serde_json::Value) {
-    let _ = writeln!(io::stderr(), "{value}");
+pub(crate) fn json_notice(value: &impl Serialize) {
+    if let Ok(text) = serde_json::to_string(value) {
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+}
+
+/// The files that a command wrote.
+pub(crate) fn files(paths: &[PathBuf], as_json: bool) {
+    let files: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+    if as_json { json(&answers::Written { files }) } else { files.iter().for_each(line) }
 }
 
 /// What became of a sandbox's work. A log gets it only if something needs attention.
@@ -45,7 +56,7 @@ pub(crate) fn report(report: &Report) {
 
 pub(crate) fn failure(failure: &Failure, as_json: bool) {
     if as_json {
-        json(&serde_json::json!({ "error": failure }));
+        json(&answers::Failed { error: failure });
     } else {
         let _ = writeln!(io::stderr(), "{failure}");
     }

@@ -3,33 +3,34 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use serde_json::{Value, json};
 
+use crate::answers::{Item, TornDown};
 use crate::output;
 
 pub(crate) struct Teardown {
     as_json: bool,
-    done: Vec<Value>,
-    errors: Vec<Value>,
+    summary: TornDown,
 }
 
 impl Teardown {
     pub(crate) fn new(as_json: bool) -> Self {
-        Self { as_json, done: Vec::new(), errors: Vec::new() }
+        Self { as_json, summary: TornDown::default() }
     }
 
     /// `Ok(false)` is for what was gone already.
     pub(crate) fn note(&mut self, kind: &str, name: &str, result: Result<bool, Failure>) {
+        let item = |error| Item { kind: kind.to_owned(), name: name.to_owned(), error };
         match result {
             Ok(false) => {}
             Ok(true) => {
-                self.done.push(json!({ "kind": kind, "name": name }));
+                self.summary.done.push(item(None));
                 if !self.as_json {
                     output::line(format_args!("{kind} {name}"));
                 }
             }
             Err(failure) => {
-                self.errors.push(json!({ "kind": kind, "name": name, "error": failure }));
+                self.summary.errors.push(item(Some(failure.clone())));
+                self.summary.error.get_or_insert_with(|| failure.clone());
                 if !self.as_json {
                     output::failure(
                         &Failure { message: format!("{name}: {}", failure.message), ..failure },
@@ -42,11 +43,8 @@ impl Teardown {
 
     pub(crate) fn finish(self) -> ExitCode {
         if self.as_json {
-            let mut summary = json!({ "done": self.done, "errors": self.errors });
-            // Every failed command has an `error`.
-            self.errors.first().into_iter().for_each(|first| summary["error"] = first["error"].clone());
-            output::json(&summary);
+            output::json(&self.summary);
         }
-        if self.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if self.summary.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }

@@ -5,6 +5,7 @@ mod build;
 mod config;
 mod exec;
 mod feature;
+mod generate;
 mod init;
 mod login;
 mod net;
@@ -46,6 +47,7 @@ pub(crate) enum Verb {
     Feature(feature::Feature),
     Prune(prune::Prune),
     Login(Box<login::Login>),
+    Generate(generate::Generate),
     #[command(hide = true)]
     Supervise,
 }
@@ -70,6 +72,7 @@ impl Verb {
             Self::Feature(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),
             Self::Login(verb) => verb.run(context),
+            Self::Generate(verb) => verb.run(context),
             Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),
         }
     }

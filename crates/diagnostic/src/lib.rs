@@ -21,7 +21,8 @@ pub trait Diagnose: std::error::Error {
 }
 
 /// Any [`Diagnose`] error, reduced to what is shown.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(description = "`code` is stable. Some codes bring further members.")]
 pub struct Failure {
     pub code: Cow<'static, str>,
     pub message: String,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Engine, EngineError, Kind, Limits};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Mount {
     Bind {

@@ -6,7 +6,7 @@ use crate::names::{BRANCHES, Oid, REMOTES, is_hex, short_branch};
 use crate::refs::Refs;
 
 /// Why something is under `refs/cofferdam/`, and not where it was made.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     NotOwned,

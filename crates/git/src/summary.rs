@@ -14,7 +14,7 @@ use crate::names::{Oid, short_branch};
 /// The text lists this many of a kind. JSON lists all.
 const LISTED: usize = 8;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Summary {
     /// `None` outside a repository.
     #[serde(flatten)]
@@ -29,7 +29,7 @@ pub struct Summary {
 }
 
 /// One worktree, as the host has it.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Work {
     pub branch: Option<String>,
     pub head: Option<String>,
@@ -44,7 +44,7 @@ pub struct Work {
     pub unconfirmed_pushes: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ParkedRef {
     /// What it was inside.
     pub name: String,
@@ -54,7 +54,7 @@ pub struct ParkedRef {
     pub reason: Reason,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     Added,

@@ -32,7 +32,7 @@ pub struct Builder<'a> {
     started: Instant,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Built {
     pub image_id: String,
     pub tag: String,
@@ -54,7 +54,8 @@ pub struct Built {
 }
 
 /// What a build would do.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "BuildPreview")]
 pub struct Preview {
     /// Unknown until the engine has the base.
     pub tag: Option<String>,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{Feature, ImageError, Recipe};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Concern {
     RunTimeFields { feature: String, fields: Vec<String> },

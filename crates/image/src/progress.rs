@@ -10,7 +10,7 @@ use serde::Serialize;
 const TAIL_LINES: usize = 30;
 const TAIL_BYTES: usize = 4000;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     /// Another process is building the same image.

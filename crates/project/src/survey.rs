@@ -18,7 +18,7 @@ use crate::trust::Judge;
 use crate::{Choices, Environment, Project, ProjectError, Request};
 
 /// Holds the value of no host variable.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, schemars::JsonSchema)]
 pub struct Survey {
     pub file: Option<PathBuf>,
     /// The file's content, with its variables put in.
@@ -40,7 +40,7 @@ pub struct Survey {
     inputs: Inputs,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Installed {
     pub id: String,
     pub version: String,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::stored::hash;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Privilege {
     HostCommand,
@@ -26,7 +26,7 @@ pub enum Privilege {
     Network,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Request {
     /// Changes with any change to what is asked.
     pub id: String,

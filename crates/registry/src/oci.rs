@@ -20,7 +20,7 @@ const LAYER_TYPE: &str = "application/vnd.devcontainers.layer.v1+tar";
 const COLLECTION_TYPE: &str = "application/vnd.devcontainers.collection.layer.v1+json";
 
 /// One repository that a Feature went to. No tags means that its version was there already.
-#[derive(Debug, serde::Serialize)]
+#[derive(Debug, serde::Serialize, schemars::JsonSchema)]
 pub struct Published {
     pub repository: String,
     pub version: String,

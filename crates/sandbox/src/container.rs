@@ -108,7 +108,8 @@ pub(crate) fn name_of(plan: &Plan, container: &Container) -> Result<String, Engi
 }
 
 /// What `run` would do. It holds the names of variables, and never their values.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "RunPreview")]
 pub struct Preview {
     pub sandbox: Name,
     pub workspace: PathBuf,
@@ -119,6 +120,7 @@ pub struct Preview {
     pub env: Vec<String>,
     pub mounts: Vec<Mount>,
     pub network: Network,
+    #[schemars(schema_with = "crate::settings::transport_schema")]
     pub transport: Transport,
     pub argv: Vec<String>,
 }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::SandboxError;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Name(String);
 
 impl Name {

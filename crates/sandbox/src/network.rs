@@ -23,7 +23,7 @@ use self::remote::Remote;
 use crate::Profile;
 
 /// It holds no secret's value.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Network {
     #[serde(flatten)]
     policy: Policy,
@@ -44,21 +44,28 @@ pub struct NetworkRequest {
 }
 
 /// The `[network]` table of `config.toml`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NetworkSettings {
     mode: Mode,
+    /// Each is `HOST[:PORT]`, where HOST may start with `*.`.
     allow: Vec<Rule>,
+    /// These win over `allow`.
     deny: Vec<Rule>,
+    /// Ports inside that appear on the host's loopback: `PORT` or `"HOSTPORT:PORT"`.
     publish: Vec<Publish>,
+    /// By the variable that holds the placeholder inside.
     secrets: BTreeMap<String, SecretSettings>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SecretSettings {
+    /// Exact hosts, on port 443 unless one is given.
     hosts: Vec<String>,
+    /// The header that gets the value, in place of `Authorization`.
     header: Option<String>,
+    /// A shell command that prints the value, in place of the host's variable.
     command: Option<String>,
 }
 

@@ -16,7 +16,7 @@ use crate::{Folders, Name, Plan, SandboxError};
 const FILE: &str = "status.json";
 const POLL: Duration = Duration::from_millis(20);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Starting,
@@ -66,7 +66,7 @@ impl From<AgentState> for State {
 }
 
 /// One row of `ps`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Status {
     pub name: Name,
     pub state: State,

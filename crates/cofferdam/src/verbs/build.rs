@@ -4,14 +4,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Built, Concern, ImageError, Preview, Pushed, Recipe};
+use cofferdam_image::{Built, ImageError, Preview, Pushed, Recipe};
 use cofferdam_sandbox::Workspace;
-use serde::Serialize;
 
 use crate::composition::Composition;
 use crate::context::Context;
 use crate::image_options::{ImageOptions, announce};
-use crate::output;
+use crate::{answers, output};
 
 /// Compose an image from a base and Features, and print its ID
 #[derive(Debug, clap::Args)]
@@ -47,15 +46,6 @@ pub(crate) struct Build {
     image: ImageOptions,
 }
 
-#[derive(Serialize)]
-struct Answer<'a, T> {
-    #[serde(flatten)]
-    result: T,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pushed: Option<Pushed>,
-    concerns: &'a [Concern],
-}
-
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0);
     seconds.map(Duration::from_secs).ok_or("give a whole number of seconds, 1 or more")
@@ -81,7 +71,7 @@ impl Build {
             )?;
             preview.tag = preview.tag.filter(|_| !composition.is_configured());
             if context.json {
-                output::json(&Answer { result: preview, pushed: None, concerns: &concerns });
+                output::json(&answers::Build { result: preview, pushed: None, concerns: &concerns });
             } else {
                 self.show(&preview);
             }
@@ -89,7 +79,7 @@ impl Build {
         }
         let (built, pushed) = self.build(context, &mut composition)?;
         if context.json {
-            output::json(&Answer { result: built, pushed, concerns: &concerns });
+            output::json(&answers::Build { result: built, pushed, concerns: &concerns });
         } else {
             output::line(built.image_id);
             pushed.into_iter().for_each(|pushed| output::line(pushed.digest));

@@ -6,7 +6,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::Workspace;
 
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
 /// Write a first devcontainer.json, for the languages at the repository's top
 #[derive(Debug, clap::Args)]
@@ -16,7 +16,7 @@ impl Init {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let (file, features) = cofferdam_project::init(&Workspace::around(".".as_ref())?.root)?;
         if context.json {
-            output::json(&serde_json::json!({ "file": file.to_string_lossy(), "features": features }));
+            output::json(&answers::Initialised { file: file.to_string_lossy(), features: &features });
             return Ok(ExitCode::SUCCESS);
         }
         if features.is_empty() {

@@ -17,6 +17,7 @@ use crate::run_options::RunOptions;
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("agent", |arg| arg.hide(true).conflicts_with("profile")), mut_arg("rm", |arg| arg.hide(true)))]
 pub(crate) struct Login {
+    /// The agent to log in
     #[arg(value_name = "AGENT")]
     profile: String,
     /// Arguments for the agent, in place of those that start its usual login

@@ -7,11 +7,10 @@ use cofferdam_broker::Rule;
 use cofferdam_broker::log::{self, Entry, Verdict};
 use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::network;
-use serde_json::json;
 
 use crate::context::Context;
 use crate::network_options::parse_all;
-use crate::output;
+use crate::{answers, output};
 
 /// Show a sandbox's connections, or let it reach more
 #[derive(Debug, clap::Args)]
@@ -29,6 +28,7 @@ enum Action {
     Log,
     /// Allow hosts, at once and until the sandbox is removed
     Allow {
+        /// A host, *.DOMAIN, or localhost:PORT for a port of the host's
         #[arg(required = true, value_name = "HOST[:PORT]")]
         rules: Vec<String>,
     },
@@ -48,20 +48,18 @@ impl Net {
                 let rules: Vec<Rule> = parse_all(&rules)?;
                 network::allow(&folders, &name, &rules)?;
                 if context.json {
-                    output::json(&json!({ "name": name, "allowed": rules }));
+                    output::json(&answers::Allowed { name, allowed: rules });
                 }
             }
             Action::Suggest => match log::suggest(&network::log(&folders, &name)?) {
-                (used, refused) if context.json => {
-                    output::json(&json!({ "allow": used, "refused": refused }))
-                }
+                (used, refused) if context.json => output::json(&answers::Suggested { allow: used, refused }),
                 (used, refused) => show_settings(&used, &refused),
             },
             Action::Ports => {
                 let ports = network::published(&folders, &name)?.into_iter();
                 if context.json {
-                    let ports = ports.map(|it| json!({ "port": it.port, "host_port": it.host_port }));
-                    output::json(&json!({ "ports": ports.collect::<Vec<_>>() }));
+                    let ports = ports.map(|it| answers::Port { port: it.port, host_port: it.host_port });
+                    output::json(&answers::Ports { ports: ports.collect() });
                 } else {
                     ports
                         .for_each(|it| output::line(format_args!("{}\tlocalhost:{}", it.port, it.host_port)));

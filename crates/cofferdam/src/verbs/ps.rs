@@ -8,7 +8,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::Status;
 
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
 /// List sandboxes, and what each is doing
 #[derive(Debug, clap::Args)]
@@ -21,7 +21,7 @@ impl Ps {
         let sandboxes: Vec<Status> =
             listed.filter_map(|status| status.inspect_err(|error| output::notice(error)).ok()).collect();
         if context.json {
-            output::json(&serde_json::json!({ "sandboxes": sandboxes }));
+            output::json(&answers::Listed { sandboxes });
         } else {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             let heading = ["NAME", "STATE", "STARTED", "BRANCH", "WORKTREE"].map(Into::into);

@@ -8,7 +8,7 @@ use cofferdam_sandbox::{Outcome, Preview, Profile, Session};
 
 use crate::context::Context;
 use crate::run_options::RunOptions;
-use crate::{output, process_name};
+use crate::{answers, output, process_name};
 
 /// Run an agent, a program or a shell string in this worktree's sandbox
 #[derive(Debug, clap::Args)]
@@ -50,7 +50,7 @@ impl Run {
         session.detach(launch.job)?;
         let name = launch.plan.name();
         if context.json {
-            output::json(&serde_json::json!({ "name": name }))
+            output::json(&answers::Detached { name })
         } else {
             output::line(name)
         }
@@ -93,7 +93,7 @@ pub(super) fn supervisor() -> Command {
 /// Stdout is the command's, so the JSON summary goes to stderr.
 pub(super) fn conclude(Outcome { status, report }: &Outcome, as_json: bool) -> ExitCode {
     if as_json {
-        output::json_notice(&serde_json::json!({ "status": status, "git": report.json }));
+        output::json_notice(&answers::Ended { status: *status, git: &report.json });
     } else {
         output::report(report);
     }

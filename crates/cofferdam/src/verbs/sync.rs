@@ -4,10 +4,9 @@ use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::{SandboxError, Workspace};
-use serde_json::json;
 
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
 /// Bring a sandbox's commits to the host, also after a crash
 #[derive(Debug, clap::Args)]
@@ -28,8 +27,9 @@ impl Sync {
             return Err(SandboxError::Unknown { name }.into());
         }
         if context.json {
-            let synced = reports.iter().map(|(name, report)| json!({ "name": name, "git": report.json }));
-            output::json(&json!({ "sandboxes": synced.collect::<Vec<_>>() }));
+            let synced =
+                reports.iter().map(|(name, report)| answers::SyncedSandbox { name, git: &report.json });
+            output::json(&answers::Synced { sandboxes: synced.collect() });
         } else {
             let changed = reports.iter().filter(|(_, report)| !report.text.is_empty());
             changed.for_each(|(_, report)| output::line(report.text.trim_end()));

@@ -8,7 +8,7 @@ use cofferdam_project::{Project, ProjectError, Request, Survey};
 
 use super::config::{Subject, describe, section};
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
 /// Show what the project asks for, and grant all or some of it. On a terminal it asks about each
 #[derive(Debug, clap::Args)]
@@ -88,8 +88,7 @@ fn ask(project: &Project, survey: &Survey) -> Result<(), ProjectError> {
 fn show(survey: &Survey, as_json: bool) {
     let Survey { requests, changed_in_sandbox, unresolved, .. } = survey;
     if as_json {
-        let answer = serde_json::json!({ "requests": requests, "changed_in_sandbox": changed_in_sandbox, "unresolved": unresolved });
-        return output::json(&answer);
+        return output::json(&answers::Trust { requests, changed_in_sandbox, unresolved });
     }
     for request in requests {
         section(

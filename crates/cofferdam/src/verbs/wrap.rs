@@ -15,7 +15,7 @@ use cofferdam_diagnostic::Failure;
 use self::crew::{Crew, CrewError};
 use crate::context::Context;
 use crate::run_options::RunOptions;
-use crate::{Cli, output};
+use crate::{Cli, answers, output};
 
 /// These are the wrapper's own, or are written anew.
 const NOT_FORWARDED: [&str; 6] = ["string", "config_dir", "rm", "json", "directory", "engine"];
@@ -40,7 +40,7 @@ impl Wrap {
             None => self.string.as_bytes().to_vec(),
         };
         if context.json {
-            output::json(&serde_json::json!({ "launch": String::from_utf8_lossy(&launch) }));
+            output::json(&answers::Wrapped { launch: String::from_utf8_lossy(&launch) });
             return Ok(ExitCode::SUCCESS);
         }
         let written = io::stdout().write_all(&launch).and_then(|()| io::stdout().flush());

@@ -4,6 +4,7 @@
 mod agents;
 mod authoring;
 mod build;
+mod generated;
 mod network;
 mod run;
 mod wrap;

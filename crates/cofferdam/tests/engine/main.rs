@@ -7,9 +7,11 @@ mod build;
 mod built_in_features;
 mod fleet;
 mod hooks;
+mod install;
 mod lifeline;
 mod network;
 mod run;
+mod schemas;
 mod terminal;
 mod vibesys;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Builder;
 use crate::{Event, ImageError};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Pushed {
     /// `REPOSITORY@sha256:…`
     pub digest: String,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Folders, Purpose, Workspace};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
     /// Where `--worktree` makes them.
@@ -21,12 +21,12 @@ pub struct WorktreeSettings {
 }
 
 /// An absolute path, or one that starts with `~/`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "PathBuf")]
 struct Anchored(PathBuf);
 
 /// A folder below the sandbox's home, relative to it.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "PathBuf")]
 struct InHome(PathBuf);
 

@@ -13,14 +13,16 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::NetworkError;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(try_from = "Written", into = "String")]
 pub struct Publish {
     pub port: u16,
     pub host_port: u16,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "a port to publish is PORT or \"HOSTPORT:PORT\"")]
 enum Written {
     Number(i64),

@@ -7,7 +7,7 @@ use cofferdam_authoring::{Collection, Rule};
 use cofferdam_diagnostic::Failure;
 
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
 /// Check the Features in DIR/src, with no engine
 #[derive(Debug, clap::Args)]
@@ -24,7 +24,7 @@ impl Lint {
     pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let findings = cofferdam_authoring::lint(&Collection::open(&self.collection)?, &self.skip)?;
         if context.json {
-            output::json(&serde_json::json!({ "findings": findings }));
+            output::json(&answers::Linted { findings: &findings });
         } else {
             findings.iter().for_each(output::line);
         }

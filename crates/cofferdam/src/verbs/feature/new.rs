@@ -20,13 +20,7 @@ pub(super) struct New {
 
 impl New {
     pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let files = cofferdam_authoring::scaffold(&self.collection, &self.id)?;
-        let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-        if context.json {
-            output::json(&serde_json::json!({ "files": files }));
-        } else {
-            files.iter().for_each(output::line);
-        }
+        output::files(&cofferdam_authoring::scaffold(&self.collection, &self.id)?, context.json);
         Ok(ExitCode::SUCCESS)
     }
 }

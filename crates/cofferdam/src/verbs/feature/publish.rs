@@ -5,10 +5,9 @@ use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_registry::{Collection, Published};
-use serde_json::json;
 
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
 /// Write each Feature's archive, and devcontainer-collection.json
 #[derive(Debug, clap::Args)]
@@ -34,13 +33,7 @@ pub(crate) struct Publish {
 
 impl Package {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let files = Collection::pack(&self.folder)?.write(&self.output)?;
-        let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
-        if context.json {
-            output::json(&json!({ "files": files }));
-        } else {
-            files.iter().for_each(output::line);
-        }
+        output::files(&Collection::pack(&self.folder)?.write(&self.output)?, context.json);
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -50,7 +43,7 @@ impl Publish {
         let published =
             cofferdam_registry::publish(&Collection::pack(&self.folder)?, self.to.trim_end_matches('/'))?;
         if context.json {
-            output::json(&json!({ "published": published }));
+            output::json(&answers::Publication { published });
             return Ok(ExitCode::SUCCESS);
         }
         for Published { repository, version, tags } in published {

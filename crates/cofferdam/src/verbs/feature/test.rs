@@ -6,11 +6,10 @@ use std::process::ExitCode;
 use cofferdam_authoring::{Choice, Collection, Runner, Told};
 use cofferdam_diagnostic::Failure;
 use cofferdam_registry::{Freshness, Store};
-use serde::Serialize;
 
 use crate::context::Context;
 use crate::image_options::BuilderOptions;
-use crate::output;
+use crate::{answers, output};
 
 /// Build the Features in DIR/src, and run the scripts in DIR/test in the images
 #[derive(Debug, clap::Args)]
@@ -40,14 +39,6 @@ pub(super) struct Test {
     builder: BuilderOptions,
 }
 
-#[derive(Serialize)]
-struct Verdict<'a> {
-    name: &'a str,
-    passed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Failure>,
-}
-
 impl Test {
     pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let Self { only, base, base_for_scenarios, remote_user, .. } = self;
@@ -55,9 +46,10 @@ impl Test {
         let cases =
             cofferdam_authoring::cases(&collection, &Choice { only, base, base_for_scenarios, remote_user })?;
         if self.dry_run {
-            let names = cases.iter().map(|case| serde_json::json!({ "name": case.name }));
+            let names =
+                cases.iter().map(|case| answers::Test { name: &case.name, passed: None, error: None });
             match context.json {
-                true => output::json(&serde_json::json!({ "tests": Vec::from_iter(names) })),
+                true => output::json(&answers::Tested { tests: &Vec::from_iter(names) }),
                 false => cases.iter().for_each(|case| output::line(&case.name)),
             }
             return Ok(ExitCode::SUCCESS);
@@ -86,23 +78,23 @@ impl Test {
                     case.name
                 ));
             }
-            verdicts.push(Verdict { name: &case.name, passed: error.is_none(), error });
+            verdicts.push(answers::Test { name: &case.name, passed: Some(error.is_none()), error });
         }
         if context.json {
-            output::json(&serde_json::json!({ "tests": verdicts }));
+            output::json(&answers::Tested { tests: &verdicts });
         }
-        Ok(if verdicts.iter().all(|verdict| verdict.passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if verdicts.iter().all(|verdict| verdict.error.is_none()) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
 fn tell(told: &Told<'_>, as_json: bool) {
     match told {
-        Told::Notice(text) if as_json => {
-            output::json_notice(&serde_json::json!({ "event": "notice", "text": text }))
-        }
-        Told::Output(line) if as_json => {
-            output::json_notice(&serde_json::json!({ "event": "output", "line": line }))
-        }
+        Told::Notice(text) if as_json => output::json_notice(&answers::TestEvent::Notice { text }),
+        Told::Output(line) if as_json => output::json_notice(&answers::TestEvent::Output { line }),
         Told::Notice(text) => output::notice(text),
         Told::Output(line) => output::notice(format_args!("  {line}")),
     }
