@@ -1,6 +1,7 @@
 //! Finds an engine's command line, and calls it with a deadline.
 
 use std::ffi::OsStr;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -24,17 +25,26 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 pub enum Kind {
     Docker,
     Podman,
+    /// Apple's, on macOS.
+    #[serde(rename = "container")]
+    Apple,
 }
 
 impl Kind {
     /// In order of preference.
-    const ALL: [Self; 2] = [Self::Docker, Self::Podman];
+    const ALL: [Self; 3] = [Self::Docker, Self::Podman, Self::Apple];
 
     pub fn program(self) -> &'static str {
         match self {
             Self::Docker => "docker",
             Self::Podman => "podman",
+            Self::Apple => "container",
         }
+    }
+
+    /// Elsewhere, a program named `container` is something else.
+    fn is_native(self) -> bool {
+        self != Self::Apple || cfg!(target_os = "macos")
     }
 }
 
@@ -66,7 +76,7 @@ impl Engine {
     pub fn find(wanted: Option<Kind>) -> Result<Self, EngineError> {
         let installed: Vec<Self> = Kind::ALL
             .into_iter()
-            .filter(|kind| wanted.is_none_or(|wanted| wanted == *kind))
+            .filter(|kind| wanted.map_or(kind.is_native(), |wanted| wanted == *kind))
             .filter_map(|kind| Some(Self { kind, program: which::which(kind.program()).ok()? }))
             .collect();
         // With nothing to choose between, the first real call tells as much as a probe would.
@@ -75,7 +85,10 @@ impl Engine {
         }
         let mut first_failure = None;
         for engine in installed {
-            match engine.call_within(["version"], PROBE_DEADLINE) {
+            if engine.kind == Kind::Docker && docker_listens() {
+                return Ok(engine);
+            }
+            match engine.version() {
                 Ok(_) => return Ok(engine),
                 Err(failure) => first_failure.get_or_insert(failure),
             };
@@ -85,6 +98,25 @@ impl Engine {
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// It fails unless the engine answers.
+    pub fn version(&self) -> Result<String, EngineError> {
+        let ask = |args: &[&str]| self.call_within(args, PROBE_DEADLINE);
+        let version = match self.kind {
+            Kind::Docker => ask(&["version", "--format", "{{.Server.Version}}"]),
+            Kind::Podman => ask(&["info", "--format", "{{.Version.Version}}"]),
+            Kind::Apple => ask(&["list", "--quiet"]).and_then(|_| ask(&["--version"])),
+        };
+        Ok(version?.trim().to_owned())
+    }
+
+    /// Fails for an engine that we run images on, and build none with.
+    pub fn check_builds(&self) -> Result<(), EngineError> {
+        match self.kind {
+            Kind::Apple => Err(EngineError::CannotBuild { kind: self.kind }),
+            Kind::Docker | Kind::Podman => Ok(()),
+        }
     }
 
     /// The engine's command, in a process group of its own: keys pressed at the terminal are ours to handle.
@@ -123,4 +155,10 @@ impl Engine {
             Err(EngineError::from_stderr(self.kind, &verb, &String::from_utf8_lossy(&output.stderr)))
         }
     }
+}
+
+/// Spares each start a call to Docker, on a machine that has another engine too.
+fn docker_listens() -> bool {
+    let host = std::env::var("DOCKER_HOST").unwrap_or_else(|_| "unix:///var/run/docker.sock".into());
+    host.strip_prefix("unix://").is_some_and(|socket| UnixStream::connect(socket).is_ok())
 }

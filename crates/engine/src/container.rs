@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, EngineError, Kind, Limits};
+use crate::{Engine, EngineError, Kind, Limits, apple};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -98,6 +98,9 @@ pub struct Container {
 impl Container {
     /// The arguments that make it, start it, and stay attached until it ends.
     pub fn run_args(&self, kind: Kind, name: &str) -> Result<Vec<String>, EngineError> {
+        if kind == Kind::Apple {
+            return apple::run_args(self, name);
+        }
         let mut args = vec!["run".to_owned()];
         args.extend(attach_flags(kind, self.stdin));
         args.extend(self.remove_on_exit.then(|| "--rm".into()));
@@ -148,7 +151,7 @@ impl Container {
 fn attach_flags(kind: Kind, stdin: bool) -> Vec<String> {
     match (stdin, kind) {
         (false, _) => Vec::new(),
-        (true, Kind::Docker) => vec!["--interactive".into()],
+        (true, Kind::Docker | Kind::Apple) => vec!["--interactive".into()],
         // Podman looks for its detach keys even when stdin is no terminal.
         (true, Kind::Podman) => vec!["--interactive".into(), "--detach-keys=".into()],
     }
@@ -162,7 +165,13 @@ impl Engine {
 
     /// Removes it with its anonymous volumes. One that does not exist is no error.
     pub fn remove_container(&self, name: &str) -> Result<(), EngineError> {
-        match self.call_if_present(&["rm", "--force", "--volumes", name]) {
+        let args: &[&str] = match self.kind() {
+            Kind::Docker => &["rm", "--force", "--volumes", name],
+            // Podman would first ask it to stop, and wait.
+            Kind::Podman => &["rm", "--force", "--volumes", "--time=0", name],
+            Kind::Apple => &["delete", "--force", name],
+        };
+        match self.call_if_present(args) {
             Err(EngineError::Failed { stderr, .. }) if stderr.contains("already in progress") => Ok(()),
             removed => removed,
         }
@@ -170,6 +179,9 @@ impl Engine {
 
     /// The name of each container that has this label, running or not, and the label's value.
     pub fn labelled_containers(&self, label: &str) -> Result<Vec<(String, String)>, EngineError> {
+        if self.kind() == Kind::Apple {
+            return apple::labelled_containers(self, label);
+        }
         let names =
             self.call(["ps", "--all", "--format", "{{.Names}}", "--filter", &format!("label={label}")])?;
         let template = format!("{{{{index .Config.Labels {label:?}}}}}");

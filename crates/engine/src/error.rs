@@ -14,6 +14,10 @@ pub enum EngineError {
     Missing { wanted: Option<Kind> },
     #[error("the engine `{name}` is not supported")]
     Unsupported { name: String },
+    #[error("the engine `{kind}` cannot take {what}")]
+    Lacks { kind: Kind, what: String },
+    #[error("cofferdam builds no images with the engine `{kind}`")]
+    CannotBuild { kind: Kind },
     #[error("cannot run {kind}: {source}")]
     Unrunnable { kind: Kind, source: io::Error },
     #[error("{kind} does not answer: {stderr}")]
@@ -35,7 +39,8 @@ pub enum EngineError {
 impl EngineError {
     /// Names the cause of a failed command. Engines give one exit status for all of them.
     pub fn from_stderr(kind: Kind, verb: &str, stderr: &str) -> Self {
-        const UNREACHED: [&str; 6] = [
+        const UNREACHED: [&str; 7] = [
+            "ensure container system service has been started",
             "cannot connect to the docker daemon",
             "cannot connect to podman",
             "unable to connect to podman",
@@ -54,10 +59,11 @@ impl EngineError {
 
     /// Whether the engine answered that it has no such image or container.
     pub fn is_not_found(&self) -> bool {
-        const PHRASES: [&str; 4] =
-            ["no such image", "no such container", "no such object", "image not known"];
+        const PHRASES: [&str; 5] =
+            ["no such image", "no such container", "no such object", "image not known", "notfound: "];
         let Self::Failed { stderr, .. } = self else { return false };
-        PHRASES.iter().any(|phrase| stderr.to_lowercase().contains(phrase))
+        let text = stderr.to_lowercase();
+        PHRASES.iter().any(|phrase| text.contains(phrase))
     }
 
     pub fn is_name_taken(&self) -> bool {
@@ -69,7 +75,7 @@ impl Diagnose for EngineError {
     fn code(&self) -> &'static str {
         match self {
             Self::Missing { .. } | Self::Unrunnable { .. } => "engine_missing",
-            Self::Unsupported { .. } => "engine_unsupported",
+            Self::Unsupported { .. } | Self::Lacks { .. } | Self::CannotBuild { .. } => "engine_unsupported",
             Self::Down { .. } => "engine_down",
             Self::Denied { .. } => "engine_permission",
             Self::Timeout { .. } => "engine_timeout",
@@ -88,7 +94,10 @@ impl Diagnose for EngineError {
             Self::UnknownImage { .. } => "check its name, or log in to its registry".into(),
             Self::UnknownRuntime { kind, .. } => format!("install it, and register it with {kind}"),
             Self::Unmountable { .. } => "rename it".into(),
-            Self::Unsupported { .. } => "use `--engine docker` or `--engine podman`".into(),
+            Self::Unsupported { .. } => "give --engine docker, podman or container".into(),
+            Self::Lacks { .. } => "leave that out, or use Docker or Podman".into(),
+            Self::CannotBuild { .. } => "build and push the image with Docker or Podman, and run it with --image".into(),
+            Self::Down { kind: Kind::Apple, .. } => "start it with `container system start`".into(),
             Self::Down { kind: Kind::Docker, .. } => {
                 "start Docker (`sudo systemctl start docker`, or Docker Desktop), or correct DOCKER_HOST".into()
             }
@@ -98,6 +107,9 @@ impl Diagnose for EngineError {
             Self::Denied { .. } => {
                 "join the socket's group (`sudo usermod -aG docker $USER`, then log in again), or use a rootless engine"
                     .into()
+            }
+            Self::Timeout { kind: Kind::Apple, .. } | Self::Failed { kind: Kind::Apple, .. } => {
+                "check `container system status`, then try again".into()
             }
             Self::Timeout { kind, .. } | Self::Failed { kind, .. } => {
                 format!("check that `{kind} info` answers and reports no fault, then try again")

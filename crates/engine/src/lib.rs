@@ -1,6 +1,7 @@
 //! Container engines, driven through their own command lines, so that contexts, logins and
 //! authorization plugins keep working.
 
+mod apple;
 mod cli;
 mod container;
 mod error;

@@ -24,10 +24,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub(crate) fn most_processes(&self) -> u32 {
+        self.processes.unwrap_or(DEFAULT_PROCESSES)
+    }
+
     pub(crate) fn render(&self, kind: Kind) -> Vec<String> {
-        let processes = self.processes.unwrap_or(DEFAULT_PROCESSES).to_string();
+        let processes = self.most_processes().to_string();
         let gpus = self.gpus.as_ref().map(|gpus| match kind {
-            Kind::Docker => vec![format!("--gpus={gpus}")],
+            Kind::Docker | Kind::Apple => vec![format!("--gpus={gpus}")],
             // Podman takes GPUs by their Container Device Interface names.
             Kind::Podman => (gpus.trim_matches('"').trim_start_matches("device=").split(','))
                 .map(|gpu| format!("--device=nvidia.com/gpu={gpu}"))
@@ -63,6 +67,8 @@ impl Engine {
                 Err(EngineError::Failed { .. }) => false,
                 answer => answer.map(|_| true)?,
             },
+            // Nothing is built for it, so its own refusal comes soon enough.
+            Kind::Apple => true,
         };
         known
             .then_some(())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Engine, EngineError};
+use crate::{Engine, EngineError, Kind, apple};
 
 const PULL_DEADLINE: Duration = Duration::from_secs(3600);
 
@@ -10,13 +10,16 @@ impl Engine {
     /// The image's ID. It is pulled if the engine lacks it and a registry may have it.
     pub fn image_to_run(&self, reference: &str) -> Result<String, EngineError> {
         let unknown = |why: String| EngineError::UnknownImage { reference: reference.to_owned(), why };
-        let inspect = || self.call(["image", "inspect", "--format", "{{.Id}}", "--", reference]);
+        let inspect = || match self.kind() {
+            Kind::Apple => apple::image_to_run(self, reference),
+            _ => self.call(["image", "inspect", "--format", "{{.Id}}", "--", reference]),
+        };
         let id = match inspect() {
             Err(error) if error.is_not_found() && is_local(reference) => {
                 return Err(unknown(format!("{} does not have it", self.kind())));
             }
             Err(error) if error.is_not_found() => {
-                self.call_within(["pull", "--quiet", "--", reference], PULL_DEADLINE).and_then(|_| inspect())
+                self.call_within(["image", "pull", "--", reference], PULL_DEADLINE).and_then(|_| inspect())
             }
             found => found,
         };
