@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# What an idle sandbox costs, and `ps` with 32 of them on one repository.
+set -euo pipefail
+# shellcheck source=scripts/lib/bench.sh
+. "$(dirname "$0")/../lib/bench.sh"
+
+repository project 100
+for number in $(seq 32); do
+  cofferdam -C project-task run --worktree "task-$number" --detach --image "$image" -- sleep 900 >/dev/null 2>&1
+done
+race 30 "ps, with 32 sandboxes running" "cofferdam ps"
+
+pid=$(cofferdam ps --json | python3 -c 'import json, sys; print(json.load(sys.stdin)["sandboxes"][0]["pid"])')
+nanoseconds() { cat "/proc/$pid"/task/*/schedstat | awk '{ sum += $1 } END { printf "%.0f", sum }'; }
+before=$(nanoseconds)
+sleep 10
+awk -v spent=$(($(nanoseconds) - before)) 'BEGIN { printf "idle supervisor: processor time in 10 s\t%.1f\tms\n", spent / 1e6 }'
+awk '/^VmRSS/ { printf "idle supervisor: resident memory\t%.1f\tMB\n", $2 * 1024 / 1e6 }' "/proc/$pid/status"
