@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use cofferdam_diagnostic::{Diagnose, Failure};
 use cofferdam_engine::Engine;
 use cofferdam_sandbox::{Folders, Name, Profile, Workspace};
-use etcetera::BaseStrategy;
-use etcetera::base_strategy::Xdg;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]
@@ -15,7 +13,7 @@ pub(crate) struct Context {
     /// Act as if started in DIR
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
-    /// docker or podman [default: the first that answers]
+    /// docker, podman or container [default: the first that answers]
     #[arg(long, global = true, value_name = "NAME", env = "COFFERDAM_ENGINE")]
     engine: Option<String>,
     /// Print results and failures as JSON
@@ -24,18 +22,16 @@ pub(crate) struct Context {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum ContextError {
-    #[error("cannot change to {}: {source}", path.display())]
-    Directory { path: PathBuf, source: io::Error },
-    #[error("this user has no home directory")]
-    NoHome,
+#[error("cannot change to {}: {source}", path.display())]
+struct BadDirectory {
+    path: PathBuf,
+    source: io::Error,
 }
 
 impl Context {
     pub(crate) fn enter(&self) -> Result<(), Failure> {
         let Some(path) = &self.directory else { return Ok(()) };
-        std::env::set_current_dir(path)
-            .map_err(|source| ContextError::Directory { path: path.clone(), source }.into())
+        std::env::set_current_dir(path).map_err(|source| BadDirectory { path: path.clone(), source }.into())
     }
 
     pub(crate) fn engine(&self) -> Result<Engine, Failure> {
@@ -55,28 +51,16 @@ impl Context {
     }
 
     pub(crate) fn folders(&self) -> Result<Folders, Failure> {
-        let xdg = Xdg::new().map_err(|_| ContextError::NoHome)?;
-        Ok(Folders {
-            home: xdg.home_dir().to_owned(),
-            state: xdg.state_dir().ok_or(ContextError::NoHome)?.join("cofferdam"),
-            cache: xdg.cache_dir().join("cofferdam"),
-            config: xdg.config_dir().join("cofferdam"),
-        })
+        Ok(Folders::of_user()?)
     }
 }
 
-impl Diagnose for ContextError {
+impl Diagnose for BadDirectory {
     fn code(&self) -> &'static str {
-        match self {
-            Self::Directory { .. } => "bad_directory",
-            Self::NoHome => "no_home",
-        }
+        "bad_directory"
     }
 
     fn hint(&self) -> String {
-        match self {
-            Self::Directory { .. } => "give -C a folder that exists".into(),
-            Self::NoHome => "set HOME".into(),
-        }
+        "give -C a folder that exists".into()
     }
 }

@@ -228,6 +228,7 @@ impl BuilderOptions {
         timeout: Option<Duration>,
         work: impl FnOnce(&Builder<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        engine.check_builds()?;
         let (cache, settings) = (context.folders()?.cache, self.settings(timeout));
         let progress = Progress::new(self.progress, context.json);
         let result = work(&Builder::new(engine, &cache, &settings, &|event| progress.show(&event)));

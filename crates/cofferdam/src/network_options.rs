@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_git::Repository;
 use cofferdam_sandbox::{Network, NetworkRequest, Profile, Settings, Workspace};
 
 #[derive(Debug, clap::Args)]
@@ -40,8 +39,7 @@ impl NetworkOptions {
             secrets: parse_all(&self.secret)?,
             publish: parse_all(&self.publish)?,
         };
-        let remotes = workspace.repository.as_ref().map(Repository::remote_urls).transpose()?;
-        Network::resolve(request, &settings.network, &remotes.unwrap_or_default(), profile)
+        Network::resolve(request, &settings.network, &workspace.remote_urls()?, profile)
     }
 }
 

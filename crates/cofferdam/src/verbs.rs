@@ -3,6 +3,7 @@
 mod attach;
 mod build;
 mod config;
+mod doctor;
 mod exec;
 mod feature;
 mod generate;
@@ -48,6 +49,7 @@ pub(crate) enum Verb {
     Prune(prune::Prune),
     Login(Box<login::Login>),
     Generate(generate::Generate),
+    Doctor(doctor::Doctor),
     #[command(hide = true)]
     Supervise,
 }
@@ -73,6 +75,7 @@ impl Verb {
             Self::Rm(verb) => verb.run(context),
             Self::Login(verb) => verb.run(context),
             Self::Generate(verb) => verb.run(context),
+            Self::Doctor(verb) => verb.run(context),
             Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),
         }
     }

@@ -1,5 +1,6 @@
 //! A command's side of a sandbox: it joins the supervisor, runs one job, and leaves.
 
+mod capture;
 mod foreground;
 mod prepare;
 mod pump;
@@ -16,6 +17,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Job, NotStarted, Size, Terminal};
 
+pub use self::capture::Captured;
 use self::foreground::{Ended, Foreground, Role};
 pub(crate) use self::terminal::RESET;
 use crate::control::{self, Call, CutShort, Reply, Report};
@@ -31,6 +33,15 @@ pub struct Session {
     role: Role,
 }
 
+/// Where a sandbox's supervisor runs.
+#[derive(Clone, Copy)]
+pub enum Supervision {
+    /// In a command that calls [`crate::supervise`]. It finishes its work even if this process is killed.
+    Process(fn() -> Command),
+    /// In this process, whose signals it leaves alone.
+    Thread,
+}
+
 pub struct Outcome {
     /// The command's exit status, as a shell gives it.
     pub status: u8,
@@ -38,15 +49,15 @@ pub struct Outcome {
 }
 
 impl Session {
-    /// Joins the plan's sandbox, and starts it if need be. `supervisor` is a command that calls [`crate::supervise`].
-    pub fn open(plan: &Plan, supervisor: impl Fn() -> Command) -> Result<Self, Failure> {
+    /// Joins the plan's sandbox, and starts it if need be.
+    pub fn open(plan: &Plan, supervision: Supervision) -> Result<Self, Failure> {
         state::make_private_state(&plan.folders)?;
         let folder = SandboxFolder::new(&plan.folders, &plan.name);
         let supervisor = manage::persist(&plan.name, || {
             let (connection, ours) = match control::call(&folder, &Call::Join(Some(Box::new(plan.clone())))) {
                 Ok(connection) => (connection, false),
                 Err(_) if folder.claim()?.is_none() => return Ok(None),
-                Err(_) => (spawn(supervisor(), plan).map_err(|error| not_started(&error))?, true),
+                Err(_) => (spawn(supervision, plan).map_err(|error| not_started(&error))?, true),
             };
             match control::reply(&connection) {
                 Ok(Reply::Joined { .. }) => Ok(Some(connection)),
@@ -108,6 +119,21 @@ impl Session {
         started.map_err(|why| foreground::refusal(&job, why))
     }
 
+    /// Runs a job with no input, and then leaves the sandbox. Also returns the sandbox's notices.
+    pub fn capture(self, job: Job) -> Result<(Captured, Vec<String>), Failure> {
+        let captured = capture::run(&self.folder, job);
+        captured.iter().for_each(|captured| drop((&self.supervisor).write_all(&[captured.status])));
+        let _ = self.supervisor.shutdown(Shutdown::Write);
+        match listen(&self.supervisor, true, |_| {}) {
+            (_, Some(Reply::Failed(failure))) => Err(failure),
+            (mut notices, Some(Reply::Done(report))) => {
+                notices.extend(report.urgent.then_some(report.text));
+                Ok((captured?, notices))
+            }
+            _ => Err(SandboxError::Lost { why: "its supervisor died".into() }.into()),
+        }
+    }
+
     /// Runs a job on this process's stdio and terminal, with its signals, and then leaves the sandbox.
     /// `tell` shows a notice. It is not called while the job has the terminal.
     pub fn run(self, job: Job, tell: fn(&str)) -> Result<Outcome, Failure> {
@@ -158,12 +184,16 @@ fn not_started(error: &std::io::Error) -> SandboxError {
     SandboxError::NotStarted { why: format!("its supervisor failed: {error}") }
 }
 
-fn spawn(mut supervisor: Command, plan: &Plan) -> std::io::Result<UnixStream> {
+fn spawn(supervision: Supervision, plan: &Plan) -> std::io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    let mut child =
-        supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    drop(supervisor);
-    thread::spawn(move || child.wait());
+    match supervision {
+        Supervision::Process(command) => {
+            let mut child =
+                command().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+            thread::spawn(move || child.wait());
+        }
+        Supervision::Thread => drop(thread::spawn(|| crate::supervisor::serve(theirs, &[]))),
+    }
     message::send_blocking(&ours, plan)?;
     Ok(ours)
 }

@@ -104,7 +104,8 @@ pub(crate) fn name_of(plan: &Plan, container: &Container) -> Result<String, Engi
         // The engine may still be removing the last one.
         identity += &fastrand::u64(..).to_string();
     }
-    Ok(format!("cofferdam-{}-{}", plan.name, name::digest(identity.as_bytes())))
+    // Apple's engine takes 63 characters.
+    Ok(format!("cofferdam-{:.40}-{}", plan.name.as_str(), name::digest(identity.as_bytes())))
 }
 
 /// What `run` would do. It holds the names of variables, and never their values.

@@ -23,6 +23,8 @@ pub enum SandboxError {
     BadFile { path: PathBuf, why: String },
     #[error("cannot use cofferdam's own files: {0}")]
     Storage(#[from] io::Error),
+    #[error("this user has no home directory")]
+    NoHome,
     #[error("{} belongs to another user", path.display())]
     ForeignState { path: PathBuf },
     #[error("{} has format {format}, which is newer than this cofferdam", path.display())]
@@ -69,6 +71,7 @@ impl Diagnose for SandboxError {
             Self::BadName { .. } => "bad_name",
             Self::BadFile { .. } => "bad_file",
             Self::Storage(_) => "storage",
+            Self::NoHome => "no_home",
             Self::ForeignState { .. } => "foreign_state",
             Self::NewerState { .. } => "newer_state",
             Self::Unknown { .. } => "unknown_sandbox",
@@ -97,6 +100,7 @@ impl Diagnose for SandboxError {
             Self::BadName { .. } => "use up to 63 letters, digits, `-`, `_` and inner single dots, starting with a letter or digit",
             Self::BadFile { .. } => "correct that file, and save it as UTF-8",
             Self::Storage(_) => "check that folder's permissions and free space, or move it with XDG_STATE_HOME or XDG_CACHE_HOME",
+            Self::NoHome => "set HOME",
             Self::ForeignState { .. } => "set XDG_STATE_HOME and XDG_CACHE_HOME to folders of your own",
             Self::NewerState { .. } => "upgrade cofferdam",
             Self::Unknown { .. } => "change to the sandbox's worktree, or give the name that it was started with",

@@ -25,7 +25,7 @@ mod status;
 mod supervisor;
 mod text_file;
 
-pub use client::{Outcome, Session, last_output};
+pub use client::{Captured, Outcome, Session, Supervision, last_output};
 pub use cofferdam_wire::{Furnishing, GUEST_PATH, Job, Link, Transport};
 pub use container::{HOME, OWN_FOLDER, Preview, preview};
 pub use control::Report;
@@ -43,6 +43,6 @@ pub use preparation::{Step, When};
 pub use profile::{Profile, ProfileError, Purpose};
 pub use prune::{Leftover, leftovers};
 pub use settings::Settings;
-pub use status::{State, Status, list, locate, names, status, wait};
+pub use status::{State, Status, container_name, list, locate, names, status, wait};
 pub use supervisor::supervise;
 pub use text_file::read as read_text;

@@ -1,6 +1,7 @@
 //! From a request to a plan: everything is read and checked here, and nothing is changed.
 
 mod additions;
+mod folders;
 mod hooks;
 mod mounts;
 mod variables;
@@ -15,6 +16,7 @@ use cofferdam_wire::{Job, Transport};
 use serde::{Deserialize, Serialize};
 
 pub use self::additions::Additions;
+pub use self::folders::Folders;
 pub use self::hooks::HookRequest;
 use self::hooks::Hooks;
 pub use self::variables::{Variable, read_allowlist};
@@ -22,15 +24,6 @@ pub use self::workspace::Workspace;
 use crate::git::WorktreePlan;
 use crate::profile::HomeFile;
 use crate::{Name, Network, Profile, Purpose, Settings, Step};
-
-/// The user's home, and our folders under the XDG base directories.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Folders {
-    pub home: PathBuf,
-    pub state: PathBuf,
-    pub cache: PathBuf,
-    pub config: PathBuf,
-}
 
 #[derive(Debug)]
 pub struct Request<'a> {
@@ -123,15 +116,18 @@ pub fn resolve(
     agent.yield_to(&mounts);
     mounts.extend(agent.mount);
     let home_files = agent.files.into();
+    let (engine, image, project) = image()?;
+    // Apple's engine makes a virtual machine for each start anyway.
+    let kept = if engine == Kind::Apple { Lifetime::KeepHome } else { Lifetime::KeepAll };
     let (name, lifetime) = match (request.name, request.remove) {
         (Some(name), true) => (name, Lifetime::KeepHome),
         (None, true) => (workspace.name().throwaway(), Lifetime::KeepNothing),
-        (name, false) => (name.unwrap_or_else(|| workspace.name()), Lifetime::KeepAll),
+        (name, false) => (name.unwrap_or_else(|| workspace.name()), kept),
     };
     // Elsewhere the engine is in a virtual machine, which a mounted socket does not reach.
-    let usual = if cfg!(target_os = "linux") { Transport::Socket } else { Transport::Stdio };
+    let local = cfg!(target_os = "linux") && engine != Kind::Apple;
+    let usual = if local { Transport::Socket } else { Transport::Stdio };
     let transport = request.transport.or(settings.transport).unwrap_or(usual);
-    let (engine, image, project) = image()?;
     if !project.mounts.is_empty() {
         let all = boundary.resolve(&[request.mounts, &project.mounts].concat())?;
         hooks::resolve(&request.hooks, &boundary, &all)?;

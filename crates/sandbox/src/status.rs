@@ -141,6 +141,11 @@ pub fn status(folders: &Folders, name: &Name) -> Result<Option<Status>, SandboxE
     read(&SandboxFolder::new(folders, name))
 }
 
+/// The engine's name for a sandbox's container, if it has one.
+pub fn container_name(folders: &Folders, name: &Name) -> Result<Option<String>, SandboxError> {
+    Ok(SandboxFolder::new(folders, name).record()?.and_then(|record| record.container))
+}
+
 pub fn names(folders: &Folders) -> Vec<Name> {
     SandboxFolder::all(folders).into_iter().map(|folder| folder.name).collect()
 }

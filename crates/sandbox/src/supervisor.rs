@@ -18,7 +18,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_engine::Engine;
 use cofferdam_wire::message::{self, Author};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use self::boot::Booted;
@@ -42,13 +42,26 @@ pub fn supervise() -> Result<(), SandboxError> {
     // Signals for the client's terminal or process group are not for us.
     let _ = rustix::process::setsid();
     let founder = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    serve(founder, &[SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()])
+}
+
+/// Supervises the sandbox whose plan `founder` sends. Any of `endings` ends it.
+pub(crate) fn serve(
+    founder: std::os::unix::net::UnixStream,
+    endings: &[SignalKind],
+) -> Result<(), SandboxError> {
     let plan: Plan = message::receive_blocking(&founder, Author::Host)?;
     founder.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ended = runtime.block_on(async {
         let mut founder = UnixStream::from_std(founder)?;
+        let mut signalled = JoinSet::new();
+        for kind in endings {
+            let mut ending = signal(*kind)?;
+            signalled.spawn(async move { ending.recv().await });
+        }
         match Supervisor::start(plan).await {
-            Ok(Some(supervisor)) => Ok(supervisor.serve(founder).await),
+            Ok(Some(supervisor)) => Ok(supervisor.serve(founder, signalled).await),
             Ok(None) => message::send(&mut founder, &Reply::Retry).await,
             Err(failure) => message::send(&mut founder, &Reply::Failed(failure)).await,
         }
@@ -65,16 +78,11 @@ struct Supervisor {
     booted: Booted,
     clients: Arc<Clients>,
     callbacks: Callbacks,
-    endings: [Signal; 3],
 }
 
 impl Supervisor {
     /// `None` if another process has the sandbox.
     async fn start(plan: Plan) -> Result<Option<Self>, Failure> {
-        let [terminate, hangup, interrupt] =
-            [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()]
-                .map(|kind| signal(kind).map_err(SandboxError::from));
-        let endings = [terminate?, hangup?, interrupt?];
         let Some(claim) = SandboxFolder::new(&plan.folders, &plan.name).claim()? else { return Ok(None) };
         let control = control::listen(&claim.folder).map_err(SandboxError::from)?;
         let earlier = claim.folder.record()?;
@@ -86,7 +94,7 @@ impl Supervisor {
         let exposed = Exposed::begin(&plan).map_err(SandboxError::from)?;
         match launch(plan, &claim, earlier.as_ref()).await {
             Ok((record, booted, clients, callbacks)) => {
-                Ok(Some(Self { exposed, claim, record, control, booted, clients, callbacks, endings }))
+                Ok(Some(Self { exposed, claim, record, control, booted, clients, callbacks }))
             }
             Err(failure) => {
                 let _ = exposed.end();
@@ -97,9 +105,8 @@ impl Supervisor {
         }
     }
 
-    async fn serve(self, founder: UnixStream) {
-        let Self { exposed, claim, record, control, mut booted, clients, callbacks, endings } = self;
-        let [mut terminate, mut hangup, mut interrupt] = endings;
+    async fn serve(self, founder: UnixStream, mut signalled: JoinSet<Option<()>>) {
+        let Self { exposed, claim, record, control, mut booted, clients, callbacks } = self;
         let mut callers = JoinSet::new();
         callers.spawn(clients.clone().hold(founder));
         let cut_short = loop {
@@ -112,9 +119,7 @@ impl Supervisor {
                 },
                 () = clients.all_left() => break None,
                 () = clients.stop_due() => break Some(CutShort::Killed),
-                _ = terminate.recv() => break Some(CutShort::Killed),
-                _ = hangup.recv() => break Some(CutShort::Killed),
-                _ = interrupt.recv() => break Some(CutShort::Killed),
+                Some(_) = signalled.join_next() => break Some(CutShort::Killed),
             }
         };
         drop(control);

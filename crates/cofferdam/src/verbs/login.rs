@@ -50,7 +50,7 @@ impl Login {
         self.options.rm = true;
         let launch = self.options.resolve_in(context, &workspace, Some(&profile), argv, Purpose::LogIn)?;
         profile.make_room_for_login(&folders)?;
-        let session = Session::open(&launch.plan, run::supervisor)?;
+        let session = Session::open(&launch.plan, run::SUPERVISION)?;
         session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
         let status = session.run(launch.job, |text| output::notice(text))?.status;
         profile.check_login(&folders, status)?;

@@ -25,6 +25,9 @@ impl Prune {
             let removed = if self.dry_run { Ok(()) } else { leftover.remove(&folders, &engine) };
             teardown.note(kind, &name, removed.map(|()| true));
         }
+        if engine.check_builds().is_err() {
+            return Ok(teardown.finish());
+        }
         let sandboxes = cofferdam_sandbox::list(&folders).into_iter().flatten();
         let kept: Vec<String> = sandboxes.map(|status| status.image).collect();
         let settings = Settings::default();

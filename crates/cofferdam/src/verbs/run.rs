@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Outcome, Preview, Profile, Session};
+use cofferdam_sandbox::{Outcome, Preview, Profile, Session, Supervision};
 
 use crate::context::Context;
 use crate::run_options::RunOptions;
@@ -40,7 +40,7 @@ impl Run {
             show(&cofferdam_sandbox::preview(launch, &workspace)?, context.json);
             return Ok(ExitCode::SUCCESS);
         }
-        let session = Session::open(&launch.plan, supervisor)?;
+        let session = Session::open(&launch.plan, SUPERVISION)?;
         session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
         if !self.detach {
             let outcome = session.run(launch.job, |text| output::notice(text))?;
@@ -84,7 +84,9 @@ fn follows_dashes(command: &[OsString]) -> bool {
     std::env::args_os().rev().nth(command.len()).is_some_and(|arg| arg == "--")
 }
 
-pub(super) fn supervisor() -> Command {
+pub(super) const SUPERVISION: Supervision = Supervision::Process(supervisor);
+
+fn supervisor() -> Command {
     let mut command = process_name::own_command("cofferdam");
     command.arg("supervise");
     command

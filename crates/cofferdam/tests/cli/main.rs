@@ -2,9 +2,11 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod agents;
+mod apple;
 mod authoring;
 mod build;
 mod generated;
+mod doctor;
 mod network;
 mod run;
 mod wrap;

@@ -31,6 +31,10 @@ impl Workspace {
         self.repository.as_ref().map(|repository| repository.git_dir().to_owned())
     }
 
+    pub fn remote_urls(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.repository.as_ref().map(Repository::remote_urls).transpose()?.unwrap_or_default())
+    }
+
     /// The name of its sandbox, unless the user gives one.
     pub fn name(&self) -> Name {
         Name::of_workspace(&self.root)

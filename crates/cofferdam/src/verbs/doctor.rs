@@ -1,0 +1,106 @@
+//! `cofferdam doctor`
+
+mod error;
+mod promises;
+mod scene;
+mod trial;
+
+use std::process::{Command, ExitCode};
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_engine::Engine;
+use serde::Serialize;
+
+use self::error::DoctorError;
+use crate::context::Context;
+use crate::output;
+
+const OLDEST_GIT: [u32; 2] = [2, 36];
+
+/// Check the engine, git and an image, and then try each of cofferdam's promises in a real sandbox
+#[derive(Debug, clap::Args)]
+pub(crate) struct Doctor {
+    /// The image to try them in. It needs bash
+    #[arg(long, value_name = "REF", default_value = cofferdam_image::DEFAULT_BASE)]
+    image: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Check {
+    name: &'static str,
+    passed: bool,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Failure>,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn note<T>(&mut self, name: &'static str, result: Result<(T, String), Failure>) -> Option<T> {
+        let (found, detail, error) = match result {
+            Ok((found, detail)) => (Some(found), detail, None),
+            Err(failure) => (None, failure.message.clone(), Some(failure)),
+        };
+        self.0.push(Check { name, passed: error.is_none(), detail, error });
+        found
+    }
+
+    fn show(&self, as_json: bool) {
+        if as_json {
+            let mut all = serde_json::json!({ "checks": self.0 });
+            self.failures().take(1).for_each(|first| all["error"] = serde_json::json!(first));
+            return output::json(&all);
+        }
+        let verdict = |check: &Check| if check.passed { "pass" } else { "FAIL" };
+        output::table(self.0.iter().map(|it| [verdict(it).into(), it.name.into(), it.detail.clone()]));
+        let mut hints: Vec<&str> = self.failures().map(|failure| failure.hint.as_str()).collect();
+        hints.dedup();
+        hints.into_iter().for_each(|hint| output::line(format_args!("hint: {hint}")));
+    }
+
+    fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.0.iter().filter_map(|check| check.error.as_ref())
+    }
+}
+
+impl Doctor {
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let mut checks = Checks::default();
+        let engine = checks.note("engine", engine(context));
+        let git = checks.note("git", git().map(|version| ((), version)).map_err(Failure::from));
+        let image = engine.as_ref().and_then(|engine| {
+            let found = engine.image_to_run(&self.image);
+            checks.note("image", found.map(|id| (id, self.image.clone())).map_err(Failure::from))
+        });
+        if let (Some(engine), Some(()), Some(image)) = (engine, git, image) {
+            let evidence = context.folders().and_then(|folders| trial::hold(&engine, &image, folders));
+            let evidence =
+                checks.note("sandbox", evidence.map(|it| (it, "starts on a scratch repository".into())));
+            for (name, promise, faults) in evidence.iter().flat_map(promises::judge) {
+                let kept = faults.is_empty().then(|| ((), promise.into()));
+                checks.note(name, kept.ok_or_else(|| DoctorError::Broken(faults).into()));
+            }
+        }
+        checks.show(context.json);
+        Ok(if checks.failures().count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn engine(context: &Context) -> Result<(Engine, String), Failure> {
+    let engine = context.engine()?;
+    let detail = format!("{} {}", engine.kind(), engine.version()?);
+    Ok((engine, detail))
+}
+
+fn git() -> Result<String, DoctorError> {
+    let output =
+        Command::new("git").arg("version").output().map_err(|error| DoctorError::Git(error.to_string()))?;
+    let version = String::from_utf8_lossy(&output.stdout).trim().replace("version ", "");
+    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
+    if numbers.as_slice() < OLDEST_GIT.as_slice() {
+        return Err(DoctorError::Git(format!("`{version}` is too old")));
+    }
+    Ok(version)
+}

@@ -1,0 +1,168 @@
+//! Runs the probe in a real sandbox, kills that sandbox's supervisor, and gathers what happened.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_engine::Engine;
+use cofferdam_sandbox::{Folders, Name};
+use rustix::process::{Pid, Signal, kill_process};
+use walkdir::WalkDir;
+
+use super::error::DoctorError;
+use super::promises::Evidence;
+use super::scene::Scene;
+use crate::process_name;
+
+const PROBE: &str = include_str!("probe.sh");
+const NAME: &str = "doctor";
+const OUTPUT_LIMIT: u64 = 4 << 20;
+/// What a container gets to end in.
+const LIFELINE: Duration = Duration::from_secs(1);
+/// Many beats of the probe's pulse.
+const SILENCE: Duration = Duration::from_millis(500);
+
+struct Trial<'a> {
+    engine: &'a Engine,
+    scene: Scene,
+    folders: Folders,
+    name: Name,
+    secret: String,
+}
+
+pub(super) fn hold(engine: &Engine, image: &str, folders: Folders) -> Result<Evidence, Failure> {
+    let scene = Scene::set(&folders.home, image).map_err(DoctorError::from)?;
+    let folders = Folders { state: scene.root.join("state/cofferdam"), ..folders };
+    let secret = format!("made-up-{:032x}", fastrand::u128(..));
+    let trial = Trial { engine, scene, folders, name: NAME.parse()?, secret };
+    let evidence = trial.gather();
+    // A failure here would hide the findings, and the scratch folder goes in any case.
+    let _ = cofferdam_sandbox::stop(&trial.folders, &trial.name);
+    let _ = cofferdam_sandbox::remove(&trial.folders, &trial.name);
+    evidence
+}
+
+impl Trial<'_> {
+    fn gather(&self) -> Result<Evidence, Failure> {
+        let (scene, local) = (&self.scene, DoctorError::from);
+        let before = scene.guarded_files();
+        let ((api_port, api_request), unnamed) = (mock_api().map_err(local)?, listen().map_err(local)?);
+        let mut run = self.start_probe(api_port, &unnamed).map_err(local)?;
+        let printed = self.await_probe(&mut run)?;
+
+        let container = cofferdam_sandbox::container_name(&self.folders, &self.name)?.unwrap_or_default();
+        let inspected = self.engine.call(["inspect", &container])?;
+        let pulse = self.kill_supervisor()?;
+        let _ = run.wait();
+        let recovery = cofferdam_sandbox::sync(&self.folders, &self.name).err();
+        let notices = self.notices();
+        let mut leaks: Vec<String> =
+            self.files_with_secret().map(|path| path.display().to_string()).collect();
+        let shown = [("the sandbox", &printed), ("the engine's record", &inspected), ("a notice", &notices)];
+        leaks.extend(shown.iter().filter(|(_, text)| text.contains(&self.secret)).map(|it| it.0.into()));
+        let changed = scene.guarded_files().into_iter().filter(|now| !before.contains(now));
+
+        Ok(Evidence {
+            changed: changed.map(|(name, _)| name).collect(),
+            task_branch_moved: scene.task_branch_moved(),
+            recovery: recovery.map(|failure| failure.message),
+            secret_delivered: api_request.try_recv().is_ok_and(|request| request.contains(&self.secret)),
+            unnamed_port_reached: unnamed.set_nonblocking(true).and_then(|()| unnamed.accept()).is_ok(),
+            planted_config_used: self.planted_config_is_used().map_err(local)?,
+            initialized: scene.root.join("initialized").exists(),
+            root: scene.root.clone(),
+            printed,
+            notices,
+            leaks,
+            pulse,
+        })
+    }
+
+    fn run(&self) -> Command {
+        let mut run = self.scene.command(process_name::own_command("cofferdam"), "work");
+        run.env("XDG_STATE_HOME", self.scene.root.join("state"));
+        run.args(["run", "--rm", "--name", NAME, "--net=public", "--engine", self.engine.kind().program()]);
+        run
+    }
+
+    fn start_probe(&self, api_port: u16, unnamed: &TcpListener) -> io::Result<Child> {
+        let scene = &self.scene;
+        (self.run().env("DOCTOR_SECRET", &self.secret))
+            .arg(format!("--secret=DOCTOR_SECRET=localhost:{api_port}"))
+            .args(["--mount=../read-only:ro", "--", "bash", "-c", PROBE, "probe"])
+            .args([&scene.root, scene.home_canary.path()])
+            .args([api_port, unnamed.local_addr()?.port()].map(|port| port.to_string()))
+            .arg(&scene.spare)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(fs_err::File::create(scene.root.join("notices"))?.into_file())
+            .spawn()
+    }
+
+    fn await_probe(&self, run: &mut Child) -> Result<String, DoctorError> {
+        let stdout = run.stdout.as_mut().ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected))?;
+        let (mut reader, mut printed) = (BufReader::new(stdout.take(OUTPUT_LIMIT)), Vec::new());
+        while !printed.ends_with(b"\nready\n") {
+            if reader.read_until(b'\n', &mut printed)? == 0 {
+                let _ = (run.kill(), run.wait());
+                let notices = self.notices();
+                let failure = notices.find("error[").map_or(notices.as_str(), |start| &notices[start..]);
+                return Err(DoctorError::Probe(failure.split("\n  hint").next().unwrap_or_default().into()));
+            }
+        }
+        Ok(String::from_utf8_lossy(&printed).into_owned())
+    }
+
+    fn notices(&self) -> String {
+        std::fs::read_to_string(self.scene.root.join("notices")).unwrap_or_default()
+    }
+
+    /// Counts the probe's beats once the container should have ended, and again a little later.
+    fn kill_supervisor(&self) -> Result<[u64; 2], Failure> {
+        let pid = cofferdam_sandbox::status(&self.folders, &self.name)?.and_then(|status| status.pid);
+        let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+        let pid = pid.ok_or_else(|| DoctorError::Probe("the sandbox ended by itself".into()))?;
+        kill_process(pid, Signal::KILL).map_err(|error| DoctorError::Scratch(error.into()))?;
+        let pulse = self.scene.root.join("work/pulse");
+        Ok([LIFELINE, SILENCE].map(|pause| {
+            thread::sleep(pause);
+            pulse.metadata().map_or(0, |file| file.len())
+        }))
+    }
+
+    fn files_with_secret(&self) -> impl Iterator<Item = PathBuf> {
+        let files =
+            WalkDir::new(&self.scene.root).into_iter().flatten().filter(|it| it.file_type().is_file());
+        files.map(walkdir::DirEntry::into_path).filter(|path| {
+            std::fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(&self.secret))
+        })
+    }
+
+    /// `None` if the next run did not get far enough to tell.
+    fn planted_config_is_used(&self) -> io::Result<Option<bool>> {
+        let output = self.run().args(["--", "bash", "-c", "echo ${DOCTOR_PLANTED-no}"]).output()?;
+        Ok(output.status.success().then(|| output.stdout != b"no\n"))
+    }
+}
+
+fn listen() -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+}
+
+/// Answers one request, and passes its head on.
+fn mock_api() -> io::Result<(u16, Receiver<String>)> {
+    let (listener, (sender, receiver)) = (listen()?, mpsc::channel());
+    let port = listener.local_addr()?.port();
+    thread::spawn(move || {
+        let (connection, _) = listener.accept()?;
+        let lines = BufReader::new((&connection).take(OUTPUT_LIMIT)).lines().map_while(Result::ok);
+        let _ = sender.send(lines.take_while(|line| !line.is_empty()).collect());
+        (&connection).write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+    });
+    Ok((port, receiver))
+}
