@@ -1,0 +1,23 @@
+#!/bin/bash
+# A stand-in for firstmate: `spawn HARNESS ID LAUNCH [OPTION]...`, `classify TTY` and `teardown ID`.
+set -euo pipefail
+STATE=$FM_ROOT/state DATA=$FM_ROOT/data CONFIG=$FM_ROOT/config
+# shellcheck source=integrations/firstmate/fm-container-lib.sh
+. "$LIBRARY"
+
+case $1 in
+  spawn)
+    mkdir -p "$DATA/$3" "$STATE/$3.git-hooks"
+    echo "the brief of $3" >"$DATA/$3/launch-brief.md"
+    # shellcheck disable=SC2016
+    printf '#!/bin/sh\necho Hooked >>"$1"\n' >"$STATE/$3.git-hooks/commit-msg"
+    chmod +x "$STATE/$3.git-hooks/commit-msg"
+    printf 'export FM_TASK_ID=%q\n' "$3"
+    fm_container_wrap "$2" "$PWD" "$3" "${@:4}"
+    ;;
+  classify)
+    # The `comm` and argv[0] of each process in the terminal's foreground.
+    ps -t "$2" -o pgid=,tpgid=,comm=,args= | awk '$1 == $2 { print $3, $4 }'
+    ;;
+  teardown) fm_container_teardown "$2" ;;
+esac
