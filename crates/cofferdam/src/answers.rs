@@ -155,3 +155,20 @@ pub(crate) enum TestEvent<'a> {
 pub(crate) struct Publication {
     pub(crate) published: Vec<Published>,
 }
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Examined<'a> {
+    pub(crate) checks: &'a [Check],
+    /// That of the first check that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<&'a Failure>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Check {
+    pub(crate) name: &'static str,
+    pub(crate) passed: bool,
+    pub(crate) detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<Failure>,
+}

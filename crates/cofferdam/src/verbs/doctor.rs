@@ -9,9 +9,9 @@ use std::process::{Command, ExitCode};
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_engine::Engine;
-use serde::Serialize;
 
 use self::error::DoctorError;
+use crate::answers::{Check, Examined};
 use crate::context::Context;
 use crate::output;
 
@@ -23,15 +23,6 @@ pub(crate) struct Doctor {
     /// The image to try them in. It needs bash
     #[arg(long, value_name = "REF", default_value = cofferdam_image::DEFAULT_BASE)]
     image: String,
-}
-
-#[derive(Debug, Serialize)]
-struct Check {
-    name: &'static str,
-    passed: bool,
-    detail: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Failure>,
 }
 
 #[derive(Default)]
@@ -49,9 +40,7 @@ impl Checks {
 
     fn show(&self, as_json: bool) {
         if as_json {
-            let mut all = serde_json::json!({ "checks": self.0 });
-            self.failures().take(1).for_each(|first| all["error"] = serde_json::json!(first));
-            return output::json(&all);
+            return output::json(&Examined { checks: &self.0, error: self.failures().next() });
         }
         let verdict = |check: &Check| if check.passed { "pass" } else { "FAIL" };
         output::table(self.0.iter().map(|it| [verdict(it).into(), it.name.into(), it.detail.clone()]));

@@ -19,7 +19,8 @@ impl Ship {
     fn new(image: &str) -> Self {
         let scratch = crate::scratch().with_worktree();
         scratch.git("work", &["switch", "-q", "--detach"]);
-        scratch.write_program(format!("{ROOT}/bin/fm-busy-event.sh"), include_str!("firstmate/busy-event.sh"));
+        scratch
+            .write_program(format!("{ROOT}/bin/fm-busy-event.sh"), include_str!("firstmate/busy-event.sh"));
         for (path, text) in [
             ("config/crew-container", &*cofferdam_testkit::engine::name()),
             ("config/crew-container-image", image),
@@ -37,11 +38,15 @@ impl Ship {
     }
 
     fn orchestrator(&self, args: &[&str]) -> Command {
-        let (own, binary) = (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_BIN_EXE_cofferdam")));
+        let (own, binary) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_BIN_EXE_cofferdam")));
         let mut command = self.0.command("bash");
         command.arg(own.join("tests/engine/firstmate/orchestrator.sh")).args(args);
         command.env("LIBRARY", own.join("../../integrations/firstmate/fm-container-lib.sh"));
-        command.env("PATH", format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap()));
+        command.env(
+            "PATH",
+            format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap()),
+        );
         command.env("FM_ROOT", self.0.path(ROOT));
         command
     }
@@ -101,16 +106,21 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     let (scratch, forge) = (&ship.0, MockForge::start(&ship.0, "github.com", TOKEN));
     let (pane, mut variables) = (Pane::open(scratch), Command::new("env"));
     forge.intercept(&mut variables).env("GH_TOKEN", TOKEN);
-    let spawn = |id, launch| ship.spawn(&pane, &variables, ["pi", id, launch], &["--map-program=/opt/host/pi=bash"]);
+    let spawn =
+        |id, launch| ship.spawn(&pane, &variables, ["pi", id, launch], &["--map-program=/opt/host/pi=bash"]);
     assert_eq!(ship.foreground(&pane), "bash bash");
 
     spawn("t1", CREWMATE);
     let screen = pane.expect("canaries: ");
-    let expected = "refused\nthe brief of t1 for t1, my record, cofferdam-placeholder-GH_TOKEN, no socket\ncanaries: 0";
+    let expected =
+        "refused\nthe brief of t1 for t1, my record, cofferdam-placeholder-GH_TOKEN, no socket\ncanaries: 0";
     assert!(screen.contains(expected), "{screen}");
     assert_eq!(ship.foreground(&pane), "pi pi");
     assert_eq!(ship.state("t1.busy-state").unwrap(), "busy\n");
-    assert_eq!(["t1.status", "t1.turn-ended", "other.busy-state"].map(|file| ship.state(file)), [None, None, None]);
+    assert_eq!(
+        ["t1.status", "t1.turn-ended", "other.busy-state"].map(|file| ship.state(file)),
+        [None, None, None]
+    );
 
     let draft = scratch.write(format!("{ROOT}/state/t1.inbox/.draft"), "Do the work\n");
     std::fs::rename(&draft, draft.with_file_name("001.msg")).unwrap();
@@ -118,7 +128,10 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
         assert_eq!(ship.foreground(&pane), "pi pi", "{}", pane.expect(""));
         ship.state("t1.status").is_some_and(|line| line.ends_with('\n'))
     });
-    assert_eq!(scratch.git("work", &["log", "-1", "--format=%s%D"]), "Do the work HookedHEAD -> fm/t1, origin/fm/t1");
+    assert_eq!(
+        scratch.git("work", &["log", "-1", "--format=%s%D"]),
+        "Do the work HookedHEAD -> fm/t1, origin/fm/t1"
+    );
     assert_eq!(ship.state("t1.status").unwrap(), "done: https://github.com/team/app/pull/1\n");
     assert_eq!(forge.pull_requests()[0]["headRefName"], "fm/t1");
     assert_eq!(scratch.read(format!("{ROOT}/data/t1/report.md")), "report\n");
@@ -128,7 +141,10 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
 
     pane.enter("/exit");
     eventually("only the shell is left", || ship.foreground(&pane) == "bash bash");
-    spawn("t1", "git commit -q --allow-empty -m last; cat ~/history; while :; do echo >>beat; sleep 0.05; done");
+    spawn(
+        "t1",
+        "git commit -q --allow-empty -m last; cat ~/history; while :; do echo >>beat; sleep 0.05; done",
+    );
     pane.expect("remembered");
     eventually("it beats", || scratch.path("work/beat").exists());
     ship.kill_processes_in_the_worktree(&pane);
@@ -149,7 +165,8 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
 
 #[test]
 fn a_wrapped_claude_gets_its_first_run_files_and_key() {
-    let (ship, model) = (Ship::new(DEBIAN_12), MockModel::start("git commit --allow-empty --message wrapped"));
+    let (ship, model) =
+        (Ship::new(DEBIAN_12), MockModel::start("git commit --allow-empty --message wrapped"));
     let (pane, mut variables) = (Pane::open(&ship.0), Command::new("env"));
     model.intercept(&mut variables).env("ANTHROPIC_API_KEY", "made-up-key-that-stays-on-the-host");
     // A build can outlast the wait for the screen.

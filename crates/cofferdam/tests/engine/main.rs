@@ -6,6 +6,7 @@ mod authoring;
 mod build;
 mod built_in_features;
 mod doctor;
+mod firstmate;
 mod fleet;
 mod hooks;
 mod install;

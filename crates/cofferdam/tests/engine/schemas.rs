@@ -34,6 +34,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ("feature-lint", "feature lint ../faulty"),
     ("config", "config --config asks/devcontainer.json"),
     ("trust", "trust --list --config asks/devcontainer.json"),
+    ("doctor", "doctor --image localhost/absent"),
     ("generate-man", "generate man ../pages"),
     ("wrap", "wrap --config-dir . true"),
     ("error", "build --no-config --strict --feature src/one,extra=1"),

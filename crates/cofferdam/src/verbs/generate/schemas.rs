@@ -18,6 +18,7 @@ const OUTPUTS: &[(&str, Describe)] = &[
     ("build-dry-run", answers::Build::<cofferdam_image::Preview>::json_schema),
     ("build-event", Event::json_schema),
     ("config", Survey::json_schema),
+    ("doctor", answers::Examined::json_schema),
     ("error", answers::Failed::json_schema),
     ("exec", answers::Ended::json_schema),
     ("feature-lint", answers::Linted::json_schema),
