@@ -1,16 +1,11 @@
-//! An image in two parts: the project's own, and the command line's Features on top of it.
-//!
-//! So an agent can be added to the project's last image while changes to the project await agreement.
-
-use std::mem;
+//! The project and the command line's recipe, taken together, and what the user is told about them.
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
-use cofferdam_image::{Base, Builder, Built, Concern, ImageError, Recipe};
+use cofferdam_image::{Builder, Built, Concern, ImageError, Recipe};
 use cofferdam_project::{Choices, Project};
-use cofferdam_sandbox::{Additions, Folders, Workspace};
+use cofferdam_sandbox::Additions;
 
-use crate::project_options::{self, ProjectOptions};
+use crate::project_options;
 
 pub(crate) struct Composition {
     project: Project,
@@ -19,21 +14,11 @@ pub(crate) struct Composition {
 }
 
 impl Composition {
-    /// `recipe` is the command line's, and `names_base` says whether its base was given.
-    pub(crate) fn new(
-        options: &ProjectOptions,
-        workspace: &Workspace,
-        folders: &Folders,
-        recipe: Recipe,
-        names_base: bool,
-        rebuild: bool,
-    ) -> Result<Self, Failure> {
-        let project = match options.no_config {
-            true => Project::none(workspace, folders)?,
-            false => Project::open(workspace, folders, options.config.as_deref())?,
-        };
-        let choices = Choices { base: names_base.then(|| recipe.base.clone()), rebuild, ..options.choices() };
-        Ok(Self { project, choices, recipe })
+    /// `recipe` is the command line's.
+    pub(crate) fn new(project: Project, choices: Choices, recipe: Recipe) -> Self {
+        // The project's Features need a company's certificates as much as any.
+        let first = recipe.features.iter().take_while(|feature| feature.label_id == "ca-bundle");
+        Self { project, choices: Choices { first: first.cloned().collect(), ..choices }, recipe }
     }
 
     pub(crate) fn is_configured(&self) -> bool {
@@ -42,46 +27,20 @@ impl Composition {
 
     /// Both parts as one recipe, to be shown.
     pub(crate) fn preview(&self) -> Result<Recipe, Failure> {
-        let mut recipe = self.recipe.clone();
-        if self.is_configured() {
-            let own = self.project.preview(&self.choices)?;
-            recipe.features.splice(..0, own.features);
-            recipe.base = own.base;
-            self.project.finish(&mut recipe);
-        }
-        Ok(recipe)
+        self.project.preview(&self.choices, &self.recipe)
     }
 
     /// Also returns what is amiss with the project's Features, if they were installed just now.
-    pub(crate) fn build(
-        &mut self,
-        engine: &Engine,
-        builder: &Builder<'_>,
-    ) -> Result<(Built, Vec<Concern>), Failure> {
-        let mut recipe = self.recipe.clone();
-        // The project's Features need a company's certificates as much as any.
-        let (first, rest) =
-            mem::take(&mut recipe.features).into_iter().partition(|feature| feature.label_id == "ca-bundle");
-        self.choices.first = first;
-        let Some((id, concerns)) = self.project.base_image(&self.choices, engine, builder)? else {
-            return Ok((builder.build(&self.recipe)?, Vec::new()));
-        };
-        (recipe.base, recipe.features) = (Base::Image(id), rest);
-        self.project.finish(&mut recipe);
-        Ok((builder.build(&recipe)?, concerns))
+    pub(crate) fn build(&mut self, builder: &Builder<'_>) -> Result<(Built, Vec<Concern>), Failure> {
+        self.project.build(&self.choices, &self.recipe, builder)
     }
 
     /// For `build`, which does not fall back on the last image.
-    pub(crate) fn build_alone(
-        &mut self,
-        engine: &Engine,
-        builder: &Builder<'_>,
-        strict: bool,
-    ) -> Result<Built, Failure> {
-        let (built, concerns) = self.build(engine, builder)?;
+    pub(crate) fn build_alone(&mut self, builder: &Builder<'_>, strict: bool) -> Result<Built, Failure> {
+        let (built, concerns) = self.build(builder)?;
         self.project.require_approval()?;
         if strict && self.is_configured() {
-            let all = self.project.preview(&self.choices)?.concerns()?;
+            let all = self.preview()?.concerns()?;
             if !all.is_empty() {
                 return Err(ImageError::Strict(all).into());
             }
@@ -94,7 +53,7 @@ impl Composition {
     pub(crate) fn check_build(&self) -> Result<(), Failure> {
         self.project.require_approval()?;
         project_options::withheld(&self.project.withheld_from_build(&self.choices)?);
-        self.project.build_warnings().into_iter().for_each(crate::output::notice);
+        self.project.build_warnings(&self.choices).into_iter().for_each(crate::output::notice);
         Ok(())
     }
 

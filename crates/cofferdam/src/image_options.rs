@@ -9,6 +9,7 @@ use cofferdam_engine::Engine;
 use cofferdam_image::{
     Base, Builder, Concern, DockerfileBase, Feature, Preview, Recipe, Secret, Selection, Settings,
 };
+use cofferdam_project::Choices;
 use cofferdam_sandbox::{Additions, Profile, Workspace};
 
 use crate::build_progress::{Progress, Style};
@@ -117,11 +118,12 @@ impl ImageOptions {
         engine: &Engine,
         workspace: &Workspace,
         profile: Option<&Profile>,
+        hide: &[String],
         dry_run: bool,
     ) -> Result<(String, Additions), Failure> {
         let recipe = self.recipe(context, profile)?;
         let concerns = recipe.concerns()?;
-        let mut composition = self.compose(context, workspace, recipe)?;
+        let mut composition = self.compose(context, workspace, recipe, hide)?;
         if dry_run {
             announce(&concerns);
             let preview = Preview::new(&composition.preview()?, &self.engine.settings(None), Some(engine))?;
@@ -129,7 +131,7 @@ impl ImageOptions {
             return Ok((tag.unwrap_or_else(|| "IMAGE-TO-BE-BUILT".into()), composition.additions(None)?));
         }
         let (built, of_project) =
-            self.engine.with_builder(context, engine, None, |builder| composition.build(engine, builder))?;
+            self.engine.with_builder(context, engine, None, |builder| composition.build(builder))?;
         announce(&of_project);
         // A warm start stays quiet: these were named when the image was made.
         if !built.cached {
@@ -144,16 +146,22 @@ impl ImageOptions {
         context: &Context,
         workspace: &Workspace,
         recipe: Recipe,
+        hide: &[String],
     ) -> Result<Composition, Failure> {
-        let names_base = self.base.is_some() || self.dockerfile.is_some();
-        Composition::new(
-            &self.project,
-            workspace,
-            &context.folders()?,
-            recipe,
-            names_base,
-            self.engine.no_cache,
-        )
+        let folders = context.folders()?;
+        let choices = Choices {
+            base: (self.base.is_some() || self.dockerfile.is_some()).then(|| recipe.base.clone()),
+            rebuild: self.engine.no_cache,
+            hide: cofferdam_sandbox::Settings::load(&folders.config)?.worktree.hide(hide)?,
+            folders: self
+                .feature
+                .iter()
+                .map(|request| PathBuf::from(&request.reference))
+                .filter(|path| path.is_dir())
+                .collect(),
+            ..self.project.choices()
+        };
+        Ok(Composition::new(self.project.open(workspace, &folders)?, choices, recipe))
     }
 
     pub(crate) fn recipe(&self, context: &Context, profile: Option<&Profile>) -> Result<Recipe, Failure> {

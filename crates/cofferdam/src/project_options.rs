@@ -8,7 +8,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_image::Feature;
 use cofferdam_project::{Choices, Environment, Locking, Project};
 use cofferdam_registry::{Freshness, Store};
-use cofferdam_sandbox::{Additions, Workspace};
+use cofferdam_sandbox::{Additions, Folders, Workspace};
 
 use crate::context::Context;
 use crate::output;
@@ -18,10 +18,10 @@ use crate::output;
 pub(crate) struct ProjectOptions {
     /// Use this devcontainer.json [default: the nearest, up to the worktree's top]
     #[arg(long, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// Read no devcontainer.json
     #[arg(long, conflicts_with_all = ["config", "frozen_lockfile", "write_lockfile"])]
-    pub(crate) no_config: bool,
+    no_config: bool,
     /// Use only the Features that have been downloaded
     #[arg(long)]
     offline: bool,
@@ -54,11 +54,18 @@ impl ProjectOptions {
         Choices { freshness: self.freshness(), locking, ..Choices::default() }
     }
 
+    pub(crate) fn open(&self, workspace: &Workspace, folders: &Folders) -> Result<Project, Failure> {
+        match self.no_config {
+            true => Project::none(workspace, folders),
+            false => Project::open(workspace, folders, self.config.as_deref()),
+        }
+    }
+
     /// Notes what the sandbox changed before the host can write over it. The next build looks again.
     pub(crate) fn after_run(&self, context: &Context, workspace: &Workspace) {
         let project =
             context.folders().and_then(|folders| Project::open(workspace, &folders, self.config.as_deref()));
-        let _ = project.map(|mut project| project.note_changes());
+        let _ = project.map(|project| project.note_changes());
     }
 
     /// A Feature of the command line. What is no folder and reads as a published one's name is downloaded.

@@ -133,7 +133,9 @@ impl RunOptions {
             let (image, mut additions) = match &self.image {
                 Some(image) if dry_run => (image.clone(), Default::default()),
                 Some(image) => (engine.image_to_run(image)?, Default::default()),
-                None => self.build.for_run(context, &engine, workspace, profile, dry_run)?,
+                None => {
+                    self.build.for_run(context, &engine, workspace, profile, &self.worktree.hide, dry_run)?
+                }
             };
             if self.skip_hooks {
                 additions.steps.clear();

@@ -3,6 +3,7 @@
 mod document;
 mod expansion;
 mod keys;
+mod limits;
 mod lockfile;
 mod merge;
 mod metadata;
@@ -18,8 +19,9 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub use self::document::{ConfigError, Document, MAX_DOCUMENT_BYTES, Position};
+pub use self::document::{ConfigError, Document, Position};
 pub use self::expansion::expanding_word;
+pub use self::limits::MAX_DOCUMENT_BYTES;
 pub use self::lockfile::{Locked, Lockfile};
 pub use self::merge::{Entry, Merged, Sourced};
 pub use self::metadata::{Command, Hook, Lifecycle, Metadata, OneOrMany, Port, Probe, Scalar, Settings};
@@ -38,7 +40,7 @@ pub struct Config {
     pub install_order: Vec<FeatureRef>,
     pub run_args: Vec<String>,
     pub initialize: Option<Lifecycle>,
-    pub workspace_mount: Option<String>,
+    pub workspace_mount: Option<Mount>,
     pub workspace_folder: Option<String>,
     pub app_ports: Vec<Port>,
     pub metadata: Metadata,
@@ -113,6 +115,8 @@ impl Config {
             (None, None) if written.docker_compose_file.is_some() => Base::Compose,
             (None, None) => Base::Unspecified,
         };
+        let workspace_mount =
+            written.workspace_mount.filter(|mount| !mount.is_empty()).map(|mount| mount.parse());
         let install_order = written.override_feature_install_order.unwrap_or_default();
         let install_order = install_order.iter().enumerate().map(|(index, id)| {
             id.parse()
@@ -124,7 +128,9 @@ impl Config {
             install_order: install_order.collect::<Result<_, _>>()?,
             run_args: written.run_args.unwrap_or_default(),
             initialize: written.initialize_command,
-            workspace_mount: written.workspace_mount,
+            workspace_mount: workspace_mount
+                .transpose()
+                .map_err(|why: String| document.error(&["workspaceMount"], why))?,
             workspace_folder: written.workspace_folder,
             app_ports: written.app_port.map(Vec::from).unwrap_or_default(),
             metadata,

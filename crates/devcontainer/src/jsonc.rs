@@ -11,7 +11,7 @@ pub struct SyntaxError {
     pub reason: String,
 }
 
-const OPTIONS: ParseOptions = ParseOptions {
+pub(crate) const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,

@@ -16,6 +16,11 @@ pub fn check_patterns(patterns: &[String]) -> Result<()> {
     compile(patterns).map(drop)
 }
 
+/// The real paths that the patterns mask in a worktree.
+pub fn hidden_paths(workspace: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
+    find(workspace, patterns, &[], &mut Vec::new())
+}
+
 /// As in `.gitignore`, a pattern with no inner slash matches at any depth.
 pub(crate) fn compile(patterns: &[String]) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();

@@ -34,7 +34,7 @@ mod worktree;
 pub use decide::Reason;
 pub use error::GitError;
 pub use files::force_folder;
-pub use hide::check_patterns;
+pub use hide::{check_patterns, hidden_paths};
 pub use isolation::{Isolation, Prepared, check_disposable, recover};
 pub use layout::{Mounts, Site, Source};
 pub use repository::Repository;

@@ -3,6 +3,7 @@
 //! It lives as long as its channel. When it exits, the kernel kills everything else in the container.
 
 mod account;
+mod background;
 mod callback;
 mod furnishing;
 mod launcher;
@@ -39,6 +40,7 @@ fn run() -> io::Result<ExitCode> {
             server::run(transport).map(|()| ExitCode::SUCCESS)
         }
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
+        ["background", label, program, ..] => background::run(label, program, &args[3..]),
         // Some agents add a description of the event.
         ["state", "working", ..] => report(AgentState::Working),
         ["state", "idle", ..] => report(AgentState::Idle),

@@ -2,6 +2,7 @@
 
 mod argv;
 mod base;
+mod existing;
 mod inspect;
 mod memory;
 mod process;
@@ -18,7 +19,6 @@ use serde_json::Value;
 pub use self::argv::{Secret, Settings};
 use self::process::Ending;
 pub use self::push::Pushed;
-use crate::feature::files::digest;
 use crate::plan::{Image, Plan};
 use crate::progress::Log;
 use crate::{Base, Event, ImageError, Recipe};
@@ -42,9 +42,9 @@ pub struct Built {
     /// Of all inputs. For an image that is just its base, the start of its ID.
     #[serde(skip)]
     pub hash: String,
-    /// The image's `USER`, which may be empty.
+    /// The base's `USER`, which may be empty.
     #[serde(skip)]
-    pub user: String,
+    pub base_user: String,
     /// Its variables, each as `NAME=VALUE`.
     #[serde(skip)]
     pub env: Vec<String>,
@@ -83,7 +83,7 @@ impl<'a> Builder<'a> {
         let draft = self.settings.plan(recipe, &Image::default())?;
         let (reference, _base_lock) = self.prepare_base(&recipe.base)?;
         // The tag depends on the base's ID. Guessing that it is the last one lets one call ask for both.
-        let note = digest([self.engine.kind().program(), &reference, &draft.hash]);
+        let note = self.note(&reference, &draft);
         let guess = self.recall(&note).filter(|_| !recipe.adds_nothing());
         let guessed = guess.as_deref().map(|tag| self.inspect([&reference, tag])).transpose();
         let (base, guessed) = match guessed {
@@ -206,8 +206,17 @@ impl<'a> Builder<'a> {
 fn built(image: Image, tag: String, base: &Image, cached: bool) -> Built {
     let own = tag.rsplit(':').next().filter(|_| image.id != base.id);
     let hash = own.unwrap_or(image.id.trim_start_matches("sha256:")).chars().take(32).collect();
-    let Image { id: image_id, user, env, metadata, .. } = image;
-    Built { image_id, tag, cached, base_id: base.id.clone(), hash, user, env, metadata }
+    let Image { id: image_id, env, metadata, .. } = image;
+    Built {
+        image_id,
+        tag,
+        cached,
+        base_id: base.id.clone(),
+        hash,
+        base_user: base.user.clone(),
+        env,
+        metadata,
+    }
 }
 
 impl Preview {

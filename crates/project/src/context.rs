@@ -1,20 +1,18 @@
 //! A project's Dockerfile, and the part of its context that the build may see.
 
+mod selection;
+
 use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Build, RunArg, host_variables, split_run_args};
 use cofferdam_image::DockerfileBase;
 use indexmap::IndexMap;
-use walkdir::WalkDir;
 
+pub(crate) use self::selection::Read;
 use crate::dockerfile::{self, Needs};
-use crate::inputs::Inputs;
-use crate::location::{self, normalise};
-use crate::patterns::Patterns;
+use crate::location;
 use crate::trust::Judge;
 use crate::{Privilege, Project, ProjectError};
-
-const IGNORE_FILE: &str = ".dockerignore";
 
 /// Flags that choose what is built, and reach nothing of the host's.
 const SAFE_OPTIONS: [&str; 6] = ["--no-cache", "--pull", "--platform", "--label", "--force-rm", "--rm"];
@@ -30,14 +28,6 @@ pub(crate) struct Dockerfile {
     args: IndexMap<String, String>,
     options: Vec<String>,
     pub(crate) needs: Needs,
-}
-
-/// What a Dockerfile's build reads.
-#[derive(Debug, Default)]
-pub(crate) struct Read {
-    /// The Dockerfile and its ignore file.
-    pub(crate) recipe: Inputs,
-    pub(crate) copied: Inputs,
 }
 
 impl Dockerfile {
@@ -103,6 +93,20 @@ impl Dockerfile {
         }))
     }
 
+    /// One that the user names, to learn which of the project's files it reads. `None` if it reads none.
+    pub(crate) fn named(base: &DockerfileBase, is_ours: impl Fn(&Path) -> bool) -> Option<Self> {
+        let (file, context) = (base.file.canonicalize().ok()?, base.context.canonicalize().ok()?);
+        if !(file.is_file() && context.is_dir() && (is_ours(&file) || is_ours(&context))) {
+            return None;
+        }
+        let (text, target) = (location::read_text(&file).unwrap_or_default(), base.target.clone());
+        let args = base.args.iter().cloned().collect();
+        // The engine has the last word on the syntax.
+        let needs = dockerfile::needs(&text, &args, target.as_deref())
+            .unwrap_or_else(|_| Needs { sources: vec![".".into()], ..Needs::default() });
+        Some(Self { file, text, context, whole_context: false, target, args, options: Vec::new(), needs })
+    }
+
     /// The host variables that the build would have read, had it been allowed any.
     pub(crate) fn host_variables(build: &Build) -> Vec<String> {
         let options =
@@ -110,80 +114,6 @@ impl Dockerfile {
         let by_name = options.filter_map(|option| option.value).filter(|value| !value.contains('='));
         let texts = build.args.values().chain(&build.options).chain(&build.target).chain(&build.context);
         texts.chain([&build.dockerfile]).flat_map(|text| host_variables(text)).chain(by_name).collect()
-    }
-
-    pub(crate) fn read(
-        &self,
-        project: &Project,
-        hidden: &[PathBuf],
-        known: &Inputs,
-    ) -> Result<Read, ProjectError> {
-        let mut read = Read::default();
-        read.recipe.add(&self.file, known)?;
-        let beside = self.file.with_added_extension("dockerignore");
-        let candidates = [beside.clone(), self.context.join(IGNORE_FILE)];
-        let ignore_file = candidates.into_iter().filter_map(|path| path.canonicalize().ok()).next();
-        let ignored = match ignore_file.filter(|path| self.whole_context || project.location.holds(path)) {
-            Some(path) => {
-                read.recipe.add(&path, known)?;
-                Patterns::ignore_file(&location::read_text(&path)?)
-                    .map_err(|why| ProjectError::Dockerfile { path, why })?
-            }
-            None => Patterns::default(),
-        };
-        // Left in, the engine would apply the context's ignore file on top of the Dockerfile's own.
-        let superseded = beside.exists().then(|| self.context.join(IGNORE_FILE));
-        let is_barred = |path: &Path| {
-            let is_ours = project.location.holds(path) || project.location.root.starts_with(path);
-            let is_private = path.ends_with(".git") || path == project.location.repository;
-            is_private
-                || hidden.iter().chain(&superseded).any(|hidden| path.starts_with(hidden))
-                || !(is_ours || self.whole_context)
-        };
-        let mut sources = self.needs.sources.clone();
-        while let Some(more) = self.select(&sources, &ignored, &is_barred, known, &mut read.copied)? {
-            sources.extend(more);
-        }
-        Ok(read)
-    }
-
-    /// Adds what the sources match. Returns the targets of links among them that are still to be added.
-    fn select(
-        &self,
-        sources: &[String],
-        ignored: &Patterns,
-        is_barred: &dyn Fn(&Path) -> bool,
-        known: &Inputs,
-        copied: &mut Inputs,
-    ) -> Result<Option<Vec<String>>, ProjectError> {
-        let wanted = Patterns::sources(sources)
-            .map_err(|why| ProjectError::Dockerfile { path: self.file.clone(), why })?;
-        let mut linked = Vec::new();
-        let mut walk = WalkDir::new(&self.context).min_depth(1).into_iter();
-        while let Some(entry) = walk.next() {
-            let entry = entry.map_err(std::io::Error::from)?;
-            let (path, kind) = (entry.path(), entry.file_type());
-            let name = path.strip_prefix(&self.context).unwrap_or(path);
-            let (is_wanted, leads_on) = (wanted.matches(name), wanted.may_match_below(name));
-            let is_ignored = ignored.matches(name);
-            if is_barred(path) || !(is_wanted || leads_on) || (is_ignored && !ignored.may_except_below(name))
-            {
-                if kind.is_dir() {
-                    walk.skip_current_dir();
-                }
-            } else if !is_ignored && (is_wanted || kind.is_symlink()) {
-                copied.add(path, known)?;
-                let target =
-                    kind.is_symlink().then(|| path.read_link()).transpose()?.filter(|to| to.is_relative());
-                let target = target.map(|target| normalise(&path.with_file_name(target)));
-                let target = target.as_ref().and_then(|target| target.strip_prefix(&self.context).ok());
-                linked.extend(
-                    target.filter(|name| !wanted.matches(name)).map(|name| name.display().to_string()),
-                );
-            }
-        }
-        linked.retain(|name| !sources.contains(name));
-        Ok(Some(linked).filter(|linked| !linked.is_empty()))
     }
 
     /// All that decides the image, apart from the files that it copies and the images that it starts from.

@@ -13,7 +13,7 @@ pub(crate) struct Needs {
     pub(crate) images: Vec<String>,
     /// Patterns for the files that it copies or mounts.
     pub(crate) sources: Vec<String>,
-    /// Flags of `RUN` that reach beyond an ordinary build.
+    /// What reaches beyond an ordinary build: flags of `RUN`, and a program of its own to read the file.
     pub(crate) entitlements: Vec<String>,
 }
 
@@ -29,6 +29,13 @@ pub(crate) fn needs(
         values.insert(name.to_owned(), args.get(name).cloned().unwrap_or_else(|| expand(default, &values)));
     }
     let (mut needs, mut stages) = (Needs::default(), HashMap::<String, String>::new());
+    let directive = dockerfile.parser_directives.syntax.as_ref().map(|syntax| syntax.value.value);
+    for frontend in directive.into_iter().chain(args.get("BUILDKIT_SYNTAX").map(String::as_str)) {
+        let name = frontend.trim_start_matches("docker.io/").split([':', '@']).next();
+        needs
+            .entitlements
+            .extend((name != Some("docker/dockerfile")).then(|| format!("# syntax={frontend}")));
+    }
     for stage in dockerfile.stages() {
         let from = expand(&stage.from.image.value.replace('"', ""), &values);
         needs.base = stages.get(&from.to_lowercase()).cloned().unwrap_or(from);
@@ -39,12 +46,12 @@ pub(crate) fn needs(
             stages.insert(name.value.to_lowercase(), needs.base.clone());
         }
         stage.instructions.iter().for_each(|instruction| needs.add(instruction));
+        // No builder runs the stages after the target.
+        if target.is_some_and(|target| stages.contains_key(&target.to_lowercase())) {
+            return Ok(needs);
+        }
     }
-    if let Some(target) = target {
-        needs.base =
-            stages.remove(&target.to_lowercase()).ok_or(format!("it has no stage named `{target}`"))?;
-    }
-    Ok(needs)
+    target.map_or(Ok(needs), |target| Err(format!("it has no stage named `{target}`")))
 }
 
 impl Needs {
@@ -59,6 +66,7 @@ impl Needs {
             Instruction::Copy(copy) => (&copy.options, &copy.src[..]),
             Instruction::Add(add) => (&add.options, &add.src[..]),
             Instruction::Run(run) => (&run.options, &[][..]),
+            Instruction::Onbuild(trigger) => return self.add(&trigger.instruction),
             _ => return,
         };
         for (name, value) in flags.iter().map(pair) {
@@ -134,10 +142,17 @@ mod tests {
         let args = IndexMap::from([("V".to_owned(), "2".to_owned())]);
         let found = needs(TEXT, &args, Some("more")).unwrap();
         assert_eq!(found.base, "reg/img:2");
-        assert_eq!(found.images, ["reg/img:2", "other"]);
+        assert_eq!(found.images, ["reg/img:2"]);
         assert_eq!(found.sources, ["a.txt", "lib/*.sh", "conf", "m"]);
         assert_eq!(found.entitlements, ["RUN --network=host"]);
         assert_eq!(needs(TEXT, &args, None).unwrap().base, "other");
         assert!(needs(TEXT, &args, Some("absent")).unwrap_err().contains("`absent`"));
+    }
+
+    #[test]
+    fn only_dockers_own_frontend_needs_no_grant() {
+        let asks = |syntax: &str| needs(&format!("# syntax={syntax}\nFROM a\n"), &IndexMap::new(), None);
+        assert!(asks("docker.io/docker/dockerfile:1.7-labs").unwrap().entitlements.is_empty());
+        assert_eq!(asks("docker/dockerfile-x:1").unwrap().entitlements, ["# syntax=docker/dockerfile-x:1"]);
     }
 }

@@ -4,6 +4,8 @@ mod mounts;
 mod run_args;
 mod steps;
 
+use std::path::PathBuf;
+
 use cofferdam_devcontainer::config::{
     Base, Entry, Merged, Port, Sourced, expand_container_env, host_variables,
 };
@@ -49,6 +51,8 @@ struct Decision<'a, 'j> {
     host: &'a dyn Fn(&str) -> Option<String>,
     /// `--user` of `runArgs`.
     user: Option<String>,
+    /// Where the lifecycle commands run.
+    folder: PathBuf,
     env: IndexMap<String, String>,
     result: Additions,
     unsupported: Vec<String>,
@@ -68,6 +72,7 @@ pub(crate) fn decide(
         judge,
         host,
         user: None,
+        folder: project.location.folder.clone(),
         env: IndexMap::new(),
         result,
         unsupported: Vec::new(),
@@ -82,14 +87,8 @@ pub(crate) fn decide(
     decision.run_args();
     decision.remote_env(image);
     decision.ports();
-    let container_user = decision.user.clone().or(merged.container_user().map(str::to_owned));
-    let container_user = container_user.as_deref().unwrap_or(image.user);
-    let user = project.variables.expand(merged.remote_user().unwrap_or(container_user));
-    if project.is_configured || merged.remote_user().is_some() {
-        let name = user.split(':').next().filter(|name| !name.is_empty());
-        decision.result.furnishing.user = Some(name.unwrap_or("root").to_owned());
-    }
-    decision.steps(matches!(container_user.split(':').next(), Some("" | "root" | "0")));
+    let runs_as_root = decision.users(image);
+    decision.steps(runs_as_root);
     decision.rest();
     Environment { additions: decision.result, withheld: Vec::new(), unsupported: decision.unsupported }
 }
@@ -110,6 +109,21 @@ impl Decision<'_, '_> {
 
     fn unsupported(&mut self, what: &str, origin: &str, why: &str) {
         self.unsupported.push(format!("{what} ({origin}) has no effect: {why}"));
+    }
+
+    /// Returns whether the container's own user, who runs the entrypoints, is root.
+    fn users(&mut self, image: &ImageFacts<'_>) -> bool {
+        let (merged, origin) = (self.merged, self.project.origin());
+        let container = merged.container_user().map(|user| self.text("containerUser", user, &origin));
+        let container = self.user.clone().or(container).filter(|user| !user.is_empty());
+        let container = container.as_deref().unwrap_or(image.user);
+        let remote = merged.remote_user().map(|user| self.text("remoteUser", user, &origin));
+        let name = |user: &str| user.split(':').next().filter(|name| !name.is_empty()).map(str::to_owned);
+        let container = name(container).unwrap_or("root".into());
+        if self.project.is_configured || remote.is_some() {
+            self.result.furnishing.user = remote.as_deref().and_then(name).or(Some(container.clone()));
+        }
+        matches!(container.as_str(), "root" | "0")
     }
 
     fn privileges(&mut self) {
@@ -186,7 +200,7 @@ impl Decision<'_, '_> {
 
     /// Whatever address is written, the port appears on the host's loopback alone.
     fn port(&mut self, written: &str, origin: &str) {
-        let text = self.project.variables.expand(written);
+        let text = self.text("port", written, origin);
         let number = |text: &str| text.parse().ok().filter(|port: &u16| *port != 0);
         let pair = match text.trim_end_matches("/tcp").split(':').collect::<Vec<_>>()[..] {
             [port] | ["localhost" | "127.0.0.1", port] => number(port).zip(number(port)),
@@ -209,6 +223,9 @@ impl Decision<'_, '_> {
         for name in NOT_OURS.into_iter().filter(|name| config.document.value().get(name).is_some()) {
             self.unsupported(name, &origin, "it is for an editor or for Compose");
         }
+        for name in config.workspace_folder.iter().flat_map(|folder| host_variables(folder)) {
+            self.unsupported(&format!("${name} in workspaceFolder"), &origin, "it reads as unset");
+        }
         if config.base == Base::Compose {
             self.unsupported("dockerComposeFile", &origin, "Compose is not supported, so give --base");
         }
@@ -220,6 +237,3 @@ impl Decision<'_, '_> {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

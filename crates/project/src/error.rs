@@ -32,6 +32,8 @@ pub enum ProjectError {
     Unapproved(Vec<PathBuf>),
     #[error("{} changed while the build was being prepared", .0.display())]
     Moving(PathBuf),
+    #[error("the build would read {}, which is hidden", .0.display())]
+    Hidden(PathBuf),
     #[error("initializeCommand failed: {0}")]
     Initialize(String),
     #[error("{} is damaged, or from a later version of cofferdam", .0.display())]
@@ -62,6 +64,7 @@ impl Diagnose for ProjectError {
             Self::Dockerfile { .. } => "dockerfile_invalid",
             Self::Frozen { .. } => "lockfile_mismatch",
             Self::Unapproved(_) | Self::Moving(_) => "changed_in_sandbox",
+            Self::Hidden(_) => "hidden_in_build",
             Self::Initialize(_) => "initialize_failed",
             Self::Stored(_) => "project_state",
             Self::UnknownRequest(_) => "unknown_request",
@@ -85,6 +88,7 @@ impl Diagnose for ProjectError {
             Self::Frozen { .. } => "run `cofferdam build --write-lockfile`, and commit the result",
             Self::Unapproved(_) => "review the changes, then agree to them with `cofferdam trust`",
             Self::Moving(_) => "try again when nothing is writing to it",
+            Self::Hidden(_) => "list it in .dockerignore, or move it out of the Feature's folder",
             Self::Initialize(_) => {
                 "correct the command, or withdraw its grant with `cofferdam trust --revoke`"
             }

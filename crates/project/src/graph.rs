@@ -139,6 +139,10 @@ impl Sources<'_> {
 }
 
 impl Graph {
+    pub(crate) fn local_folders(&self) -> impl Iterator<Item = &Path> {
+        self.features.iter().filter(|found| found.digest.is_none()).map(|found| found.folder.as_path())
+    }
+
     pub(crate) fn lockfile(&self) -> Lockfile {
         let locked = |found: &Found| {
             let integrity = found.digest.clone()?;

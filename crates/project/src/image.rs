@@ -1,64 +1,76 @@
-//! The project's own image: its base or Dockerfile, and its Features. The command line's go on top.
+//! An image in two parts: the project's own, and the command line's Features on top of it.
+//!
+//! So an agent can be added to the project's last image while changes to the project await agreement.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use cofferdam_devcontainer::config::{Base as Written, Document, Lockfile};
+use cofferdam_devcontainer::config::Base as Written;
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
-use cofferdam_image::{Base, Builder, Concern, DEFAULT_BASE, Feature, Recipe};
-use cofferdam_registry::{Freshness, Store};
-use serde_json::json;
+use cofferdam_image::{Base, Builder, Built, Concern, Feature, Recipe};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::context::{Dockerfile, Read};
-use crate::graph::{Found, Graph, Sources};
-use crate::inputs::Inputs;
-use crate::project::LastImage;
-use crate::stored::{self, hash};
+use crate::gather::Gathered;
+use crate::graph::Found;
+use crate::stored::hash;
 use crate::trust::Judge;
-use crate::{Project, ProjectError, location};
+use crate::{Choices, Project, ProjectError};
 
-/// What the user says about the project's image.
-#[derive(Debug, Clone, Default)]
-pub struct Choices {
-    /// In place of the project's image or Dockerfile.
-    pub base: Option<Base>,
-    /// Installed before the project's Features.
-    pub first: Vec<Feature>,
-    pub freshness: Freshness,
-    pub locking: Locking,
-    pub rebuild: bool,
-    /// Real paths that are left out of the build context.
-    pub hidden: Vec<PathBuf>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Locking {
-    /// Obey the lockfile, if there is one.
-    #[default]
-    Read,
-    /// Fail unless it pins every Feature, and no other.
-    Frozen,
-    Write,
-}
-
-/// All that a build reads of the project.
-#[derive(Debug)]
-pub(crate) struct Gathered {
-    pub(crate) dockerfile: Option<(Dockerfile, Read)>,
-    /// The name of the image that it all starts from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct LastImage {
+    id: String,
+    /// A hash of the project's own inputs.
+    key: String,
+    /// The images that it was built from, by name and ID.
+    parents: Vec<(String, String)>,
+    /// The globs of what was kept out of it.
+    hide: Vec<String>,
+    pub(crate) config: String,
     pub(crate) base_name: String,
-    pub(crate) graph: Graph,
-    pub(crate) inputs: Inputs,
+    pub(crate) base_entries: Vec<Value>,
+    pub(crate) entry_count: usize,
 }
 
 impl Project {
-    /// The ID of the project's image, and the concerns of a build if it took one. `None` without a project.
-    pub fn base_image(
+    /// Builds `top` on the project's image. Also returns what is amiss with the project's Features, if they
+    /// were installed just now.
+    pub fn build(
         &mut self,
         choices: &Choices,
-        engine: &Engine,
+        top: &Recipe,
         builder: &Builder<'_>,
-    ) -> Result<Option<(String, Vec<Concern>)>, Failure> {
+    ) -> Result<(Built, Vec<Concern>), Failure> {
+        self.admit_named(choices)?;
+        let gathered = self.admit(choices)?;
+        if !self.is_configured {
+            return Ok((builder.build(top)?, Vec::new()));
+        }
+        let mut top = top.clone();
+        top.features.drain(..choices.first.len());
+        self.finish(&mut top);
+        let on = |id: &str| Recipe { base: Base::Image(id.to_owned()), ..top.clone() };
+        let Some(gathered) = gathered else {
+            let last = self.record.last.as_ref().filter(|last| last.can_stand_in(choices, builder));
+            return Ok((builder.build(&on(&last.ok_or_else(|| self.unapproved())?.id))?, Vec::new()));
+        };
+        let key = self.key(&gathered, choices);
+        // Only the engine knows whether a Dockerfile of the command line has changed.
+        let is_known = !choices.rebuild && !matches!(choices.base, Some(Base::Dockerfile(_)));
+        if let Some(last) = self.record.last.as_ref().filter(|last| is_known && last.key == key) {
+            if let Some(built) = builder.existing(&on(&last.id), &last.parents)? {
+                return Ok((built, Vec::new()));
+            } else if last.is_current(builder) {
+                return Ok((builder.build(&on(&last.id))?, Vec::new()));
+            }
+        }
+        let (last, concerns) = self.build_own(&gathered, key, choices, builder)?;
+        self.record.last = Some(last.clone());
+        self.record_file().update(|record| record.last = Some(last.clone()))?;
+        Ok((builder.build(&on(&last.id))?, concerns))
+    }
+
+    /// What to build, unless there is no configuration or a sandbox may have changed it.
+    fn admit(&mut self, choices: &Choices) -> Result<Option<Gathered>, Failure> {
         if self.is_configured && self.held.is_empty() {
             self.refuse_compose(choices)?;
             self.initialize()?;
@@ -68,37 +80,30 @@ impl Project {
             if self.held.is_empty() {
                 self.complete(&mut gathered, choices)?;
                 self.approve(&gathered.inputs)?;
-                return self.build(&gathered, choices, engine, builder).map(Some);
+                return Ok(Some(gathered));
             }
         }
-        if !self.held.is_empty() {
-            self.note_changes()?;
-        }
-        match &self.record.last {
-            Some(last) if image_ids(engine, [&last.id]).is_none() => Err(self.unapproved().into()),
-            last => Ok(last.as_ref().map(|last| (last.id.clone(), Vec::new()))),
-        }
+        self.note_changes()?;
+        Ok(None)
     }
 
-    /// The recipe of the project's image, from what has been downloaded. It runs and writes nothing.
-    pub fn preview(&self, choices: &Choices) -> Result<Recipe, Failure> {
+    /// Both parts as one recipe, from what has been downloaded. It runs and writes nothing.
+    pub fn preview(&self, choices: &Choices, top: &Recipe) -> Result<Recipe, Failure> {
+        let mut recipe = top.clone();
+        if !self.is_configured {
+            return Ok(recipe);
+        }
         self.refuse_compose(choices)?;
         let gathered = self.gather(choices, &mut Judge::new(&self.grants))?;
-        let base = match &gathered.dockerfile {
+        recipe.base = match &gathered.dockerfile {
             Some((dockerfile, _)) => Base::Dockerfile(dockerfile.in_place()),
             None => choices.base.clone().unwrap_or(Base::Image(gathered.base_name.clone())),
         };
         let features = gathered.graph.features.iter().map(|found| self.feature(found, &found.folder));
-        Ok(self.recipe(base, choices, features.collect::<Result<_, _>>()?))
-    }
-
-    /// Fails if inputs were changed in a sandbox.
-    pub fn require_approval(&self) -> Result<(), ProjectError> {
-        if self.held.is_empty() { Ok(()) } else { Err(self.unapproved()) }
-    }
-
-    fn unapproved(&self) -> ProjectError {
-        ProjectError::Unapproved(self.held.iter().map(|path| self.location.short(path).to_owned()).collect())
+        let place = choices.first.len();
+        recipe.features.splice(place..place, features.collect::<Result<Vec<_>, _>>()?);
+        self.finish(&mut recipe);
+        Ok(recipe)
     }
 
     fn refuse_compose(&self, choices: &Choices) -> Result<(), ProjectError> {
@@ -108,121 +113,40 @@ impl Project {
         }
     }
 
-    /// Touches no network.
-    pub(crate) fn gather(&self, choices: &Choices, judge: &mut Judge<'_>) -> Result<Gathered, Failure> {
-        let known = &self.record.approved;
-        let dockerfile = match (&self.config.base, &choices.base) {
-            (Written::Dockerfile(build), None) => Dockerfile::judge(self, build, judge)?,
-            _ => None,
-        };
-        let read = dockerfile.as_ref().map(|file| file.read(self, &choices.hidden, known)).transpose()?;
-        let base_name = match (&choices.base, &dockerfile, &self.config.base) {
-            (Some(Base::Image(name)), ..) => name.clone(),
-            (Some(Base::Dockerfile(other)), ..) => other.file.display().to_string(),
-            (None, Some(dockerfile), _) => dockerfile.needs.base.clone(),
-            (None, None, Written::Image(name)) => self.variables.expand(name),
-            (None, None, _) => DEFAULT_BASE.to_owned(),
-        };
-        let graph = self.graph(Freshness::Offline, &self.lockfile()?)?;
-        let mut inputs = Inputs::default();
-        read.iter().flat_map(|read| [&read.recipe, &read.copied]).for_each(|more| inputs.extend(more));
-        let mut add_own = || {
-            inputs.add(&self.location.file, known)?;
-            inputs.add(&self.config.lockfile_path(), known)?;
-            let local = graph.features.iter().filter(|found| found.digest.is_none());
-            local.into_iter().try_for_each(|found| inputs.add_tree(&found.folder, known))
-        };
-        add_own().map_err(ProjectError::from)?;
-        if !inputs.has_text(&self.location.file, self.config.document.text()) {
-            return Err(ProjectError::Moving(self.location.file.clone()).into());
-        }
-        Ok(Gathered { dockerfile: dockerfile.zip(read), base_name, graph, inputs })
-    }
-
-    fn graph(&self, freshness: Freshness, lockfile: &Lockfile) -> Result<Graph, Failure> {
-        let store = Store::new(&self.folders.cache, freshness);
-        Sources { location: &self.location, store: &store, lockfile }.resolve(&self.config)
-    }
-
-    fn lockfile(&self) -> Result<Lockfile, Failure> {
-        let path = self.config.lockfile_path();
-        match location::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Lockfile::default()),
-            Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(Lockfile::default()),
-            bytes => Ok(Lockfile::parse(&Document::parse(path, &bytes.map_err(ProjectError::from)?)?)?),
-        }
-    }
-
-    /// Downloads the Features that are missing, and checks or writes the lockfile.
-    pub(crate) fn complete(&self, gathered: &mut Gathered, choices: &Choices) -> Result<(), Failure> {
-        let (path, locked) = (self.config.lockfile_path(), self.lockfile()?);
-        let refresh = choices.freshness == Freshness::Refresh;
-        if let (Some(id), Freshness::Offline) = (gathered.graph.missing.first(), choices.freshness) {
-            return Err(ProjectError::NotDownloaded(id.clone()).into());
-        }
-        if refresh || !gathered.graph.missing.is_empty() {
-            let pins =
-                if refresh && choices.locking == Locking::Write { &Lockfile::default() } else { &locked };
-            gathered.graph = self.graph(choices.freshness, pins)?;
-        }
-        let used = gathered.graph.lockfile();
-        match choices.locking {
-            Locking::Frozen if !path.exists() => {
-                Err(ProjectError::Frozen { path, why: "it does not exist".into() })?
-            }
-            Locking::Frozen if used != locked => {
-                let ids = used.features.keys().chain(locked.features.keys());
-                let id = ids.into_iter().find(|id| used.features.get(*id) != locked.features.get(*id));
-                Err(ProjectError::Frozen {
-                    path,
-                    why: format!("it differs for {}", id.map_or("", String::as_str)),
-                })?
-            }
-            Locking::Write if used != locked || !path.exists() => {
-                let written = stored::replace(&path, used.render().as_bytes(), 0o666);
-                Ok(written
-                    .and_then(|()| gathered.inputs.add(&path, &Inputs::default()))
-                    .map_err(ProjectError::from)?)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn build(
-        &mut self,
-        gathered: &Gathered,
-        choices: &Choices,
-        engine: &Engine,
-        builder: &Builder<'_>,
-    ) -> Result<(String, Vec<Concern>), Failure> {
-        let Gathered { dockerfile, base_name, graph, inputs } = gathered;
-        let key = json!([
-            base_name,
-            dockerfile.as_ref().map(|(dockerfile, _)| dockerfile.identity()),
+    fn key(&self, gathered: &Gathered, choices: &Choices) -> String {
+        let parts = json!([
+            gathered.base_name,
+            gathered.dockerfile.as_ref().map(|(dockerfile, _)| dockerfile.identity()),
             Vec::from_iter(choices.first.iter().map(Feature::digest)),
-            Vec::from_iter(graph.features.iter().map(|found| &found.digest)),
-            inputs.digest(&self.location.root),
+            Vec::from_iter(gathered.graph.features.iter().map(|found| &found.digest)),
+            gathered.inputs.digest(&self.location.root),
+            choices.hide,
             env!("CARGO_PKG_VERSION"),
         ]);
-        let key = hash(key.to_string());
-        // Only the engine knows whether a Dockerfile of the command line has changed.
-        let is_known = !choices.rebuild && !matches!(choices.base, Some(Base::Dockerfile(_)));
-        if let Some(last) =
-            self.record.last.as_ref().filter(|last| is_known && last.key == key && last.is_current(engine))
-        {
-            return Ok((last.id.clone(), Vec::new()));
-        }
+        hash(parts.to_string())
+    }
+
+    /// The engine gets copies, which hold what was approved and nothing else.
+    fn build_own(
+        &self,
+        gathered: &Gathered,
+        key: String,
+        choices: &Choices,
+        builder: &Builder<'_>,
+    ) -> Result<(LastImage, Vec<Concern>), Failure> {
+        let Gathered { dockerfile, base_name, graph, inputs } = gathered;
         let staging =
             tempfile::Builder::new().prefix("cofferdam-project-").tempdir().map_err(ProjectError::from)?;
-        let mut features = Vec::new();
+        let mut features = choices.first.clone();
         for (index, found) in graph.features.iter().enumerate() {
             // Read in place first, so that a fault is reported under the real path.
-            features.push(self.feature(found, &found.folder)?);
+            let mut feature = self.feature(found, &found.folder)?;
             if found.digest.is_none() {
                 let copy = staging.path().join(index.to_string());
                 inputs.copy(&found.folder, &copy)?;
-                features[index] = self.feature(found, &copy)?;
+                feature = self.feature(found, &copy)?;
             }
+            features.push(feature);
         }
         let (base, names) = match dockerfile {
             Some((dockerfile, read)) => {
@@ -230,36 +154,33 @@ impl Project {
             }
             None => (choices.base.clone().unwrap_or(Base::Image(base_name.clone())), vec![base_name.clone()]),
         };
-        let recipe = self.recipe(base, choices, features);
+        let recipe = Recipe { base, features, ..self.users() };
         let built = builder.build(&recipe)?;
         // BuildKit keeps the images that it pulls to itself, so some have no ID.
-        let parents =
-            names.into_iter().filter_map(|name| image_ids(engine, [&name])?.pop().map(|id| (name, id)));
+        let parents = names.into_iter().filter_map(|name| builder.image_id(&name).map(|id| (name, id)));
+        let entry_count = built.metadata.len();
         let last = LastImage {
-            id: built.image_id.clone(),
+            id: built.image_id,
             key,
             parents: parents.collect(),
+            hide: choices.hide.clone(),
             config: self.config.document.text().to_owned(),
             base_name: base_name.clone(),
-            base_entries: built.metadata[..built.metadata.len().saturating_sub(recipe.features.len())]
-                .to_vec(),
-            entry_count: built.metadata.len(),
+            base_entries: built.metadata[..entry_count.saturating_sub(recipe.features.len())].to_vec(),
+            entry_count,
         };
-        self.record.last = Some(last.clone());
-        self.record_file().update(|record| record.last = Some(last))?;
         // The order has settled the dependencies, and a sandbox acts on the run-time fields.
         let mut concerns = recipe.concerns().unwrap_or_default();
         concerns.retain(|concern| !matches!(concern, Concern::RunTimeFields { .. }));
-        Ok((built.image_id, concerns))
+        Ok((last, concerns))
     }
 
-    fn recipe(&self, base: Base, choices: &Choices, features: Vec<Feature>) -> Recipe {
+    /// A recipe that only names the users.
+    fn users(&self) -> Recipe {
         let user = |user: &Option<String>| {
             user.as_ref().map(|user| self.variables.expand(user)).filter(|user| !user.is_empty())
         };
         Recipe {
-            base,
-            features: [choices.first.clone(), features].concat(),
             container_user: user(&self.config.metadata.container_user),
             remote_user: user(&self.config.metadata.remote_user),
             ..Recipe::default()
@@ -278,10 +199,8 @@ impl Project {
     }
 
     /// Puts the configuration into the last layer, so that a change to a command reinstalls nothing.
-    pub fn finish(&self, recipe: &mut Recipe) {
-        if !self.is_configured {
-            return;
-        }
+    fn finish(&self, recipe: &mut Recipe) {
+        Recipe { container_user: recipe.container_user, remote_user: recipe.remote_user, .. } = self.users();
         let is_portable = |name: &str, value: &str| {
             let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             is_name && self.variables.expand(value) == value && !value.contains(['\n', '\r'])
@@ -294,16 +213,15 @@ impl Project {
 }
 
 impl LastImage {
-    fn is_current(&self, engine: &Engine) -> bool {
-        let found = image_ids(engine, self.parents.iter().map(|(name, _)| name).chain([&self.id]));
-        found.is_some_and(|found| self.parents.iter().zip(found).all(|((_, id), now)| *id == now))
+    fn is_current(&self, builder: &Builder<'_>) -> bool {
+        let has = |name: &String, id: &String| builder.image_id(name).as_ref() == Some(id);
+        has(&self.id, &self.id) && self.parents.iter().all(|(name, id)| has(name, id))
     }
-}
 
-/// `None` unless the engine has them all.
-fn image_ids<'a>(engine: &Engine, images: impl IntoIterator<Item = &'a String>) -> Option<Vec<String>> {
-    let args = ["image", "inspect", "--format", "{{.Id}}", "--"]
-        .into_iter()
-        .chain(images.into_iter().map(String::as_str));
-    Some(engine.call(args).ok()?.lines().map(str::to_owned).collect())
+    /// Not if it has another base than the user names, or may hold a file that is now hidden.
+    fn can_stand_in(&self, choices: &Choices, builder: &Builder<'_>) -> bool {
+        choices.base_name().is_none_or(|name| name == self.base_name)
+            && choices.hide.iter().all(|glob| self.hide.contains(glob))
+            && builder.image_id(&self.id).is_some()
+    }
 }

@@ -1,12 +1,11 @@
-//! The files that a build reads, and whether a sandbox could have changed them.
+//! The files that a build reads, each with a stamp of its content.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use cofferdam_sandbox::Exposure;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
@@ -24,7 +23,7 @@ struct Stamp {
     content: String,
 }
 
-fn change_time(metadata: &Metadata) -> i64 {
+pub(crate) fn change_time(metadata: &Metadata) -> i64 {
     metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec()
 }
 
@@ -67,15 +66,29 @@ impl Inputs {
         Ok(())
     }
 
-    pub(crate) fn add_tree(&mut self, top: &Path, known: &Self) -> io::Result<()> {
-        WalkDir::new(top).into_iter().try_for_each(|entry| self.add(entry?.path(), known))
+    pub(crate) fn add_tree(
+        &mut self,
+        top: &Path,
+        known: &Self,
+        is_barred: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<()> {
+        let mut walk = WalkDir::new(top).into_iter().filter_entry(|entry| !is_barred(entry.path()));
+        walk.try_for_each(|entry| self.add(entry?.path(), known))
     }
 
-    /// The same entries as they are now.
-    pub(crate) fn restamped(&self) -> io::Result<Self> {
+    /// Those of the entries that exist, as they are now.
+    pub(crate) fn of(paths: impl IntoIterator<Item: AsRef<Path>>, known: &Self) -> io::Result<Self> {
         let mut now = Self::default();
-        self.0.keys().try_for_each(|path| now.add(Path::new(path), self))?;
+        paths.into_iter().try_for_each(|path| now.add(path.as_ref(), known))?;
         Ok(now)
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.keys().map(PathBuf::from)
+    }
+
+    pub(crate) fn content(&self, path: &Path) -> Option<&str> {
+        Some(&self.0.get(path.to_str()?)?.content)
     }
 
     pub(crate) fn still_present(&self) -> Self {
@@ -86,9 +99,8 @@ impl Inputs {
 
     /// Whether text that was read earlier is the text that was stamped.
     pub(crate) fn has_text(&self, path: &Path, text: &str) -> bool {
-        let stamp = path.to_str().and_then(|path| self.0.get(path));
         let forms = [hash(text), hash(format!("\u{feff}{text}"))];
-        stamp.is_some_and(|stamp| forms.iter().any(|digest| stamp.content.ends_with(digest)))
+        self.content(path).is_some_and(|content| forms.iter().any(|digest| content.ends_with(digest)))
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {
@@ -101,13 +113,6 @@ impl Inputs {
             (Path::new(path).strip_prefix(top).unwrap_or(Path::new(path)), &stamp.content)
         });
         hash(serde_json::json!(named.collect::<Vec<_>>()).to_string())
-    }
-
-    /// The entries that are new, changed or gone.
-    pub(crate) fn changes_since(&self, earlier: &Self) -> BTreeSet<PathBuf> {
-        let content = |inputs: &Self, path: &String| inputs.0.get(path).map(|stamp| stamp.content.clone());
-        let paths = self.0.keys().chain(earlier.0.keys());
-        paths.filter(|path| content(self, path) != content(earlier, path)).map(PathBuf::from).collect()
     }
 
     /// Copies the entries below `from`. What is copied is what was stamped, whatever writes meanwhile.
@@ -131,7 +136,7 @@ impl Inputs {
             if metadata.is_symlink() {
                 links.push((fs_err::read_link(&source)?, target));
             } else {
-                let writable = if metadata.is_dir() { 0o700 } else { 0 };
+                let writable = if metadata.is_dir() { 0o700 } else { 0o400 };
                 fs_err::set_permissions(
                     &target,
                     PermissionsExt::from_mode(metadata.mode() & 0o777 | writable),
@@ -142,16 +147,5 @@ impl Inputs {
         Ok(links
             .into_iter()
             .try_for_each(|(points_at, link)| fs_err::os::unix::fs::symlink(points_at, link))?)
-    }
-}
-
-/// Whether the entry was last changed, removed or moved into place while a sandbox could write there.
-pub(crate) fn changed_by_sandbox(path: &Path, root: &Path, exposure: &Exposure) -> bool {
-    let time = |path: &Path| path.symlink_metadata().ok().map(|metadata| change_time(&metadata));
-    match time(path) {
-        // Renaming a folder leaves the times of its files alone. The top itself cannot be renamed from inside.
-        Some(own) => (path.ancestors().take_while(|part| *part != root))
-            .any(|part| time(part).is_some_and(|time| time >= own && exposure.covers(part, time))),
-        None => path.ancestors().find_map(time).is_some_and(|time| exposure.covers(path, time)),
     }
 }

@@ -2,24 +2,30 @@
 //!
 //! A [`Project`] gives a base image, and an [`Environment`] that holds only what is harmless or granted.
 
+mod approval;
+mod choices;
 mod context;
 mod dockerfile;
 mod environment;
 mod error;
+mod gather;
 mod graph;
 mod image;
 mod init;
+mod initialize;
 mod inputs;
 mod location;
+mod named;
+mod outcome;
 mod patterns;
 mod project;
 mod stored;
 mod survey;
 mod trust;
 
+pub use choices::{Choices, Locking};
 pub use environment::Environment;
 pub use error::ProjectError;
-pub use image::{Choices, Locking};
 pub use init::init;
 pub use project::Project;
 pub use survey::Survey;

@@ -1,5 +1,6 @@
 //! Where a project's configuration is, and which files belong to the project.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
@@ -11,6 +12,7 @@ use crate::ProjectError;
 
 const FOLDER: &str = ".devcontainer";
 const FILE: &str = "devcontainer.json";
+const GIT_CONFIGS: [&str; 3] = [".gitconfig", ".git-credentials", ".config/git"];
 
 /// Every path is real: absolute, with no links.
 #[derive(Debug, Clone)]
@@ -29,7 +31,9 @@ impl Location {
     pub(crate) fn find(workspace: &Workspace, chosen: Option<&Path>) -> Result<Option<Self>, ProjectError> {
         let root = &workspace.root;
         let (file, folder) = if let Some(chosen) = chosen {
-            let file = fs_err::canonicalize(chosen)?;
+            // A sandbox can turn a file of the worktree into a link to another project's configuration.
+            let is_inside = normalise(&std::path::absolute(chosen)?).starts_with(root);
+            let file = confine(chosen, |real| !is_inside || real.starts_with(root))?;
             let owner =
                 file.ancestors().find(|path| path.ends_with(FOLDER) || path.ends_with(".devcontainer.json"));
             let folder =
@@ -72,6 +76,17 @@ impl Location {
     /// The real path of something that must be the project's own.
     pub(crate) fn own(&self, path: &Path) -> Result<PathBuf, ProjectError> {
         confine(path, |real| self.holds(real))
+    }
+
+    /// Whether no build may read it: git's own files, which may hold credentials, and what is `hidden`.
+    pub(crate) fn bars(&self, path: &Path, hidden: &[PathBuf]) -> bool {
+        let is_git_config = || !self.holds(path) && GIT_CONFIGS.iter().any(|name| path.ends_with(name));
+        let is_git_dir = path.ends_with(".git") || (path == self.repository && path != self.root);
+        is_git_dir || is_git_config() || hidden.iter().any(|hidden| path.starts_with(hidden))
+    }
+
+    pub(crate) fn all_short(&self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        paths.iter().map(|path| self.short(path).to_owned()).collect()
     }
 
     /// As it is shown: from the worktree's top, where it is within.
@@ -130,5 +145,5 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let text = String::from_utf8(read(path)?).ok().filter(|text| text.len() <= MAX_DOCUMENT_BYTES);
     let text =
         text.ok_or_else(|| io::Error::other(format!("{} is not UTF-8 text of up to 1 MiB", path.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
 }

@@ -1,22 +1,21 @@
 //! A project, and what is remembered about it between runs.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use cofferdam_devcontainer::config::{Config, Document, Mount, Variables};
+use cofferdam_devcontainer::config::{Config, Document, Variables};
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Exposure, Folders, Workspace};
+use cofferdam_sandbox::{Folders, Workspace};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::inputs::{Inputs, changed_by_sandbox};
+use crate::ProjectError;
+use crate::approval::Approval;
+use crate::image::LastImage;
+use crate::inputs::Inputs;
 use crate::location::{self, Location};
 use crate::stored::Stored;
-use crate::trust::{Grants, Judge};
-use crate::{Privilege, ProjectError};
+use crate::trust::Grants;
 
 #[derive(Debug)]
 pub struct Project {
@@ -34,27 +33,12 @@ pub struct Project {
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
-    pub(crate) approved: Inputs,
-    /// Once found, a change stays suspect even if the file is written again on the host.
-    pub(crate) suspect: BTreeSet<PathBuf>,
+    pub(crate) approval: Approval,
     pub(crate) last: Option<LastImage>,
     /// The label's entries that came from the command line's base and Features, in the last run.
     pub(crate) other_entries: Vec<Value>,
     /// The notices that have been shown, so that a warm start is quiet.
     pub(crate) told: Vec<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct LastImage {
-    pub(crate) id: String,
-    /// A hash of the project's own inputs.
-    pub(crate) key: String,
-    /// The images that it was built from, by name and ID.
-    pub(crate) parents: Vec<(String, String)>,
-    pub(crate) config: String,
-    pub(crate) base_name: String,
-    pub(crate) base_entries: Vec<Value>,
-    pub(crate) entry_count: usize,
 }
 
 impl Project {
@@ -122,12 +106,6 @@ impl Project {
     fn configure(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         let Location { file, folder, root, .. } = &self.location;
         let config = Config::parse(Document::parse(file.clone(), bytes)?)?;
-        let mount = config
-            .workspace_mount
-            .as_ref()
-            .filter(|mount| !mount.is_empty())
-            .map(|mount| mount.parse::<Mount>());
-        mount.transpose().map_err(|why| config.document.error(&["workspaceMount"], why))?;
         let usual = Path::new("/workspaces")
             .join(folder.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(folder));
         let inside = config.workspace_folder.clone().unwrap_or_else(|| usual.display().to_string());
@@ -145,82 +123,6 @@ impl Project {
         self.configure(last.as_deref().unwrap_or("{}").as_bytes())?;
         (self.is_configured, self.held) = (last.is_some(), suspects);
         Ok(())
-    }
-
-    /// Of the configuration, the approved inputs and `more`: those that a sandbox may have changed since.
-    pub(crate) fn suspects(&self, more: &Inputs) -> Result<BTreeSet<PathBuf>, ProjectError> {
-        let Record { approved, suspect, .. } = &self.record;
-        let mut now = approved.restamped()?;
-        now.add(&self.location.file, approved)?;
-        now.extend(more);
-        let mut changed = now.changes_since(approved);
-        if !changed.is_empty() {
-            let exposure = Exposure::load(&self.folders)?;
-            changed.retain(|path| {
-                suspect.contains(path) || changed_by_sandbox(path, &self.location.root, &exposure)
-            });
-        }
-        Ok(changed)
-    }
-
-    /// Remembers which inputs are suspect. Called after a run too, before the host can write over the evidence.
-    pub fn note_changes(&mut self) -> Result<(), ProjectError> {
-        if !self.is_configured && self.held.is_empty() {
-            return Ok(());
-        }
-        self.record = self.record_file().load()?;
-        let found: BTreeSet<_> = self.suspects(&Inputs::default())?.union(&self.held).cloned().collect();
-        if found.is_subset(&self.record.suspect) {
-            return Ok(());
-        }
-        self.record_file().update(|record| record.suspect.extend(found))
-    }
-
-    pub(crate) fn approve(&self, inputs: &Inputs) -> Result<(), ProjectError> {
-        let mut approved = self.record.approved.still_present();
-        approved.extend(inputs);
-        if approved == self.record.approved && self.record.suspect.is_empty() {
-            return Ok(());
-        }
-        self.record_file().update(|record| (record.approved, record.suspect) = (approved, BTreeSet::new()))
-    }
-
-    /// The commands of `initializeCommand`, if it is granted as the configuration's folder now is.
-    pub(crate) fn judge_initialize(&self, judge: &mut Judge<'_>) -> Result<Vec<Vec<String>>, ProjectError> {
-        let Some(command) = self.config.initialize.as_ref().filter(|command| !command.commands().is_empty())
-        else {
-            return Ok(Vec::new());
-        };
-        let Location { file, root, .. } = &self.location;
-        let mut files = Inputs::default();
-        let mut folders = file.ancestors().take_while(|folder| folder != root);
-        let own_folder = folders.find(|folder| folder.ends_with(".devcontainer"));
-        let beside =
-            file.parent().filter(|folder| *folder != self.location.folder && !root.starts_with(folder));
-        files.add_tree(own_folder.or(beside).unwrap_or(file), &self.record.approved)?;
-        let what = format!("initializeCommand {}", serde_json::json!(command));
-        let granted = judge.ask_while(Privilege::HostCommand, &what, &self.origin(), &files.digest(root));
-        Ok(if granted { command.commands() } else { Vec::new() })
-    }
-
-    /// Runs a granted `initializeCommand` on the host.
-    pub(crate) fn initialize(&self) -> Result<(), ProjectError> {
-        let start = |argv: &Vec<String>| {
-            let mut words =
-                argv.iter().map(|word| self.variables.expand_with(word, &|name| std::env::var(name).ok()));
-            let mut command = Command::new(words.next().unwrap_or_default());
-            command.args(words).current_dir(&self.location.folder).stdin(Stdio::null());
-            command.stdout(io::stderr().as_fd().try_clone_to_owned()?).spawn()
-        };
-        let running: Vec<_> =
-            self.judge_initialize(&mut Judge::new(&self.grants))?.iter().map(start).collect();
-        let failures =
-            running.into_iter().filter_map(|child| match child.and_then(|mut child| child.wait()) {
-                Ok(status) => (!status.success()).then(|| status.to_string()),
-                Err(error) => Some(error.to_string()),
-            });
-        let failures: Vec<_> = failures.collect();
-        if failures.is_empty() { Ok(()) } else { Err(ProjectError::Initialize(failures.join(", "))) }
     }
 
     pub fn is_configured(&self) -> bool {

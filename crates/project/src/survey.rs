@@ -2,20 +2,18 @@
 
 use std::path::PathBuf;
 
-use cofferdam_devcontainer::config::{Base as Written, Entry, Metadata, host_variables};
 use cofferdam_devcontainer::feature;
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::Built;
 use cofferdam_registry::Freshness;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::context::Dockerfile;
-use crate::environment::{self, ImageFacts};
-use crate::image::Gathered;
+use crate::approval::Approval;
+use crate::environment::ImageFacts;
+use crate::gather::Gathered;
 use crate::inputs::Inputs;
 use crate::trust::Judge;
-use crate::{Choices, Environment, Project, ProjectError, Request};
+use crate::{Choices, Project, ProjectError, Request};
 
 /// Holds the value of no host variable.
 #[derive(Debug, Default, Serialize, schemars::JsonSchema)]
@@ -38,6 +36,8 @@ pub struct Survey {
     pub changed_in_sandbox: Vec<PathBuf>,
     #[serde(skip)]
     inputs: Inputs,
+    #[serde(skip)]
+    named_inputs: Inputs,
 }
 
 #[derive(Debug, Serialize, schemars::JsonSchema)]
@@ -51,9 +51,10 @@ pub struct Installed {
 impl Project {
     /// Needs no engine. It downloads Features only if `choices` say so.
     pub fn survey(&self, choices: &Choices) -> Result<Survey, Failure> {
-        let mut survey = Survey { warnings: self.build_warnings(), ..Survey::default() };
+        let mut survey = Survey { warnings: self.build_warnings(choices), ..Survey::default() };
         let mut judge = Judge::new(&self.grants);
         let mut labels = Vec::new();
+        let (named_inputs, mut suspects) = self.named_suspects()?;
         self.judge_initialize(&mut judge)?;
         if self.is_configured {
             match self.gather(choices, &mut judge) {
@@ -68,11 +69,10 @@ impl Project {
                 Err(failure) if failure.code == "project_io" => survey.unresolved.push(failure.message),
                 Err(failure) => return Err(failure),
             }
-            survey.inputs.add(&self.location.file, &self.record.approved).map_err(ProjectError::from)?;
-            survey.inputs.extend(&self.record.approved.restamped().map_err(ProjectError::from)?);
-            let suspects = self.suspects(&survey.inputs)?;
-            survey.changed_in_sandbox =
-                suspects.iter().map(|path| self.location.short(path).to_owned()).collect();
+            let Approval { known, used, .. } = &self.record.approval;
+            let earlier = Inputs::of(used.iter().chain([&self.location.file]), known);
+            survey.inputs.extend(&earlier.map_err(ProjectError::from)?);
+            suspects.extend(self.suspects(&survey.inputs)?);
             survey.file = Some(self.location.file.clone());
             survey.configuration = self.variables.expand_json(self.config.document.value());
         }
@@ -85,12 +85,14 @@ impl Project {
             steps: environment.additions.steps.into_iter().map(|step| step.label).collect(),
             requests: judge.requests,
             unsupported: environment.unsupported,
+            changed_in_sandbox: self.location.all_short(&suspects),
+            named_inputs,
             ..survey
         })
     }
 
     /// Returns the label's entries, as far as they are known.
-    fn describe(&self, gathered: Gathered, survey: &mut Survey) -> Result<Vec<Value>, Failure> {
+    pub(crate) fn describe(&self, gathered: Gathered, survey: &mut Survey) -> Result<Vec<Value>, Failure> {
         let Gathered { base_name, graph, inputs, .. } = gathered;
         let last = self.record.last.as_ref().filter(|last| last.base_name == base_name);
         let mut labels = last.map(|last| last.base_entries.clone()).unwrap_or_default();
@@ -121,6 +123,7 @@ impl Project {
 
     /// Lets the inputs be built as the survey found them.
     pub fn agree(&self, survey: &Survey) -> Result<(), ProjectError> {
+        self.approve_named(&survey.named_inputs)?;
         self.approve(&survey.inputs)
     }
 
@@ -135,105 +138,5 @@ impl Project {
         let is_kept =
             |key: &String| requests.is_some_and(|requests| requests.iter().all(|asked| asked.key != *key));
         self.grants_file().update(|grants| grants.retain(|key, _| is_kept(key)))
-    }
-
-    /// What a sandbox on this image gets. `built` is the result of a recipe that went through [`Self::finish`].
-    pub fn environment(&mut self, choices: &Choices, built: &Built) -> Result<Environment, Failure> {
-        let labels = &built.metadata[..built.metadata.len().saturating_sub(self.is_configured.into())];
-        let asks_nothing =
-            |entry: &Value| entry.as_object().is_none_or(|entry| entry.keys().all(|key| key == "id"));
-        if !self.is_configured && self.held.is_empty() {
-            if labels.iter().all(asks_nothing) {
-                return Ok(Environment::default());
-            }
-            self.recall()?;
-        }
-        let mut environment =
-            self.environment_on(choices, labels, &ImageFacts { user: &built.user, env: &built.env })?;
-        let own = self.record.last.as_ref().filter(|_| self.is_configured).map_or(0, |last| last.entry_count);
-        let others = labels.get(own..).unwrap_or_default().to_vec();
-        let told = environment.unsupported.clone();
-        environment.unsupported.retain(|notice| !self.record.told.contains(notice));
-        if (&others, &told) != (&self.record.other_entries, &self.record.told) {
-            self.record_file().update(|record| (record.other_entries, record.told) = (others, told))?;
-        }
-        Ok(environment)
-    }
-
-    /// What a sandbox would get, as far as that is known with nothing built.
-    pub fn preview_environment(&self, choices: &Choices) -> Result<Environment, Failure> {
-        let mut labels = Vec::new();
-        if self.is_configured && self.held.is_empty() {
-            labels =
-                self.describe(self.gather(choices, &mut Judge::new(&self.grants))?, &mut Survey::default())?;
-        }
-        self.environment_on(choices, &labels, &ImageFacts::default())
-    }
-
-    /// What a build goes without.
-    pub fn withheld_from_build(&self, choices: &Choices) -> Result<Vec<Request>, ProjectError> {
-        Ok(self.judge_build(choices)?.requests.into_iter().filter(|request| !request.granted).collect())
-    }
-
-    /// Unknown keys, and the host variables that a build does not get.
-    pub fn build_warnings(&self) -> Vec<String> {
-        let mut baked = match &self.config.base {
-            Written::Image(name) => host_variables(name),
-            Written::Dockerfile(build) => Dockerfile::host_variables(build),
-            Written::Compose | Written::Unspecified => Vec::new(),
-        };
-        baked.extend(
-            self.config.features.iter().flat_map(|wanted| host_variables(&wanted.options.to_string())),
-        );
-        let baked = baked
-            .iter()
-            .map(|name| format!("the build reads ${name} as unset: no host variable goes into an image"));
-        self.config.warnings.iter().cloned().chain(baked).collect()
-    }
-
-    fn judge_build(&self, choices: &Choices) -> Result<Judge<'_>, ProjectError> {
-        let mut judge = Judge::new(&self.grants);
-        if self.held.is_empty() {
-            self.judge_initialize(&mut judge)?;
-            if let (Written::Dockerfile(build), None) = (&self.config.base, &choices.base) {
-                Dockerfile::judge(self, build, &mut judge)?;
-            }
-        }
-        Ok(judge)
-    }
-
-    fn environment_on(
-        &self,
-        choices: &Choices,
-        labels: &[Value],
-        image: &ImageFacts<'_>,
-    ) -> Result<Environment, Failure> {
-        let mut judge = self.judge_build(choices)?;
-        let mut environment = self.judge(labels, image, &mut judge, &|name| std::env::var(name).ok());
-        environment.unsupported.splice(..0, self.build_warnings());
-        environment.withheld = judge.requests.into_iter().filter(|request| !request.granted).collect();
-        Ok(environment)
-    }
-
-    fn judge(
-        &self,
-        labels: &[Value],
-        image: &ImageFacts<'_>,
-        judge: &mut Judge<'_>,
-        host: &dyn Fn(&str) -> Option<String>,
-    ) -> Environment {
-        let (mut entries, mut unsupported) = (Vec::new(), Vec::new());
-        for label in labels {
-            let origin =
-                label["id"].as_str().map_or("the base image's label".into(), |id| format!("Feature {id}"));
-            match Metadata::deserialize(label) {
-                Ok(metadata) => entries.push(Entry { origin, metadata }),
-                Err(why) => unsupported.push(format!("the metadata of {origin} is left out: {why}")),
-            }
-        }
-        entries.push(Entry { origin: self.origin(), metadata: self.config.metadata.clone() });
-        let mut environment = environment::decide(self, &entries, image, judge, host);
-        environment.unsupported.extend(unsupported);
-        environment
     }
 }

@@ -7,11 +7,14 @@ pub mod forge;
 pub mod model;
 mod outcome;
 mod process;
+pub mod project;
+mod registry;
 mod scratch;
 mod terminal;
 pub mod web;
 
 pub use outcome::{Finish, Outcome, eventually};
 pub use process::{Background, signal, under};
+pub use registry::Registry;
 pub use scratch::Scratch;
 pub use terminal::{Pane, Pty};

@@ -39,6 +39,9 @@ pub(crate) struct Build {
     /// Refuse whatever a build cannot honour, in place of naming it
     #[arg(long)]
     strict: bool,
+    /// Keep the matching files and folders of the worktree out of the build
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
     /// Print the Dockerfile, the context's files and the engine's command, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -55,7 +58,8 @@ impl Build {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let recipe = self.recipe(context)?;
         let concerns = recipe.concerns()?;
-        let mut composition = self.image.compose(context, &Workspace::around(".".as_ref())?, recipe)?;
+        let mut composition =
+            self.image.compose(context, &Workspace::around(".".as_ref())?, recipe, &self.hide)?;
         composition.check_build()?;
         if self.strict && !concerns.is_empty() {
             return Err(ImageError::Strict(concerns).into());
@@ -102,7 +106,7 @@ impl Build {
     ) -> Result<(Built, Option<Pushed>), Failure> {
         let engine = context.engine()?;
         self.image.engine.with_builder(context, &engine, self.timeout, |builder| {
-            let mut built = composition.build_alone(&engine, builder, self.strict)?;
+            let mut built = composition.build_alone(builder, self.strict)?;
             if let Some(repository) = &self.repository {
                 built.tag = format!("{repository}:{}", built.hash);
                 builder.tag(&built.image_id, &built.tag)?;

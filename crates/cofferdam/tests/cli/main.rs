@@ -8,6 +8,7 @@ mod build;
 mod doctor;
 mod generated;
 mod network;
+mod project;
 mod run;
 mod wrap;
 

@@ -13,6 +13,9 @@ use crate::scratch;
 const MIRROR_BASE: &str = "localhost/cofferdam-feature-base:trixie";
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
+/// Without BuildKit, the reference CLI stages its Features in an image of one fixed name.
+pub(crate) static REFERENCE: Mutex<()> = Mutex::new(());
+
 /// An image with all four agents. Its first layer is that of `run claude`, and of the scenario `system`.
 pub(crate) fn all_agents() -> &'static str {
     static IMAGE: OnceLock<String> = OnceLock::new();
@@ -30,8 +33,6 @@ fn build(base: &str, features: &[&str]) -> Outcome {
 
 /// Returns our image of the scenario.
 fn oracle(scenario: &str) -> String {
-    // Without BuildKit, the reference CLI stages its Features in an image of one fixed name.
-    static REFERENCE: Mutex<()> = Mutex::new(());
     let _turn = REFERENCE.lock();
     let tools = env::var_os("COFFERDAM_TEST_TOOLS").map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
     let first = ["features/node/bin", "features/node_modules/.bin"].map(|folder| tools.join(folder));

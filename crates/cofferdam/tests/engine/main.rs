@@ -13,6 +13,7 @@ mod install;
 mod library;
 mod lifeline;
 mod network;
+mod project;
 mod run;
 mod schemas;
 mod terminal;

@@ -1,29 +1,19 @@
 //! A JSON file with comments, which can say where each of its values was written.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::Diagnose;
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, ast, parse_to_ast};
+use jsonc_parser::{CollectOptions, ast, parse_to_ast};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-pub const MAX_DOCUMENT_BYTES: usize = 1 << 20;
-
-const SYNTAX: ParseOptions = ParseOptions {
-    allow_comments: true,
-    allow_trailing_commas: true,
-    allow_loose_object_property_names: false,
-    allow_missing_commas: false,
-    allow_single_quoted_strings: false,
-    allow_hexadecimal_numbers: false,
-    allow_unary_plus_numbers: false,
-    allow_bare_decimal_point_numbers: false,
-    allow_non_finite_numbers: false,
-    allow_extended_string_escapes: false,
-};
+use super::keys::MAX_WARNINGS;
+use super::limits::{self, MAX_DOCUMENT_BYTES};
+use crate::jsonc::OPTIONS as SYNTAX;
 
 #[derive(Debug, Clone)]
 pub struct Document {
@@ -56,15 +46,20 @@ impl Document {
         if bytes.len() > MAX_DOCUMENT_BYTES {
             return Err(refuse("", "the file is larger than 1 MiB"));
         }
+        if let Some(at) = bytes.iter().position(|&byte| byte == 0) {
+            let why = "this is not UTF-8 text; it may have been saved as UTF-16";
+            return Err(refuse(str::from_utf8(&bytes[..at]).unwrap_or_default(), why));
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let text = str::from_utf8(bytes).map_err(|error| {
             refuse(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]), "this is not UTF-8 text")
         })?;
-        let text = text.trim_start_matches('\u{feff}');
         let parsed = parse_to_ast(text, &CollectOptions::default(), &SYNTAX).map_err(|error| {
             refuse(text.get(..error.range().start).unwrap_or(text), &error.kind().to_string())
         })?;
         match parsed.value {
             Some(object @ ast::Value::Object(_)) => {
+                limits::check(&object).map_err(|(at, why)| refuse(&text[..at], &why))?;
                 Ok(Self { value: object.into(), text: text.to_owned(), path })
             }
             other => {
@@ -101,10 +96,27 @@ impl Document {
         ConfigError { position: self.locate(keys), message: message.to_string() }
     }
 
+    /// Each key of the object at `keys` that a later, equal one replaces.
+    pub(super) fn replaced_keys(&self, keys: &[&str]) -> Vec<(String, Position)> {
+        let root = self.tree();
+        let object = keys.iter().fold(root.as_ref().and_then(ast::Value::as_object), |object, key| {
+            object?.properties.iter().rfind(|property| property.name.as_str() == *key)?.value.as_object()
+        });
+        let mut later = HashSet::new();
+        let properties = object.into_iter().flat_map(|object| object.properties.iter().rev());
+        let replaced = properties.filter(|property| !later.insert(property.name.as_str()));
+        let place = |start: usize| Position::after(&self.path, &self.text[..start]);
+        let named = replaced.map(|property| (property.name.as_str().to_owned(), place(property.start())));
+        named.take(MAX_WARNINGS).collect()
+    }
+
+    fn tree(&self) -> Option<ast::Value<'_>> {
+        parse_to_ast(&self.text, &CollectOptions::default(), &SYNTAX).ok()?.value
+    }
+
     /// Follows keys and array indices for as long as they exist.
     pub fn locate(&self, keys: &[&str]) -> Position {
-        let root =
-            parse_to_ast(&self.text, &CollectOptions::default(), &SYNTAX).ok().and_then(|ast| ast.value);
+        let root = self.tree();
         let (mut offset, mut node) = (0, root.as_ref());
         for key in keys {
             let found = match node {

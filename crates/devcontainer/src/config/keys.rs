@@ -1,4 +1,4 @@
-//! Finds the keys that the specification does not have.
+//! Finds the keys that have no effect: those that the specification lacks, and those written twice.
 
 use super::Document;
 
@@ -21,8 +21,10 @@ const OBJECTS: [(&[&str], &str); 4] = [
     (&["customizations", "cofferdam"], "allow sudo"),
 ];
 
+const WRITTEN_ONCE: [&[&str]; 5] = [&[], &["build"], &["features"], &["containerEnv"], &["remoteEnv"]];
+
 /// Each warning costs a search of the file.
-const MAX_WARNINGS: usize = 20;
+pub(super) const MAX_WARNINGS: usize = 20;
 
 pub(super) fn warnings(document: &Document) -> Vec<String> {
     let unknown = OBJECTS.into_iter().flat_map(|(path, known)| {
@@ -39,10 +41,13 @@ pub(super) fn warnings(document: &Document) -> Vec<String> {
     if let more @ 1.. = unknown.count() - warnings.len() {
         warnings.push(format!("{}: {more} more unknown properties", document.path().display()));
     }
+    let replaced = WRITTEN_ONCE.into_iter().flat_map(|path| document.replaced_keys(path));
+    warnings.extend(replaced.map(|(key, position)| format!("{position}: a later `{key}` replaces this one")));
     warnings
 }
 
 fn nearest<'a>(key: &str, known: &'a str) -> Option<&'a str> {
     let distance = |name: &str| strsim::osa_distance(&key.to_lowercase(), &name.to_lowercase());
-    known.split(' ').min_by_key(|name| distance(name)).filter(|name| distance(name) <= name.len().div_ceil(4))
+    let comparable = known.split(' ').filter(|name| key.len() <= 2 * name.len());
+    comparable.min_by_key(|name| distance(name)).filter(|name| distance(name) <= name.len().div_ceil(4))
 }

@@ -20,6 +20,7 @@ pub struct Metadata {
     pub container_user: Option<String>,
     pub remote_user: Option<String>,
     pub user_env_probe: Option<Probe>,
+    pub wait_for: Option<String>,
     pub override_command: Option<bool>,
     #[serde(rename = "updateRemoteUserUID")]
     pub update_remote_user_uid: Option<bool>,

@@ -25,6 +25,19 @@ pub enum MountKind {
     Tmpfs,
 }
 
+impl FromStr for MountKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "bind" => Ok(Self::Bind),
+            "volume" => Ok(Self::Volume),
+            "tmpfs" => Ok(Self::Tmpfs),
+            _ => Err(format!("`{text}` is not bind, volume or tmpfs")),
+        }
+    }
+}
+
 impl Mount {
     fn from_fields(fields: impl Iterator<Item = String>) -> Result<Self, String> {
         let (source, target) = (String::new(), String::new());
@@ -33,13 +46,10 @@ impl Mount {
         for field in fields {
             let (key, value) = field.split_once('=').unwrap_or((&field, "true"));
             match (key.trim().to_lowercase().as_str(), value) {
-                ("type", "bind") => mount.kind = MountKind::Bind,
-                ("type", "volume") => mount.kind = MountKind::Volume,
-                ("type", "tmpfs") => mount.kind = MountKind::Tmpfs,
-                ("type", other) => return Err(format!("`{other}` is not bind, volume or tmpfs")),
+                ("type", kind) => mount.kind = kind.parse()?,
                 ("source" | "src", _) => value.clone_into(&mut mount.source),
                 ("target" | "destination" | "dst", _) => value.clone_into(&mut mount.target),
-                ("readonly" | "ro", _) => mount.read_only = !matches!(value, "false" | "0"),
+                ("readonly" | "ro", _) => mount.read_only = !matches!(&*value.to_lowercase(), "false" | "0"),
                 // Engines ignore the first, and only Compose reads the second.
                 ("consistency" | "external" | "", _) => {}
                 _ => mount.options.push(field),

@@ -26,6 +26,11 @@ impl Variables {
         &self.container_folder
     }
 
+    /// The value of `${devcontainerId}`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     /// Expands as if the host had no variables, so each `localEnv` gives its default.
     pub fn expand(&self, text: &str) -> String {
         self.expand_with(text, &|_| None)

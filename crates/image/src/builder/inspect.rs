@@ -13,7 +13,11 @@ impl Builder<'_> {
         &self,
         references: [&str; N],
     ) -> Result<Option<[Image; N]>, ImageError> {
-        let answer = match self.call(&[&["image", "inspect", "--"], references.as_slice()].concat()) {
+        Ok(self.inspect_all(&references)?.and_then(|images| images.try_into().ok()))
+    }
+
+    pub(super) fn inspect_all(&self, references: &[&str]) -> Result<Option<Vec<Image>>, ImageError> {
+        let answer = match self.call(&[&["image", "inspect", "--"], references].concat()) {
             Err(ImageError::Engine(error)) if error.is_not_found() => return Ok(None),
             answer => answer?,
         };
@@ -22,7 +26,7 @@ impl Builder<'_> {
             verb: "image inspect".into(),
             stderr: "its answer is not a list of images".into(),
         };
-        Ok(Some(parse(&answer).and_then(|images| images.try_into().ok()).ok_or_else(garbled)?))
+        Ok(Some(parse(&answer).filter(|images| images.len() == references.len()).ok_or_else(garbled)?))
     }
 }
 

@@ -7,6 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::Builder;
+use crate::feature::files::digest;
+use crate::plan::Plan;
 use crate::{Event, ImageError};
 
 /// The number is the format's version.
@@ -37,6 +39,11 @@ impl Builder<'_> {
     /// Every build leaves its lock file behind.
     pub(super) fn has_built(&self, hash: &str) -> bool {
         self.cache.join(FOLDER).join(format!("{hash}.lock")).exists()
+    }
+
+    /// The name of a recipe's note. `draft` is its plan on a blank base.
+    pub(super) fn note(&self, base: &str, draft: &Plan) -> String {
+        digest([self.engine.kind().program(), base, &draft.hash])
     }
 
     /// Only a guess: the caller checks it against the engine's answer.

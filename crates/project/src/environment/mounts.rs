@@ -22,13 +22,25 @@ impl Decision<'_, '_> {
         let (location, origin) = (&self.project.location, self.project.origin());
         let under_workspaces =
             |folder: &Path| Path::new("/workspaces").join(folder.file_name().unwrap_or_default());
-        match self.project.config.workspace_mount.as_ref().and_then(|mount| mount.parse::<Mount>().ok()) {
-            Some(mount) => self.mount(&mount, &origin),
+        match &self.project.config.workspace_mount {
+            Some(mount) => self.mount(mount, &origin),
             None => self.link(under_workspaces(&location.root), &location.root, true),
         }
         let folder = normalise(Path::new(self.project.variables.container_folder()));
-        if folder.is_absolute() && self.through_links(&folder) == folder {
-            self.link(folder, &location.folder, false);
+        if folder.is_absolute()
+            && self.through_links(&folder) == folder
+            && self.target(&folder.to_string_lossy()).is_ok()
+        {
+            self.link(folder.clone(), &location.folder, false);
+        }
+        if self.through_links(&folder).starts_with(&location.root) && !folder.starts_with(HOME) {
+            self.folder = folder;
+        } else if let Some(written) = &self.project.config.workspace_folder {
+            self.unsupported(
+                &format!("workspaceFolder {written}"),
+                &origin,
+                "the worktree cannot be shown there",
+            );
         }
         // Configurations often spell out the name of the primary checkout.
         if let Some(primary) = location.repository.parent().filter(|_| location.repository.ends_with(".git"))
@@ -62,7 +74,7 @@ impl Decision<'_, '_> {
         let is_tmpfs_option =
             |option: &String| option.starts_with("tmpfs-size=") || option.starts_with("tmpfs-mode=");
         let is_private =
-            source.is_empty() || (written.source.contains("${devcontainerId}") && !source.contains('/'));
+            source.is_empty() || (source.contains(self.project.variables.id()) && !source.contains('/'));
         let needs = match written.kind {
             MountKind::Bind if in_worktree => None,
             MountKind::Bind if SOCKETS.iter().any(|name| written.source.ends_with(name)) => {
@@ -87,6 +99,9 @@ impl Decision<'_, '_> {
             }
             Err(why) => return self.unsupported(&what, origin, why),
         };
+        for option in written.options.iter().filter(|_| written.kind == MountKind::Bind) {
+            self.unsupported(&format!("{option} in {what}"), origin, "a bind mount takes no options");
+        }
         match written.kind {
             MountKind::Bind if in_worktree && target == host_path => {}
             MountKind::Bind if in_worktree && target.starts_with(&location.root) => {
@@ -119,7 +134,7 @@ impl Decision<'_, '_> {
 
     /// `--tmpfs TARGET[:OPTIONS]`.
     pub(super) fn tmpfs(&mut self, written: &str, origin: &str) {
-        let text = self.project.variables.expand(written);
+        let text = self.text("--tmpfs", written, origin);
         let (target, options) = text.split_once(':').unwrap_or((&text, "rw"));
         let is_plain = |option: &str| {
             let name = option.split('=').next().unwrap_or_default();
@@ -150,6 +165,8 @@ impl Decision<'_, '_> {
             || within.iter().any(|kept| target.starts_with(kept))
         {
             Err("the sandbox needs that place for itself")
+        } else if target.ancestors().any(|part| part.starts_with(&location.root) && part.is_symlink()) {
+            Err("its target lies behind a link, which a sandbox can point anywhere")
         } else {
             Ok(target)
         }

@@ -6,7 +6,7 @@ use super::Decision;
 use crate::{Privilege, location};
 
 /// Every sandbox has these already.
-const IN_EFFECT: [&str; 4] = ["--init", "--cap-drop", "--interactive", "--tty"];
+const IN_EFFECT: [&str; 6] = ["--init", "--cap-drop", "--interactive", "--tty", "-it", "-ti"];
 /// cofferdam names and removes its containers itself.
 const OURS: [&str; 5] = ["--name", "--hostname", "--label", "--rm", "--workdir"];
 const NAMESPACES: [&str; 5] = ["--pid", "--ipc", "--uts", "--userns", "--cgroupns"];
@@ -21,7 +21,7 @@ impl Decision<'_, '_> {
 
     pub(super) fn flag(&mut self, flag: &str, value: Option<&str>, origin: &str) {
         let written = RunArg { flag: flag.to_owned(), value: value.map(str::to_owned) }.to_string();
-        let expanded = value.map(|value| self.project.variables.expand(value));
+        let mut given = |value| Some(self.text(flag, value, origin)).filter(|text| !text.is_empty());
         match (flag, value) {
             _ if IN_EFFECT.contains(&flag) => {}
             _ if OURS.contains(&flag) => {
@@ -32,10 +32,13 @@ impl Decision<'_, '_> {
                 "--security-opt",
                 Some("no-new-privileges" | "no-new-privileges=true" | "no-new-privileges:true"),
             ) => {}
-            ("--memory", Some(_)) => self.result.limits.memory = expanded,
-            ("--cpus", Some(_)) => self.result.limits.cpus = expanded,
-            ("--shm-size", Some(_)) => self.result.limits.shm_size = expanded,
-            ("--user", Some(_)) => self.user = expanded,
+            ("--memory", Some(size)) => self.result.limits.memory = given(size),
+            ("--memory-swap", _) => {
+                self.unsupported(&written, origin, "a sandbox gets no swap beyond --memory")
+            }
+            ("--cpus", Some(count)) => self.result.limits.cpus = given(count),
+            ("--shm-size", Some(size)) => self.result.limits.shm_size = given(size),
+            ("--user", Some(user)) => self.user = given(user),
             ("--publish", Some(port)) => self.port(port, origin),
             ("--env", Some(assignment)) => self.assign(assignment, origin),
             ("--env-file", Some(path)) => self.env_file(path, origin),

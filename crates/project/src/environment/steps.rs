@@ -1,5 +1,6 @@
 //! Feature entrypoints, the probe of the user's shell, and the lifecycle commands.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use cofferdam_devcontainer::config::{Hook, Lifecycle, Probe, Sourced, host_variables};
@@ -67,24 +68,28 @@ impl Decision<'_, '_> {
         let variables = &self.project.variables;
         let expand =
             |word: &String| if may_read_host { self.granted_text(word) } else { variables.expand(word) };
-        let in_workspace =
-            ["/bin/sh", "-c", r#"cd -- "$0" && exec "$@""#, variables.container_folder()].map(str::to_owned);
+        let label = format!("{} of {origin}", hook.property());
+        // It is often a server, which an editor leaves running in a terminal.
+        let is_awaited = hook != Hook::PostAttach
+            || self.merged.last(|metadata| metadata.wait_for.as_deref()) == Some(hook.property());
+        let starter = if is_awaited { &[][..] } else { &[GUEST_PATH, "background", hook.property()] };
+        let folder = self.folder.to_string_lossy();
+        let start = [starter, &["/bin/sh", "-c", r#"cd -- "$0" && exec "$@""#, &folder]].concat();
         let command = |argv: &Vec<String>| {
-            in_workspace.iter().cloned().chain(argv.iter().map(expand)).map(OsString::from).collect()
+            start.iter().map(OsString::from).chain(argv.iter().map(expand).map(OsString::from)).collect()
         };
         let when = match hook {
             Hook::OnCreate | Hook::UpdateContent | Hook::PostCreate => When::Create,
             Hook::PostStart => When::Start,
             Hook::PostAttach => When::Run,
         };
-        let (label, commands) =
-            (format!("{} of {origin}", hook.property()), commands.iter().map(command).collect());
-        self.result.steps.push(Step { label, when, as_root: false, optional: false, commands });
+        let commands = commands.iter().map(command).collect();
+        self.result.steps.push(Step { label, when, as_root: false, optional: !is_awaited, commands });
     }
 
     /// Whether the text calls sudo, or names a script of the project that does.
     fn uses_sudo(&self, text: &str) -> bool {
-        let words = |text: &str| -> Vec<String> {
+        let words = |text: &str| -> BTreeSet<String> {
             let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
             code.flat_map(|line| line.split(|c: char| c.is_whitespace() || ";&|()`'\"".contains(c)))
                 .map(str::to_owned)

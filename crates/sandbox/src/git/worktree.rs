@@ -63,11 +63,17 @@ pub(crate) struct WorktreePlan {
 }
 
 impl WorktreeSettings {
-    pub(crate) fn plan(&self, workspace: &Workspace, hide: &[String]) -> Result<WorktreePlan, GitError> {
-        let mut hide = [&self.hide, hide].concat();
+    /// These settings' globs of what to hide, and `more`.
+    pub fn hide(&self, more: &[String]) -> Result<Vec<String>, GitError> {
+        let mut hide = [&self.hide, more].concat();
         cofferdam_git::check_patterns(&hide)?;
         hide.sort();
         hide.dedup();
+        Ok(hide)
+    }
+
+    pub(crate) fn plan(&self, workspace: &Workspace, hide: &[String]) -> Result<WorktreePlan, GitError> {
+        let hide = self.hide(hide)?;
         let mut caches: Vec<PathBuf> = self.shared_caches.iter().map(|cache| cache.0.clone()).collect();
         caches.sort();
         caches.dedup_by(|later, earlier| later.starts_with(earlier));

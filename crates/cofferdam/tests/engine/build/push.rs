@@ -1,58 +1,16 @@
 //! `build --push`, against a real registry on the engine's loopback.
 
-use std::process::{Child, Command};
-use std::{env, fs};
+use std::fs;
 
-use cofferdam_testkit::engine::docker;
-use cofferdam_testkit::{Finish, Scratch, eventually};
+use cofferdam_testkit::{Finish, Registry};
 
 use super::{Flavour, answer, build, salt};
 use crate::scratch;
 
-struct Registry {
-    process: Child,
-    address: String,
-}
-
-impl Registry {
-    fn start(scratch: &Scratch) -> Self {
-        let store = scratch.path("store");
-        let config = format!(
-            "version: 0.1\nhttp: {{addr: '127.0.0.1:0'}}\nstorage: {{filesystem: {{rootdirectory: {store:?}}}}}"
-        );
-        let has_own_loopback = docker(&[]).get_program() == "docker";
-        let mut command = Command::new("env");
-        if let Some(namespace) = env::var("COFFERDAM_TEST_NETNS").ok().filter(|_| has_own_loopback) {
-            command.args(["nsenter", &format!("--net={namespace}")]);
-        }
-        let log = fs::File::create(scratch.path("registry.log")).unwrap();
-        command.args(["docker-registry", "serve"]).arg(scratch.write("registry.yml", config));
-        let process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut registry = Self { process, address: String::new() };
-        eventually("the registry listens", || {
-            let log = scratch.read("registry.log");
-            assert!(registry.process.try_wait().unwrap().is_none(), "{log}");
-            let address = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once('"'));
-            address.map(|(address, _)| registry.address = address.to_owned()).is_some()
-        });
-        // Docker speaks plain HTTP to loopback by itself. Podman has to be told.
-        let insecure = format!("[[registry]]\nlocation = {:?}\ninsecure = true\n", registry.address);
-        scratch.write("home/.config/containers/registries.conf", insecure);
-        registry
-    }
-}
-
-impl Drop for Registry {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
 #[test]
 fn a_push_gives_the_registrys_digest_and_happens_once() {
     let scratch = scratch();
-    let registry = Registry::start(&scratch);
+    let registry = Registry::for_engine(&scratch);
     scratch.write("work/file", salt());
     scratch.write("work/Dockerfile", "FROM scratch\nCOPY file /\n");
     let push = |name: &str| {

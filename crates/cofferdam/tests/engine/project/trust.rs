@@ -1,0 +1,101 @@
+//! What a base image or an agent asks for, and cannot have without the user.
+
+use cofferdam_testkit::Finish;
+use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::project::{CONFIG, each};
+use serde_json::json;
+
+use super::run;
+use crate::scratch;
+
+#[test]
+fn a_base_images_label_gets_nothing_until_it_is_granted() {
+    let scratch = scratch();
+    scratch.write("outside/file", "mounted");
+    let label = json!({
+        "mounts": ["type=bind,source=${localEnv:OUTSIDE},target=/there,readonly"], "capAdd": ["SYS_PTRACE"],
+        "containerEnv": {"LEAK": "${localEnv:TOKEN}"}, "postStartCommand": "echo label >/tmp/hook",
+    });
+    scratch.write(
+        "work/.devcontainer/Dockerfile",
+        format!("FROM {DEBIAN_12}\nLABEL devcontainer.metadata='{label}'\n"),
+    );
+    scratch.configure(
+        &json!({"build": {"dockerfile": "Dockerfile"}, "containerEnv": {"OWN": "${localEnv:TOKEN}"}}),
+    );
+    let look = || {
+        let script = r#"echo "<$LEAK|$OWN|$(cat /there/file 2>/dev/null)> $(cat /tmp/hook)"; ! touch /there/new 2>/dev/null"#;
+        run(&scratch, script).env("TOKEN", "hunter2").env("OUTSIDE", scratch.path("outside")).finish()
+    };
+    let before = look();
+    assert_eq!(before.ok(), "<||> label");
+    assert_eq!(before.stderr.matches("(the base image's label)").count(), 3, "{before:#?}");
+    assert_eq!(
+        each(&scratch.survey(&[])["requests"], "kind"),
+        ["host_mount", "capability", "host_variable", "host_variable"]
+    );
+
+    scratch.cofferdam(&["trust", "--all"]).ok();
+    let after = look();
+    assert_eq!((after.ok().as_str(), after.stderr.as_str()), ("<hunter2|hunter2|mounted> label", ""));
+    let image = scratch.cofferdam(&["build"]).env("TOKEN", "hunter2").ok();
+    let described =
+        docker(&["image", "inspect", &image]).ok() + &docker(&["history", "--no-trunc", &image]).ok();
+    assert!(described.contains("${localEnv:TOKEN}") && !described.contains("hunter2"));
+    let in_state = scratch.command("grep").args(["-rl", "hunter2"]).arg(scratch.path("home")).finish();
+    assert_eq!((in_state.status, in_state.stdout.as_str()), (Some(1), ""));
+}
+
+#[test]
+fn what_an_agent_edits_is_neither_built_nor_granted() {
+    let scratch = scratch().with_worktree();
+    scratch.write("outside/file", "mounted");
+    scratch.write_feature(".devcontainer/f", json!({}), "echo old >/version");
+    scratch.configure(&json!({"image": DEBIAN_12, "features": {"./f": {}}}));
+    let wanted = json!({
+        "image": DEBIAN_12, "features": {"./f": {}}, "initializeCommand": "touch ../marker",
+        "mounts": ["type=bind,source=${localWorkspaceFolder}/../outside,target=/there"],
+    });
+    scratch.write("work/wanted", wanted.to_string());
+    run(
+        &scratch,
+        "sed -i s/old/new/ .devcontainer/f/install.sh; cat wanted >.devcontainer/devcontainer.json",
+    )
+    .ok();
+    // A formatter on the host does not make the change the user's.
+    scratch.write(CONFIG, format!("{wanted:#}"));
+
+    let look = || run(&scratch, "cat /version /there/file 2>/dev/null | xargs").finish();
+    let held = look();
+    assert_eq!(held.ok(), "old");
+    assert!(
+        held.stderr.contains(".devcontainer/f/install.sh") && held.stderr.contains("the last image"),
+        "{held:#?}"
+    );
+    scratch.cofferdam(&["build"]).finish().failed(1, "changed_in_sandbox");
+    assert_eq!(
+        scratch.survey(&[])["changed_in_sandbox"],
+        json!([".devcontainer/devcontainer.json", ".devcontainer/f/install.sh"])
+    );
+
+    scratch.cofferdam(&["trust", "--changes"]).ok();
+    assert!(look().ok() == "new" && !scratch.path("marker").exists());
+    scratch.cofferdam(&["trust", "--all"]).ok();
+    assert!(look().ok() == "new mounted" && scratch.path("marker").exists());
+}
+
+#[test]
+fn a_configuration_or_a_named_feature_that_an_agent_wrote_awaits_agreement() {
+    let scratch = scratch();
+    scratch.write_feature("f", json!({}), "echo old >/version");
+    let on_base = |args: &[&str]| scratch.cofferdam(&[&["run", "--base", DEBIAN_12], args].concat()).finish();
+    let script =
+        r#"sed -i s/old/new/ f/install.sh; echo '{"containerEnv": {"A": "set"}}' >.devcontainer.json"#;
+    on_base(&["--feature", "./f", "-c", script]).ok();
+    let ignored = on_base(&["-c", "echo \"<$A>\""]);
+    assert!(ignored.ok() == "<>" && ignored.stderr.contains("it is not used"), "{ignored:#?}");
+    let named = ["--feature", "./f", "-c", "echo $A $(cat /version)"];
+    assert!(on_base(&named).failed(125, "changed_in_sandbox").contains("f/install.sh"));
+    scratch.cofferdam(&["trust", "--changes"]).ok();
+    assert_eq!(on_base(&named).ok(), "set new");
+}

@@ -1,0 +1,40 @@
+//! What the user says about a project's image.
+
+use std::path::PathBuf;
+
+use cofferdam_image::{Base, Feature};
+use cofferdam_registry::Freshness;
+
+#[derive(Debug, Clone, Default)]
+pub struct Choices {
+    /// In place of the project's image or Dockerfile.
+    pub base: Option<Base>,
+    /// The Features that lead the command line's, and are installed before the project's.
+    pub first: Vec<Feature>,
+    pub freshness: Freshness,
+    pub locking: Locking,
+    pub rebuild: bool,
+    /// Globs of the worktree's paths that no build may read.
+    pub hide: Vec<String>,
+    /// The folders of the command line's Features.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Locking {
+    /// Obey the lockfile, if there is one.
+    #[default]
+    Read,
+    /// Fail unless it pins every Feature, and no other.
+    Frozen,
+    Write,
+}
+
+impl Choices {
+    pub(crate) fn base_name(&self) -> Option<String> {
+        self.base.as_ref().map(|base| match base {
+            Base::Image(name) => name.clone(),
+            Base::Dockerfile(dockerfile) => dockerfile.file.display().to_string(),
+        })
+    }
+}
