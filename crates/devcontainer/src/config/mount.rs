@@ -78,8 +78,12 @@ impl Mount {
             [source, target, flags] => (source, target, flags),
             _ => return Err("expected [SOURCE:]TARGET[:FLAGS]".into()),
         };
-        let is_path =
-            source.contains('/') || source.starts_with('.') || source.starts_with("${localWorkspaceFolder}");
+        let is_variable =
+            ["${localEnv:", "${env:"].iter().any(|start| source.starts_with(start)) && source.ends_with('}');
+        let is_path = is_variable
+            || source.contains('/')
+            || source.starts_with('.')
+            || source.starts_with("${localWorkspaceFolder}");
         let mut fields = vec![format!("source={source}"), format!("target={target}")];
         fields.extend(is_path.then(|| "type=bind".to_owned()));
         let flags =

@@ -73,8 +73,10 @@ impl Decision<'_, '_> {
             written.kind == MountKind::Bind && !reads_host && host_path.starts_with(&location.root);
         let is_tmpfs_option =
             |option: &String| option.starts_with("tmpfs-size=") || option.starts_with("tmpfs-mode=");
+        // Judged without the host's values, so that `trust` sees the same request as `run`.
+        let name = self.project.variables.expand(&written.source);
         let is_private =
-            source.is_empty() || (source.contains(self.project.variables.id()) && !source.contains('/'));
+            written.source.is_empty() || (name.contains(self.project.variables.id()) && !name.contains('/'));
         let needs = match written.kind {
             MountKind::Bind if in_worktree => None,
             MountKind::Bind if SOCKETS.iter().any(|name| written.source.ends_with(name)) => {

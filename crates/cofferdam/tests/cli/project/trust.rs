@@ -44,6 +44,7 @@ fn each_kind_is_withheld_and_named_until_it_is_granted() {
             "engine_socket",
             "docker.sock",
         ),
+        (json!({"mounts": ["source=${localEnv:OUTSIDE},target=/c"]}), "shared_volume", "target=/c"),
         (json!({"mounts": ["source=cache,target=/c"]}), "shared_volume", "source=cache"),
         (
             json!({"mounts": ["src=${localWorkspaceFolderBasename:${devcontainerId},dst=/c"]}),
