@@ -23,7 +23,7 @@ pub(crate) struct Location {
     /// The worktree's top.
     pub(crate) root: PathBuf,
     /// What all of a repository's worktrees have in common.
-    pub(crate) repository: PathBuf,
+    pub(crate) git_dir: Option<PathBuf>,
 }
 
 impl Location {
@@ -54,13 +54,8 @@ impl Location {
     /// Where a configuration would be.
     pub(crate) fn bare(workspace: &Workspace) -> Self {
         let root = workspace.root.clone();
-        let repository = workspace.repository.as_ref().map_or(root.as_path(), |found| found.common_dir());
-        Self {
-            file: root.join(FOLDER).join(FILE),
-            folder: root.clone(),
-            repository: repository.to_owned(),
-            root,
-        }
+        let git_dir = workspace.repository.as_ref().map(|found| found.common_dir().to_owned());
+        Self { file: root.join(FOLDER).join(FILE), folder: root.clone(), git_dir, root }
     }
 
     pub(crate) fn config_folder(&self) -> &Path {
@@ -81,7 +76,7 @@ impl Location {
     /// Whether no build may read it: git's own files, which may hold credentials, and what is `hidden`.
     pub(crate) fn bars(&self, path: &Path, hidden: &[PathBuf]) -> bool {
         let is_git_config = || !self.holds(path) && GIT_CONFIGS.iter().any(|name| path.ends_with(name));
-        let is_git_dir = path.ends_with(".git") || (path == self.repository && path != self.root);
+        let is_git_dir = path.ends_with(".git") || self.git_dir.as_deref() == Some(path);
         is_git_dir || is_git_config() || hidden.iter().any(|hidden| path.starts_with(hidden))
     }
 

@@ -139,6 +139,10 @@ impl Project {
     }
 
     pub(crate) fn grants_file(&self) -> Stored<Grants> {
-        Stored::new(&self.folders.state, "grants", &self.location.repository)
+        Stored::new(
+            &self.folders.state,
+            "grants",
+            self.location.git_dir.as_ref().unwrap_or(&self.location.root),
+        )
     }
 }

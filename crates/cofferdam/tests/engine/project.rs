@@ -146,6 +146,19 @@ fn git_works_at_the_workspace_mount_in_every_layout() {
 }
 
 #[test]
+fn an_agent_goes_on_top_and_leaves_the_entrypoints_to_the_projects_user() {
+    // The agent's layer is then in the engine's cache.
+    crate::built_in_features::all_agents();
+    let scratch = scratch();
+    scratch.write_feature("f", json!({"entrypoint": "id -u >/tmp/entered"}), "");
+    scratch.configure(&json!({"image": DEBIAN_12, "containerEnv": {"A": "set"}, "postCreateCommand": "claude --version >version"}));
+    let mut command = scratch.cofferdam(&["run", "--net", "none", "--agent", "claude", "--feature", "./f"]);
+    command.args(["-c", "echo $A $(cat /tmp/entered)"]).env("ANTHROPIC_API_KEY", "made-up");
+    assert_eq!(command.ok(), "set 0");
+    assert!(scratch.read("work/version").contains("Claude Code"));
+}
+
+#[test]
 fn a_failed_create_command_stops_the_run_and_is_tried_again() {
     let scratch = scratch();
     scratch.configure(&json!({
@@ -185,10 +198,10 @@ fn a_server_is_left_running_behind_its_port_and_a_volume_outlives_the_container(
     });
     assert_eq!(held.status(), Some(0));
     scratch.cofferdam(&["rm"]).ok();
-    let kept = scratch.cofferdam(&["run", "--rm", "--skip-hooks", "-c", "cat modules/kept"]).finish();
+    let kept = scratch.cofferdam(&["run", "--rm", "--skip-hooks", "-c", "cat modules/kept"]).ok();
     let mount = scratch.survey(&[])["configuration"]["mounts"][0].as_str().unwrap().to_owned();
     let volume = mount.split([',', '=']).nth(1).unwrap();
     eventually("the volume is free", || docker(&["volume", "rm", volume]).finish().status == Some(0));
-    assert_eq!(kept.ok(), "7");
+    assert_eq!(kept, "7");
     assert_eq!(fs::read_dir(scratch.path("work/modules")).unwrap().count(), 0);
 }

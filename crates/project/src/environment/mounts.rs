@@ -43,7 +43,8 @@ impl Decision<'_, '_> {
             );
         }
         // Configurations often spell out the name of the primary checkout.
-        if let Some(primary) = location.repository.parent().filter(|_| location.repository.ends_with(".git"))
+        if let Some(primary) =
+            location.git_dir.as_deref().filter(|dir| dir.ends_with(".git")).and_then(Path::parent)
         {
             self.link(under_workspaces(primary), &location.root, false);
         }
@@ -157,10 +158,10 @@ impl Decision<'_, '_> {
     fn target(&self, written: &str) -> Result<PathBuf, &'static str> {
         let target = self.through_links(&normalise(Path::new(written)));
         let location = &self.project.location;
-        let covers =
-            [&location.root, &location.repository, Path::new(HOME), Path::new(OWN_FOLDER), Path::new("/etc")];
-        let within =
-            [&location.repository, &location.root.join(".git"), Path::new(OWN_FOLDER), Path::new("/proc")];
+        let dot_git = location.root.join(".git");
+        let git_dir = location.git_dir.as_ref().unwrap_or(&dot_git);
+        let covers = [&location.root, git_dir, Path::new(HOME), Path::new(OWN_FOLDER), Path::new("/etc")];
+        let within = [git_dir, &dot_git, Path::new(OWN_FOLDER), Path::new("/proc")];
         if !target.is_absolute() || written.contains(['\n', '\r', '\0']) || written.trim() != written {
             Err("its target is not a plain absolute path")
         } else if covers.iter().any(|kept| kept.starts_with(&target))
