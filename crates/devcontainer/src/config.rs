@@ -143,7 +143,10 @@ impl Config {
     pub fn label_entry(&self) -> Value {
         let members = self.document.value().as_object().into_iter().flatten();
         let kept = members.filter(|(key, _)| keys::IN_LABEL.split(' ').any(|name| name == *key));
-        kept.map(|(key, value)| (key.clone(), value.clone())).collect()
+        // The label is one line of a Dockerfile, and builders take 64 KiB. Editors' settings can be longer.
+        let fits =
+            |(key, value): &(&String, &Value)| *key != "customizations" || value.to_string().len() < 32 << 10;
+        kept.filter(fits).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     pub fn folder(&self) -> &Path {

@@ -6,6 +6,7 @@ mod trust;
 
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::{env, fs};
 
@@ -13,6 +14,7 @@ use cofferdam_testkit::engine::{self, DEBIAN_12, docker};
 use cofferdam_testkit::{Background, Finish, Scratch, eventually};
 use serde_json::json;
 
+use crate::run::ordinary_user;
 use crate::scratch;
 
 fn run(scratch: &Scratch, script: &str) -> Command {
@@ -146,6 +148,21 @@ fn git_works_at_the_workspace_mount_in_every_layout() {
 }
 
 #[test]
+fn an_ordinary_user_takes_over_the_images_account() {
+    let scratch = scratch();
+    let account = "groupadd tools && useradd -m -u 4567 -G tools dev && install -d -m 770 -g tools /opt/tools \
+                   && install -D -o dev /bin/true /home/dev/.local/bin/tool";
+    scratch.write("work/.devcontainer/Dockerfile", format!("FROM {DEBIAN_12}\nRUN {account}\nUSER dev\n"));
+    scratch
+        .configure(&json!({"build": {"dockerfile": "Dockerfile"}, "mounts": ["target=/home/dev/.history"]}));
+    let (uid, as_user) = ordinary_user(&scratch, 1234);
+    let script =
+        "tool && touch made /opt/tools/a ~/.history/b /home/dev/c && id -un && ls /home/dev/.history";
+    assert_eq!(as_user(&mut run(&scratch, script)).ok(), "dev\nb");
+    assert_eq!(scratch.path("work/made").metadata().unwrap().uid(), uid);
+}
+
+#[test]
 fn an_agent_goes_on_top_and_leaves_the_entrypoints_to_the_projects_user() {
     // The agent's layer is then in the engine's cache.
     crate::built_in_features::all_agents();
@@ -164,6 +181,7 @@ fn a_failed_create_command_stops_the_run_and_is_tried_again() {
     scratch.configure(&json!({
         "image": DEBIAN_12, "onCreateCommand": "echo first >>log",
         "updateContentCommand": "echo second >>log; test -e ready", "postCreateCommand": "echo third >>log",
+        "customizations": {"editor": vec!["longer than a Dockerfile's line"; 3000]},
     }));
     let failed = run(&scratch, "echo command >>log").finish();
     assert!(
