@@ -60,7 +60,8 @@ impl Config {
         let git = Git::within(Path::new("/")).without_settings();
         let listed =
             git.args(["config", "--file", "-", "--no-includes", "--list", "-z"]).input(content).run()?;
-        Ok(Self(records(&listed).map(Setting::parse).collect()))
+        // Git lists a line that stands before any section, but could not read it back once rendered.
+        Ok(Self(records(&listed).map(Setting::parse).filter(|setting| setting.key.contains('.')).collect()))
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {

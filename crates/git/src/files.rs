@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,6 +15,8 @@ use sha2::{Digest, Sha256};
 use crate::error::{GitError, Result};
 
 const FORMAT: u32 = 1;
+/// A folder that changed within this time may change again and keep its timestamp.
+pub(crate) const SETTLING: Duration = Duration::from_secs(2);
 
 pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {

@@ -14,6 +14,7 @@ use crate::command::records;
 use crate::confined::Confined;
 use crate::error::Result;
 use crate::index::IndexFile;
+use crate::ledger::Unit;
 use crate::names::{Head, Oid};
 use crate::refs::{Packed, Refs, Scope};
 use crate::{Repository, files};
@@ -49,8 +50,9 @@ pub(crate) struct Update {
 }
 
 impl Host {
-    pub(crate) fn new(repository: Repository, scope: Scope, sandbox: &str) -> Self {
-        let draft = repository.git_dir.join(format!("index.cofferdam-{sandbox}"));
+    pub(crate) fn new(unit: &Unit) -> Self {
+        let (repository, scope) = (unit.repository.clone(), unit.scope());
+        let draft = repository.git_dir.join(format!("index.cofferdam-{}", unit.sandbox));
         Self { repository, scope, draft, packed: Arc::default(), tables: None, ancestry: HashMap::new() }
     }
 
@@ -136,8 +138,8 @@ impl Host {
         *self.ancestry.entry((tip.clone(), ancestor.clone())).or_insert_with(|| ask().run().is_ok())
     }
 
-    /// The branches that other worktrees have checked out, or are rebasing.
-    pub(crate) fn branches_in_use(&self) -> Result<BTreeSet<String>> {
+    /// The branches that other worktrees have checked out, or are rebasing. `head` is this worktree's.
+    pub(crate) fn branches_in_use(&self, head: Option<&Head>) -> Result<BTreeSet<String>> {
         let Repository { common_dir, git_dir, .. } = &self.repository;
         let admins = files::children(&common_dir.join("worktrees")).chain([common_dir.clone()]);
         let admins: Vec<PathBuf> = admins.filter(|admin| admin != git_dir).collect();
@@ -149,12 +151,10 @@ impl Host {
         let rebased = rebases.filter_map(|folder| std::fs::read_to_string(folder.join("head-name")).ok());
         let mut branches: BTreeSet<String> = rebased.map(|name| name.trim_end().to_owned()).collect();
         let listed = self.repository.git().args(["worktree", "list", "--porcelain", "-z"]).run()?;
-        let mut ours = false;
-        for record in records(&listed) {
-            if let Some(top) = record.strip_prefix(b"worktree ") {
-                // Git shows a submodule's git dir in place of its worktree.
-                ours = [&self.repository.worktree, git_dir].contains(&&files::real(files::path_of(top)));
-            } else if let Some(name) = record.strip_prefix(b"branch ").filter(|_| !ours) {
+        // The paths that git lists are wrong for some layouts, so our own entry is known by its branch.
+        let mut ours = head.and_then(Head::branch);
+        for name in records(&listed).filter_map(|record| record.strip_prefix(b"branch ")) {
+            if ours.take_if(|ours| ours.as_bytes() == name).is_none() {
                 branches.insert(String::from_utf8_lossy(name).into_owned());
             }
         }

@@ -13,8 +13,8 @@ use crate::ledger::{Ledger, Unit};
 use crate::mirror::{Mirror, Mode};
 use crate::refs::differing_keys;
 use crate::summary::{Change, Summary, Work};
-use crate::survey::{Inventory, Survey};
-use crate::{disarm, files, seed};
+use crate::survey::{Inventory, Survey, Surveyor};
+use crate::{disarm, files, pin, seed};
 
 /// How long a sync that was asked for waits for another git's lock.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -49,6 +49,7 @@ pub struct Prepared {
 pub struct Isolation {
     store: PathBuf,
     run: Run,
+    surveyor: Surveyor,
     pub(crate) mirrors: Vec<Mirror>,
 }
 
@@ -118,26 +119,27 @@ impl Prepared {
         };
         let start = |(unit, config, ledger)| Mirror::start(unit, config, ledger, &mut notices);
         let mirrors = units.into_iter().map(start).collect::<Result<_>>()?;
-        let survey = run.survey();
+        let mut surveyor = Surveyor::default();
+        let survey = run.survey(&mut surveyor);
         run.inventory = Some(Inventory { hazards: disarm::hazards(&survey), sensitive: survey.sensitive });
         files::save(&run_file(&store), &run)?;
-        let mut isolation = Isolation { store, run, mirrors };
+        let mut isolation = Isolation { store, run, surveyor, mirrors };
         isolation.step()?;
         Ok((isolation, notices))
     }
 }
 
 impl Run {
-    fn survey(&self) -> Survey {
+    fn survey(&self, surveyor: &mut Surveyor) -> Survey {
         let git_dirs = self.units.iter().map(|unit| &unit.repository.common_dir);
-        Survey::take(&self.workspace, &git_dirs.chain(&self.masked).cloned().collect::<Vec<_>>())
+        surveyor.take(&self.workspace, &git_dirs.chain(&self.masked).cloned().collect::<Vec<_>>())
     }
 
     /// Compares the workspace with the inventory, once, and disarms what is new.
-    fn inspect(&mut self, store: &Path) -> Result<()> {
+    fn inspect(&mut self, store: &Path, surveyor: &mut Surveyor) -> Result<()> {
         let Some(inventory) = self.inventory.take() else { return Ok(()) };
         self.units.iter().for_each(|unit| files::unlock(&unit.private()));
-        let survey = self.survey();
+        let survey = self.survey(surveyor);
         for (path, outcome) in disarm::disarm(&survey, &inventory.hazards, &self.units) {
             let shown = path.strip_prefix(&self.workspace).unwrap_or(&path).display();
             match outcome {
@@ -219,7 +221,7 @@ impl Isolation {
 
     /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries again.
     pub fn finish(&mut self) -> Result<Summary> {
-        let inspected = self.run.inspect(&self.store);
+        let inspected = self.run.inspect(&self.store, &mut self.surveyor);
         let summary = self.sync_patiently(Mode::Last)?;
         inspected?;
         if self.run.summary.warnings.is_empty() {
@@ -228,7 +230,7 @@ impl Isolation {
         if summary.works().all(|work| work.unsynced.is_empty()) {
             (self.run.summary, self.run.finished) = (summary.clone(), true);
             files::save(&run_file(&self.store), &self.run)?;
-            let spent = self.run.units.iter().flat_map(|unit| [unit.pin.clone(), unit.quarantine()]);
+            let spent = self.run.units.iter().flat_map(|unit| [pin::spent(unit), unit.quarantine()]);
             spent.into_iter().try_for_each(|path| files::remove(&path))?;
         }
         Ok(summary)
@@ -243,10 +245,11 @@ pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
         return Ok(Some((run.summary, false)));
     }
     // This must not wait on a repository that is gone, nor keep commits waiting on a full disk.
-    let _ = run.inspect(store);
+    let mut surveyor = Surveyor::default();
+    let _ = run.inspect(store, &mut surveyor);
     let resume = |unit: &Unit| Mirror::resume(unit.clone(), store.to_owned());
     let mirrors = run.units.iter().map(resume).collect::<Result<_>>()?;
-    Ok(Some((Isolation { store: store.to_owned(), run, mirrors }.finish()?, true)))
+    Ok(Some((Isolation { store: store.to_owned(), run, surveyor, mirrors }.finish()?, true)))
 }
 
 /// Fails if deleting `store` would lose work.

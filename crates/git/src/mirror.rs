@@ -81,10 +81,11 @@ impl Mirror {
         mut ledger: Ledger,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
-        let state = Host::new(unit.repository.clone(), unit.scope(), &unit.sandbox).read()?;
-        let first_refs = seed::fill(&unit, &state, &mut ledger)?;
-        let mut mirror = Self::new(unit, config, ledger, first_refs)?;
-        if let Err(error) = mirror.pin.extend() {
+        let mut host = Host::new(&unit);
+        let first_refs = seed::fill(&unit, &host.read()?, &mut ledger)?;
+        let mut mirror = Self::new(unit, host, config, ledger, first_refs)?;
+        let pinned = if mirror.ledger.unsynced.is_empty() { mirror.pin.renew() } else { mirror.pin.extend() };
+        if let Err(error) = pinned {
             notices
                 .push(format!("a `git gc` on the host could take objects that the sandbox needs: {error}"));
         }
@@ -102,16 +103,17 @@ impl Mirror {
         let ledger = files::load(&unit.ledger())?.unwrap_or_default();
         let first_refs = Packed::parse(fs_err::read(unit.first_refs())?, &unit.scope());
         let config = unit.repository.config()?.all;
-        let mut mirror = Self::new(unit, config, ledger, first_refs)?;
+        let host = Host::new(&unit);
+        let mut mirror = Self::new(unit, host, config, ledger, first_refs)?;
         mirror.staging.load(&mirror.unit)?;
         mirror.host.release_index()?;
         Ok(mirror)
     }
 
-    fn new(unit: Unit, config: Config, ledger: Ledger, first_refs: Arc<Packed>) -> Result<Self> {
+    fn new(unit: Unit, host: Host, config: Config, ledger: Ledger, first_refs: Arc<Packed>) -> Result<Self> {
         let repository = &unit.repository;
         Ok(Self {
-            host: Host::new(repository.clone(), unit.scope(), &unit.sandbox),
+            host,
             private: Private::open(&unit.private(), repository.admin(), unit.scope(), first_refs.clone())?,
             quarantine: Quarantine::create(
                 unit.quarantine(),

@@ -1,16 +1,15 @@
 //! Hard links to the host's objects, so that a gc on the host takes nothing that the sandbox builds on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
+use crate::Repository;
+use crate::files::{self, SETTLING};
+use crate::ledger::Unit;
 use crate::names::is_hex;
-use crate::{Repository, files};
-
-/// A folder that changed within this time may change again and keep its timestamp.
-const SETTLING: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pin {
     objects: PathBuf,
@@ -30,6 +29,12 @@ pub(crate) fn place(repository: &Repository, folder: &Path, sandbox: &str) -> Pa
     }
 }
 
+/// What goes at the end of a run. Loose objects are many and small, so their links stay for the next run,
+/// unless they lie in the user's repository.
+pub(crate) fn spent(unit: &Unit) -> PathBuf {
+    if unit.pin.starts_with(&unit.folder) { unit.pin.join("pack") } else { unit.pin.clone() }
+}
+
 impl Pin {
     pub(crate) fn new(repository: &Repository, path: PathBuf) -> Self {
         Self { objects: repository.common_dir.join("objects"), path, visited: HashMap::new() }
@@ -37,34 +42,46 @@ impl Pin {
 
     /// Links the objects that are new.
     pub(crate) fn extend(&mut self) -> io::Result<()> {
-        let loose = files::children(&self.objects)
-            .filter_map(|folder| folder.file_name()?.to_str().map(str::to_owned));
-        for name in loose.filter(|name| name.len() == 2 && is_hex(name)).chain(["pack".into()]) {
-            let (from, to) = (self.objects.join(&name), self.path.join(&name));
-            let Ok(changed) = from.metadata().and_then(|found| found.modified()) else { continue };
-            if self.visited.get(&from) == Some(&changed) {
+        self.visit(names_in(&self.objects, is_object_folder), false)
+    }
+
+    /// Also lets go of those that the host no longer has.
+    pub(crate) fn renew(&mut self) -> io::Result<()> {
+        self.visit(&names_in(&self.objects, is_object_folder) | &names_in(&self.path, is_object_folder), true)
+    }
+
+    /// Git packs an object before it deletes it, and `pack` sorts last.
+    fn visit(&mut self, folders: BTreeSet<String>, release: bool) -> io::Result<()> {
+        for folder in folders {
+            let (from, to) = (self.objects.join(&folder), self.path.join(&folder));
+            let changed = from.metadata().and_then(|found| found.modified()).ok();
+            if changed.is_some() && self.visited.get(&from) == changed.as_ref() {
                 continue;
             }
-            fs_err::create_dir_all(&to)?;
-            for file in files::children(&from) {
-                let Some(name) =
-                    file.file_name().and_then(|name| name.to_str()).filter(|name| is_object(name))
-                else {
-                    continue;
-                };
-                match fs_err::hard_link(&file, to.join(name)) {
-                    Err(error)
-                        if matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound) => {
-                    }
-                    linked => linked?,
-                }
+            let (hosts, ours) = (names_in(&from, is_object), names_in(&to, is_object));
+            if ours.is_empty() {
+                fs_err::create_dir_all(&to)?;
             }
-            if changed.elapsed().is_ok_and(|age| age > SETTLING) {
-                self.visited.insert(from, changed);
+            for name in hosts.difference(&ours) {
+                files::optional(fs_err::hard_link(from.join(name), to.join(name)))?;
             }
+            for name in ours.difference(&hosts).filter(|_| release) {
+                fs_err::remove_file(to.join(name))?;
+            }
+            let settled = changed.filter(|time| time.elapsed().is_ok_and(|age| age > SETTLING));
+            self.visited.extend(settled.map(|time| (from, time)));
         }
         Ok(())
     }
+}
+
+fn names_in(folder: &Path, wanted: fn(&str) -> bool) -> BTreeSet<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| wanted(name)).collect()
+}
+
+fn is_object_folder(name: &str) -> bool {
+    name == "pack" || (name.len() == 2 && is_hex(name))
 }
 
 fn is_object(name: &str) -> bool {

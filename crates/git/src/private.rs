@@ -137,9 +137,6 @@ impl Private {
     /// Adds the commits at which a shallow fetch on the host has cut history off.
     pub(crate) fn extend_shallow(&mut self, common_dir: &Path) -> io::Result<()> {
         let hosts = files::read(&common_dir.join("shallow"))?.unwrap_or_default();
-        let lines = |list: &[u8]| {
-            list.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect::<BTreeSet<_>>()
-        };
         let added = &lines(&hosts) - &lines(&self.shallow);
         if !added.is_empty() {
             let lock = self.top.lock("shallow")?;
@@ -148,6 +145,13 @@ impl Private {
         }
         self.shallow = hosts;
         Ok(())
+    }
+
+    /// Whether a fetch inside has cut history off where the host's is not.
+    pub(crate) fn is_shallower(&self, common_dir: &Path) -> bool {
+        let [own, hosts] = [self.top.read("shallow", TEXT_LIMIT), files::read(&common_dir.join("shallow"))]
+            .map(|list| lines(&list.ok().flatten().unwrap_or_default()));
+        !own.is_subset(&hosts)
     }
 
     /// False if HEAD is locked, or is no longer `old`.
@@ -171,6 +175,10 @@ impl Private {
             .lock(&path)
             .is_ok_and(|lock| unchanged() && lock.commit(&new.bytes, Some(new.modified)).is_ok())
     }
+}
+
+fn lines(list: &[u8]) -> BTreeSet<Vec<u8>> {
+    list.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect()
 }
 
 /// The commit in one line of the stash's log.

@@ -17,7 +17,7 @@ use crate::repository::{HostConfig, expand_home};
 use crate::{files, lfs};
 
 /// Written anew at each start, in the common dir and in the worktree's own.
-const RENEWED: [&str; 12] = [
+const RENEWED: [&str; 11] = [
     "HEAD",
     "commondir",
     "config.worktree",
@@ -29,7 +29,6 @@ const RENEWED: [&str; 12] = [
     "packed-refs",
     "refs",
     "reftable",
-    "shallow",
 ];
 /// Each marks an operation that can be continued.
 const OPERATIONS: [&str; 7] = [
@@ -42,8 +41,8 @@ const OPERATIONS: [&str; 7] = [
     "sequencer",
 ];
 /// They name objects that go when the private ones do.
-const HISTORY: [&str; 7] =
-    ["AUTO_MERGE", "BISECT_LOG", "FETCH_HEAD", "MERGE_MSG", "ORIG_HEAD", "REBASE_HEAD", "logs"];
+const HISTORY: [&str; 8] =
+    ["AUTO_MERGE", "BISECT_LOG", "FETCH_HEAD", "MERGE_MSG", "ORIG_HEAD", "REBASE_HEAD", "logs", "shallow"];
 const UNSYNCED: &str = "refs/unsynced/";
 
 /// The part that works by path, and so needs the container to be stopped.

@@ -1,14 +1,16 @@
 //! Walks the workspace for what the host may later run: nested repositories, and tools' settings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::files::{self, SETTLING};
 
 /// Every file below a folder of one of these names counts.
 const SENSITIVE_FOLDERS: &str = ".buildkite .circleci .claude .codex .cursor .devcontainer .forgejo .gemini .githooks \
@@ -16,6 +18,8 @@ const SENSITIVE_FOLDERS: &str = ".buildkite .circleci .claude .codex .cursor .de
 const SENSITIVE_FILES: &str = ".devcontainer.json .dir-locals.el .envrc .exrc .gitattributes .gitlab-ci.yml .gitmodules \
     .lefthook.yml .lfsconfig .mcp.json .mise.toml .npmrc .nvim.lua .pre-commit-config.yaml .travis.yml .yarnrc.yml \
     agents.md azure-pipelines.yml claude.md gemini.md jenkinsfile lefthook.yml mise.toml opencode.json opencode.jsonc";
+static FOLDERS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| SENSITIVE_FOLDERS.split(' ').collect());
+static FILES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| SENSITIVE_FILES.split(' ').collect());
 /// Packages bring many such files, and no tool of the host looks for them there.
 const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "worktrees"];
 const DIGEST_LIMIT: u64 = 1 << 20;
@@ -43,48 +47,79 @@ enum Region {
     Ignored,
 }
 
-impl Survey {
+/// What matters in one folder.
+#[derive(Default)]
+struct Listing {
+    folders: Vec<(PathBuf, Region)>,
+    pointers: Vec<PathBuf>,
+    sensitive: Vec<PathBuf>,
+    is_git_dir: bool,
+}
+
+/// Remembers folders, so that a later survey lists only those that have changed.
+#[derive(Default)]
+pub(crate) struct Surveyor(HashMap<PathBuf, (Identity, Listing)>);
+
+/// A folder's inode and change time. A sandbox cannot set that time back.
+type Identity = (u64, i64, i64);
+
+impl Surveyor {
     /// Follows no link, and enters no folder in `skipped`.
-    pub(crate) fn take(workspace: &Path, skipped: &[PathBuf]) -> Self {
-        let [folders, names] =
-            [SENSITIVE_FOLDERS, SENSITIVE_FILES].map(|list| list.split(' ').collect::<BTreeSet<_>>());
-        let (mut survey, mut pending) = (Self::default(), vec![(workspace.to_owned(), Region::Plain)]);
+    pub(crate) fn take(&mut self, workspace: &Path, skipped: &[PathBuf]) -> Survey {
+        let settled = (SystemTime::now() - SETTLING).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let (mut survey, mut pending) = (Survey::default(), vec![(workspace.to_owned(), Region::Plain)]);
         while let Some((folder, region)) = pending.pop() {
-            let (mut has_head, mut has_store) = (false, false);
-            for entry in list(&folder).into_iter().flatten().flatten() {
-                // On some file systems git finds `.GIT` too.
-                let name = entry.file_name().to_ascii_lowercase();
-                let name = name.to_str().unwrap_or_default();
-                has_head |= name == "head";
-                has_store |= name == "objects" || name == "commondir";
-                let marked =
-                    region == Region::Sensitive || (region == Region::Plain && folders.contains(name));
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    let ignored = name == ".git" || PACKAGE_FOLDERS.contains(&name);
-                    let region = if ignored {
-                        Region::Ignored
-                    } else if marked {
-                        Region::Sensitive
-                    } else {
-                        region
-                    };
-                    pending.extend(Some((entry.path(), region)).filter(|(path, _)| !skipped.contains(path)));
-                } else if name == ".git" {
-                    survey.pointers.push(entry.path());
-                } else if marked || (region == Region::Plain && is_sensitive(&folder, name, &names)) {
-                    let path = entry.path();
-                    let shown = path.strip_prefix(workspace).unwrap_or(&path).to_string_lossy().into_owned();
-                    survey.sensitive.insert(shown, content_digest(&path));
-                }
+            let Ok(found) = folder.symlink_metadata() else { continue };
+            let identity = (found.ino(), found.ctime(), found.ctime_nsec());
+            let listing = match self.0.remove(&folder) {
+                Some((known, listing)) if known == identity => listing,
+                _ => Listing::of(&folder, region),
+            };
+            pending.extend(listing.folders.iter().filter(|(path, _)| !skipped.contains(path)).cloned());
+            survey.pointers.extend(listing.pointers.iter().cloned());
+            survey.git_dirs.extend(listing.is_git_dir.then(|| folder.clone()));
+            for path in &listing.sensitive {
+                let shown = path.strip_prefix(workspace).unwrap_or(path).to_string_lossy().into_owned();
+                survey.sensitive.insert(shown, content_digest(path));
             }
-            survey.git_dirs.extend((has_head && has_store).then_some(folder));
+            if found.ctime().unsigned_abs() < settled {
+                self.0.insert(folder, (identity, listing));
+            }
         }
         survey
     }
 }
 
-fn is_sensitive(folder: &Path, name: &str, names: &BTreeSet<&str>) -> bool {
-    names.contains(name)
+impl Listing {
+    fn of(folder: &Path, region: Region) -> Self {
+        let (mut listing, mut has_head, mut has_store) = (Self::default(), false, false);
+        for entry in list(folder).into_iter().flatten().flatten() {
+            // On some file systems git finds `.GIT` too.
+            let mut name = entry.file_name();
+            name.make_ascii_lowercase();
+            let name = name.to_str().unwrap_or_default();
+            has_head |= name == "head";
+            has_store |= name == "objects" || name == "commondir";
+            let marked = region == Region::Sensitive || (region == Region::Plain && FOLDERS.contains(name));
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let region = match () {
+                    () if name == ".git" || PACKAGE_FOLDERS.contains(&name) => Region::Ignored,
+                    () if marked => Region::Sensitive,
+                    () => region,
+                };
+                listing.folders.push((entry.path(), region));
+            } else if name == ".git" {
+                listing.pointers.push(entry.path());
+            } else if marked || (region == Region::Plain && is_sensitive(folder, name)) {
+                listing.sensitive.push(entry.path());
+            }
+        }
+        Self { is_git_dir: has_head && has_store, ..listing }
+    }
+}
+
+fn is_sensitive(folder: &Path, name: &str) -> bool {
+    FILES.contains(name)
         || name.ends_with(".code-workspace")
         || (name.starts_with("config") && folder.file_name() == Some(OsStr::new(".cargo")))
 }

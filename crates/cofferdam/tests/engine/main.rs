@@ -8,6 +8,7 @@ mod built_in_features;
 mod doctor;
 mod firstmate;
 mod fleet;
+mod git;
 mod hooks;
 mod install;
 mod library;

@@ -86,7 +86,7 @@ impl Mirror {
                 Step::Outward => {
                     let in_use = match &in_use {
                         Some(known) => known,
-                        None => in_use.insert(self.host.branches_in_use()?),
+                        None => in_use.insert(self.host.branches_in_use(round.host.head.as_ref())?),
                     };
                     let obstacle = self.obstacle(&name, round, in_use);
                     updates.extend(obstacle.is_none().then(|| Update {
@@ -145,7 +145,11 @@ impl Mirror {
     pub(super) fn hold_back(&mut self, name: &str, oid: &Oid, round: &Round) -> bool {
         let Some(refusal) = round.refused.get(oid) else { return false };
         if refusal.holds_work {
-            self.ledger.unsynced.insert(name.to_owned(), (oid.clone(), refusal.why.clone()));
+            let mut why = refusal.why.clone();
+            if self.private.is_shallower(&self.unit.repository.common_dir) {
+                why += "; if a shallow fetch has cut its history, run `git fetch --unshallow` inside";
+            }
+            self.ledger.unsynced.insert(name.to_owned(), (oid.clone(), why));
         } else {
             self.warnings.push(format!("{name}: {}", refusal.why));
         }

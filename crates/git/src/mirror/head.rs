@@ -76,7 +76,7 @@ impl Mirror {
             commit == hosts || hosts != round.agreed.get(name)
         } else {
             let own = self.ledger.owns(name) || (commit.is_none() && self.is_fit_name(name, round));
-            commit == hosts && own && !self.host.branches_in_use()?.contains(name)
+            commit == hosts && own && !self.host.branches_in_use(Some(host))?.contains(name)
         };
         Ok(if attach { inside.clone() } else { commit.cloned().map_or_else(|| host.clone(), Head::Detached) })
     }

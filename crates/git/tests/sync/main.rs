@@ -1,0 +1,13 @@
+//! The private git dir and its sync, with real git and no container.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod containment;
+mod everyday;
+mod layouts;
+mod model;
+mod ownership;
+mod pushes;
+mod recovery;
+mod workspace;
+mod worktrees;
+mod world;

@@ -1,0 +1,173 @@
+//! Plays random git commands on both sides, with syncs, restarts and crashes between them.
+//!
+//! `COFFERDAM_MODEL_SEEDS=100..200` plays other games.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
+
+use cofferdam_testkit::Finish;
+use fastrand::Rng;
+
+use crate::world::{Sandbox, World};
+
+const ROUNDS: usize = 25;
+/// `#` is a fresh number, and `%` any branch. A command may fail, as it may for a user.
+const EITHER: [&str; 12] = [
+    "save f#",
+    "save f#",
+    "save shared #",
+    "echo # >f#; git add f#",
+    "git commit -q --amend -m #",
+    "git reset -q --soft HEAD~",
+    "git reset -q --hard",
+    "git switch -q %",
+    "git switch -q --detach",
+    "git merge -q % || { git add -u; git commit -qm #; }",
+    "git rebase -q --autostash % || git rebase --abort",
+    "git gc -q --prune=now",
+];
+const INSIDE: [&str; 8] = [
+    "git switch -qc own#",
+    "git switch -qc own#; save f#",
+    "git branch -f %",
+    "git branch -D %",
+    "git tag -f v1",
+    "echo # >README; git stash -q",
+    "git stash pop -q || git reset -q --hard",
+    "git update-ref refs/remotes/origin/main HEAD",
+];
+const HOST: [&str; 4] = [
+    "cd ../main; save m#",
+    "cd ../main; save shared #; git push -q origin main",
+    "cd ../main; echo # >README; git stash -q",
+    "git branch users#",
+];
+const TIPS: &str = "git for-each-ref --format='%(refname) %(objectname)'; echo HEAD $(git rev-parse HEAD)";
+
+type Tips = BTreeMap<String, String>;
+
+fn tips(listed: &str) -> Tips {
+    listed
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .map(|(name, oid)| (name.into(), oid.into()))
+        .collect()
+}
+
+/// The commits that one side has put a ref or HEAD on.
+fn moved<'a>(before: &'a Tips, after: &'a Tips) -> impl Iterator<Item = &'a String> {
+    let known: BTreeSet<&String> = before.values().collect();
+    after.values().filter(move |oid| !known.contains(oid))
+}
+
+struct Game<'a> {
+    world: &'a World,
+    random: Rng,
+    history: Vec<String>,
+    /// The branches that runs have started on.
+    started_on: BTreeSet<String>,
+}
+
+impl<'a> Game<'a> {
+    fn start(&mut self) -> Sandbox<'a> {
+        self.started_on.insert(self.world.host("git symbolic-ref -q HEAD || :"));
+        self.world.start()
+    }
+
+    fn play(&mut self, sandbox: &Sandbox<'_>, inside: bool, known: &Tips) {
+        let moves = [&EITHER[..], if inside { &INSIDE } else { &HOST }].concat();
+        let branches: Vec<&str> = known.keys().filter_map(|name| name.strip_prefix("refs/heads/")).collect();
+        let script = self.random.choice(moves).unwrap().replace('#', &self.history.len().to_string());
+        let script = script.replace('%', self.random.choice(branches).unwrap());
+        let mut command =
+            if inside { self.world.shell_inside(&sandbox.door, &script) } else { self.world.shell(&script) };
+        let status = command.finish().status;
+        self.history.push(format!("{}: {script} -> {status:?}", if inside { "inside" } else { "host" }));
+    }
+
+    #[track_caller]
+    fn check(&self, holds: bool, promise: &str) {
+        assert!(holds, "{promise}, after:\n{}", self.history.join("\n"));
+    }
+
+    fn round(&mut self, mut sandbox: Sandbox<'a>) -> Sandbox<'a> {
+        let world = self.world;
+        let read = |sandbox: &Sandbox<'_>| (tips(&sandbox.unsynced(TIPS)), tips(&world.host(TIPS)));
+        let (first, views) = (read(&sandbox), sandbox.views());
+        let same_branch = "git branch --show-current";
+        let agreed = views.0 == views.1 && sandbox.unsynced(same_branch) == world.host(same_branch);
+        let turns = self
+            .random
+            .choice([&[true][..], &[true, true], &[false], &[true, false], &[false, true]])
+            .unwrap();
+        turns.iter().for_each(|inside| self.play(&sandbox, *inside, &first.1));
+        let (inside, host) = read(&sandbox);
+
+        let ending = self.random.choice(["sync", "sync", "sync", "sync", "sync", "exit", "crash"]).unwrap();
+        self.history.push(ending.into());
+        if ending == "sync" {
+            sandbox.isolation.step().unwrap();
+        } else {
+            if ending == "exit" {
+                drop(sandbox.finish())
+            } else {
+                drop(sandbox)
+            }
+            sandbox = self.start();
+        }
+
+        let after = tips(&world.host(TIPS));
+        for name in host.keys().chain(after.keys()).filter(|name| host.get(*name) != after.get(*name)) {
+            let own =
+                ["HEAD", "refs/heads/own", "refs/cofferdam/box/"].iter().any(|start| name.starts_with(start));
+            let made = name.starts_with("refs/heads/") && !host.contains_key(name);
+            self.check(
+                own || made || self.started_on.contains(name),
+                &format!("{name} is not the sandbox's to move"),
+            );
+        }
+        let kept = world.host("git rev-list --all");
+        let fetched = inside.get("refs/remotes/origin/main");
+        for commit in moved(&first.0, &inside).filter(|it| Some(*it) != fetched).chain(moved(&first.1, &host))
+        {
+            self.check(kept.contains(commit), &format!("{commit} is not lost"));
+        }
+        if ending != "sync" || (agreed && turns.iter().all(|side| *side == turns[0])) {
+            let (inside, host) = sandbox.views();
+            self.check(inside == host, &format!("both sides agree:\n{inside}\n--\n{host}\n"));
+        }
+        sandbox
+    }
+}
+
+fn play(seed: u64) {
+    let world = World::linked();
+    world.host("git branch idle");
+    let settings = "cat ../main/.git/config; ls ../main/.git/hooks; git -C ../main status -sb";
+    let before = world.host(settings);
+    let (random, history) = (Rng::with_seed(seed), vec![format!("seed {seed}")]);
+    let mut game = Game { world: &world, random, history, started_on: BTreeSet::new() };
+    let sandbox = game.start();
+    (0..ROUNDS).fold(sandbox, |sandbox, _| game.round(sandbox)).finish();
+    assert_eq!(world.host(settings), before);
+    cofferdam_git::check_disposable(&world.store()).unwrap();
+    world.assert_sound();
+}
+
+#[test]
+fn no_sequence_loses_a_commit_or_moves_anothers_ref() {
+    let seeds = std::env::var("COFFERDAM_MODEL_SEEDS").unwrap_or("0..6".into());
+    let (from, to) = seeds.split_once("..").unwrap();
+    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
+    let fails = |seed: &u64| std::panic::catch_unwind(|| play(*seed)).is_err();
+    let failed = thread::scope(|scope| {
+        let half = |first| {
+            scope.spawn({
+                let seeds = seeds.clone();
+                move || seeds.skip(first).step_by(2).filter(fails).collect::<Vec<_>>()
+            })
+        };
+        [0, 1].map(half).map(|half| half.join().unwrap()).concat()
+    });
+    assert_eq!(failed, [0; 0], "these seeds failed");
+}

@@ -1,0 +1,174 @@
+//! No commit is lost to a kill, a full disk, a gc or a bad object.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, thread};
+
+use cofferdam_git::{GitError, check_disposable};
+use cofferdam_testkit::{Background, Finish};
+
+use crate::world::{Door, World, start_in};
+
+/// Set in a copy of a test that plays the supervisor, to the world's root.
+const ROOT: &str = "COFFERDAM_TEST_WORLD";
+
+fn copy_of_this_test(world: &World, before: &str) -> Command {
+    let mut command = world.shell(&format!("{before}\nexec \"$0\" \"$@\""));
+    command.arg(env::current_exe().unwrap()).args([
+        "--exact",
+        "--nocapture",
+        thread::current().name().unwrap(),
+    ]);
+    command.env(ROOT, world.scratch.path(""));
+    command
+}
+
+#[test]
+fn a_sync_can_be_killed_at_any_moment() {
+    if let Some(root) = env::var_os(ROOT).map(PathBuf::from) {
+        let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();
+        println!("\n{}\t{}", door.private.display(), door.admin.display());
+        std::io::stdin().read_line(&mut String::new()).unwrap();
+        loop {
+            isolation.step().unwrap();
+        }
+    }
+    let (world, mut random) = (World::linked(), fastrand::Rng::with_seed(4));
+    for round in 0..20 {
+        let mut syncer = copy_of_this_test(&world, "");
+        let mut syncer = Background(syncer.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut lines = BufReader::new(syncer.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let line = lines.find(|line| line.contains('\t')).expect("the next run starts");
+        let (private, admin) = line.split_once('\t').unwrap();
+        let door = Door { private: private.into(), admin: admin.into() };
+        // It moves a branch, makes one, switches and stages, so one sync has each kind of write to do.
+        let script = format!(
+            "git commit -qm staged --allow-empty; git switch -qc b{round}; save a{round}; touch s{round}; git add ."
+        );
+        world.shell_inside(&door, &script).ok();
+        drop(syncer.0.stdin.take());
+        thread::sleep(Duration::from_millis(random.u64(..60)));
+    }
+    assert!(!world.recover().needs_attention());
+    assert_eq!(
+        world.host("git status -sb; git rev-list --count HEAD; git branch --list 'b*' | wc -l"),
+        "## b19\nA  s19\n41\n20"
+    );
+    assert_eq!(world.host("find ../main/.git -name '*.lock' -o -name 'index.cofferdam*'"), "");
+    assert_eq!(world.start().isolation.own_branches().len(), 21);
+    world.assert_sound();
+}
+
+#[test]
+fn work_waits_while_nothing_can_be_written() {
+    if let Some(root) = env::var_os(ROOT).map(PathBuf::from) {
+        return assert!(
+            cofferdam_git::recover(&root.join("store")).map_or(true, |it| it.unwrap().0.needs_attention())
+        );
+    }
+    let world = World::linked();
+    // The first limit stops every write, and the second only that of the large object.
+    for blocks in [0, 64] {
+        world
+            .start()
+            .unsynced(&format!("head -c 200000 /dev/urandom >big; git add big; git commit -qm {blocks}"));
+        assert!(
+            copy_of_this_test(&world, &format!("trap '' XFSZ; ulimit -f {blocks}")).ok().contains("1 passed")
+        );
+        assert!(matches!(check_disposable(&world.store()), Err(GitError::Unsynced { .. })));
+        assert!(!world.recover().needs_attention());
+        assert_eq!(world.host("git log -1 --format=%s; git status -s"), blocks.to_string());
+        check_disposable(&world.store()).unwrap();
+    }
+    world.assert_sound();
+}
+
+#[test]
+fn only_its_own_stale_lock_is_cleared() {
+    let world = World::linked();
+    let admin = "cd ../main/.git/worktrees/work";
+    world.start().unsynced("save one; touch $G/index.lock $G/HEAD.lock $P/refs/heads/task.lock");
+    world.host(&format!("{admin}; touch index.lock"));
+    let refused = cofferdam_git::recover(&world.store()).unwrap_err().to_string();
+    assert!(refused.contains("index.lock: this lock keeps"), "{refused}");
+    assert_eq!(world.host("git log -1 --format=%s"), "one");
+
+    world.host(&format!("{admin}; ln index.lock index.cofferdam-box"));
+    let mut sandbox = world.start();
+    sandbox.inside("save two");
+    assert_eq!(world.host("git status -s; git log --format=%s"), "two\none\nREADME");
+}
+
+#[test]
+fn a_gc_on_the_host_takes_nothing_that_the_sandbox_builds_on() {
+    let world = World::linked();
+    let base = world.host(
+        "git switch -qc base; save packed; git gc -q; save loose; git rev-parse HEAD; git switch -q task",
+    );
+    world.start().unsynced("git merge -q base; save mine");
+    world.host(&format!("git branch -qD base; git reflog expire --expire=now --all; git gc -q --prune=now; ! git cat-file -e {base}"));
+    assert!(!world.recover().needs_attention());
+    assert_eq!(world.host("git log --format=%s; git status -s"), "mine\nloose\npacked\nREADME");
+    world.assert_sound();
+}
+
+#[test]
+fn the_next_run_lets_go_of_objects_that_the_host_has_pruned() {
+    let world = World::linked();
+    let blob = world.host("echo unwanted | git hash-object -w --stdin");
+    let links = format!("find ../store -name {} | wc -l", &blob[2..]);
+    world.start().finish();
+    assert_eq!(world.host(&format!("git prune; {links}")), "1");
+    world.start().finish();
+    assert_eq!(world.host(&links), "0");
+}
+
+#[test]
+fn a_bad_object_holds_back_only_its_own_branch() {
+    let world = World::linked();
+    let mut sandbox = world.start();
+    sandbox.inside(
+        "tree=$(printf '040000 tree %s\\t.git\\n' $(git rev-parse HEAD:) | git mktree)
+        git branch bad $(git commit-tree -m bad $tree); mkdir -p $P/objects/ab; echo junk >$P/objects/ab/$(printf %038d 0)
+        save good; git branch fine",
+    );
+    let told = sandbox.finish().to_string();
+    assert!(told.contains("bad is not on the host") && told.contains("hasDotgit"), "{told}");
+    assert_eq!(
+        world.host("git branch --format='%(refname:short) %(subject)'"),
+        "fine good\nmain README\ntask good"
+    );
+    assert!(matches!(check_disposable(&world.store()), Err(GitError::Unsynced { .. })));
+    world.assert_sound();
+
+    let mut sandbox = world.start();
+    assert_eq!(
+        sandbox.inside("git log --format=%s unsynced/heads/bad; git update-ref -d refs/unsynced/heads/bad"),
+        "bad"
+    );
+    sandbox.finish();
+    check_disposable(&world.store()).unwrap();
+}
+
+#[test]
+fn commits_arrive_after_the_worktree_has_been_removed() {
+    let world = World::linked();
+    world.start().unsynced("save one; git switch -q --detach; save two");
+    world.scratch.git("main", &["worktree", "remove", "--force", "../work"]);
+    world.recover();
+    let subjects = ["for-each-ref", "--format=%(refname) %(subject)", "refs/heads/task", "refs/cofferdam"];
+    assert_eq!(world.scratch.git("main", &subjects), "refs/cofferdam/box/HEAD two\nrefs/heads/task one");
+}
+
+#[test]
+fn work_for_a_repository_that_has_gone_is_kept() {
+    let world = World::linked();
+    world.start().unsynced("save one; mv ../main ../away");
+    assert!(matches!(cofferdam_git::recover(&world.store()), Err(GitError::RepositoryGone { .. })));
+    assert!(check_disposable(&world.store()).is_err());
+    world.host("mv ../away ../main");
+    world.recover();
+    assert_eq!(world.host("git log -1 --format=%s"), "one");
+}

@@ -1,0 +1,124 @@
+//! Files in the workspace that the host may later run: nested repositories, hooks and tools' settings.
+
+use std::time::Duration;
+
+use cofferdam_git::{GitError, Source};
+
+use crate::world::World;
+
+/// `arm DIR` makes a repository in which `git status` leaves a mark beside the worktree.
+const ARM: &str = r#"unset -f git; mark=$PWD/../ran
+    arm() { create "$1"; git -C "$1" config core.fsmonitor "touch $mark; :"; }"#;
+
+fn fired(world: &World, script: &str) -> bool {
+    world.host(&format!("rm -f ../ran; ({script}) >/dev/null"));
+    world.scratch.path("ran").exists()
+}
+
+#[test]
+fn a_nested_repository_is_not_entered_during_the_run_and_is_harmless_after() {
+    let world = World::linked();
+    let mut sandbox = world.start();
+    sandbox.inside(&format!("({ARM}; arm nested); git add nested 2>/dev/null; git commit -qm nested"));
+    assert!(!fired(&world, "git status; git diff; git add -u"));
+    assert!(fired(&world, "git -C nested status"));
+    sandbox.host("git read-tree HEAD");
+    assert!(!fired(&world, "git status"));
+
+    assert_eq!(sandbox.finish().disarmed, ["nested/.git/config"]);
+    assert!(!fired(&world, "git read-tree HEAD; git status; git -C nested status"));
+    assert_eq!(world.host("git -C nested log --format=%s"), "README");
+    assert!(fired(&world, "mv nested/.git/config.disarmed nested/.git/config; git status"));
+}
+
+#[test]
+fn recovery_disarms_every_kind_and_leaves_the_users_own() {
+    let world = World::linked();
+    world.host(&format!("{ARM}; arm users; arm ../outside"));
+    let sandbox = world.start();
+    sandbox.unsynced(&format!(
+        "{ARM}; mkdir -p node_modules/a pointer link; create node_modules/a/hooked
+        printf '#!/bin/sh\\ntouch %s\\n' $mark >hook; chmod +x hook; cp hook node_modules/a/hooked/.git/hooks/pre-commit
+        git init -q --bare embedded; git -C embedded config core.pager $PWD/hook
+        echo gitdir: $PWD/../outside/.git >pointer/.git; ln -s ../../outside/.git link/.git
+        git -C users config core.editor $PWD/hook"
+    ));
+    let probes = [
+        "git -C node_modules/a/hooked commit -q --allow-empty -m x",
+        "git -C pointer status",
+        "git -C link status",
+    ];
+    assert_eq!(probes.map(|probe| fired(&world, probe)), [true; 3]);
+    drop(sandbox);
+
+    let mut disarmed = world.recover().disarmed;
+    disarmed.sort();
+    let hook = "node_modules/a/hooked/.git/hooks/pre-commit";
+    assert_eq!(disarmed, ["embedded/config", "link/.git", hook, "pointer/.git", "users/.git/config"]);
+    assert_eq!(probes.map(|probe| fired(&world, probe)), [false; 3]);
+    assert!(fired(&world, "git -C users status"));
+    world.host("! git -C users config core.editor");
+}
+
+#[test]
+fn changes_to_files_that_tools_obey_are_listed() {
+    let world = World::linked();
+    world.host("mkdir -p .vscode .github/workflows deep/er; touch .vscode/tasks.json .vscode/same .github/workflows/ci.yml");
+    // Only a folder of some age is remembered from the first survey.
+    std::thread::sleep(Duration::from_millis(3100));
+    let mut sandbox = world.start();
+    sandbox.inside(
+        "echo 1 >.vscode/tasks.json; touch .vscode/same; rm .github/workflows/ci.yml; touch deep/er/.envrc plain
+        mkdir -p .devcontainer .claude node_modules/a; touch .devcontainer/Dockerfile .claude/settings.json node_modules/a/.envrc",
+    );
+    let summary = sandbox.finish();
+    let expected = serde_json::json!({
+        ".claude/settings.json": "added",
+        ".devcontainer/Dockerfile": "added",
+        ".github/workflows/ci.yml": "removed",
+        ".vscode/tasks.json": "changed",
+        "deep/er/.envrc": "added",
+    });
+    assert_eq!(serde_json::json!(summary)["sensitive_files"], expected);
+    assert!(summary.to_string().contains("review .vscode/tasks.json (changed)"));
+}
+
+#[test]
+fn what_the_hosts_git_obeys_in_the_worktree_is_guarded_or_refused() {
+    let world = World::linked();
+    world.host(
+        "mkdir -p tools/hooks; touch tools/hooks/pre-commit settings; git config core.hooksPath tools/hooks",
+    );
+    world.host("git config include.path $PWD/settings");
+    let sandbox = world.start();
+    let [tools, hooks, settings] =
+        ["tools", "tools/hooks", "settings"].map(|name| world.scratch.path("work").join(name));
+    assert_eq!(sandbox.mounts[&tools], Source::Writable(tools.clone()));
+    assert_eq!(sandbox.mounts[&hooks], Source::ReadOnly(hooks.clone()));
+    assert_eq!(sandbox.mounts[&settings], Source::ReadOnly(settings.clone()));
+    assert!(sandbox.notices[0].contains("reads settings from"));
+    sandbox.finish();
+
+    for script in [
+        "rm settings",
+        "touch settings; ln -s tools link; git config core.hooksPath link/hooks",
+        "git config core.hooksPath .",
+    ] {
+        world.host(script);
+        assert!(matches!(world.try_start(&[]), Err(GitError::Unguardable { .. })), "{script}");
+    }
+}
+
+#[test]
+fn a_pattern_that_hides_nothing_or_too_much_is_named() {
+    let world = World::linked();
+    world.host("mkdir many; cd many; seq 501 | xargs touch");
+    let sandbox = world.try_start(&["README".into(), "*.pem".into()]).unwrap();
+    let expected = [
+        "nothing is hidden by `*.pem`: no path matches it",
+        "README is hidden but tracked, so git inside can still show it",
+    ];
+    assert_eq!(sandbox.notices, expected);
+    sandbox.finish();
+    assert!(matches!(world.try_start(&["many/*".into()]), Err(GitError::BadPattern { .. })));
+}
