@@ -5,6 +5,7 @@
 
 mod branches;
 mod head;
+mod parking;
 mod pushes;
 mod staging;
 

@@ -1,18 +1,18 @@
 //! Makes the private git dir match the host at the start of a run, and keeps what only the sandbox has.
 
-use std::collections::BTreeMap;
+mod refs;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::refs::fill;
 use crate::config::{Config, Setting};
 use crate::confined::Confined;
-use crate::error::{GitError, Result};
-use crate::host::HostState;
+use crate::error::Result;
 use crate::layout::BORROWED;
-use crate::ledger::{Heads, Ledger, Unit};
-use crate::names::{Head, Oid};
-use crate::private::{STASH_LOG, TEXT_LIMIT, stash_of};
-use crate::refs::Packed;
+use crate::ledger::{Ledger, Unit};
+use crate::names::Oid;
+use crate::private::{STASH_LOG, TEXT_LIMIT};
 use crate::repository::{HostConfig, expand_home};
 use crate::{files, lfs};
 
@@ -43,7 +43,6 @@ const OPERATIONS: [&str; 7] = [
 /// They name objects that go when the private ones do.
 const HISTORY: [&str; 8] =
     ["AUTO_MERGE", "BISECT_LOG", "FETCH_HEAD", "MERGE_MSG", "ORIG_HEAD", "REBASE_HEAD", "logs", "shallow"];
-const UNSYNCED: &str = "refs/unsynced/";
 
 /// The part that works by path, and so needs the container to be stopped.
 pub(crate) fn furnish(unit: &Unit, host: &HostConfig, ledger: &mut Ledger) -> Result<()> {
@@ -201,72 +200,4 @@ fn excludes(unit: &Unit, host: &HostConfig) -> io::Result<Vec<u8>> {
     let own = own.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&own).to_vec();
     let parts = [users.ok().flatten().unwrap_or_default(), own].into_iter().chain(masks);
     Ok(parts.chain([Vec::new()]).collect::<Vec<_>>().join(&b'\n'))
-}
-
-/// Writes the refs and HEAD, and starts the ledger on a new run. The container may be running.
-pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result<std::sync::Arc<Packed>> {
-    let head = host.head.clone().ok_or_else(|| GitError::Layout {
-        path: unit.repository.git_dir.join("HEAD"),
-        why: "it names no branch and no commit",
-        remedy: "check out a branch or a commit",
-    })?;
-    ledger.made.retain(|name| host.refs.get(name).is_some());
-    ledger.published_elsewhere.retain(|name| ledger.made.contains(name));
-    if let Head::Branch(name) = &head
-        && !ledger.made.contains(name)
-    {
-        ledger.started_on = Some(name.clone());
-    }
-    let mut all: BTreeMap<String, Oid> =
-        host.refs.under("").map(|(name, oid)| (name.to_owned(), oid.clone())).collect();
-    // Were an own branch packed too, deleting its file would look like a reset to this commit.
-    let own: BTreeMap<String, Oid> = ledger.owned().filter_map(|name| all.remove_entry(name)).collect();
-    let first = Packed::of(all);
-    files::write_atomically(&unit.first_refs(), first.source())?;
-
-    let private = Confined::open(&unit.private())?;
-    private.write("packed-refs", first.source())?;
-    for (name, target) in host.refs.symbolic.iter().filter(|(_, target)| host.refs.get(target).is_some()) {
-        private.write(name, format!("ref: {target}\n"))?;
-    }
-    for (name, oid) in &own {
-        private.write(name, format!("{oid}\n"))?;
-    }
-    restore_parked(&private, host, ledger)?;
-    private.write(unit.repository.admin().join("HEAD"), head.render())?;
-
-    ledger.start = host.refs.resolve(&head).cloned();
-    ledger.heads = Some(Heads { inside: head.clone(), commit: ledger.start.clone(), host: head });
-    ledger.agreed = own.into_iter().map(|(name, oid)| (name, Some(oid))).collect();
-    ledger.abandoned.clear();
-    ledger.upstreams.clear();
-    Ok(first)
-}
-
-/// Gives back the stashes, and the tags and branches whose names the host has no use for.
-fn restore_parked(private: &Confined, host: &HostState, ledger: &mut Ledger) -> Result<()> {
-    ledger.parked.retain(|name, parked| {
-        let wanted =
-            name.starts_with("stash/") || (name.starts_with("refs/") && host.refs.has_room_for(name));
-        wanted && host.refs.get(&parked.at) == Some(&parked.oid)
-    });
-    let parked = ledger.parked.iter().filter(|(name, _)| name.starts_with("refs/"));
-    let unsynced = ledger.unsynced.iter().map(|(name, (oid, _))| {
-        let bare = name.strip_prefix(UNSYNCED).or(name.strip_prefix("refs/")).unwrap_or(name);
-        (format!("{UNSYNCED}{bare}"), oid)
-    });
-    for (name, oid) in parked.map(|(name, parked)| (name.clone(), &parked.oid)).chain(unsynced) {
-        // A name can clash with another of these. Its work is still where it was kept.
-        let _ = private.write(name, format!("{oid}\n"));
-    }
-    let log = String::from_utf8_lossy(&private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default()).into_owned();
-    let kept = |line: &&str| {
-        stash_of(line).is_some_and(|oid| ledger.parked.contains_key(&format!("stash/{}", oid.short())))
-    };
-    let lines: Vec<&str> = log.split_inclusive('\n').filter(kept).collect();
-    private.write(STASH_LOG, lines.concat())?;
-    Ok(lines
-        .last()
-        .and_then(|line| stash_of(line))
-        .map_or(Ok(()), |top| private.write("refs/stash", format!("{top}\n")))?)
 }

@@ -54,6 +54,7 @@ pub(crate) fn mounts(plan: &Plan, repository: Option<&Repository>) -> Result<Vec
 pub(crate) fn prepare(plan: &Plan) -> Result<(Prepared, Vec<Mount>), Failure> {
     let repository = &plan.worktree.repository;
     caches::furnish(plan, repository.as_ref(), &folder(plan).home()).map_err(SandboxError::from)?;
+    cofferdam_git::lend_identity(&plan.workspace, &folder(plan).home());
     let (prepared, mounts) = site(plan, repository.as_ref(), &folder(plan).git()).prepare()?;
     let trigger = if plan.transport == Transport::Socket { Trigger::Events } else { Trigger::Polling };
     let prepared = Prepared { starting: Some(thread::spawn(|| prepared.start())), trigger };

@@ -7,6 +7,7 @@ mod authoring;
 mod build;
 mod doctor;
 mod generated;
+mod git;
 mod network;
 mod project;
 mod run;

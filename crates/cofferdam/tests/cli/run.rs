@@ -15,7 +15,7 @@ fn with_engine(scratch: &Scratch, script: &str, args: &[&str]) -> Command {
     command
 }
 
-fn dry_run(scratch: &Scratch, args: &[&str]) -> Command {
+pub(crate) fn dry_run(scratch: &Scratch, args: &[&str]) -> Command {
     let mut command = with_engine(scratch, "exit 1", &["run", "--dry-run", "--image", "localhost/image"]);
     command.args(args);
     command

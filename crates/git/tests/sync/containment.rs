@@ -44,7 +44,10 @@ fn damage_to_it_neither_reaches_the_host_nor_holds_back_a_commit() {
     for (count, damage) in damages.into_iter().enumerate() {
         let mut sandbox = world.start();
         sandbox.inside(&format!("save file{count}; {damage}"));
-        sandbox.finish();
+        // Without an index, the host gets the commit and keeps what it had staged.
+        if sandbox.finish().warnings.iter().any(|warning| warning.contains("index: ")) {
+            world.host("git reset -q");
+        }
         assert_eq!(world.host("git log -1 --format=%s task"), format!("file{count}"), "{damage}");
         assert_eq!(world.host(SHARED), before, "{damage}");
         assert_eq!(world.host("git status -sb"), "## task", "{damage}");

@@ -54,18 +54,14 @@ fn tips(listed: &str) -> Tips {
         .collect()
 }
 
-/// The commits that one side has put a ref or HEAD on.
-fn moved<'a>(before: &'a Tips, after: &'a Tips) -> impl Iterator<Item = &'a String> {
-    let known: BTreeSet<&String> = before.values().collect();
-    after.values().filter(move |oid| !known.contains(oid))
-}
-
 struct Game<'a> {
     world: &'a World,
     random: Rng,
     history: Vec<String>,
     /// The branches that runs have started on.
     started_on: BTreeSet<String>,
+    /// The commits of earlier rounds. Either side may have dropped one on purpose since.
+    old: BTreeSet<String>,
 }
 
 impl<'a> Game<'a> {
@@ -127,10 +123,10 @@ impl<'a> Game<'a> {
             );
         }
         let kept = world.host("git rev-list --all");
-        let fetched = inside.get("refs/remotes/origin/main");
-        for commit in moved(&first.0, &inside).filter(|it| Some(*it) != fetched).chain(moved(&first.1, &host))
-        {
-            self.check(kept.contains(commit), &format!("{commit} is not lost"));
+        self.old.extend(first.0.into_values().chain(first.1.into_values()));
+        let standing = inside.iter().chain(&host).filter(|(name, _)| !name.starts_with("refs/remotes/"));
+        for (name, commit) in standing.filter(|(_, commit)| !self.old.contains(*commit)) {
+            self.check(kept.contains(commit), &format!("{name} at {commit} is not lost"));
         }
         if ending != "sync" || (agreed && turns.iter().all(|side| *side == turns[0])) {
             let (inside, host) = sandbox.views();
@@ -146,7 +142,7 @@ fn play(seed: u64) {
     let settings = "cat ../main/.git/config; ls ../main/.git/hooks; git -C ../main status -sb";
     let before = world.host(settings);
     let (random, history) = (Rng::with_seed(seed), vec![format!("seed {seed}")]);
-    let mut game = Game { world: &world, random, history, started_on: BTreeSet::new() };
+    let mut game = Game { world: &world, random, history, started_on: BTreeSet::new(), old: BTreeSet::new() };
     let sandbox = game.start();
     (0..ROUNDS).fold(sandbox, |sandbox, _| game.round(sandbox)).finish();
     assert_eq!(world.host(settings), before);

@@ -102,6 +102,14 @@ fn only_its_own_stale_lock_is_cleared() {
 }
 
 #[test]
+fn permissions_that_the_sandbox_took_away_hold_nothing_back() {
+    let world = World::linked();
+    world.start().unsynced("save one; chmod 0 $P/objects/?? $P/refs/heads/task $G $P");
+    world.recover();
+    assert_eq!(world.host("git status -s; git log -1 --format=%s"), "one");
+}
+
+#[test]
 fn a_gc_on_the_host_takes_nothing_that_the_sandbox_builds_on() {
     let world = World::linked();
     let base = world.host(

@@ -32,6 +32,20 @@ fn a_nested_repository_is_not_entered_during_the_run_and_is_harmless_after() {
 }
 
 #[test]
+fn the_place_of_a_submodule_that_is_not_checked_out_is_closed_from_the_start() {
+    let world = World::linked();
+    world.host(
+        "mkdir lib; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib",
+    );
+    let sandbox = world.start();
+    sandbox.unsynced(&format!("{ARM}; arm lib"));
+    assert!(!fired(&world, "git status"));
+    assert!(fired(&world, "git update-index --no-assume-unchanged lib; git status"));
+    sandbox.finish();
+    assert_eq!(world.host("git ls-files -v lib"), "H lib");
+}
+
+#[test]
 fn recovery_disarms_every_kind_and_leaves_the_users_own() {
     let world = World::linked();
     world.host(&format!("{ARM}; arm users; arm ../outside"));

@@ -93,7 +93,7 @@ impl WorktreeSettings {
             start.repository.as_ref().ok_or_else(|| GitError::NoRepository { path: start.cwd.clone() })?;
         let folder = match &self.folder {
             Some(Anchored(path)) => folders.home.join(path.strip_prefix("~").unwrap_or(path)),
-            None => folders.state.join("worktrees"),
+            None => folders.data.join("worktrees"),
         };
         let (repository, notices) = if purpose == Purpose::Preview {
             (source.worktree_for(branch, &folder)?, Vec::new())

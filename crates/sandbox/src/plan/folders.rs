@@ -14,6 +14,7 @@ pub struct Folders {
     pub state: PathBuf,
     pub cache: PathBuf,
     pub config: PathBuf,
+    pub data: PathBuf,
 }
 
 impl Folders {
@@ -24,6 +25,7 @@ impl Folders {
             state: xdg.state_dir().ok_or(SandboxError::NoHome)?.join("cofferdam"),
             cache: xdg.cache_dir().join("cofferdam"),
             config: xdg.config_dir().join("cofferdam"),
+            data: xdg.data_dir().join("cofferdam"),
         })
     }
 }

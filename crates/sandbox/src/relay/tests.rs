@@ -19,7 +19,7 @@ impl Bench {
         let host = top.path().join("host");
         fs::create_dir(&host).unwrap();
         let at = || top.path().to_owned();
-        let folders = Folders { home: at(), state: at(), cache: at(), config: at() };
+        let folders = Folders { home: at(), state: at(), cache: at(), config: at(), data: at() };
         let folder = SandboxFolder::new(&folders, &"box".parse().unwrap());
         let relayed = [("status", false), ("inbox", true)].map(|(name, inbound)| Relayed {
             source: host.clone(),

@@ -77,11 +77,22 @@ fn a_hooks_path_in_the_worktree_runs_inside_and_cannot_be_changed() {
     let scratch = laid_out(LINKED);
     scratch.write_program("work/tools/hooks/commit-msg", "#!/bin/sh\necho hooked >\"$1\"\n");
     host(&scratch, "git add tools; git commit -qm tools; git config core.hooksPath tools/hooks");
-    let script = "save one; exec 2>/dev/null
+    let script = "save f$$; exec 2>/dev/null
         for change in 'touch tools/hooks/new' 'mv tools/hooks tools/h' 'mv tools t'; do $change && echo changed; done; :";
     assert_eq!(inside(&scratch, &[], script).ok(), "");
     assert_eq!(host(&scratch, "git status -s; git log -1 --format=%s"), "hooked");
-    assert_eq!(host(&scratch, &script.replace("one", "two")), "changed\nchanged\nchanged");
+    assert_eq!(host(&scratch, script), "changed\nchanged\nchanged");
+}
+
+#[test]
+fn generated_hooks_can_be_made_anew_inside_and_the_hosts_stay() {
+    let scratch = laid_out(LINKED);
+    scratch.write_program("work/.husky/_/commit-msg", "#!/bin/sh\necho hosts >\"$1\"\n");
+    host(&scratch, "git config core.hooksPath .husky/_");
+    let script =
+        "save one; sed -i s/hosts/sandboxs/ .husky/_/commit-msg; save two; ! touch .husky/pre-commit";
+    inside(&scratch, &[], script).ok();
+    assert_eq!(host(&scratch, "save three; git log -3 --format=%s"), "hosts\nsandboxs\nhosts");
 }
 
 #[test]

@@ -70,6 +70,21 @@ fn the_repositorys_hooks_run_inside_and_the_summary_tells_the_rest() {
 }
 
 #[test]
+fn a_worktree_that_is_added_inside_works_in_later_runs_and_its_branch_arrives() {
+    let scratch = laid_out(PRIMARY);
+    for script in
+        ["git worktree add -q -b side .trees/side; cd .trees/side; save one", "cd .trees/side; save two"]
+    {
+        let ended = inside(&scratch, &[], script).finish();
+        assert_eq!((ended.ok(), ended.stderr), Default::default());
+    }
+    assert_eq!(
+        host(&scratch, "git status -s; git log -2 --format=%s side; git worktree list | wc -l"),
+        "?? .trees/\ntwo\none\n1"
+    );
+}
+
+#[test]
 fn a_fetch_and_a_push_go_through_the_broker_and_the_host_confirms_the_push() {
     let scratch = laid_out(&format!(
         "{LINKED}; git clone -q --bare main forge/a.git; git -C forge/a.git branch -qD task; cd main

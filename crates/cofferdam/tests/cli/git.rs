@@ -1,0 +1,46 @@
+//! `--worktree`, `--hide` and their settings, before a container starts.
+
+use cofferdam_testkit::Finish;
+
+use crate::run::dry_run;
+use crate::scratch;
+
+const SETTINGS: &str = "home/.config/cofferdam/config.toml";
+
+#[test]
+fn a_dry_run_names_the_worktree_and_makes_nothing() {
+    let scratch = scratch().with_worktree();
+    let preview = || dry_run(&scratch, &["--json", "--worktree", "fm/1", "--", "true"]).finish().json();
+    for (settings, folder) in [
+        ("", "home/.local/share/cofferdam/worktrees"),
+        ("\u{feff}[worktree]\r\n\r\nfolder = \"~/trees\"\r\n", "home/trees"),
+    ] {
+        scratch.write(SETTINGS, settings);
+        let (folder, workspace) = (scratch.path(folder), preview()["workspace"].as_str().unwrap().to_owned());
+        assert!(
+            workspace.starts_with(folder.to_str().unwrap()) && workspace.ends_with("/fm+1"),
+            "{workspace}"
+        );
+        assert!(!folder.exists());
+    }
+    assert_eq!(scratch.git("work", &["branch", "--list", "fm/*"]), "");
+}
+
+#[test]
+fn bad_options_and_settings_are_named() {
+    let scratch = scratch();
+    let run = |options: &[&str]| dry_run(&scratch, &[options, &["--", "true"]].concat()).finish();
+    run(&["--worktree", "fix"]).failed(125, "no_repository");
+    scratch.git("work", &["init", "-q"]);
+    run(&["--worktree", "a..b"]).failed(125, "bad_branch");
+    run(&["--hide", "../x"]).failed(125, "bad_pattern");
+    for (setting, advice) in [
+        ("folder = 'trees'", "write an absolute path"),
+        ("shared_caches = ['/var/cache']", "below the sandbox's home"),
+        ("shared_caches = ['~/../x']", "below the sandbox's home"),
+    ] {
+        scratch.write(SETTINGS, format!("[worktree]\n{setting}\n"));
+        let refused = run(&[]);
+        assert!(refused.status == Some(125) && refused.stderr.contains(advice), "{refused:?}");
+    }
+}

@@ -1,0 +1,83 @@
+//! The refs that a run starts with: the host's, and those that earlier runs left parked.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::confined::Confined;
+use crate::error::{GitError, Result};
+use crate::files;
+use crate::host::HostState;
+use crate::ledger::{Heads, Ledger, Unit};
+use crate::names::{Head, Oid};
+use crate::private::{STASH_LOG, TEXT_LIMIT, stash_of};
+use crate::refs::Packed;
+
+const UNSYNCED: &str = "refs/unsynced/";
+
+/// Writes the refs and HEAD, and starts the ledger on a new run. The container may be running.
+pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result<Arc<Packed>> {
+    let head = host.head.clone().ok_or_else(|| GitError::Layout {
+        path: unit.repository.git_dir.join("HEAD"),
+        why: "it names no branch and no commit",
+        remedy: "check out a branch or a commit",
+    })?;
+    ledger.made.retain(|name| host.refs.get(name).is_some());
+    ledger.published_elsewhere.retain(|name| ledger.made.contains(name));
+    if let Head::Branch(name) = &head
+        && !ledger.made.contains(name)
+    {
+        ledger.started_on = Some(name.clone());
+    }
+    let mut all: BTreeMap<String, Oid> =
+        host.refs.under("").map(|(name, oid)| (name.to_owned(), oid.clone())).collect();
+    // Were an own branch packed too, deleting its file would look like a reset to this commit.
+    let own: BTreeMap<String, Oid> = ledger.owned().filter_map(|name| all.remove_entry(name)).collect();
+    let first = Packed::of(all);
+    files::write_atomically(&unit.first_refs(), first.source())?;
+
+    let private = Confined::open(&unit.private())?;
+    private.write("packed-refs", first.source())?;
+    for (name, target) in host.refs.symbolic.iter().filter(|(_, target)| host.refs.get(target).is_some()) {
+        private.write(name, format!("ref: {target}\n"))?;
+    }
+    for (name, oid) in &own {
+        private.write(name, format!("{oid}\n"))?;
+    }
+    restore_parked(&private, host, ledger)?;
+    private.write(unit.repository.admin().join("HEAD"), head.render())?;
+
+    ledger.start = host.refs.resolve(&head).cloned();
+    ledger.heads = Some(Heads { inside: head.clone(), commit: ledger.start.clone(), host: head });
+    ledger.agreed = own.into_iter().map(|(name, oid)| (name, Some(oid))).collect();
+    ledger.abandoned.clear();
+    ledger.upstreams.clear();
+    Ok(first)
+}
+
+/// Gives back the stashes, and the tags and branches whose names the host has no use for.
+fn restore_parked(private: &Confined, host: &HostState, ledger: &mut Ledger) -> Result<()> {
+    ledger.parked.retain(|name, parked| {
+        let wanted =
+            name.starts_with("stash/") || (name.starts_with("refs/") && host.refs.has_room_for(name));
+        wanted && host.refs.get(&parked.at) == Some(&parked.oid)
+    });
+    let parked = ledger.parked.iter().filter(|(name, _)| name.starts_with("refs/"));
+    let unsynced = ledger.unsynced.iter().map(|(name, (oid, _))| {
+        let bare = name.strip_prefix(UNSYNCED).or(name.strip_prefix("refs/")).unwrap_or(name);
+        (format!("{UNSYNCED}{bare}"), oid)
+    });
+    for (name, oid) in parked.map(|(name, parked)| (name.clone(), &parked.oid)).chain(unsynced) {
+        // A name can clash with another of these. Its work is still where it was kept.
+        let _ = private.write(name, format!("{oid}\n"));
+    }
+    let log = String::from_utf8_lossy(&private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default()).into_owned();
+    let kept = |line: &&str| {
+        stash_of(line).is_some_and(|oid| ledger.parked.contains_key(&format!("stash/{}", oid.short())))
+    };
+    let lines: Vec<&str> = log.split_inclusive('\n').filter(kept).collect();
+    private.write(STASH_LOG, lines.concat())?;
+    Ok(lines
+        .last()
+        .and_then(|line| stash_of(line))
+        .map_or(Ok(()), |top| private.write("refs/stash", format!("{top}\n")))?)
+}
