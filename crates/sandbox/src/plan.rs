@@ -105,6 +105,7 @@ pub fn resolve(
     let boundary = mounts::Boundary::new(workspace, &folders);
     boundary.check_workspace()?;
     let mut mounts = boundary.resolve(request.mounts)?;
+    mounts.extend(boundary.read_only_aliases(&mounts));
     let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
     let worktree = settings.worktree.plan(workspace, request.hide)?;
     let brokering = request.profile.filter(|_| !network.is_direct());

@@ -13,6 +13,7 @@ mod hooks;
 mod install;
 mod library;
 mod lifeline;
+mod mounts;
 mod network;
 mod project;
 mod run;

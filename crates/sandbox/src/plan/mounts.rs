@@ -86,6 +86,28 @@ impl<'a> Boundary<'a> {
         Ok(mounts)
     }
 
+    /// What is mounted read-only may also lie inside the worktree or a writable mount. It is read-only there too.
+    pub(super) fn read_only_aliases(&self, mounts: &[Mount]) -> Vec<Mount> {
+        let binds = |wanted: bool| {
+            mounts.iter().filter_map(move |mount| match mount {
+                Mount::Bind { source, target, read_only } if *read_only == wanted => Some((source, target)),
+                _ => None,
+            })
+        };
+        let root = &self.workspace.root;
+        let mut aliases: Vec<Mount> = Vec::new();
+        // The shared repository is never at its own path inside.
+        for (source, _) in binds(true).filter(|(source, _)| self.git_exposure(source, false).is_none()) {
+            for (outer, place) in binds(false).chain([(root, root)]).filter(|(outer, _)| *outer != source) {
+                let Ok(target) = source.strip_prefix(outer).map(|below| place.join(below)) else { continue };
+                if mounts.iter().chain(&aliases).all(|taken| taken.target() != target) {
+                    aliases.push(Mount::Bind { source: source.clone(), target, read_only: true });
+                }
+            }
+        }
+        aliases
+    }
+
     /// The host paths that a sandbox with these mounts can change.
     pub(super) fn writable(&self, mounts: &[Mount]) -> Vec<PathBuf> {
         let sources = mounts.iter().filter_map(|mount| match mount {
