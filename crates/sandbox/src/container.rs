@@ -41,6 +41,12 @@ pub(crate) fn describe(plan: &Plan, git_mounts: Vec<Mount>) -> Container {
     mounts.extend(
         (plan.transport == Transport::Socket).then(|| bind(folder.channel(), CHANNEL_FOLDER.as_ref(), true)),
     );
+    // What git hides or guards needs no more, and a project's mount keeps its place.
+    let is_open = |alias: &&Mount| {
+        git_mounts.iter().all(|guard| !alias.target().starts_with(guard.target()))
+            && plan.mounts.iter().all(|taken| taken.target() != alias.target())
+    };
+    mounts.extend(plan.aliases.iter().filter(is_open).cloned());
     mounts.extend(plan.mounts.iter().cloned().chain(git_mounts));
     mounts.extend(relay::mounts(&folder, &plan.hooks.relays));
     mounts.extend(host_command::mounts(&folder, &plan.hooks.host_commands));

@@ -77,6 +77,8 @@ pub struct Plan {
     pub(crate) transport: Transport,
     /// The user's own. Those for the workspace, git, the home and the guest are added to them.
     pub(crate) mounts: Vec<Mount>,
+    /// They keep the read-only ones of those read-only under their other paths.
+    pub(crate) aliases: Vec<Mount>,
     pub(crate) network: Network,
     pub(crate) limits: Limits,
     pub(crate) hooks: Hooks,
@@ -105,7 +107,7 @@ pub fn resolve(
     let boundary = mounts::Boundary::new(workspace, &folders);
     boundary.check_workspace()?;
     let mut mounts = boundary.resolve(request.mounts)?;
-    mounts.extend(boundary.read_only_aliases(&mounts));
+    let aliases = boundary.read_only_aliases(&mounts);
     let hooks = hooks::resolve(&request.hooks, &boundary, &mounts)?;
     let worktree = settings.worktree.plan(workspace, request.hide)?;
     let brokering = request.profile.filter(|_| !network.is_direct());
@@ -153,6 +155,7 @@ pub fn resolve(
             image,
             transport,
             mounts,
+            aliases,
             network,
             limits,
             hooks,

@@ -11,7 +11,7 @@ use crate::scratch;
 
 #[test]
 fn a_read_only_mount_is_so_through_every_path_to_it() {
-    let scratch = scratch();
+    let scratch = scratch().with_worktree();
     let files = ["work/data/file", "shared/fixed/file"].map(|file| scratch.write(file, ""));
     let script =
         "for folder in /a data /b /shared/fixed /shared; do touch $folder/file && echo $folder; done";
@@ -25,6 +25,9 @@ fn a_read_only_mount_is_so_through_every_path_to_it() {
     let before = times();
     assert_eq!((writable("ro").as_str(), times()), ("/shared", before));
     assert_eq!(writable("rw"), "/a\ndata\n/b\n/shared/fixed\n/shared");
+
+    let hidden = run(&scratch, &["--rm", "--hide=data", "--mount=data/file:/file:ro"], "ls data /file").ok();
+    assert_eq!(hidden, "/file\n\ndata:");
 }
 
 #[test]
