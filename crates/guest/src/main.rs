@@ -42,12 +42,13 @@ fn run() -> io::Result<ExitCode> {
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         ["background", label, program, ..] => background::run(label, program, &args[3..]),
         // Some agents add a description of the event.
+        ["state", "ready", ..] => callback::ask(&Callback::Ready),
         ["state", "working", ..] => report(AgentState::Working),
         ["state", "idle", ..] => report(AgentState::Idle),
         ["state", "needs-input", ..] => report(AgentState::NeedsInput),
         ["host-command", stub, ..] if let Ok(stub) = stub.parse() => {
             callback::ask(&Callback::HostCommand { stub, args: args[2..].to_vec() })
         }
-        _ => Err(io::Error::other("usage: guest state working|idle|needs-input")),
+        _ => Err(io::Error::other("usage: guest state ready|working|idle|needs-input")),
     }
 }

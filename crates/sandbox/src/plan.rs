@@ -84,6 +84,8 @@ pub struct Plan {
     pub(crate) hooks: Hooks,
     pub(crate) worktree: WorktreePlan,
     pub(crate) furnishing: cofferdam_wire::Furnishing,
+    /// Whether the first command has hooks that say what it is doing. Any other is always working.
+    pub(crate) reports_state: bool,
     /// Each client writes its own, once it has joined.
     #[serde(skip)]
     pub(crate) home_files: std::sync::Arc<[HomeFile]>,
@@ -161,6 +163,7 @@ pub fn resolve(
             hooks,
             worktree,
             furnishing,
+            reports_state: request.profile.is_some_and(|profile| profile.reports_state),
             home_files,
         },
         preparation,

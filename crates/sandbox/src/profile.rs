@@ -39,6 +39,9 @@ pub struct Profile {
     /// Its API hosts, which the allowlist always holds.
     #[serde(default)]
     pub hosts: Vec<String>,
+    /// Whether `files` sets up hooks that report its state.
+    #[serde(default)]
+    pub(crate) reports_state: bool,
     #[serde(default)]
     env: BTreeMap<String, String>,
     #[serde(default)]

@@ -50,7 +50,6 @@ struct Shared {
     command: String,
     authority: CertifiedIssuer<'static, KeyPair>,
     requests: Mutex<Vec<ModelRequest>>,
-    refused: Mutex<Vec<String>>,
     tokens: Mutex<Tokens>,
 }
 
@@ -61,7 +60,6 @@ impl MockModel {
             command: command.to_owned(),
             authority: authority(),
             requests: Mutex::default(),
-            refused: Mutex::default(),
             tokens: Mutex::default(),
         });
         let authority_file = NamedTempFile::new().unwrap();
@@ -98,11 +96,6 @@ impl MockModel {
     /// Those since the last call.
     pub fn take_requests(&self) -> Vec<ModelRequest> {
         std::mem::take(&mut self.shared.requests.lock().unwrap())
-    }
-
-    /// The servers that it was asked for as a proxy, and does not play.
-    pub fn refused(&self) -> Vec<String> {
-        self.shared.refused.lock().unwrap().clone()
     }
 
     /// What has happened to the one subscription login that it knows.

@@ -176,6 +176,8 @@ pub enum NotStarted {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Callback {
     State(AgentState),
+    /// The agent has started. It may be about to take a prompt from its command line.
+    Ready,
     /// `stub` is the number in the script that was called.
     HostCommand {
         stub: usize,

@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Answer, Callback, ToGuest};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 
 use super::clients::Clients;
+use crate::State;
 use crate::host_command::refusal;
 use crate::relay::Relay;
 
 /// How many callbacks are served at once. Others wait inside.
 const WORKERS: usize = 4;
 const RELAY_POLL: Duration = Duration::from_millis(20);
+/// How long an agent may take from its start to a prompt on its command line.
+const FIRST_PROMPT: Duration = Duration::from_secs(5);
 const AFTER_FAULT: Duration = Duration::from_millis(500);
 
 pub(super) struct Callbacks {
@@ -26,7 +29,9 @@ pub(super) struct Callbacks {
 impl Callbacks {
     pub(super) fn start(clients: &Arc<Clients>, relay: Relay) -> Self {
         let mut tasks = JoinSet::new();
-        (0..WORKERS).for_each(|_| drop(tasks.spawn(serve(clients.clone()))));
+        let ready = Arc::new(Notify::new());
+        (0..WORKERS).for_each(|_| drop(tasks.spawn(serve(clients.clone(), ready.clone()))));
+        tasks.spawn(settle(clients.clone(), ready));
         let polled = !relay.is_empty();
         let relay = Arc::new(Mutex::new(relay));
         if polled {
@@ -67,11 +72,23 @@ async fn poll(clients: Arc<Clients>, relay: Arc<Mutex<Relay>>) -> io::Result<()>
     }
 }
 
-async fn serve(clients: Arc<Clients>) -> io::Result<()> {
+/// An agent that has started is idle, unless its first prompt follows at once.
+async fn settle(clients: Arc<Clients>, ready: Arc<Notify>) -> io::Result<()> {
+    ready.notified().await;
+    tokio::time::sleep(FIRST_PROMPT).await;
+    clients.update_status(|status| {
+        if status.state == State::Starting {
+            status.state = State::Idle;
+        }
+    });
+    Ok(())
+}
+
+async fn serve(clients: Arc<Clients>, ready: Arc<Notify>) -> io::Result<()> {
     loop {
         let mut stream = clients.channel.open(&ToGuest::Callback).await?;
         let answer = match message::receive(&mut stream, Author::Sandbox).await {
-            Ok(callback) => answer(&clients, callback).await,
+            Ok(callback) => answer(&clients, &ready, callback).await,
             Err(error) => refusal(&error.to_string()),
         };
         if message::send(&mut stream, &answer).await.is_err() {
@@ -80,12 +97,16 @@ async fn serve(clients: Arc<Clients>) -> io::Result<()> {
     }
 }
 
-async fn answer(clients: &Clients, callback: Callback) -> Answer {
+async fn answer(clients: &Clients, ready: &Notify, callback: Callback) -> Answer {
     match callback {
         Callback::State(state) => {
             // A failed sync is reported elsewhere, and the agent's state is true regardless.
             let _ = clients.git.sync().await;
             clients.update_status(|status| status.state = state.into());
+            Answer::default()
+        }
+        Callback::Ready => {
+            ready.notify_one();
             Answer::default()
         }
         Callback::HostCommand { stub, args } => {

@@ -156,7 +156,7 @@ impl Clients {
 
     /// Notes that a command of `run` starts.
     fn begin(&self, job: Job) -> Job {
-        if self.variables.set(job.env.clone()).is_ok() {
+        if self.variables.set(job.env.clone()).is_ok() && !self.plan.reports_state {
             self.update_status(|status| status.state = State::Working);
         }
         job

@@ -30,7 +30,8 @@ impl Conversation {
             // A request that only warms the connection up.
             _ if request["generate"] == false => {}
             Some(shell) if !has_run && !wants_title => {
-                events.extend(call(shell, command, input.last().is_some_and(wants_question)));
+                let prompt = input.iter().rfind(|item| item["role"] == "user");
+                events.extend(call(shell, command, prompt.is_some_and(wants_question)));
             }
             _ => events.extend(message()),
         }

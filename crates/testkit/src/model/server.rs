@@ -45,7 +45,6 @@ fn spawn_http(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, shar
 async fn route(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<Response<String>> {
     if let Some(host) = request.uri().host().map(str::to_owned) {
         if request.method() != Method::CONNECT || !PLAYED.contains(&host.as_str()) {
-            shared.refused.lock().unwrap().push(host);
             return reply(403, &json!({"error": "the mock forwards nothing"}));
         }
         tokio::spawn(play_host(host, request, shared));

@@ -18,6 +18,11 @@ struct Agent {
     resume: &'static [&'static str],
     /// What the screen shows once it takes a prompt.
     ready: &'static str,
+    first_state: &'static str,
+    /// The key that enters a mode in which it asks questions.
+    allow_questions: Option<&'static str>,
+    /// Whether it calls no host but its API's.
+    quiet: bool,
 }
 
 const CLAUDE: Agent = Agent {
@@ -30,6 +35,9 @@ const CLAUDE: Agent = Agent {
     headless: &["-p"],
     resume: &["--continue", "-p"],
     ready: "bypass permissions on",
+    first_state: "idle",
+    allow_questions: None,
+    quiet: true,
 };
 
 const CODEX: Agent = Agent {
@@ -45,6 +53,9 @@ const CODEX: Agent = Agent {
     headless: &["exec"],
     resume: &["exec", "resume", "--last"],
     ready: "YOLO mode",
+    first_state: "starting",
+    allow_questions: Some("BTab"),
+    quiet: true,
 };
 
 const GEMINI: Agent = Agent {
@@ -60,6 +71,9 @@ const GEMINI: Agent = Agent {
     headless: &["-p"],
     resume: &["--resume", "latest", "-p"],
     ready: "Type your message",
+    first_state: "idle",
+    allow_questions: None,
+    quiet: true,
 };
 
 const OPENCODE: Agent = Agent {
@@ -75,6 +89,9 @@ const OPENCODE: Agent = Agent {
     headless: &["run"],
     resume: &["run", "--continue"],
     ready: "Ask anything",
+    first_state: "idle",
+    allow_questions: None,
+    quiet: false,
 };
 
 fn commits_and_resumes(agent: &Agent) {
@@ -85,8 +102,11 @@ fn commits_and_resumes(agent: &Agent) {
     for login in [".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json"] {
         project.write(format!("home/{login}"), KEY);
     }
-    let turn =
-        |args, prompt| project.start("run", &[agent.name]).args(args).arg(prompt).env(agent.key, KEY).ok();
+    let turn = |args, prompt| {
+        let outcome = project.start("run", &[agent.name]).args(args).arg(prompt).env(agent.key, KEY).finish();
+        assert!(!(agent.quiet && outcome.stderr.contains("cofferdam: refused")), "{outcome:#?}");
+        outcome.ok()
+    };
 
     assert!(turn(agent.headless, "The first prompt.").contains(LAST_WORDS));
     assert_eq!(project.commits(), 1);
@@ -106,7 +126,6 @@ fn commits_and_resumes(agent: &Agent) {
         project.command("grep").args(["-rqF", text, "../home/.local/state"]).finish().status == Some(0)
     };
     assert!(holds("The first prompt.") && !holds(KEY));
-    assert_eq!(project.model.refused(), [""; 0]);
 }
 
 fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
@@ -117,26 +136,33 @@ fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
         assert_eq!(outcome.status, Some(0), "{outcome:?}\n{}", pane.expect(""));
         assert_eq!(project.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["state"], state);
     };
-    // Enter counts as part of a paste if it comes along with the text.
-    let submit = |prompt| {
-        pane.tmux(&["send-keys", "-l", prompt]);
-        pane.expect(prompt);
-        pane.tmux(&["send-keys", "Enter"]);
+    // Agents disregard an Enter that comes right after a paste, or as a question opens.
+    let press_enter_until = |state| {
+        eventually(&format!("Enter makes it {state}"), || {
+            pane.tmux(&["send-keys", "Enter"]);
+            project.cofferdam(&["wait", "--until", state, "--timeout", "2"]).finish().status == Some(0)
+        });
+    };
+    let write = |text| {
+        pane.tmux(&["send-keys", "-l", text]);
+        pane.expect(text);
     };
     pane.expect(agent.ready);
+    reaches(agent.first_state);
 
-    submit("Do the task");
-    reaches("working");
+    write("Do the task");
+    press_enter_until("working");
     project.write("work/release", "");
-    pane.expect(LAST_WORDS);
     reaches("idle");
-    eventually("the commit is on the host", || project.commits() == 1);
+    assert_eq!(project.commits(), 1);
+    pane.expect(LAST_WORDS);
 
-    submit(ASK_ME);
+    agent.allow_questions.iter().for_each(|key| drop(pane.tmux(&["send-keys", key])));
+    write(ASK_ME);
+    press_enter_until("working,needs-input");
     pane.expect(QUESTION);
     reaches("needs-input");
-    pane.tmux(&["send-keys", "Enter"]);
-    reaches("idle");
+    press_enter_until("idle");
 }
 
 macro_rules! test_each {

@@ -9,23 +9,21 @@ use super::{COMMIT, KEY, Project};
 
 #[test]
 fn a_subscription_token_is_brokered_even_from_a_list_of_variables() {
-    let project = Project::new("echo \"inside: $CLAUDE_CODE_OAUTH_TOKEN\"");
+    let project = Project::new("true");
     project.write("names", "CLAUDE_CODE_OAUTH_TOKEN\n");
-    let mut run =
-        project.start("run", &["--env-allowlist", "../names", "--agent", "claude", "-c", "claude -p Go"]);
-    assert_eq!(run.env("CLAUDE_CODE_OAUTH_TOKEN", KEY).ok(), LAST_WORDS);
-    let last = project.model.take_requests().pop().unwrap();
-    assert_eq!(last.headers["authorization"], format!("Bearer {KEY}"));
-    assert!(last.body.contains("inside: cofferdam-placeholder"));
+    let script = "echo $CLAUDE_CODE_OAUTH_TOKEN; claude -p Go";
+    let mut run = project.start("run", &["--env-allowlist", "../names", "--agent", "claude", "-c", script]);
+    let shown = run.env("CLAUDE_CODE_OAUTH_TOKEN", KEY).ok();
+    assert_eq!(shown, format!("cofferdam-placeholder-CLAUDE_CODE_OAUTH_TOKEN\n{LAST_WORDS}"));
+    assert_eq!(project.model.take_requests()[0].headers["authorization"], format!("Bearer {KEY}"));
 }
 
 #[test]
 fn three_sandboxes_share_a_login_and_refresh_it_once() {
     let project = Project::new("true");
     let pane = project.open_terminal(&project.start("login", &["claude"]));
-    let screen = pane.expect("Paste code");
-    let state = screen.split("state=").nth(1).unwrap().split(['&', '\n']).next().unwrap().trim();
-    pane.enter(&format!("made-up#{state}"));
+    pane.expect("Paste code");
+    pane.enter("made-up#state");
     pane.expect("claude will use this login");
 
     let stored = "home/.local/state/cofferdam/logins/claude/.credentials.json";
