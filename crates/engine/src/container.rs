@@ -209,6 +209,33 @@ mod tests {
     }
 
     #[test]
+    fn selinux_and_rootless_podman_each_add_one_option() {
+        let args = |kind, root, selinux| {
+            let container = Container {
+                image: "image".into(),
+                hostname: "host".into(),
+                labels: Vec::new(),
+                mounts: Vec::new(),
+                capabilities: Vec::new(),
+                limits: Limits::default(),
+                host: Host { root, selinux },
+                blanked: &[],
+                entrypoint: "/guest",
+                args: Vec::new(),
+                networked: false,
+                stdin: false,
+                remove_on_exit: false,
+            };
+            container.run_args(kind, "name").unwrap().join(" ")
+        };
+        let plain = args(Kind::Docker, false, false);
+        let with = |option: &str| plain.replace("--cap-drop", &format!("{option} --cap-drop"));
+        assert_eq!(args(Kind::Docker, false, true), with("--security-opt label=disable"));
+        assert_eq!(args(Kind::Podman, false, false), with("--userns keep-id"));
+        assert_eq!(args(Kind::Podman, true, false), plain);
+    }
+
+    #[test]
     fn a_path_cannot_add_a_mount_option() {
         assert_eq!(bind("/a b:ü").unwrap(), "dst=/t,type=bind,src=/a b:ü,readonly");
         assert_eq!(bind("/a\",src=/etc").unwrap(), r#"dst=/t,type=bind,"src=/a"",src=/etc",readonly"#);

@@ -24,6 +24,11 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Whether the runtime is gVisor or Kata, as far as its name tells.
+    pub fn has_own_kernel(&self) -> bool {
+        self.runtime.iter().any(|name| ["runsc", "gvisor", "kata"].iter().any(|known| name.contains(known)))
+    }
+
     pub(crate) fn most_processes(&self) -> u32 {
         self.processes.unwrap_or(DEFAULT_PROCESSES)
     }

@@ -129,8 +129,8 @@ pub fn resolve(
         (None, true) => (workspace.name().throwaway(), Lifetime::KeepNothing),
         (name, false) => (name.unwrap_or_else(|| workspace.name()), kept),
     };
-    // Elsewhere the engine is in a virtual machine, which a mounted socket does not reach.
-    let local = cfg!(target_os = "linux") && engine != Kind::Apple;
+    // A mounted socket does not reach into a virtual machine.
+    let local = cfg!(target_os = "linux") && engine != Kind::Apple && !limits.has_own_kernel();
     let usual = if local { Transport::Socket } else { Transport::Stdio };
     let transport = request.transport.or(settings.transport).unwrap_or(usual);
     if !project.mounts.is_empty() {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::engine::{self, DEBIAN_12, docker};
 use cofferdam_testkit::{Finish, Scratch, under};
 
 use crate::scratch;
@@ -25,12 +25,13 @@ static BUSYBOX: LazyLock<&str> = LazyLock::new(|| {
     name
 });
 
-/// The uid, and a way to run a command under it. Only root can choose one; others get their own.
+/// The uid, and a way to run a command under it. Only root can choose one, and only with Docker; others get their own.
 pub(crate) fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mut Command) -> Command) {
     let own = scratch.path("work").metadata().unwrap().uid();
     let binary = scratch.path("cofferdam");
     let mut group = String::new();
-    if own == 0 {
+    let switches = own == 0 && engine::name() == "docker";
+    if switches {
         let host = std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into());
         group = std::fs::metadata(host.trim_start_matches("unix://")).unwrap().gid().to_string();
         // The build's folder may be closed to other users.
@@ -38,7 +39,7 @@ pub(crate) fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mu
         scratch.command("chown").args(["-R", &format!("{wanted}:{wanted}")]).arg(scratch.path("")).ok();
     }
     let become_user = move |command: &mut Command| {
-        if own != 0 {
+        if !switches {
             return under(&["env"], command);
         }
         let id = wanted.to_string();
@@ -46,7 +47,7 @@ pub(crate) fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mu
         command.env_remove("DOCKER_CONFIG");
         under(&["setpriv", "--reuid", &id, "--regid", &id, "--groups", &group, "sh", "-c", &swap], command)
     };
-    (if own == 0 { wanted } else { own }, become_user)
+    (if switches { wanted } else { own }, become_user)
 }
 
 const IDENTITY: &str = r#"id -u; getent passwd "$(id -u)" | cut -d: -f6; touch ~/a made && echo writable
