@@ -7,7 +7,7 @@ use crate::SandboxError;
 
 const LIMIT: u64 = 1 << 20;
 
-/// The text without its byte order mark.
+/// The text without its byte order mark, and with LF at each line's end.
 pub fn read(path: &Path) -> Result<String, SandboxError> {
     let bad = |why: String| SandboxError::BadFile { path: path.to_owned(), why };
     let mut file = std::fs::File::open(path).map_err(|error| bad(error.to_string()))?.take(LIMIT + 1);
@@ -15,7 +15,8 @@ pub fn read(path: &Path) -> Result<String, SandboxError> {
     if file.limit() == 0 {
         return Err(bad("it is over the limit of 1 MiB".into()));
     }
-    Ok(text.map_err(|error| bad(error.to_string()))?.trim_start_matches('\u{feff}').to_owned())
+    let text = text.map_err(|error| bad(error.to_string()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub(crate) fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, SandboxError> {

@@ -101,3 +101,25 @@ fn a_newer_releases_state_is_left_alone() {
     scratch.cofferdam(&["rm", "box"]).finish().failed(1, "newer_state");
     assert!(scratch.path(record).exists());
 }
+
+#[test]
+fn settings_are_read_as_editors_save_them_and_within_limits() {
+    let scratch = scratch();
+    let read = |text: &str| {
+        scratch.write("home/.config/cofferdam/config.toml", text);
+        dry_run(&scratch, &["--", "true"]).finish()
+    };
+    let clean = "# größe 日本\n\n[network]\nmode = 'none'\n";
+    let expected = read(clean).ok();
+    assert!(expected.contains(r#""mode":"none""#));
+    for saved in [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.replace('\n', "\r")] {
+        assert_eq!(read(&saved).ok(), expected);
+    }
+    for (text, cause) in [
+        ("[network]\nMode = 'none'".to_owned(), "unknown field `Mode`"),
+        ("#".repeat(2 << 20), "1 MiB"),
+        (format!("network = {}", "[\n".repeat(100_000)), "recurs"),
+    ] {
+        assert!(read(&text).failed(125, "bad_file").contains(cause), "{cause}");
+    }
+}

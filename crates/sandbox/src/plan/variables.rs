@@ -111,6 +111,7 @@ mod tests {
             Ok::<Vec<_>, String>(names.into_iter().map(|variable| variable.name).collect())
         };
         assert_eq!(read("\u{feff}A\r\n\r\n# note\r\n _b1 \r\n".as_bytes()).unwrap(), ["A", "_b1"]);
+        assert_eq!(read(b"# note\rA\rB\r").unwrap(), ["A", "B"]);
         assert!(read(b"A\nKEY=hunter2\n").unwrap_err().ends_with("list:2: `KEY=…` is not a variable's name"));
         assert!(read(b"\xff\xfeA\0").unwrap_err().contains("UTF-8"));
         assert!(read(&[b'\n'; 2 << 20]).unwrap_err().contains("1 MiB"));

@@ -92,7 +92,7 @@ fn present(folder: &Path, name: &str) -> Result<Option<PathBuf>, CrewError> {
 
 /// Split as a shell would, with `#` comments and no expansion.
 fn words(path: &Path) -> Result<Vec<String>, Failure> {
-    let split = shlex::split(&read_text(path)?.replace("\r\n", "\n").replace('\r', "\n"));
+    let split = shlex::split(&read_text(path)?);
     Ok(split.ok_or_else(|| CrewError::File { path: path.to_owned(), why: "a quote is not closed".into() })?)
 }
 
