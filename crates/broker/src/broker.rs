@@ -23,8 +23,8 @@ const FIRST_WORD: Duration = Duration::from_millis(500);
 
 /// What the broker asks of the program that runs it.
 pub trait Owner: Send + Sync {
-    /// The full names of the branches that a push may move.
-    fn branches(&self) -> Pending<Vec<String>>;
+    /// The full names of the branches that a push may move, if it creates the refs in `creating`.
+    fn branches(&self, creating: Vec<String>) -> Pending<Vec<String>>;
 
     /// A connection was refused, and `command` would allow it.
     fn refused(&self, target: &Target, command: &str);

@@ -100,6 +100,10 @@ impl Push {
         self.updates.is_empty()
     }
 
+    pub(crate) fn creating(&self) -> Vec<String> {
+        self.updates.iter().filter(|update| update.creates).map(|update| update.name.clone()).collect()
+    }
+
     /// Why the push is refused, if it is. `own` holds the full names of the task's branches.
     pub(crate) fn objection(&self, own: &[String]) -> Option<String> {
         self.updates.iter().find_map(|Update { name, creates, deletes }| {

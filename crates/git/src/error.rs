@@ -23,6 +23,8 @@ pub enum GitError {
     BadPattern { pattern: String, why: String },
     #[error("`{name}` cannot name a branch")]
     BadBranch { name: String },
+    #[error("a branch named `{name}` would shadow the remote's")]
+    RemoteBranch { name: String, own: String },
     #[error("{} is not in a git repository", path.display())]
     NoRepository { path: PathBuf },
     #[error("the repository {} is gone, and the sandbox may hold commits for it", path.display())]
@@ -42,7 +44,7 @@ impl Diagnose for GitError {
             Self::Layout { .. } => "git_layout",
             Self::Unguardable { .. } => "git_unguardable",
             Self::BadPattern { .. } => "bad_pattern",
-            Self::BadBranch { .. } => "bad_branch",
+            Self::BadBranch { .. } | Self::RemoteBranch { .. } => "bad_branch",
             Self::NoRepository { .. } => "no_repository",
             Self::RepositoryGone { .. } => "repository_gone",
             Self::Unsynced { .. } => "unsynced_work",
@@ -66,6 +68,7 @@ impl Diagnose for GitError {
                 "write a glob relative to the worktree, such as .env or config/*.key".into()
             }
             Self::BadBranch { .. } => "choose a name that `git check-ref-format --branch` accepts".into(),
+            Self::RemoteBranch { own, .. } => format!("name it `{own}`; a new branch starts at the remote's"),
             Self::NoRepository { .. } => "change to a checkout, or name one with -C".into(),
             Self::RepositoryGone { store, .. } => {
                 format!("put the repository back, or give that work up by deleting {}", store.display())

@@ -212,11 +212,10 @@ impl Isolation {
         self.sync_patiently(Mode::Asked)
     }
 
-    /// The full names of the branches that the sandbox may push, as of the last sync. A push does not say
-    /// which repository it is from, so a submodule's branches, such as its `main`, do not count.
-    pub fn own_branches(&self) -> Vec<String> {
-        let Some(Mirror { ledger, .. }) = self.mirrors.first() else { return Vec::new() };
-        ledger.owned().filter(|name| !ledger.published_elsewhere.contains(*name)).cloned().collect()
+    /// The full names of the branches that a push may move, as of the last sync. `creating` are those that
+    /// the remote lacks. A push does not say which repository it is from, so a submodule's do not count.
+    pub fn pushable(&mut self, creating: &[String]) -> Result<Vec<String>> {
+        self.mirrors.first_mut().map_or(Ok(Vec::new()), |mirror| mirror.pushable(creating))
     }
 
     /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries again.

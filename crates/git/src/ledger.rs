@@ -67,8 +67,8 @@ pub(crate) struct Ledger {
     pub(crate) started_on: Option<String>,
     /// The branches that were made inside.
     pub(crate) made: BTreeSet<String>,
-    /// Those of them that a remote had first. They are someone else's there, so they may not be pushed.
-    pub(crate) published_elsewhere: BTreeSet<String>,
+    /// Those of them that it created on a remote, or started a run on. Another may be someone else's there.
+    pub(crate) pushable: BTreeSet<String>,
     /// The commit that this run started at.
     pub(crate) start: Option<Oid>,
     /// The refs' agreed values, where they are not those of [`Unit::first_refs`].

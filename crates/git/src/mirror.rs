@@ -162,6 +162,7 @@ impl Mirror {
         self.confirm_pushes(&mut round, mode)?;
         if mode == Mode::Last {
             self.repair(&round)?;
+            self.check_sparse();
         }
         self.save()
     }
@@ -175,8 +176,7 @@ impl Mirror {
         let agreed =
             Refs { packed: self.first_refs.clone(), loose: self.ledger.agreed.clone(), ..Refs::default() };
         let names = &agreed.differences(&inside.refs) | &agreed.differences(&host.refs);
-        let stashes =
-            inside.stashes.iter().map(|oid| (format!("stash/{}", oid.short()), (oid.clone(), Reason::Stash)));
+        let stashes = inside.stashes.iter().map(|(name, oid)| (name.clone(), (oid.clone(), Reason::Stash)));
         let detached = inside.other_heads.iter().filter(|head| mode == Mode::Last && head.branch().is_none());
         let detached = detached.filter_map(|head| inside.refs.resolve(head));
         let detached =
@@ -199,7 +199,7 @@ impl Mirror {
         for Update { name, old, new } in updates {
             if name.starts_with(BRANCHES) && host.refs.get(&name) == new.as_ref() {
                 if old.is_none() {
-                    self.adopt(&name, &host.refs);
+                    self.ledger.made.insert(name.clone());
                 }
                 self.ledger.agreed.insert(name, new);
             }

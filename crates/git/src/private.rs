@@ -2,7 +2,7 @@
 //!
 //! The host's git is never pointed at it. Writes take git's own locks, so they are safe beside a running git.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,8 @@ use crate::refs::{Packed, REF_LIMIT, Refs, Scope};
 pub(crate) const TABLE_LIMIT: u64 = 256 << 20;
 pub(crate) const TEXT_LIMIT: u64 = 4 << 20;
 pub(crate) const STASH_LOG: &str = "logs/refs/stash";
+/// Where a rebase or a merge keeps the changes that it has put aside.
+const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
 
 pub(crate) struct Private {
     pub(crate) top: Confined,
@@ -36,7 +38,8 @@ pub(crate) struct Inside {
     /// `None` if it is damaged.
     pub(crate) head: Option<Head>,
     pub(crate) refs: Refs,
-    pub(crate) stashes: BTreeSet<Oid>,
+    /// By the name that each is parked under.
+    pub(crate) stashes: BTreeMap<String, Oid>,
     /// Those of the worktrees that were added inside.
     pub(crate) other_heads: Vec<Head>,
     pub(crate) index: Option<IndexFile>,
@@ -74,7 +77,9 @@ impl Private {
         damage.extend(refs.broken.iter().take(10).map(|(name, why)| format!("{name}: {why}")));
 
         let log = tolerate(self.top.read(STASH_LOG, TEXT_LIMIT), STASH_LOG, &mut damage)?.unwrap_or_default();
-        let stashes = String::from_utf8_lossy(&log).lines().filter_map(stash_of).collect();
+        let mut stashes = autostashes(&self.top, &self.admin);
+        let named = |oid: Oid| (format!("stash/{}", oid.short()), oid);
+        stashes.extend(String::from_utf8_lossy(&log).lines().filter_map(stash_of).map(named));
         let index =
             tolerate(self.top.read_dated(self.admin.join("index"), TABLE_LIMIT), "index", &mut damage)?;
         let index = index.map(|(bytes, modified)| IndexFile { bytes, modified });
@@ -179,6 +184,12 @@ impl Private {
 
 fn lines(list: &[u8]) -> BTreeSet<Vec<u8>> {
     list.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect()
+}
+
+pub(crate) fn autostashes(top: &Confined, admin: &Path) -> BTreeMap<String, Oid> {
+    let read =
+        |name| Oid::parse(String::from_utf8_lossy(&top.read(admin.join(name), REF_LIMIT).ok()??).trim());
+    AUTOSTASHES.into_iter().filter_map(read).map(|oid| (format!("autostash/{}", oid.short()), oid)).collect()
 }
 
 /// The commit in one line of the stash's log.

@@ -31,9 +31,10 @@ const RENEWED: [&str; 11] = [
     "reftable",
 ];
 /// Each marks an operation that can be continued.
-const OPERATIONS: [&str; 7] = [
+const OPERATIONS: [&str; 8] = [
     "BISECT_START",
     "CHERRY_PICK_HEAD",
+    "MERGE_AUTOSTASH",
     "MERGE_HEAD",
     "REVERT_HEAD",
     "rebase-apply",

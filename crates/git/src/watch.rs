@@ -70,13 +70,13 @@ impl Watcher {
         if shared.ended { shared.isolation.finish() } else { shared.isolation.sync() }
     }
 
-    /// See [`Isolation::own_branches`]. One that was made a moment ago is among them.
-    pub fn own_branches(&self) -> Result<Vec<String>> {
+    /// See [`Isolation::pushable`]. One that was made a moment ago is among them.
+    pub fn pushable(&self, creating: &[String]) -> Result<Vec<String>> {
         let mut shared = self.lock();
         if !shared.ended {
             shared.isolation.step()?;
         }
-        Ok(shared.isolation.own_branches())
+        shared.isolation.pushable(creating)
     }
 
     /// See [`Isolation::finish`].

@@ -7,7 +7,7 @@ use crate::command::{Git, records};
 use crate::confined::{Confined, is_refusal};
 use crate::error::{GitError, Result};
 use crate::files::{self, path_of};
-use crate::names::{BRANCHES, is_ref_name};
+use crate::names::{BRANCHES, REMOTES, is_ref_name};
 use crate::{Repository, hide};
 
 impl Repository {
@@ -71,14 +71,15 @@ impl Repository {
         }
         // A hook of the branch may be an agent's work. Filters and credential helpers stay, for LFS.
         let git = || Git::within(&self.worktree).without_hooks();
-        let listed = git().args(["for-each-ref", "--count=1", &format!("refs/remotes/*/{branch}")]).text()?;
-        let exists = !listed.is_empty()
-            || git().args(["show-ref", "--verify", &format!("{BRANCHES}{branch}")]).run().is_ok();
+        let exists = git().args(["show-ref", "--verify", &format!("{BRANCHES}{branch}")]).run().is_ok();
+        let tracked = if exists { None } else { self.remote_branch(branch)? };
         // One that was deleted by hand is still listed.
         let add = git()
             .args(["worktree", "add", "--quiet"])
             .args(self.siblings().contains(top).then_some("--force"));
-        if exists { add.args([top]).args([branch]) } else { add.args(["-b", branch]).args([top]) }.run()?;
+        let add = if exists { add } else { add.args(["-b", branch]) };
+        let add = add.args(tracked.is_some().then_some("--track")).args([top]);
+        add.args(tracked.as_deref().or(exists.then_some(branch))).run()?;
 
         let made = Self::discover(top)?.ok_or_else(|| GitError::NoRepository { path: top.clone() })?;
         let mut notices = vec![format!("made a worktree for {branch} at {}", top.display())];
@@ -89,6 +90,18 @@ impl Repository {
                 .filter_map(|step| Some(format!("the new worktree is not complete: {}", step.err()?))),
         );
         Ok((made, notices))
+    }
+
+    /// The remote-tracking ref that a new branch of this name starts at.
+    fn remote_branch(&self, branch: &str) -> Result<Option<String>> {
+        let config = self.config()?.all;
+        let remotes: Vec<&str> = config.each("remote", "url").map(|(remote, _)| remote).collect();
+        if let Some(own) = remotes.iter().find_map(|remote| branch.strip_prefix(remote)?.strip_prefix('/')) {
+            return Err(GitError::RemoteBranch { name: branch.to_owned(), own: own.to_owned() });
+        }
+        let preferred = config.get("checkout.defaultremote").into_iter().chain(["origin"]);
+        let mut names = preferred.chain(remotes).map(|remote| format!("{REMOTES}{remote}/{branch}"));
+        Ok(names.find(|name| self.git().args(["show-ref", "--verify", name]).run().is_ok()))
     }
 
     /// Only those whose URL the user has accepted, with `git submodule init`.

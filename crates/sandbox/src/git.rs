@@ -107,7 +107,10 @@ impl Drop for Prepared {
 }
 
 impl Git {
-    async fn call<T: Send + 'static>(&self, act: fn(&Watcher) -> Result<T, GitError>) -> Result<T, Failure> {
+    async fn call<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&Watcher) -> Result<T, GitError> + Send + 'static,
+    ) -> Result<T, Failure> {
         let watcher = self.0.clone();
         let outcome = tokio::task::spawn_blocking(move || act(&watcher)).await;
         Ok(outcome.map_err(|error| GitError::from(io::Error::other(error)))??)
@@ -122,9 +125,9 @@ impl Git {
         Ok(report(&self.call(Watcher::finish).await?))
     }
 
-    /// The branches that are the sandbox's. If that cannot be told, none is.
-    pub(crate) async fn own_branches(self) -> Vec<String> {
-        self.call(Watcher::own_branches).await.unwrap_or_default()
+    /// The branches that a push may move. If that cannot be told, there are none.
+    pub(crate) async fn pushable(self, creating: Vec<String>) -> Vec<String> {
+        self.call(move |watcher| watcher.pushable(&creating)).await.unwrap_or_default()
     }
 }
 

@@ -173,7 +173,9 @@ async fn launch(
     let booted = boot::boot(target, reusable, setup).await?;
     let git = prepared.watch(notices.clone())?;
     let owner = git.clone();
-    egress.attach(&booted.channel, Box::new(move || Box::pin(owner.clone().own_branches()))).await?;
+    egress
+        .attach(&booted.channel, Box::new(move |creating| Box::pin(owner.clone().pushable(creating))))
+        .await?;
     let clients = Arc::new(Clients::new(plan, booted.channel.clone(), egress, git, notices, status));
     let callbacks = Callbacks::start(&clients, relay);
     Ok((record, booted, clients, callbacks))

@@ -77,7 +77,8 @@ impl Forwarder {
         let mask = (!secrets.is_empty()).then(|| credentials::swap(&mut head, &secrets)).transpose()?;
         let body = if mask.is_some() && push::is_push(&head) {
             let (push, body) = Push::read(&head, body).await?;
-            let own = if push.is_empty() { Vec::new() } else { self.broker.owner.branches().await };
+            let own =
+                if push.is_empty() { Vec::new() } else { self.broker.owner.branches(push.creating()).await };
             match push.objection(&own) {
                 Some(why) => return Ok(Some(self.reject(target, &push, body.boxed(), why).await)),
                 None => body.boxed(),

@@ -79,7 +79,7 @@ impl Dialler for Fake {
 struct Nobody;
 
 impl Owner for Nobody {
-    fn branches(&self) -> Pending<Vec<String>> {
+    fn branches(&self, _: Vec<String>) -> Pending<Vec<String>> {
         Box::pin(async { Vec::new() })
     }
 

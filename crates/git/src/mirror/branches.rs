@@ -6,8 +6,8 @@ use super::{Mirror, Round};
 use crate::decide::{self, Reason, Sides, Step};
 use crate::error::Result;
 use crate::host::Update;
-use crate::names::{Head, Oid, REMOTES, short_branch};
-use crate::refs::Refs;
+use crate::ledger::Ledger;
+use crate::names::{Head, Oid};
 
 /// A sandbox can make refs much faster than the host can take them.
 const MAX_OFFERS: usize = 10_000;
@@ -35,19 +35,19 @@ impl Mirror {
         fresh.chain(self.new_head_commit(round)).cloned().collect()
     }
 
-    /// Records that the host's branch was made by the sandbox.
-    pub(super) fn adopt(&mut self, name: &str, host: &Refs) {
-        let tracked = |(remote, _)| host.get(&format!("{REMOTES}{remote}/{}", short_branch(name))).is_some();
-        if self.config.each("remote", "url").any(tracked) && !self.ledger.owns(name) {
-            self.ledger.published_elsewhere.insert(name.to_owned());
-        }
-        self.ledger.made.insert(name.to_owned());
+    /// The branches that a push may move, given that it creates those in `creating` on the remote.
+    pub(crate) fn pushable(&mut self, creating: &[String]) -> Result<Vec<String>> {
+        let Ledger { made, pushable, started_on, .. } = &mut self.ledger;
+        pushable.extend(creating.iter().filter(|name| made.contains(*name)).cloned());
+        let names = pushable.iter().chain(started_on.iter()).cloned().collect();
+        self.save()?;
+        Ok(names)
     }
 
     fn agree(&mut self, round: &mut Round, name: &str, value: Option<Oid>) {
         if value.is_none() {
             self.ledger.made.remove(name);
-            self.ledger.published_elsewhere.remove(name);
+            self.ledger.pushable.remove(name);
         }
         round.agreed.set(name, value.clone());
         self.ledger.agreed.insert(name.to_owned(), value);
@@ -104,7 +104,7 @@ impl Mirror {
         for (Update { name, old, new }, outcome) in self.update_host(updates, round)? {
             if outcome.is_ok() {
                 if old.is_none() {
-                    self.adopt(&name, &round.host.refs);
+                    self.ledger.made.insert(name.clone());
                 }
                 self.agree(round, &name, new);
             } else {

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Mirror, Round};
+use crate::config::Config;
 use crate::confined::Confined;
 use crate::error::{GitError, Result};
 use crate::files::{self, bytes_of, path_of};
 use crate::index::{self, Changes, Draft, Entries, Entry, IndexFile, Listing};
 use crate::ledger::Unit;
 use crate::names::Oid;
-use crate::private::Inside;
+use crate::private::{Inside, TEXT_LIMIT};
 use crate::refs::differing_keys;
 
 #[derive(Default)]
@@ -45,6 +46,12 @@ impl Staged {
 
 fn is_current(known: Option<&Known>, file: &IndexFile) -> bool {
     known.is_some_and(|known| known.file.bytes == file.bytes)
+}
+
+/// Git then neither reads these files, nor writes them back in a reset.
+fn mask(draft: &Draft<'_>, paths: &[&Vec<u8>]) -> Result<()> {
+    draft.flag("--assume-unchanged", paths)?;
+    draft.flag("--skip-worktree", paths)
 }
 
 impl Staging {
@@ -94,7 +101,7 @@ impl Mirror {
                 path_of(first).display()
             ));
             let draft = self.draft(&file)?;
-            draft.flag("--assume-unchanged", &masked)?;
+            mask(&draft, &masked)?;
             file = draft.into_file()?;
         }
         for shared in files::children(&self.unit.repository.git_dir) {
@@ -244,7 +251,7 @@ impl Mirror {
             let _ = self.pin.extend();
             let draft = self.draft(&inside.file)?;
             let listing = draft.apply(&changes)?;
-            draft.flag("--assume-unchanged", &self.masked(&listing))?;
+            mask(&draft, &self.masked(&listing))?;
             let file = draft.into_file()?;
             if !self.private.replace_index(&inside.file, &file) {
                 return Ok(false);
@@ -254,6 +261,24 @@ impl Mirror {
         self.staging.agree(changes, &inside.listing.entries);
         self.staging.inside = Some(inside);
         Ok(true)
+    }
+
+    /// Sparse patterns do not cross, and the next run starts from the host's.
+    pub(super) fn check_sparse(&mut self) {
+        const PATTERNS: &str = "info/sparse-checkout";
+        let inside = |name| self.private.top.read(self.private.admin.join(name), TEXT_LIMIT).ok().flatten();
+        let hosts = || files::read(&self.unit.repository.git_dir.join(PATTERNS)).ok().flatten();
+        if inside(PATTERNS).is_none_or(|patterns| Some(patterns) == hosts()) {
+            return;
+        }
+        let own = inside("config.worktree").and_then(|file| Config::parse(&file).ok()).unwrap_or_default();
+        if Config([self.private.config().0.clone(), own.0].concat()).is_on("core.sparsecheckout") {
+            self.warnings.push(
+                "the sparse checkout was changed, so the files that it took away now count as deleted; \
+                 `git ls-files -dz | xargs -0 git restore --` brings them back"
+                    .into(),
+            );
+        }
     }
 
     /// Lets the host's git look into gitlinks again, now that what lies in them is harmless.

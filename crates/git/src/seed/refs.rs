@@ -9,7 +9,7 @@ use crate::files;
 use crate::host::HostState;
 use crate::ledger::{Heads, Ledger, Unit};
 use crate::names::{Head, Oid};
-use crate::private::{STASH_LOG, TEXT_LIMIT, stash_of};
+use crate::private::{STASH_LOG, TEXT_LIMIT, autostashes, stash_of};
 use crate::refs::Packed;
 
 const UNSYNCED: &str = "refs/unsynced/";
@@ -22,11 +22,11 @@ pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result
         remedy: "check out a branch or a commit",
     })?;
     ledger.made.retain(|name| host.refs.get(name).is_some());
-    ledger.published_elsewhere.retain(|name| ledger.made.contains(name));
-    if let Head::Branch(name) = &head
-        && !ledger.made.contains(name)
-    {
-        ledger.started_on = Some(name.clone());
+    ledger.pushable.retain(|name| ledger.made.contains(name));
+    match &head {
+        Head::Branch(name) if ledger.made.contains(name) => drop(ledger.pushable.insert(name.clone())),
+        Head::Branch(name) => ledger.started_on = Some(name.clone()),
+        _ => {}
     }
     let mut all: BTreeMap<String, Oid> =
         host.refs.under("").map(|(name, oid)| (name.to_owned(), oid.clone())).collect();
@@ -43,7 +43,7 @@ pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result
     for (name, oid) in &own {
         private.write(name, format!("{oid}\n"))?;
     }
-    restore_parked(&private, host, ledger)?;
+    restore_parked(unit, &private, host, ledger)?;
     private.write(unit.repository.admin().join("HEAD"), head.render())?;
 
     ledger.start = host.refs.resolve(&head).cloned();
@@ -55,10 +55,13 @@ pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result
 }
 
 /// Gives back the stashes, and the tags and branches whose names the host has no use for.
-fn restore_parked(private: &Confined, host: &HostState, ledger: &mut Ledger) -> Result<()> {
+fn restore_parked(unit: &Unit, private: &Confined, host: &HostState, ledger: &mut Ledger) -> Result<()> {
+    // That of an operation that was dropped is forgotten here, and so stays on the host for good.
+    let pending = autostashes(private, unit.repository.admin());
     ledger.parked.retain(|name, parked| {
-        let wanted =
-            name.starts_with("stash/") || (name.starts_with("refs/") && host.refs.has_room_for(name));
+        let wanted = name.starts_with("stash/")
+            || pending.contains_key(name)
+            || (name.starts_with("refs/") && host.refs.has_room_for(name));
         wanted && host.refs.get(&parked.at) == Some(&parked.oid)
     });
     let parked = ledger.parked.iter().filter(|(name, _)| name.starts_with("refs/"));

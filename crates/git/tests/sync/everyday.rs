@@ -110,7 +110,8 @@ fn the_watcher_needs_no_prompting_with_events_or_by_polling() {
             eventually("the sandbox has it", || inside("git log -1 --format=%s main") == name);
         }
         inside("git branch just-made");
-        assert!(watcher.own_branches().unwrap().contains(&"refs/heads/just-made".into()));
+        let made = ["refs/heads/just-made".to_owned()];
+        assert!(watcher.pushable(&made).unwrap().contains(&made[0]));
         assert_eq!(watcher.finish().unwrap().to_string(), "deep/b/x: 2 commits, 2 files changed");
     }
 }

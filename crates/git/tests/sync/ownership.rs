@@ -80,5 +80,11 @@ fn a_local_copy_of_a_remotes_branch_may_not_be_pushed() {
     sandbox.inside("git switch -q release; save fix; git branch new; git push -q origin new");
     sandbox.isolation.sync().unwrap();
     assert_eq!(world.host("git log -1 --format=%s release"), "fix");
-    assert_eq!(sandbox.isolation.own_branches(), ["refs/heads/new", "refs/heads/task"]);
+    let creating = ["refs/heads/new", "refs/heads/main"].map(String::from);
+    assert_eq!(sandbox.isolation.pushable(&creating).unwrap(), ["refs/heads/new", "refs/heads/task"]);
+    sandbox.finish();
+
+    // A run that starts on it is a run for it.
+    let later = world.start().isolation.pushable(&[]).unwrap();
+    assert_eq!(later, ["refs/heads/new", "refs/heads/release", "refs/heads/task"]);
 }

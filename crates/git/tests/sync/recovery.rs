@@ -57,7 +57,8 @@ fn a_sync_can_be_killed_at_any_moment() {
         "## b19\nA  s19\n41\n20"
     );
     assert_eq!(world.host("find ../main/.git -name '*.lock' -o -name 'index.cofferdam*'"), "");
-    assert_eq!(world.start().isolation.own_branches().len(), 21);
+    let made: Vec<_> = (0..20).map(|number| format!("refs/heads/b{number}")).collect();
+    assert_eq!(world.start().isolation.pushable(&made).unwrap().len(), 21);
     world.assert_sound();
 }
 
@@ -179,4 +180,41 @@ fn work_for_a_repository_that_has_gone_is_kept() {
     world.host("mv ../away ../main");
     world.recover();
     assert_eq!(world.host("git log -1 --format=%s"), "one");
+}
+
+#[test]
+fn an_autostash_is_kept_on_the_host_until_it_has_been_applied() {
+    const KEPT: &str =
+        "for ref in $(git for-each-ref --format='%(refname)' refs/cofferdam); do git show $ref:README; done";
+    for (operation, resumed) in
+        [("rebase", true), ("rebase", false), ("rebase --apply", false), ("merge", false)]
+    {
+        let world = World::linked();
+        world.host("save file ours; (cd ../main; save file theirs); echo precious >README");
+        let mut sandbox = world.start();
+        sandbox.inside(&format!("! git {operation} --autostash main"));
+        assert!(sandbox.finish().needs_attention());
+        assert_eq!(world.host(KEPT), "precious", "{operation}");
+        if !resumed {
+            world.host("save file resolved");
+        }
+        let mut sandbox = world.start();
+        sandbox.inside(if resumed { "git rebase --abort" } else { "true" });
+        sandbox.finish();
+        assert_eq!(world.host(&format!("{KEPT}; grep precious README || :")), "precious", "{operation}");
+    }
+}
+
+#[test]
+fn a_sparse_checkout_that_is_set_inside_is_named_with_its_remedy() {
+    let world = World::linked();
+    world.host("mkdir x y; save x/f; save y/f");
+    let mut sandbox = world.start();
+    sandbox.inside("git sparse-checkout set x; git sparse-checkout disable");
+    assert!(!sandbox.finish().needs_attention());
+    let mut sandbox = world.start();
+    sandbox.inside("git status; git sparse-checkout set x");
+    let summary = sandbox.finish().to_string();
+    assert_eq!(world.host("git status -s").trim(), "D y/f");
+    assert_eq!(world.host(&format!("{}; git status -s", summary.split('`').nth(1).unwrap())), "");
 }

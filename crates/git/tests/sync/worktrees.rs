@@ -39,6 +39,8 @@ fn an_existing_branch_or_worktree_is_used() {
     world.host("save theirs; git push -q origin task:remote; git branch local; git reset -q --hard HEAD~");
     let ensure = |branch| world.repository().ensure_worktree(branch, &world.scratch.path("made"), &[]);
     assert_eq!(ensure("main").unwrap().0.worktree(), world.scratch.path("main"));
+    world.host("git remote add fork ../origin.git; git update-ref refs/remotes/fork/remote HEAD");
+    assert!(matches!(ensure("origin/remote"), Err(GitError::RemoteBranch { own, .. }) if own == "remote"));
     for branch in ["local", "remote"] {
         assert!(ensure(branch).unwrap().0.worktree().join("theirs").exists(), "{branch}");
     }

@@ -26,7 +26,7 @@ const MAX_TOLD: usize = 5;
 /// Enough for every stream of the channel.
 const DESCRIPTORS: u64 = 8192;
 
-type Branches = Box<dyn Fn() -> Pending<Vec<String>> + Send + Sync>;
+type Branches = Box<dyn Fn(Vec<String>) -> Pending<Vec<String>> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Egress {
@@ -176,9 +176,9 @@ impl Egress {
 }
 
 impl Owner for Shared {
-    fn branches(&self) -> Pending<Vec<String>> {
+    fn branches(&self, creating: Vec<String>) -> Pending<Vec<String>> {
         match self.running.get() {
-            Some(running) => (running.branches)(),
+            Some(running) => (running.branches)(creating),
             None => Box::pin(async { Vec::new() }),
         }
     }

@@ -124,4 +124,7 @@ fn hidden_files_cannot_be_read_changed_or_committed() {
         "0"
     );
     assert_eq!(host(&scratch, &format!("{search}; git show --format= --name-status")), "4\nA\tnew");
+    let undo =
+        "set -e; echo y >new; git stash -q; git stash pop -q; git reset -q --hard; git status -s; cat new";
+    assert_eq!(inside(&scratch, &["--hide", "*.key"], undo).ok().lines().last(), Some("x"));
 }

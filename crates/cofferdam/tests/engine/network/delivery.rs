@@ -84,6 +84,13 @@ fn only_the_tasks_branches_move_at_the_forge_and_nothing_is_deleted() {
     let refs = || task.at_forge(&["for-each-ref", "--format=%(refname:short) %(subject)"]);
     assert_eq!(refs(), "fix ours\nmain first\ntask ours\nv1 ours");
 
+    // A branch that was made inside moves only if the sandbox also made it at the forge.
+    task.at_forge(&["branch", "colleague", "main"]);
+    let script = "set -e; git switch -qc colleague; git commit -qm over --allow-empty
+        git push -f origin colleague 2>&1 | grep -c 'not one of'; git switch -q fix; git push -q origin fix";
+    assert_eq!(task.run(&WITH_TOKEN, script).ok(), "1");
+    assert_eq!(refs(), "colleague first\nfix more\nmain first\ntask ours\nv1 ours");
+
     // With the token inside, there is no guard, and the forge takes both.
     let unguarded = ["--allow", "forge.test", "--env", "GH_ENTERPRISE_TOKEN"];
     let url = "https://me:$GH_ENTERPRISE_TOKEN@forge.test/team/app.git";
