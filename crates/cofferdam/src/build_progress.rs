@@ -82,6 +82,7 @@ impl Progress {
 fn text(event: &Event) -> String {
     match event {
         Event::Waiting => "waiting for another build of the same image".into(),
+        Event::Downloading { features } => format!("downloading {}", features.join(", ")),
         Event::Pulling { image } => format!("pulling {image}"),
         Event::BaseStep { instruction } => format!("base: {instruction:.60}"),
         Event::Installing { feature, number, total } => format!("[{number}/{total}] installing {feature}"),

@@ -1,11 +1,12 @@
 //! The project and the command line's recipe, taken together, and what the user is told about them.
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Builder, Built, Concern, ImageError, Recipe};
+use cofferdam_engine::Engine;
+use cofferdam_image::{Builder, Built, Concern, Preview, Recipe, Settings};
 use cofferdam_project::{Choices, Project};
 use cofferdam_sandbox::Additions;
 
-use crate::project_options;
+use crate::{output, project_options};
 
 pub(crate) struct Composition {
     project: Project,
@@ -21,13 +22,28 @@ impl Composition {
         Self { project, choices: Choices { first: first.cloned().collect(), ..choices }, recipe }
     }
 
-    pub(crate) fn is_configured(&self) -> bool {
-        self.project.is_configured()
+    pub(crate) fn strict(mut self, strict: bool) -> Self {
+        self.choices.strict = strict;
+        self
     }
 
-    /// Both parts as one recipe, to be shown.
-    pub(crate) fn preview(&self) -> Result<Recipe, Failure> {
-        self.project.preview(&self.choices, &self.recipe)
+    /// What a build would do. It names the Features that cannot be shown yet.
+    pub(crate) fn preview(&self, settings: &Settings, engine: Option<&Engine>) -> Result<Preview, Failure> {
+        let outline = self.project.outline(&self.choices, &self.recipe)?;
+        for id in &outline.missing {
+            output::notice(format_args!(
+                "{id} is left out, until `cofferdam config --fetch` or a build downloads it"
+            ));
+        }
+        let mut preview = Preview::new(&outline.recipe, settings, engine)?;
+        preview.tag = preview.tag.filter(|_| !self.project.is_configured());
+        Ok(outline.copied.into_iter().fold(preview, Preview::on_copy))
+    }
+
+    /// Of the project's Features that have been downloaded, and the command line's.
+    pub(crate) fn concerns(&self) -> Result<Vec<Concern>, Failure> {
+        // A dependency that is not met was refused earlier, or awaits its download.
+        Ok(self.project.outline(&self.choices, &self.recipe)?.recipe.concerns().unwrap_or_default())
     }
 
     /// Also returns what is amiss with the project's Features, if they were installed just now.
@@ -36,16 +52,9 @@ impl Composition {
     }
 
     /// For `build`, which does not fall back on the last image.
-    pub(crate) fn build_alone(&mut self, builder: &Builder<'_>, strict: bool) -> Result<Built, Failure> {
-        let (built, concerns) = self.build(builder)?;
+    pub(crate) fn build_alone(&mut self, builder: &Builder<'_>) -> Result<(Built, Vec<Concern>), Failure> {
+        let built = self.build(builder)?;
         self.project.require_approval()?;
-        if strict && self.is_configured() {
-            let all = self.preview()?.concerns()?;
-            if !all.is_empty() {
-                return Err(ImageError::Strict(all).into());
-            }
-        }
-        crate::image_options::announce(&concerns);
         Ok(built)
     }
 
@@ -53,7 +62,7 @@ impl Composition {
     pub(crate) fn check_build(&self) -> Result<(), Failure> {
         self.project.require_approval()?;
         project_options::withheld(&self.project.withheld_from_build(&self.choices)?);
-        self.project.build_warnings(&self.choices).into_iter().for_each(crate::output::notice);
+        self.project.build_warnings(&self.choices).into_iter().for_each(output::notice);
         Ok(())
     }
 

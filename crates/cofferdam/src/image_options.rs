@@ -1,13 +1,12 @@
 //! The options that compose an image.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::{Diagnose, Failure};
 use cofferdam_engine::Engine;
 use cofferdam_image::{
-    Base, Builder, Concern, DockerfileBase, Feature, Preview, Recipe, Secret, Selection, Settings,
+    Base, Budget, Builder, Concern, DockerfileBase, Feature, Recipe, Secret, Selection, Settings,
 };
 use cofferdam_project::Choices;
 use cofferdam_sandbox::{Additions, Profile, Workspace};
@@ -121,17 +120,17 @@ impl ImageOptions {
         hide: &[String],
         dry_run: bool,
     ) -> Result<(String, Additions), Failure> {
-        let recipe = self.recipe(context, profile)?;
+        let budget = Budget::default();
+        let recipe = self.recipe(context, profile, budget)?;
         let concerns = recipe.concerns()?;
         let mut composition = self.compose(context, workspace, recipe, hide)?;
         if dry_run {
             announce(&concerns);
-            let preview = Preview::new(&composition.preview()?, &self.engine.settings(None), Some(engine))?;
-            let tag = preview.tag.filter(|_| !composition.is_configured());
+            let tag = composition.preview(&self.engine.settings(budget), Some(engine))?.tag;
             return Ok((tag.unwrap_or_else(|| "IMAGE-TO-BE-BUILT".into()), composition.additions(None)?));
         }
         let (built, of_project) =
-            self.engine.with_builder(context, engine, None, |builder| composition.build(builder))?;
+            self.engine.with_builder(context, engine, budget, |builder| composition.build(builder))?;
         announce(&of_project);
         // A warm start stays quiet: these were named when the image was made.
         if !built.cached {
@@ -164,7 +163,12 @@ impl ImageOptions {
         Ok(Composition::new(self.project.open(workspace, &folders)?, choices, recipe))
     }
 
-    pub(crate) fn recipe(&self, context: &Context, profile: Option<&Profile>) -> Result<Recipe, Failure> {
+    pub(crate) fn recipe(
+        &self,
+        context: &Context,
+        profile: Option<&Profile>,
+        budget: Budget,
+    ) -> Result<Recipe, Failure> {
         let user = profile.map(|_| AGENT_USER.to_owned());
         let selection = Selection {
             first: self.agent_feature(profile)?,
@@ -178,7 +182,7 @@ impl ImageOptions {
         Ok(Recipe {
             base: self.base(),
             features: features
-                .chain(requests.iter().map(|request| self.project.feature(request, context)))
+                .chain(requests.iter().map(|request| self.project.feature(request, context, budget)))
                 .collect::<Result<_, _>>()?,
             user,
             workdir: profile.map(|_| AGENT_WORKDIR.to_owned()),
@@ -217,9 +221,9 @@ impl ImageOptions {
 }
 
 impl BuilderOptions {
-    pub(crate) fn settings(&self, timeout: Option<Duration>) -> Settings {
+    pub(crate) fn settings(&self, budget: Budget) -> Settings {
         Settings {
-            timeout,
+            budget,
             no_cache: self.no_cache,
             cache_from: self.cache_from.clone(),
             secrets: self.build_secret.clone(),
@@ -228,16 +232,16 @@ impl BuilderOptions {
         }
     }
 
-    /// Shows the progress of `work`, which has `timeout` as its one budget.
+    /// Shows the progress of `work`.
     pub(crate) fn with_builder<T>(
         &self,
         context: &Context,
         engine: &Engine,
-        timeout: Option<Duration>,
+        budget: Budget,
         work: impl FnOnce(&Builder<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         engine.check_builds()?;
-        let (cache, settings) = (context.folders()?.cache, self.settings(timeout));
+        let (cache, settings) = (context.folders()?.cache, self.settings(budget));
         let progress = Progress::new(self.progress, context.json);
         let result = work(&Builder::new(engine, &cache, &settings, &|event| progress.show(&event)));
         progress.finish(result.is_ok());

@@ -13,12 +13,13 @@ mod process_name;
 mod project_options;
 mod run_options;
 mod teardown;
+mod usage;
 mod verbs;
 mod worktree_options;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::context::Context;
 use crate::verbs::Verb;
@@ -34,9 +35,14 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { context, verb } = Cli::parse();
+    let parsed = Cli::command().try_get_matches().and_then(|given| {
+        Ok((Cli::from_arg_matches(&given)?, given.subcommand_name().is_some_and(verbs::runs_a_command)))
+    });
+    let (Cli { context, verb }, runs_a_command) = match parsed {
+        Ok(parsed) => parsed,
+        Err(error) => return usage::report(&error),
+    };
     verb.process_name().into_iter().for_each(process_name::assume);
-    let runs_a_command = verb.runs_a_command();
     context.enter().and_then(|()| verb.run(&context)).unwrap_or_else(|failure| {
         output::failure(&failure, context.json);
         verbs::failure_status(&failure, runs_a_command)

@@ -32,14 +32,17 @@ impl NetworkOptions {
         workspace: &Workspace,
         profile: Option<&Profile>,
     ) -> Result<Network, Failure> {
-        let request = NetworkRequest {
+        Network::resolve(self.request()?, &settings.network, &workspace.remote_urls()?, profile)
+    }
+
+    pub(crate) fn request(&self) -> Result<NetworkRequest, Failure> {
+        Ok(NetworkRequest {
             mode: self.net.as_deref().map(str::parse).transpose()?,
             allow: parse_all(&self.allow)?,
             deny: parse_all(&self.deny)?,
             secrets: parse_all(&self.secret)?,
             publish: parse_all(&self.publish)?,
-        };
-        Network::resolve(request, &settings.network, &workspace.remote_urls()?, profile)
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cofferdam_devcontainer::config::FeatureRef;
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::Feature;
+use cofferdam_image::{Budget, Feature};
 use cofferdam_project::{Choices, Environment, Locking, Project};
 use cofferdam_registry::{Freshness, Store};
 use cofferdam_sandbox::{Additions, Folders, Workspace};
@@ -69,14 +69,21 @@ impl ProjectOptions {
     }
 
     /// A Feature of the command line. What is no folder and reads as a published one's name is downloaded.
-    pub(crate) fn feature(&self, request: &Request, context: &Context) -> Result<Feature, Failure> {
+    pub(crate) fn feature(
+        &self,
+        request: &Request,
+        context: &Context,
+        budget: Budget,
+    ) -> Result<Feature, Failure> {
         let name = &request.reference;
         match name.parse() {
             Ok(published @ (FeatureRef::Oci(_) | FeatureRef::Tarball(_)))
                 if name.contains('/') && !PathBuf::from(name).exists() =>
             {
+                let store = Store::new(&context.folders()?.cache, self.freshness()).until(budget.deadline());
+                let fetched = store.fetch(&published, None);
                 let fetched =
-                    Store::new(&context.folders()?.cache, self.freshness()).fetch(&published, None)?;
+                    fetched.map_err(|why| budget.explain("the download of Features", why.into()))?;
                 let mut feature = Feature::from_folder(&fetched.folder, request.options.clone())?;
                 feature.label_id.clone_from(name);
                 Ok(feature)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_sandbox::{
-    Invocation, Launch, Profile, Purpose, Request, Settings, Transport, Variable, Workspace,
+    Invocation, Launch, Name, Profile, Purpose, Request, Settings, Transport, Variable, Workspace,
 };
 
 use crate::context::Context;
@@ -82,6 +82,14 @@ impl RunOptions {
         if self.image.is_none() {
             self.build.project.after_run(context, workspace);
         }
+    }
+
+    /// Finds the mistakes that depend on no worktree, variable or engine.
+    pub(crate) fn check(&self, context: &Context) -> Result<(), Failure> {
+        self.name.as_deref().map(str::parse::<Name>).transpose()?;
+        self.agent.as_deref().map(|name| context.profile(name)).transpose()?;
+        self.variables.invocation(Vec::new())?;
+        self.network.request().map(drop)
     }
 
     /// Builds the image too, unless it is a `dry_run`.

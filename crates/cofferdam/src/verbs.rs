@@ -27,7 +27,7 @@ use cofferdam_diagnostic::Failure;
 use crate::context::Context;
 
 /// What `run` and `exec` exit with for a failure of our own, as engines do.
-const OWN_FAILURE: u8 = 125;
+pub(crate) const OWN_FAILURE: u8 = 125;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Verb {
@@ -80,11 +80,6 @@ impl Verb {
         }
     }
 
-    /// Whether its exit status is a command's.
-    pub(crate) fn runs_a_command(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Exec(_) | Self::Attach(_))
-    }
-
     /// What the process table should show, if not the usual.
     pub(crate) fn process_name(&self) -> Option<&str> {
         match self {
@@ -93,6 +88,11 @@ impl Verb {
             _ => None,
         }
     }
+}
+
+/// Whether the verb's exit status is a command's.
+pub(crate) fn runs_a_command(verb: &str) -> bool {
+    matches!(verb, "run" | "exec" | "attach")
 }
 
 pub(crate) fn failure_status(failure: &Failure, runs_a_command: bool) -> ExitCode {

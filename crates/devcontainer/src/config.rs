@@ -111,6 +111,9 @@ impl Config {
                 cache_from: build.cache_from.map(Vec::from).unwrap_or_default(),
                 options: build.options,
             }),
+            (None, Some(image)) if image.trim().is_empty() => {
+                return Err(document.error(&["image"], "`image` is empty"));
+            }
             (None, Some(image)) => Base::Image(image),
             (None, None) if written.docker_compose_file.is_some() => Base::Compose,
             (None, None) => Base::Unspecified,

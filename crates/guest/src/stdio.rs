@@ -53,9 +53,16 @@ pub(crate) fn wire(terminal: Option<Terminal>, account: &Account) -> io::Result<
     Ok(Wiring { theirs, ours, terminal: pty.map(|(master, _)| master) })
 }
 
+/// The terminal numbers that are left to the host.
+const HOSTS_TERMINALS: usize = 128;
+
 fn open_terminal(terminal: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = pty::openpt(flags)?;
+    // The host's `ps -t` goes by the number alone, and would list our processes under a pane that has it too.
+    let passed_over: Vec<_> = (0..HOSTS_TERMINALS).map_while(|_| pty::openpt(flags).ok()).collect();
+    let master = pty::openpt(flags);
+    drop(passed_over);
+    let master = master.or_else(|_| pty::openpt(flags))?;
     pty::unlockpt(&master)?;
     let slave =
         rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags.into(), rustix::fs::Mode::empty())?;

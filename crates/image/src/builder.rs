@@ -5,23 +5,25 @@ mod base;
 mod existing;
 mod inspect;
 mod memory;
+mod preview;
 mod process;
 mod push;
 mod unused;
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use cofferdam_engine::{Engine, EngineError, Kind};
+use cofferdam_engine::{Engine, EngineError};
 use serde::Serialize;
 use serde_json::Value;
 
 pub use self::argv::{Secret, Settings};
+pub use self::preview::Preview;
 use self::process::Ending;
 pub use self::push::Pushed;
 use crate::plan::{Image, Plan};
 use crate::progress::Log;
-use crate::{Base, Event, ImageError, Recipe};
+use crate::{Budget, Event, ImageError, Recipe};
 
 /// One build, with one time budget for all that it does.
 pub struct Builder<'a> {
@@ -29,7 +31,6 @@ pub struct Builder<'a> {
     cache: &'a Path,
     settings: &'a Settings,
     report: &'a dyn Fn(Event),
-    started: Instant,
 }
 
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
@@ -53,20 +54,6 @@ pub struct Built {
     pub metadata: Vec<Value>,
 }
 
-/// What a build would do.
-#[derive(Debug, Serialize, schemars::JsonSchema)]
-#[schemars(rename = "BuildPreview")]
-pub struct Preview {
-    /// Unknown until the engine has the base.
-    pub tag: Option<String>,
-    pub dockerfile: String,
-    pub context: Vec<String>,
-    /// The command that builds the base, if that is a Dockerfile.
-    pub base_argv: Option<Vec<String>>,
-    /// Empty if the image is just its base.
-    pub argv: Vec<String>,
-}
-
 impl<'a> Builder<'a> {
     /// `cache` is a folder for locks and notes, which may be deleted between builds.
     pub fn new(
@@ -75,7 +62,7 @@ impl<'a> Builder<'a> {
         settings: &'a Settings,
         report: &'a dyn Fn(Event),
     ) -> Self {
-        Self { engine, cache, settings, report, started: Instant::now() }
+        Self { engine, cache, settings, report }
     }
 
     pub fn build(&self, recipe: &Recipe) -> Result<Built, ImageError> {
@@ -160,6 +147,15 @@ impl<'a> Builder<'a> {
         }
     }
 
+    pub fn budget(&self) -> Budget {
+        self.settings.budget
+    }
+
+    /// Shows a step that the caller takes on the build's behalf.
+    pub fn announce(&self, event: Event) {
+        (self.report)(event);
+    }
+
     /// Gives the image a further name.
     pub fn tag(&self, image_id: &str, tag: &str) -> Result<(), ImageError> {
         match self.call(&["tag", "--", image_id, tag]) {
@@ -195,11 +191,11 @@ impl<'a> Builder<'a> {
     }
 
     fn remaining(&self) -> Duration {
-        self.settings.timeout.map_or(Duration::MAX, |budget| budget.saturating_sub(self.started.elapsed()))
+        self.settings.budget.remaining()
     }
 
     fn timeout(&self, step: String, output: String) -> ImageError {
-        ImageError::Timeout { seconds: self.settings.timeout.unwrap_or_default().as_secs(), step, output }
+        self.settings.budget.spent(step, output)
     }
 }
 
@@ -216,45 +212,5 @@ fn built(image: Image, tag: String, base: &Image, cached: bool) -> Built {
         base_user: base.user.clone(),
         env,
         metadata,
-    }
-}
-
-impl Preview {
-    /// Pulls and builds nothing. It asks the engine, if there is one, only about the base.
-    pub fn new(recipe: &Recipe, settings: &Settings, engine: Option<&Engine>) -> Result<Self, ImageError> {
-        let kind = engine.map_or(Kind::Docker, Engine::kind);
-        let shown = |args: argv::Args| {
-            let args = args.iter().map(|arg| arg.to_string_lossy().into_owned());
-            [kind.program().to_owned()].into_iter().chain(args).collect()
-        };
-        let (from, base, base_argv) = match &recipe.base {
-            Base::Image(reference) => {
-                let base = engine.and_then(|engine| inspect::quietly(engine, reference));
-                let from = base.as_ref().map_or(reference.clone(), |base| base::from_name(reference, base));
-                (from, base, None)
-            }
-            Base::Dockerfile(dockerfile) => {
-                let name = base::dockerfile_name(dockerfile)?;
-                let args = settings.base_args(dockerfile, dockerfile.base_image.as_deref(), &name);
-                (format!("{}:{name}", crate::REPOSITORY), None, Some(shown(args)))
-            }
-        };
-        if recipe.adds_nothing() {
-            return Ok(Self {
-                tag: Some(from),
-                dockerfile: String::new(),
-                context: vec![],
-                base_argv,
-                argv: vec![],
-            });
-        }
-        let plan = settings.plan(recipe, &base.clone().unwrap_or_default())?;
-        let tag = base.map(|_| plan.tag());
-        let argv =
-            shown(settings.feature_args(kind, &from, tag.as_deref().unwrap_or("TAG"), Path::new("CONTEXT")));
-        let context = plan.context.iter().map(|(path, _)| path.display().to_string()).collect();
-        let dockerfile =
-            if tag.is_some() { plan.dockerfile } else { plan.dockerfile.replace(&plan.hash, "HASH") };
-        Ok(Self { tag, dockerfile, context, base_argv, argv })
     }
 }

@@ -1,5 +1,6 @@
 //! Composes an image from a base and Features, by a generated Dockerfile and the engine's own build command.
 
+mod budget;
 mod builder;
 mod catalog;
 mod concern;
@@ -9,6 +10,7 @@ mod plan;
 mod progress;
 mod recipe;
 
+pub use budget::Budget;
 pub use builder::{Builder, Built, Preview, Pushed, Secret, Settings};
 pub use catalog::{Selection, TOOLCHAINS};
 pub use concern::Concern;

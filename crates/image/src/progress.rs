@@ -15,6 +15,10 @@ const TAIL_BYTES: usize = 4000;
 pub enum Event {
     /// Another process is building the same image.
     Waiting,
+    /// Published Features that are not in the cache.
+    Downloading {
+        features: Vec<String>,
+    },
     Pulling {
         image: String,
     },

@@ -14,6 +14,8 @@ pub struct Choices {
     pub freshness: Freshness,
     pub locking: Locking,
     pub rebuild: bool,
+    /// Whether a Feature that a build cannot wholly honour is refused.
+    pub strict: bool,
     /// Globs of the worktree's paths that no build may read.
     pub hide: Vec<String>,
     /// The folders of the command line's Features.

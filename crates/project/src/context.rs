@@ -2,6 +2,7 @@
 
 mod selection;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Build, RunArg, host_variables, split_run_args};
@@ -39,14 +40,22 @@ impl Dockerfile {
     ) -> Result<Option<Self>, ProjectError> {
         let (location, origin) = (&project.location, project.origin());
         let expand = |text: &String| project.variables.expand(text);
-        let real = |path: &String| fs_err::canonicalize(location.config_folder().join(expand(path)));
+        let document = &project.config.document;
+        let real = |path: &String, key: &str, old_key: &str| {
+            let path = location.config_folder().join(expand(path));
+            let keys =
+                if document.value()["build"].get(key).is_some() { &["build", key][..] } else { &[old_key] };
+            path.canonicalize().map_err(|why| {
+                io::Error::other(document.error(keys, format!("cannot open {}: {why}", path.display())))
+            })
+        };
         let mut may_read = |what: &str, path: &Path| {
             location.holds(path)
                 || judge.ask(Privilege::HostFile, &format!("{what} {}", path.display()), &origin)
         };
-        let file = real(&build.dockerfile)?;
+        let file = real(&build.dockerfile, "dockerfile", "dockerFile")?;
         let context = match &build.context {
-            Some(context) => real(context)?,
+            Some(context) => real(context, "context", "context")?,
             None => file.parent().unwrap_or(&file).to_owned(),
         };
         let (readable, whole_context) = (may_read("Dockerfile", &file), may_read("build context", &context));

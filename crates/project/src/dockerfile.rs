@@ -22,11 +22,15 @@ pub(crate) fn needs(
     args: &IndexMap<String, String>,
     target: Option<&str>,
 ) -> Result<Needs, String> {
+    // BuildKit looks for directives below a shebang too.
+    let text = if text.starts_with("#!") { text.split_once('\n').map_or("", |(_, rest)| rest) } else { text };
     let dockerfile = parse_dockerfile::parse(text).map_err(|error| error.to_string())?;
     let mut values = HashMap::new();
     for declared in dockerfile.global_args().flat_map(|arg| shlex::split(&arg.arguments.value)).flatten() {
-        let (name, default) = declared.split_once('=').unwrap_or((&declared, ""));
-        values.insert(name.to_owned(), args.get(name).cloned().unwrap_or_else(|| expand(default, &values)));
+        let (name, default) =
+            declared.split_once('=').map_or((&*declared, None), |(name, it)| (name, Some(it)));
+        let value = args.get(name).cloned().or_else(|| Some(expand(default?, &values)));
+        values.extend(value.map(|value| (name.to_owned(), value)));
     }
     let (mut needs, mut stages) = (Needs::default(), HashMap::<String, String>::new());
     let directive = dockerfile.parser_directives.syntax.as_ref().map(|syntax| syntax.value.value);
@@ -36,6 +40,9 @@ pub(crate) fn needs(
             .entitlements
             .extend((name != Some("docker/dockerfile")).then(|| format!("# syntax={frontend}")));
     }
+    // A stage after the target can be drawn in with `from=`.
+    let instructions = dockerfile.stages().flat_map(|stage| stage.instructions);
+    needs.entitlements.extend(instructions.flat_map(entitlements));
     for stage in dockerfile.stages() {
         let from = expand(&stage.from.image.value.replace('"', ""), &values);
         needs.base = stages.get(&from.to_lowercase()).cloned().unwrap_or(from);
@@ -46,7 +53,6 @@ pub(crate) fn needs(
             stages.insert(name.value.to_lowercase(), needs.base.clone());
         }
         stage.instructions.iter().for_each(|instruction| needs.add(instruction));
-        // No builder runs the stages after the target.
         if target.is_some_and(|target| stages.contains_key(&target.to_lowercase())) {
             return Ok(needs);
         }
@@ -54,14 +60,32 @@ pub(crate) fn needs(
     target.map_or(Ok(needs), |target| Err(format!("it has no stage named `{target}`")))
 }
 
+/// A flag's name and value. Builders take quotes and escapes out of both.
+fn pair(flag: &Flag<'_>) -> (String, String) {
+    let bare = |text: &str| text.replace(['"', '\'', '\\'], "");
+    (bare(&flag.name.value), bare(flag.value.as_ref().map_or("", |value| &value.value)))
+}
+
+/// Every flag of `RUN` that is not known to stay within the build.
+fn entitlements(instruction: &Instruction<'_>) -> Vec<String> {
+    let is_ordinary = |(name, value): &(String, String)| {
+        matches!(
+            (&**name, &**value),
+            ("mount", _) | ("network", "none" | "default") | ("security", "sandbox")
+        )
+    };
+    match instruction {
+        Instruction::Onbuild(trigger) => entitlements(&trigger.instruction),
+        Instruction::Run(run) => {
+            let others = run.options.iter().map(pair).filter(|flag| !is_ordinary(flag));
+            others.map(|(name, value)| format!("RUN --{name}={value}")).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 impl Needs {
     fn add(&mut self, instruction: &Instruction<'_>) {
-        let pair = |flag: &Flag<'_>| {
-            (
-                flag.name.value.to_string(),
-                flag.value.as_ref().map_or("", |value| &value.value).replace(['"', '\''], ""),
-            )
-        };
         let (flags, sources) = match instruction {
             Instruction::Copy(copy) => (&copy.options, &copy.src[..]),
             Instruction::Add(add) => (&add.options, &add.src[..]),
@@ -83,9 +107,6 @@ impl Needs {
                     if field(&["type"]).is_none_or(|kind| kind == "bind") && field(&["from"]).is_none() =>
                 {
                     self.add_source(field(&["source", "src"]).unwrap_or("."));
-                }
-                "network" | "security" if !matches!(value.as_str(), "none" | "default" | "sandbox") => {
-                    self.entitlements.push(format!("RUN --{name}={value}"));
                 }
                 _ => {}
             }
@@ -109,23 +130,30 @@ impl Needs {
     }
 }
 
-/// Expands `$NAME`, `${NAME}`, `${NAME:-word}` and `${NAME:+word}`.
+/// Expands `$NAME`, `${NAME}`, `${NAME:-word}` and `${NAME:+word}`, and the last two without their colon.
 fn expand(text: &str, values: &HashMap<String, String>) -> String {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
-        let bare = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
         let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
-        let (inside, next) = braced.unwrap_or_else(|| after.split_at(bare));
-        let (name, modifier) = inside.split_once(':').unwrap_or((inside, ""));
+        let (inside, next) = braced.unwrap_or_else(|| split_name(after));
+        let (name, modifier) = split_name(inside);
         let value = values.get(name).map_or("", String::as_str);
+        let (modifier, is_unset) = match modifier.strip_prefix(':') {
+            Some(modifier) => (modifier, value.is_empty()),
+            None => (modifier, !values.contains_key(name)),
+        };
         expanded.push_str(before);
-        expanded.push_str(&match (modifier.split_at_checked(1), value.is_empty()) {
+        expanded.push_str(&match (modifier.split_at_checked(1), is_unset) {
             (Some(("-", word)), true) | (Some(("+", word)), false) => expand(word, values),
             _ => value.to_owned(),
         });
         rest = next;
     }
     expanded + rest
+}
+
+fn split_name(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()))
 }
 
 #[cfg(test)]
@@ -147,6 +175,28 @@ mod tests {
         assert_eq!(found.entitlements, ["RUN --network=host"]);
         assert_eq!(needs(TEXT, &args, None).unwrap().base, "other");
         assert!(needs(TEXT, &args, Some("absent")).unwrap_err().contains("`absent`"));
+    }
+
+    #[test]
+    fn a_default_without_a_colon_is_for_an_unset_argument_alone() {
+        let text = "ARG UNSET EMPTY=\nFROM ${UNSET-a}${EMPTY-b}${EMPTY+c}${UNSET+d}${EMPTY:-e}\n";
+        assert_eq!(needs(text, &IndexMap::new(), None).unwrap().base, "ace");
+    }
+
+    #[test]
+    fn no_spelling_or_place_hides_an_entitlement() {
+        for (text, asked) in [
+            ("FROM a AS t\nRUN --\"network\"=host true", "RUN --network=host"),
+            ("FROM a AS t\nRUN --net\\work='host' true", "RUN --network=host"),
+            ("FROM a AS t\nRUN --device=gpu true", "RUN --device=gpu"),
+            (
+                "FROM a AS t\nRUN --mount=from=b,target=/b true\nFROM a AS b\nRUN --security=insecure true",
+                "RUN --security=insecure",
+            ),
+            ("#!/usr/bin/env x\n# syntax=other\nFROM a AS t", "# syntax=other"),
+        ] {
+            assert_eq!(needs(text, &IndexMap::new(), Some("t")).unwrap().entitlements, [asked], "{text}");
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use cofferdam_devcontainer::config::{
     Base, Entry, Merged, Port, Sourced, expand_container_env, host_variables,
 };
-use cofferdam_sandbox::Additions;
+use cofferdam_sandbox::{Additions, Rule};
 use indexmap::IndexMap;
 
 use crate::trust::Judge;
@@ -148,9 +148,13 @@ impl Decision<'_, '_> {
         for Sourced { origin, value: settings } in self.merged.settings() {
             self.result.limits.sudo |=
                 settings.sudo && self.judge.ask(Privilege::Sudo, "customizations.cofferdam.sudo", origin);
-            let granted =
-                settings.allow.iter().filter(|rule| self.judge.ask(Privilege::Network, rule, origin));
-            self.result.allow.extend(granted.cloned());
+            for rule in &settings.allow {
+                if let Err(why) = rule.parse::<Rule>() {
+                    self.unsupported("a rule of customizations.cofferdam.allow", origin, &why.to_string());
+                } else if self.judge.ask(Privilege::Network, rule, origin) {
+                    self.result.allow.push(rule.clone());
+                }
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Base as Written, Document, Lockfile};
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::DEFAULT_BASE;
+use cofferdam_image::{Budget, DEFAULT_BASE};
 use cofferdam_registry::{Freshness, Store};
 
 use crate::context::{Dockerfile, Read};
@@ -30,7 +30,7 @@ impl Project {
             (Written::Dockerfile(build), None) => Dockerfile::judge(self, build, judge)?,
             _ => None,
         };
-        let graph = self.graph(Freshness::Offline, &self.lockfile()?)?;
+        let graph = self.graph(&Store::new(&self.folders.cache, Freshness::Offline), &self.lockfile()?)?;
         let hidden = self.hidden(choices, dockerfile.is_some() || graph.local_folders().next().is_some())?;
         let read = dockerfile.as_ref().map(|file| file.read(self, &hidden, known)).transpose()?;
         let base_name = choices.base_name().unwrap_or_else(|| match (&dockerfile, &self.config.base) {
@@ -58,9 +58,8 @@ impl Project {
         Ok(cofferdam_git::hidden_paths(&self.location.root, if needed { &choices.hide } else { &[] })?)
     }
 
-    fn graph(&self, freshness: Freshness, lockfile: &Lockfile) -> Result<Graph, Failure> {
-        let store = Store::new(&self.folders.cache, freshness);
-        Sources { location: &self.location, store: &store, lockfile }.resolve(&self.config)
+    fn graph(&self, store: &Store, lockfile: &Lockfile) -> Result<Graph, Failure> {
+        Sources { location: &self.location, store, lockfile }.resolve(&self.config)
     }
 
     fn lockfile(&self) -> Result<Lockfile, Failure> {
@@ -73,7 +72,12 @@ impl Project {
     }
 
     /// Downloads the Features that are missing, and checks or writes the lockfile.
-    pub(crate) fn complete(&self, gathered: &mut Gathered, choices: &Choices) -> Result<(), Failure> {
+    pub(crate) fn complete(
+        &self,
+        gathered: &mut Gathered,
+        choices: &Choices,
+        budget: Budget,
+    ) -> Result<(), Failure> {
         let (path, locked) = (self.config.lockfile_path(), self.lockfile()?);
         let refresh = choices.freshness == Freshness::Refresh;
         if let (Some(id), Freshness::Offline) = (gathered.graph.missing.first(), choices.freshness) {
@@ -82,7 +86,9 @@ impl Project {
         if refresh || !gathered.graph.missing.is_empty() {
             let pins =
                 if refresh && choices.locking == Locking::Write { &Lockfile::default() } else { &locked };
-            gathered.graph = self.graph(choices.freshness, pins)?;
+            let store = Store::new(&self.folders.cache, choices.freshness).until(budget.deadline());
+            gathered.graph =
+                self.graph(&store, pins).map_err(|why| budget.explain("the download of Features", why))?;
         }
         let used = gathered.graph.lockfile();
         match choices.locking {

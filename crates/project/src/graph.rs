@@ -58,6 +58,13 @@ impl Sources<'_> {
     pub(crate) fn resolve(&self, config: &Config) -> Result<Graph, Failure> {
         let mut graph = Graph::default();
         for wanted in &config.features {
+            if let FeatureRef::Local(folder) = self.spell(&wanted.reference)
+                && !Path::new(&folder).is_dir()
+            {
+                let why = format!("the Feature's folder {folder} does not exist");
+                let located = config.document.error(&["features", &wanted.id], why);
+                return Err(ProjectError::from(std::io::Error::other(located)).into());
+            }
             self.add(&mut graph, wanted)?;
         }
         let mut edges: Vec<Vec<usize>> = Vec::new();

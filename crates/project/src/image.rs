@@ -6,14 +6,14 @@ use std::path::Path;
 
 use cofferdam_devcontainer::config::Base as Written;
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Base, Builder, Built, Concern, Feature, Recipe};
+use cofferdam_image::{Base, Builder, Built, Concern, Event, Feature, ImageError, Recipe};
+use cofferdam_registry::Freshness;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::gather::Gathered;
 use crate::graph::Found;
 use crate::stored::hash;
-use crate::trust::Judge;
 use crate::{Choices, Project, ProjectError};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,9 +41,15 @@ impl Project {
         builder: &Builder<'_>,
     ) -> Result<(Built, Vec<Concern>), Failure> {
         self.admit_named(choices)?;
-        let gathered = self.admit(choices)?;
+        let gathered = self.admit(choices, builder)?;
         if !self.is_configured {
             return Ok((builder.build(top)?, Vec::new()));
+        }
+        if choices.strict {
+            let concerns = self.outline(choices, top)?.recipe.concerns()?;
+            if !concerns.is_empty() {
+                return Err(ImageError::Strict(concerns).into());
+            }
         }
         let mut top = top.clone();
         top.features.drain(..choices.first.len());
@@ -70,15 +76,19 @@ impl Project {
     }
 
     /// What to build, unless there is no configuration or a sandbox may have changed it.
-    fn admit(&mut self, choices: &Choices) -> Result<Option<Gathered>, Failure> {
+    fn admit(&mut self, choices: &Choices, builder: &Builder<'_>) -> Result<Option<Gathered>, Failure> {
         if self.is_configured && self.held.is_empty() {
             self.refuse_compose(choices)?;
-            self.initialize()?;
+            let budget = builder.budget();
+            self.initialize(budget).map_err(|why| budget.explain("initializeCommand", why.into()))?;
             // Nothing is downloaded on the word of a file that a sandbox has written.
-            let mut gathered = self.gather(choices, &mut Judge::new(&self.grants))?;
+            let mut gathered = self.gather(choices, &mut self.new_judge())?;
             self.hold(self.suspects(&gathered.inputs)?)?;
             if self.held.is_empty() {
-                self.complete(&mut gathered, choices)?;
+                if !gathered.graph.missing.is_empty() && choices.freshness != Freshness::Offline {
+                    builder.announce(Event::Downloading { features: gathered.graph.missing.clone() });
+                }
+                self.complete(&mut gathered, choices, budget)?;
                 self.approve(&gathered.inputs)?;
                 return Ok(Some(gathered));
             }
@@ -87,26 +97,7 @@ impl Project {
         Ok(None)
     }
 
-    /// Both parts as one recipe, from what has been downloaded. It runs and writes nothing.
-    pub fn preview(&self, choices: &Choices, top: &Recipe) -> Result<Recipe, Failure> {
-        let mut recipe = top.clone();
-        if !self.is_configured {
-            return Ok(recipe);
-        }
-        self.refuse_compose(choices)?;
-        let gathered = self.gather(choices, &mut Judge::new(&self.grants))?;
-        recipe.base = match &gathered.dockerfile {
-            Some((dockerfile, _)) => Base::Dockerfile(dockerfile.in_place()),
-            None => choices.base.clone().unwrap_or(Base::Image(gathered.base_name.clone())),
-        };
-        let features = gathered.graph.features.iter().map(|found| self.feature(found, &found.folder));
-        let place = choices.first.len();
-        recipe.features.splice(place..place, features.collect::<Result<Vec<_>, _>>()?);
-        self.finish(&mut recipe);
-        Ok(recipe)
-    }
-
-    fn refuse_compose(&self, choices: &Choices) -> Result<(), ProjectError> {
+    pub(crate) fn refuse_compose(&self, choices: &Choices) -> Result<(), ProjectError> {
         match (&self.config.base, &choices.base) {
             (Written::Compose, None) => Err(ProjectError::Compose(self.origin().into())),
             _ => Ok(()),
@@ -187,7 +178,7 @@ impl Project {
         }
     }
 
-    fn feature(&self, found: &Found, folder: &Path) -> Result<Feature, Failure> {
+    pub(crate) fn feature(&self, found: &Found, folder: &Path) -> Result<Feature, Failure> {
         let options = found
             .wanted
             .values(found.about.options.contains_key("version"))
@@ -199,7 +190,7 @@ impl Project {
     }
 
     /// Puts the configuration into the last layer, so that a change to a command reinstalls nothing.
-    fn finish(&self, recipe: &mut Recipe) {
+    pub(crate) fn finish(&self, recipe: &mut Recipe) {
         Recipe { container_user: recipe.container_user, remote_user: recipe.remote_user, .. } = self.users();
         let is_portable = |name: &str, value: &str| {
             let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -2,7 +2,10 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use cofferdam_image::Budget;
 
 use crate::inputs::Inputs;
 use crate::location::Location;
@@ -29,7 +32,7 @@ impl Project {
     }
 
     /// Runs a granted `initializeCommand` on the host.
-    pub(crate) fn initialize(&self) -> Result<(), ProjectError> {
+    pub(crate) fn initialize(&self, budget: Budget) -> Result<(), ProjectError> {
         let start = |argv: &Vec<String>| {
             let mut words =
                 argv.iter().map(|word| self.variables.expand_with(word, &|name| std::env::var(name).ok()));
@@ -37,14 +40,24 @@ impl Project {
             command.args(words).current_dir(&self.location.folder).stdin(Stdio::null());
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?).spawn()
         };
-        let running: Vec<_> =
-            self.judge_initialize(&mut Judge::new(&self.grants))?.iter().map(start).collect();
+        let running: Vec<_> = self.judge_initialize(&mut self.new_judge())?.iter().map(start).collect();
         let failures =
-            running.into_iter().filter_map(|child| match child.and_then(|mut child| child.wait()) {
+            running.into_iter().filter_map(|child| match child.and_then(|child| wait(child, budget)) {
                 Ok(status) => (!status.success()).then(|| status.to_string()),
                 Err(error) => Some(error.to_string()),
             });
         let failures: Vec<_> = failures.collect();
         if failures.is_empty() { Ok(()) } else { Err(ProjectError::Initialize(failures.join(", "))) }
     }
+}
+
+/// Kills it once the time has run out.
+fn wait(mut child: Child, budget: Budget) -> io::Result<ExitStatus> {
+    while budget.deadline().is_some() && child.try_wait()?.is_none() {
+        if budget.remaining().is_zero() {
+            child.kill()?;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    child.wait()
 }

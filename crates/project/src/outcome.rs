@@ -39,8 +39,7 @@ impl Project {
     pub fn preview_environment(&self, choices: &Choices) -> Result<Environment, Failure> {
         let mut labels = Vec::new();
         if self.is_configured && self.held.is_empty() {
-            labels =
-                self.describe(self.gather(choices, &mut Judge::new(&self.grants))?, &mut Survey::default())?;
+            labels = self.describe(self.gather(choices, &mut self.new_judge())?, &mut Survey::default())?;
         }
         self.environment_on(choices, &labels, &ImageFacts::default())
     }
@@ -72,7 +71,7 @@ impl Project {
     }
 
     fn judge_build(&self, choices: &Choices) -> Result<Judge<'_>, ProjectError> {
-        let mut judge = Judge::new(&self.grants);
+        let mut judge = self.new_judge();
         if self.held.is_empty() {
             self.judge_initialize(&mut judge)?;
             if let (Written::Dockerfile(build), None) = (&self.config.base, &choices.base) {

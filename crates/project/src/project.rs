@@ -15,7 +15,7 @@ use crate::image::LastImage;
 use crate::inputs::Inputs;
 use crate::location::{self, Location};
 use crate::stored::Stored;
-use crate::trust::Grants;
+use crate::trust::{Grants, Judge};
 
 #[derive(Debug)]
 pub struct Project {
@@ -127,6 +127,10 @@ impl Project {
 
     pub fn is_configured(&self) -> bool {
         self.is_configured
+    }
+
+    pub(crate) fn new_judge(&self) -> Judge<'_> {
+        Judge::new(&self.grants, self.config.workspace_folder.as_deref())
     }
 
     /// The configuration, as the user knows it.

@@ -12,7 +12,6 @@ use crate::approval::Approval;
 use crate::environment::ImageFacts;
 use crate::gather::Gathered;
 use crate::inputs::Inputs;
-use crate::trust::Judge;
 use crate::{Choices, Project, ProjectError, Request};
 
 /// Holds the value of no host variable.
@@ -52,7 +51,7 @@ impl Project {
     /// Needs no engine. It downloads Features only if `choices` say so.
     pub fn survey(&self, choices: &Choices) -> Result<Survey, Failure> {
         let mut survey = Survey { warnings: self.build_warnings(choices), ..Survey::default() };
-        let mut judge = Judge::new(&self.grants);
+        let mut judge = self.new_judge();
         let mut labels = Vec::new();
         let (named_inputs, mut suspects) = self.named_suspects()?;
         self.judge_initialize(&mut judge)?;
@@ -61,7 +60,7 @@ impl Project {
                 Ok(mut gathered) => {
                     if choices.freshness != Freshness::Offline && self.suspects(&gathered.inputs)?.is_empty()
                     {
-                        self.complete(&mut gathered, choices)?;
+                        self.complete(&mut gathered, choices, Default::default())?;
                     }
                     labels = self.describe(gathered, &mut survey)?;
                 }

@@ -23,6 +23,7 @@ pub enum Privilege {
     RunArgument,
     BuildOption,
     Sudo,
+    RootEntrypoint,
     Network,
 }
 
@@ -46,12 +47,14 @@ pub(crate) type Grants = BTreeMap<String, String>;
 #[derive(Debug)]
 pub(crate) struct Judge<'a> {
     grants: &'a Grants,
+    /// The configuration's `workspaceFolder`, which a request can draw on through a variable.
+    folder: Option<&'a str>,
     pub(crate) requests: Vec<Request>,
 }
 
 impl<'a> Judge<'a> {
-    pub(crate) fn new(grants: &'a Grants) -> Self {
-        Self { grants, requests: Vec::new() }
+    pub(crate) fn new(grants: &'a Grants, folder: Option<&'a str>) -> Self {
+        Self { grants, folder, requests: Vec::new() }
     }
 
     pub(crate) fn ask(&mut self, kind: Privilege, what: &str, origin: &str) -> bool {
@@ -60,13 +63,17 @@ impl<'a> Judge<'a> {
 
     /// A grant holds only for as long as `condition` stays the same.
     pub(crate) fn ask_while(&mut self, kind: Privilege, what: &str, origin: &str, condition: &str) -> bool {
+        let what = match self.folder.filter(|_| what.contains("${containerWorkspaceFolder")) {
+            Some(folder) => format!("{what}, where workspaceFolder is {folder}"),
+            None => what.to_owned(),
+        };
         let key = hash(serde_json::json!([kind, what, condition]).to_string());
         let granted = self.grants.contains_key(&key);
         match self.requests.iter_mut().find(|request| request.key == key) {
             Some(known) if known.origins.iter().any(|known| known == origin) => {}
             Some(known) => known.origins.push(origin.to_owned()),
             None => {
-                let (id, what, origins) = (key[..16].to_owned(), what.to_owned(), vec![origin.to_owned()]);
+                let (id, origins) = (key[..16].to_owned(), vec![origin.to_owned()]);
                 self.requests.push(Request { id, kind, what, origins, granted, key });
             }
         }
@@ -114,6 +121,10 @@ impl Privilege {
             Self::Sudo => {
                 ("sudo", "Every command in the sandbox can become the container's root, not only this one.")
             }
+            Self::RootEntrypoint => (
+                "entrypoint as root",
+                "It can leave root-owned and setuid files in the worktree. Without the grant it runs as you.",
+            ),
             Self::Network => ("network rule", "The agent can connect there, and send what it likes."),
         }
     }
@@ -126,10 +137,10 @@ mod tests {
     #[test]
     fn a_grant_covers_exactly_what_was_asked() {
         let none = Grants::new();
-        let mut first = Judge::new(&none);
+        let mut first = Judge::new(&none, None);
         assert!(!first.ask_while(Privilege::HostCommand, "make", "a", "v1"));
         let grants = Grants::from([(first.requests[0].key.clone(), String::new())]);
-        let mut judge = Judge::new(&grants);
+        let mut judge = Judge::new(&grants, None);
         assert!(judge.ask_while(Privilege::HostCommand, "make", "another origin", "v1"));
         assert!(!judge.ask_while(Privilege::HostCommand, "make", "a", "v2"));
         assert!(!judge.ask_while(Privilege::HostCommand, "make all", "a", "v1"));

@@ -1,5 +1,7 @@
 //! Features as OCI artifacts.
 
+use std::time::Instant;
+
 use cofferdam_devcontainer::config::Oci;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{DigestError, OciDistributionError, OciErrorCode};
@@ -28,13 +30,17 @@ pub struct Published {
 }
 
 /// The manifest's digest and the Feature's archive. `pin` overrides the tag.
-pub(crate) fn pull(oci: &Oci, pin: Option<&str>) -> Result<(String, Vec<u8>), Fault> {
+pub(crate) fn pull(
+    oci: &Oci,
+    pin: Option<&str>,
+    deadline: Option<Instant>,
+) -> Result<(String, Vec<u8>), Fault> {
     let (registry, repository) = (oci.registry.clone(), oci.repository.clone());
     let reference = match pin {
         Some(digest) => Reference::with_digest(registry, repository, digest.to_owned()),
         None => Reference::with_tag(registry, repository, oci.tag.clone().unwrap_or_else(|| "latest".into())),
     };
-    let pull_as = |auth: &RegistryAuth| with_retries(async || pull_once(&reference, auth).await);
+    let pull_as = |auth: &RegistryAuth| with_retries(deadline, async || pull_once(&reference, auth).await);
     // A public Feature needs no login, so a stale one or a broken helper must not stand in its way.
     match pull_as(&RegistryAuth::Anonymous) {
         Err(refusal @ (Fault::Denied | Fault::NotFound)) => match credentials::find(&oci.registry) {
@@ -85,7 +91,7 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
     for package in &collection.packages {
         for id in package.ids() {
             let oci = place(id)?;
-            let tags = with_retries(async || push_feature(&oci, &auth, package).await);
+            let tags = with_retries(None, async || push_feature(&oci, &auth, package).await);
             let tags = tags.map_err(|fault| fault.about(oci.resource()))?;
             published.push(Published {
                 repository: oci.resource(),
@@ -97,8 +103,10 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
     let index = collection.index();
     let layer = Layer { media_type: COLLECTION_TYPE, title: COLLECTION_FILE, bytes: index.as_bytes() };
     let repository = repository.strip_suffix("/index").unwrap_or(&repository);
-    with_retries(async || push(&registry, repository, &auth, &layer, json!({}), &["latest".into()]).await)
-        .map_err(|fault| fault.about(namespace))?;
+    with_retries(None, async || {
+        push(&registry, repository, &auth, &layer, json!({}), &["latest".into()]).await
+    })
+    .map_err(|fault| fault.about(namespace))?;
     Ok(published)
 }
 

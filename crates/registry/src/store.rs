@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use cofferdam_devcontainer::config::FeatureRef;
 
@@ -24,6 +25,7 @@ pub enum Freshness {
 pub struct Store {
     root: PathBuf,
     freshness: Freshness,
+    deadline: Option<Instant>,
 }
 
 #[derive(Debug, Clone)]
@@ -35,7 +37,12 @@ pub struct Fetched {
 
 impl Store {
     pub fn new(cache: &Path, freshness: Freshness) -> Self {
-        Self { root: cache.join("published-features/v1"), freshness }
+        Self { root: cache.join("published-features/v1"), freshness, deadline: None }
+    }
+
+    /// No download goes on past `deadline`.
+    pub fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
     }
 
     /// `pin` is a well-formed digest from a lockfile. One in the reference itself comes first.
@@ -63,8 +70,10 @@ impl Store {
         }
         let (actual, bytes) = match reference {
             _ if self.freshness == Freshness::Offline => return Err(Fault::NotCached),
-            FeatureRef::Oci(oci) => oci::pull(oci, pin)?,
-            FeatureRef::Tarball(url) => transfer::download(url).map(|bytes| (digest(&bytes), bytes))?,
+            FeatureRef::Oci(oci) => oci::pull(oci, pin, self.deadline)?,
+            FeatureRef::Tarball(url) => {
+                transfer::download(url, self.deadline).map(|bytes| (digest(&bytes), bytes))?
+            }
             FeatureRef::Local(_) => return Err(Fault::Invalid("a folder cannot be downloaded".into())),
         };
         if let Some(expected) = pin.filter(|pin| *pin != actual) {

@@ -1,7 +1,7 @@
 //! Network calls with deadlines, a few retries and a cap on size.
 
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, StreamExt};
 use reqwest::Url;
@@ -16,8 +16,11 @@ pub(crate) const MAX_DOWNLOAD_BYTES: usize = 100 << 20;
 const DEADLINE: Duration = Duration::from_secs(300);
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
-/// Runs `attempt` to its end, and again if the server could not be reached.
-pub(crate) fn with_retries<T>(attempt: impl AsyncFn() -> Result<T, Fault>) -> Result<T, Fault> {
+/// Runs `attempt` to its end, and again if the server could not be reached. It gives up by `deadline`.
+pub(crate) fn with_retries<T>(
+    deadline: Option<Instant>,
+    attempt: impl AsyncFn() -> Result<T, Fault>,
+) -> Result<T, Fault> {
     // An error means that it is installed already.
     #[allow(deprecated, reason = "ring is the one provider that this workspace builds")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -31,8 +34,11 @@ pub(crate) fn with_retries<T>(attempt: impl AsyncFn() -> Result<T, Fault>) -> Re
         attempt().await
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async { tokio::time::timeout(DEADLINE, attempts).await });
-    outcome.map_err(|_| Fault::Unreachable(format!("no result in {} s", DEADLINE.as_secs())))?
+    let limit = deadline.map_or(DEADLINE, |end| DEADLINE.min(end.saturating_duration_since(Instant::now())));
+    let outcome = runtime.block_on(async { tokio::time::timeout(limit, attempts).await });
+    // A name lookup cannot be cancelled.
+    runtime.shutdown_background();
+    outcome.map_err(|_| Fault::Unreachable(format!("no result in {:.0} s", limit.as_secs_f32())))?
 }
 
 pub(crate) async fn collect<B: AsRef<[u8]>, E>(
@@ -59,7 +65,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
     matches!(host, "localhost" | "127.0.0.1")
 }
 
-pub(crate) fn download(url: &str) -> Result<Vec<u8>, Fault> {
+pub(crate) fn download(url: &str, deadline: Option<Instant>) -> Result<Vec<u8>, Fault> {
     const NEEDS_TLS: &str = "a tarball's URL must use https, except on localhost";
     let url = Url::parse(url).map_err(|error| Fault::Invalid(error.to_string()))?;
     let is_local = |url: &Url| url.host_str().is_some_and(is_loopback);
@@ -73,7 +79,7 @@ pub(crate) fn download(url: &str) -> Result<Vec<u8>, Fault> {
             next.error(NEEDS_TLS)
         }
     };
-    with_retries(async || {
+    with_retries(deadline, async || {
         let client = reqwest::Client::builder().user_agent(USER_AGENT).redirect(Policy::custom(redirects));
         let client = client.connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT).build()?;
         let response = client.get(url.clone()).send().await?;

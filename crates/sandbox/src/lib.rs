@@ -26,6 +26,7 @@ mod supervisor;
 mod text_file;
 
 pub use client::{Captured, Outcome, Session, Supervision, last_output};
+pub use cofferdam_broker::Rule;
 pub use cofferdam_wire::{Furnishing, GUEST_PATH, Job, Link, Transport};
 pub use container::{HOME, OWN_FOLDER, Preview, preview};
 pub use control::Report;

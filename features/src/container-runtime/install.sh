@@ -26,6 +26,8 @@ from_distribution() {
   [ "$KUBECTLVERSION" = none ] || packages="$packages $(packaged kubectl kubectl kubernetes-client)"
   # shellcheck disable=SC2086
   apt_install ca-certificates iptables passwd $packages
+  # A user's login shell has no sbin on its PATH.
+  [ ! -e /usr/sbin/dockerd ] || ln -sf /usr/sbin/dockerd /usr/local/bin/dockerd
 }
 
 # program URL SUFFIX_OF_CHECKSUM PATH

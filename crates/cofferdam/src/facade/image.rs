@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Base, Builder, Feature, Recipe, Selection, Settings};
+use cofferdam_image::{Base, Budget, Builder, Feature, Recipe, Selection, Settings};
 use cofferdam_sandbox::Folders;
 
 use super::error::Error;
@@ -70,7 +70,7 @@ impl Image {
         let engine = super::engine(self.engine.as_deref())?;
         engine.check_builds()?;
         let network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
-        let settings = Settings { timeout: self.timeout, network, ..Settings::default() };
+        let settings = Settings { budget: Budget::start(self.timeout), network, ..Settings::default() };
         Ok(Builder::new(&engine, &Folders::of_user()?.cache, &settings, &drop).build(&recipe)?.image_id)
     }
 }

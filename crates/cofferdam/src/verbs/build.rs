@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Built, ImageError, Preview, Pushed, Recipe};
+use cofferdam_image::{Budget, Built, ImageError, Preview, Pushed, Recipe};
 use cofferdam_sandbox::Workspace;
 
 use crate::composition::Composition;
@@ -56,11 +56,16 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Build {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let recipe = self.recipe(context)?;
-        let concerns = recipe.concerns()?;
+        let budget = Budget::start(self.timeout);
+        let recipe = self.recipe(context, budget)?;
+        let mut concerns = recipe.concerns()?;
+        let workspace = Workspace::around(".".as_ref())?;
         let mut composition =
-            self.image.compose(context, &Workspace::around(".".as_ref())?, recipe, &self.hide)?;
+            self.image.compose(context, &workspace, recipe, &self.hide)?.strict(self.strict);
         composition.check_build()?;
+        if self.dry_run {
+            concerns = composition.concerns()?;
+        }
         if self.strict && !concerns.is_empty() {
             return Err(ImageError::Strict(concerns).into());
         }
@@ -68,12 +73,8 @@ impl Build {
             announce(&concerns);
         }
         if self.dry_run {
-            let mut preview = Preview::new(
-                &composition.preview()?,
-                &self.image.engine.settings(None),
-                context.engine().ok().as_ref(),
-            )?;
-            preview.tag = preview.tag.filter(|_| !composition.is_configured());
+            let preview =
+                composition.preview(&self.image.engine.settings(budget), context.engine().ok().as_ref())?;
             if context.json {
                 output::json(&answers::Build { result: preview, pushed: None, concerns: &concerns });
             } else {
@@ -81,9 +82,9 @@ impl Build {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let (built, pushed) = self.build(context, &mut composition)?;
+        let (built, pushed) = self.build(context, &mut composition, budget)?;
         if context.json {
-            output::json(&answers::Build { result: built, pushed, concerns: &concerns });
+            output::json(&answers::Build { result: built, pushed, concerns: &composition.concerns()? });
         } else {
             output::line(built.image_id);
             pushed.into_iter().for_each(|pushed| output::line(pushed.digest));
@@ -91,9 +92,9 @@ impl Build {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn recipe(&self, context: &Context) -> Result<Recipe, Failure> {
+    fn recipe(&self, context: &Context, budget: Budget) -> Result<Recipe, Failure> {
         let profile = self.agent.as_deref().map(|name| context.profile(name)).transpose()?;
-        let mut recipe = self.image.recipe(context, profile.as_ref())?;
+        let mut recipe = self.image.recipe(context, profile.as_ref(), budget)?;
         recipe.user = self.user.clone().or(recipe.user);
         recipe.workdir = self.workdir.clone().or(recipe.workdir);
         Ok(recipe)
@@ -103,10 +104,14 @@ impl Build {
         &self,
         context: &Context,
         composition: &mut Composition,
+        budget: Budget,
     ) -> Result<(Built, Option<Pushed>), Failure> {
         let engine = context.engine()?;
-        self.image.engine.with_builder(context, &engine, self.timeout, |builder| {
-            let mut built = composition.build_alone(builder, self.strict)?;
+        self.image.engine.with_builder(context, &engine, budget, |builder| {
+            let (mut built, of_project) = composition.build_alone(builder)?;
+            if !context.json {
+                announce(&of_project);
+            }
             if let Some(repository) = &self.repository {
                 built.tag = format!("{repository}:{}", built.hash);
                 builder.tag(&built.image_id, &built.tag)?;
@@ -124,6 +129,7 @@ impl Build {
         let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
         preview.dockerfile.lines().for_each(output::line);
         preview.context.iter().for_each(|file| comment("context", file));
+        preview.base_context.iter().for_each(|file| comment("base context", file));
         preview.base_argv.iter().for_each(|argv| comment("base", &quoted(argv)));
         if !preview.argv.is_empty() {
             comment("build", &quoted(&preview.argv));

@@ -25,6 +25,21 @@ pub(crate) struct Exec {
 
 impl Exec {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let first = self.command[0].to_string_lossy().into_owned();
+        self.execute(context).map_err(|failure| {
+            // The other verbs take a sandbox's name in this place.
+            let names =
+                context.folders().map(|folders| cofferdam_sandbox::names(&folders)).unwrap_or_default();
+            match names.iter().find(|name| name.to_string() == first) {
+                Some(name) => {
+                    Failure { hint: format!("to choose that sandbox, write --name {name}"), ..failure }
+                }
+                None => failure,
+            }
+        })
+    }
+
+    fn execute(self, context: &Context) -> Result<ExitCode, Failure> {
         let (folders, name) = (context.folders()?, context.sandbox(self.name.as_deref())?);
         let invocation = self.variables.invocation(self.command)?;
         let session = Session::join(&folders, &name)?;

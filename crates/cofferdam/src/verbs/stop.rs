@@ -52,6 +52,10 @@ impl Selection {
             for (name, thread) in names.iter().zip(running) {
                 let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 result.iter().flatten().for_each(output::report);
+                let is_known = || cofferdam_sandbox::names(&folders).iter().any(|it| it.to_string() == *name);
+                if matches!(result, Ok(None)) && !context.json && !is_known() {
+                    output::notice(format_args!("there is no sandbox named {name}"));
+                }
                 teardown.note("sandbox", name, result.map(|report| report.is_some()));
             }
         });

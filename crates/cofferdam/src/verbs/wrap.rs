@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, CommandFactory};
+use clap::{ArgMatches, CommandFactory, Parser};
 use cofferdam_diagnostic::Failure;
 
 use self::crew::{Crew, CrewError};
+use super::Verb;
 use crate::context::Context;
 use crate::run_options::RunOptions;
-use crate::{Cli, answers, output};
+use crate::{Cli, answers, output, usage};
 
 /// These are the wrapper's own, or are written anew.
 const NOT_FORWARDED: [&str; 6] = ["string", "config_dir", "rm", "json", "directory", "engine"];
@@ -36,7 +37,7 @@ pub(crate) struct Wrap {
 impl Wrap {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let launch = match Crew::read(&self.config_dir)? {
-            Some(crew) => self.launch(&crew)?,
+            Some(crew) => self.launch(&crew, context)?,
             None => self.string.as_bytes().to_vec(),
         };
         if context.json {
@@ -47,7 +48,7 @@ impl Wrap {
         Ok(if written.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn launch(&self, crew: &Crew) -> Result<Vec<u8>, Failure> {
+    fn launch(&self, crew: &Crew, context: &Context) -> Result<Vec<u8>, Failure> {
         let all = Cli::command().get_matches();
         let given = all.subcommand_matches("wrap").unwrap_or(&all);
         let mut words: Vec<OsString> = vec![std::env::current_exe().map_err(CrewError::Own)?.into()];
@@ -63,7 +64,7 @@ impl Wrap {
         words.extend(crew.variables.iter().map(|name| format!("--env={name}").into()));
         words.extend(crew.args.iter().map(Into::into).chain(forwarded(given)));
         let command = ["-c".into(), self.string.clone()];
-        check(words.iter().chain(&command))?;
+        check(words.iter().chain(&command), context)?;
 
         let quoted = |word: &OsString| quote(word);
         // A secret that is not set when the launch runs would be an error.
@@ -98,12 +99,9 @@ fn forwarded(given: &ArgMatches) -> Vec<OsString> {
 }
 
 /// A mistake should stop the spawn, and not show up later in a pane that nobody watches.
-fn check<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<(), CrewError> {
-    Cli::command().try_get_matches_from(words).map(drop).map_err(|error| {
-        CrewError::Options(
-            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into(),
-        )
-    })
+fn check<'a>(words: impl Iterator<Item = &'a OsString>, context: &Context) -> Result<(), Failure> {
+    let parsed = Cli::try_parse_from(words).map_err(|error| CrewError::Options(usage::summary(&error)))?;
+    if let Verb::Run(run) = parsed.verb { run.options.check(context) } else { Ok(()) }
 }
 
 /// Only NUL cannot be quoted, and no argument holds one.

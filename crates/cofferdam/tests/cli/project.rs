@@ -1,5 +1,6 @@
 //! A project's devcontainer.json: `config`, `trust`, `init`, and what `run` would do with it.
 
+mod building;
 mod published;
 mod reading;
 mod trust;

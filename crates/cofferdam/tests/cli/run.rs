@@ -123,3 +123,21 @@ fn settings_are_read_as_editors_save_them_and_within_limits() {
         assert!(read(&text).failed(125, "bad_file").contains(cause), "{cause}");
     }
 }
+
+#[test]
+fn bad_usage_is_told_from_a_commands_own_status() {
+    let scratch = scratch();
+    let status = |args: &[&str]| scratch.cofferdam(args).finish().status.unwrap();
+    assert_eq!([status(&["run", "--bogus"]), status(&["exec"]), status(&["ps", "--bogus"])], [125, 125, 2]);
+    let outcome = scratch.cofferdam(&["run", "--memory", "0", "--json", "--", "true"]).finish();
+    assert_eq!((outcome.status, &outcome.json()["error"]["code"]), (Some(125), &json!("bad_usage")));
+}
+
+#[test]
+fn a_mistyped_name_is_no_failure_and_is_named() {
+    let outcome = scratch().cofferdam(&["stop", "typo"]).finish();
+    assert_eq!(
+        (outcome.ok().as_str(), outcome.stderr.trim()),
+        ("", "cofferdam: there is no sandbox named typo")
+    );
+}

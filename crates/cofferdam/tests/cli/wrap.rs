@@ -113,6 +113,8 @@ fn a_bad_file_prints_no_launch() {
         ("crew-container", "docker podman", "bad_file"),
         ("crew-container-args", "'open", "bad_file"),
         ("crew-container-args", "--privileged", "bad_options"),
+        ("crew-container-args", "--allow http://x/", "bad_network_rule"),
+        ("crew-container-args", "--agent nope", "unknown_agent"),
         ("launch-env-allowlist", "A=b", "bad_variable"),
     ];
     for (file, content, code) in cases {

@@ -163,15 +163,22 @@ fn an_ordinary_user_takes_over_the_images_account() {
 }
 
 #[test]
-fn an_agent_goes_on_top_and_leaves_the_entrypoints_to_the_projects_user() {
+fn an_agent_goes_on_top_and_an_entrypoint_has_roots_rights_only_once_granted() {
     // The agent's layer is then in the engine's cache.
     crate::built_in_features::all_agents();
     let scratch = scratch();
-    scratch.write_feature("f", json!({"entrypoint": "id -u >/tmp/entered"}), "");
+    scratch.write_feature(
+        "f",
+        json!({"entrypoint": "grep -c 'CapEff.*[1-9]' /proc/self/status >/tmp/entered; :"}),
+        "",
+    );
     scratch.configure(&json!({"image": DEBIAN_12, "containerEnv": {"A": "set"}, "postCreateCommand": "claude --version >version"}));
     let mut command = scratch.cofferdam(&["run", "--net", "none", "--agent", "claude", "--feature", "./f"]);
     command.args(["-c", "echo $A $(cat /tmp/entered)"]).env("ANTHROPIC_API_KEY", "made-up");
-    assert_eq!(command.ok(), "set 0");
+    let before = command.finish();
+    assert!(before.ok() == "set 0" && before.stderr.contains("entrypoint as root"), "{before:#?}");
+    scratch.cofferdam(&["trust", "--all"]).ok();
+    assert_eq!(command.ok(), "set 1");
     assert!(scratch.read("work/version").contains("Claude Code"));
 }
 
@@ -222,4 +229,15 @@ fn a_server_is_left_running_behind_its_port_and_a_volume_outlives_the_container(
     eventually("the volume is free", || docker(&["volume", "rm", volume]).finish().status == Some(0));
     assert_eq!(kept, "7");
     assert_eq!(fs::read_dir(scratch.path("work/modules")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_user_that_the_image_lacks_is_named() {
+    let scratch = scratch();
+    for (user, is_named) in [("absent", true), ("nobody", false)] {
+        scratch.configure(&json!({"image": DEBIAN_12, "remoteUser": user}));
+        let outcome = run(&scratch, "true").finish();
+        outcome.ok();
+        assert_eq!(outcome.stderr.contains("no such account"), is_named, "{outcome:#?}");
+    }
 }

@@ -8,6 +8,14 @@ use crate::run::run;
 use crate::scratch;
 
 #[test]
+fn the_terminals_number_is_none_that_a_pane_is_likely_to_have() {
+    let scratch = scratch();
+    let mut pty = Pty::spawn(&run(&scratch, &["--rm"], "tty"));
+    pty.expect("/dev/pts/128");
+    assert!(pty.wait().success());
+}
+
+#[test]
 fn every_key_and_a_paste_arrive_as_they_are() {
     let scratch = scratch();
     // Docker's detach keys come first, and then every byte.

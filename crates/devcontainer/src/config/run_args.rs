@@ -32,7 +32,9 @@ pub fn split_run_args(words: &[String]) -> Vec<RunArg> {
             .split_at_checked(2)
             .filter(|(flag, rest)| !rest.is_empty() && ALIASES[..8].iter().any(|(short, _)| short == flag));
         let (flag, value) = match (joined_short, word.split_once('=')) {
-            (Some((flag, rest)), _) => (flag, Some(rest.strip_prefix('=').unwrap_or(rest).to_owned())),
+            (Some((flag, rest)), _) => {
+                (flag, Some(rest.strip_prefix('=').unwrap_or(rest).trim_start().to_owned()))
+            }
             (None, Some((flag, value))) => (flag, Some(value.to_owned())),
             (None, None) => (word.as_str(), words.next_if(|next| !next.starts_with('-')).cloned()),
         };
@@ -58,7 +60,7 @@ mod tests {
 
     #[test]
     fn every_spelling_gives_one_long_word() {
-        let words = ["--init", "-e", "A=b c", "-eB=1", "-v=/a:/b", "--net=host", "--cap-add", "X", "--rm"];
+        let words = ["--init", "-e", "A=b c", "-e B=1", "-v=/a:/b", "--net=host", "--cap-add", "X", "--rm"];
         let args = split_run_args(&words.map(str::to_owned));
         assert_eq!(
             args.iter().map(RunArg::to_string).collect::<Vec<_>>(),

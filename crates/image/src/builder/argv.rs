@@ -2,13 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use cofferdam_devcontainer::render::BASE_ARGUMENT;
 use cofferdam_engine::Kind;
 
 use crate::plan::{Image, Plan};
-use crate::{DockerfileBase, ImageError, OWNER_LABEL, REPOSITORY, Recipe};
+use crate::{Budget, DockerfileBase, ImageError, OWNER_LABEL, REPOSITORY, Recipe};
 
 pub(super) type Args = Vec<OsString>;
 
@@ -19,7 +18,7 @@ const PROXY_VARIABLES: [&str; 6] =
 /// Of these, only the secrets' ids are part of an image's tag.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
-    pub timeout: Option<Duration>,
+    pub budget: Budget,
     pub no_cache: bool,
     pub cache_from: Vec<String>,
     pub secrets: Vec<Secret>,

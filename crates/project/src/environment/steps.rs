@@ -15,14 +15,10 @@ impl Decision<'_, '_> {
             let commands =
                 vec![vec!["/bin/sh".into(), "-c".into(), self.text("entrypoint", value, origin).into()]];
             let label = format!("the entrypoint of {origin}");
-            self.result.steps.push(Step {
-                label,
-                when: When::Start,
-                as_root: entrypoints_as_root,
-                optional: true,
-                commands,
-            });
+            let as_root = entrypoints_as_root && self.judge.ask(Privilege::RootEntrypoint, value, origin);
+            self.result.steps.push(Step { label, when: When::Start, as_root, optional: true, commands });
         }
+        self.check_user();
         self.probe("userEnvProbe", When::Start);
         let first_hook = self.result.steps.len();
         for hook in Hook::ALL {
@@ -38,6 +34,17 @@ impl Decision<'_, '_> {
         // A command may well fail for want of what was withheld, and the run is to go on without that.
         let is_anything_withheld = self.judge.requests.iter().any(|request| !request.granted);
         self.result.steps.iter_mut().for_each(|step| step.optional |= is_anything_withheld);
+    }
+
+    /// Only the container can tell whether the account exists.
+    fn check_user(&mut self) {
+        const FIND: &str = r#"while IFS=: read -r name rest; do [ "$name" != "$0" ] || exit 0; done </etc/passwd
+            echo "the image has no such account" >&2; exit 1"#;
+        let is_named = |user: &&String| *user != "root" && user.parse::<u32>().is_err();
+        let Some(user) = self.result.furnishing.user.as_ref().filter(is_named) else { return };
+        let label = format!("looking up the user {user}");
+        let commands = vec![["/bin/sh", "-c", FIND, user].map(OsString::from).into()];
+        self.result.steps.push(Step { label, when: When::Create, as_root: false, optional: true, commands });
     }
 
     fn probe(&mut self, label: &str, when: When) {

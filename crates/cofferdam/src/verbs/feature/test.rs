@@ -61,7 +61,8 @@ impl Test {
             engine: &engine,
             store: &Store::new(&context.folders()?.cache, Freshness::Cached),
             build: &|recipe| {
-                self.builder.with_builder(context, &engine, None, |builder| Ok(builder.build(recipe)?))
+                self.builder
+                    .with_builder(context, &engine, Default::default(), |builder| Ok(builder.build(recipe)?))
             },
             tell: &|told| tell(&told, context.json),
             grant_privileges: self.grant_privileges,

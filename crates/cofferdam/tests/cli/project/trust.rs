@@ -185,3 +185,23 @@ fn a_build_gets_no_host_file_option_or_variable_unasked() {
     scratch.configure(&json!({"dockerFile": "../../Dockerfile", "context": "."}));
     assert_eq!((withheld(&scratch, &[]), argv()), (vec!["host_file".to_owned()], Value::Null));
 }
+
+#[test]
+fn a_grant_does_not_follow_the_workspace_folder() {
+    let mount = "source=/cache/${containerWorkspaceFolderBasename},target=/c,type=bind";
+    let config = |folder| json!({"image": "base", "mounts": [mount], "workspaceFolder": folder});
+    let scratch = configured(&config("/w/app"));
+    scratch.cofferdam(&["trust", "--all"]).ok();
+    assert_eq!(withheld(&scratch, &[]), [""; 0]);
+    scratch.configure(&config("/w/.."));
+    assert_eq!(withheld(&scratch, &[]), ["host_mount"]);
+}
+
+#[test]
+fn a_network_rule_that_cannot_be_read_is_named_and_not_asked_for() {
+    let scratch = configured(&json!({"image": "base", "customizations": {"cofferdam": {"allow": ["a b"]}}}));
+    assert_eq!(withheld(&scratch, &[]), [""; 0]);
+    assert!(
+        plan(&scratch).stderr.contains("customizations.cofferdam.allow (.devcontainer/devcontainer.json)")
+    );
+}
