@@ -28,7 +28,7 @@ pub struct Failure {
     pub message: String,
     pub hint: String,
     #[serde(flatten)]
-    pub details: Map<String, Value>,
+    pub details: Box<Map<String, Value>>,
 }
 
 impl<E: Diagnose> From<E> for Failure {
@@ -37,7 +37,9 @@ impl<E: Diagnose> From<E> for Failure {
             code: error.code().into(),
             message: error.to_string(),
             hint: error.hint(),
-            details: error.details().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+            details: Box::new(
+                error.details().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+            ),
         }
     }
 }

@@ -100,11 +100,12 @@ pub(crate) fn is_fit_name(name: &str, host: &Refs, remotes: &[String]) -> bool {
         || short.ends_with("_HEAD")
         || ["@", "stash"].contains(&short)
         || short.starts_with('-');
-    !(resolves || special || (short.len() >= 7 && is_hex(short)))
-        && !["refs", "heads", "tags", "remotes"].into_iter().chain(remotes.iter().map(String::as_str)).any(starts_with)
-        && host.has_room_for(name)
-        // On a file system that ignores case, the new file would hide a packed branch.
-        && !host.under(BRANCHES).any(|(other, _)| other.eq_ignore_ascii_case(name))
+    let is_id = short.len() >= 7 && is_hex(short);
+    let mut tops = ["refs", "heads", "tags", "remotes"].into_iter().chain(remotes.iter().map(String::as_str));
+    // On a file system that ignores case, the new file would hide a packed branch.
+    let has_twin = || host.under(BRANCHES).any(|(other, _)| other.eq_ignore_ascii_case(name));
+    let shadows = resolves || special || is_id || tops.any(starts_with) || has_twin();
+    !shadows && host.has_room_for(name)
 }
 
 /// A free name under `parking` for the sandbox's `name`, which is at `oid`.

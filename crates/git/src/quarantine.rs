@@ -197,7 +197,7 @@ impl Quarantine {
         let receiver: &[&str] = match u32::from_be_bytes(count) {
             0 => &[],
             _ if self.partial => &["index-pack", "--stdin", "--fsck-objects", "--promisor"],
-            ..UNPACK_LIMIT => &["unpack-objects", "-q", "--strict"],
+            1..UNPACK_LIMIT => &["unpack-objects", "-q", "--strict"],
             _ => &["index-pack", "--stdin", "--strict"],
         };
         if !receiver.is_empty() {

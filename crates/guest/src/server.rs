@@ -31,7 +31,7 @@ async fn serve(transport: Transport) -> io::Result<()> {
     let ToGuest::Setup(request) = message::receive(&mut first, Author::Host).await? else {
         return Err(io::Error::other("the first stream is not the set-up"));
     };
-    let prepared = setup::apply(request, &channel).await;
+    let prepared = setup::apply(*request, &channel).await;
     message::send(&mut first, &prepared.as_ref().map(|_| ()).map_err(ToString::to_string)).await?;
     drop(first);
     let processes =

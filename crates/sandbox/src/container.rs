@@ -8,7 +8,7 @@ use cofferdam_engine::{Container, EngineError, Host, Mount};
 use cofferdam_wire::{CHANNEL_FOLDER, Environment, GUEST_PATH, PROXY_VARIABLES, Setup, Transport};
 use serde::Serialize;
 
-use crate::plan::Lifetime;
+use crate::plan::Kept;
 use crate::state::SandboxFolder;
 use crate::{Launch, Name, Network, Plan, Workspace, git, guest_binary, host_command, name, relay};
 
@@ -70,7 +70,7 @@ pub(crate) fn describe(plan: &Plan, git_mounts: Vec<Mount>) -> Container {
         args: vec![plan.transport.name().into()],
         networked: plan.network.is_direct(),
         stdin: plan.transport == Transport::Stdio,
-        remove_on_exit: plan.lifetime != Lifetime::KeepAll,
+        remove_on_exit: plan.kept != Kept::All,
     }
 }
 

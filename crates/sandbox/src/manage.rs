@@ -8,7 +8,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_engine::{Engine, EngineError};
 
 use crate::control::{self, Call, Reply, Report};
-use crate::plan::Lifetime;
+use crate::plan::Kept;
 use crate::state::{self, Claim, Record, SandboxFolder};
 use crate::{Folders, Name, SandboxError, git};
 
@@ -106,7 +106,7 @@ pub(crate) fn sweep_throwaways(folders: &Folders, workspace: &Path) -> Vec<Strin
 /// Does what the supervisor would have done at its end.
 fn recover(claim: Claim) -> Result<Report, Failure> {
     match claim.folder.record()? {
-        Some(record) if record.lifetime != Lifetime::KeepNothing => {
+        Some(record) if record.kept != Kept::Nothing => {
             stop_leftover(&record)?;
             let report = git::recover(&claim.folder)?;
             claim.save(&Record { running: false, ..record })?;

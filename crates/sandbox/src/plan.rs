@@ -68,7 +68,7 @@ pub struct Launch {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub(crate) name: Name,
-    pub(crate) lifetime: Lifetime,
+    pub(crate) kept: Kept,
     pub(crate) folders: Folders,
     pub(crate) workspace: PathBuf,
     pub(crate) git_dir: Option<PathBuf>,
@@ -94,10 +94,10 @@ pub struct Plan {
 /// What is left when the last command has ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Lifetime {
-    KeepAll,
-    KeepHome,
-    KeepNothing,
+pub(crate) enum Kept {
+    All,
+    Home,
+    Nothing,
 }
 
 /// `image` may take minutes, so it is called last, when all else is known to be in order.
@@ -123,10 +123,10 @@ pub fn resolve(
     let home_files = agent.files.into();
     let (engine, image, project) = image()?;
     // Apple's engine makes a virtual machine for each start anyway.
-    let kept = if engine == Kind::Apple { Lifetime::KeepHome } else { Lifetime::KeepAll };
-    let (name, lifetime) = match (request.name, request.remove) {
-        (Some(name), true) => (name, Lifetime::KeepHome),
-        (None, true) => (workspace.name().throwaway(), Lifetime::KeepNothing),
+    let kept = if engine == Kind::Apple { Kept::Home } else { Kept::All };
+    let (name, kept) = match (request.name, request.remove) {
+        (Some(name), true) => (name, Kept::Home),
+        (None, true) => (workspace.name().throwaway(), Kept::Nothing),
         (name, false) => (name.unwrap_or_else(|| workspace.name()), kept),
     };
     // A mounted socket does not reach into a virtual machine.
@@ -149,7 +149,7 @@ pub fn resolve(
     Ok(Launch {
         plan: Plan {
             name,
-            lifetime,
+            kept,
             folders,
             workspace,
             git_dir,

@@ -7,7 +7,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_engine::Engine;
 
 use crate::container::STATE_LABEL;
-use crate::plan::Lifetime;
+use crate::plan::Kept;
 use crate::state::{self, Record, SandboxFolder};
 use crate::{Folders, Name, SandboxError, guest_binary, manage};
 
@@ -26,7 +26,7 @@ pub enum Leftover {
 
 /// Only this user's: containers are told by the state folder in their label.
 pub fn leftovers(folders: &Folders, engine: &Engine) -> Result<Vec<Leftover>, Failure> {
-    let useless = |record: Record| record.lifetime == Lifetime::KeepNothing || !record.workspace.exists();
+    let useless = |record: Record| record.kept == Kept::Nothing || !record.workspace.exists();
     let sandboxes = (SandboxFolder::all(folders).into_iter())
         .filter(|folder| {
             !folder.is_claimed() && folder.record().is_ok_and(|record| record.is_some_and(useless))

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::plan::Lifetime;
+use crate::plan::Kept;
 use crate::{Folders, Name, SandboxError};
 
 const FORMAT: u32 = 1;
@@ -19,7 +19,7 @@ const RECORD: &str = "sandbox.json";
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) workspace: PathBuf,
-    pub(crate) lifetime: Lifetime,
+    pub(crate) kept: Kept,
     pub(crate) engine: Kind,
     pub(crate) container: Option<String>,
     /// If this is set and nobody holds the lock, the supervisor died.

@@ -28,7 +28,7 @@ pub(crate) use self::clients::Notices;
 use crate::control::{self, CutShort, Reply, Report};
 use crate::exposure::Exposed;
 use crate::network::Egress;
-use crate::plan::Lifetime;
+use crate::plan::Kept;
 use crate::relay::Relay;
 use crate::state::{Claim, Record, SandboxFolder};
 use crate::status::Stored;
@@ -61,7 +61,10 @@ pub(crate) fn serve(
             signalled.spawn(async move { ending.recv().await });
         }
         match Supervisor::start(plan).await {
-            Ok(Some(supervisor)) => Ok(supervisor.serve(founder, signalled).await),
+            Ok(Some(supervisor)) => {
+                supervisor.serve(founder, signalled).await;
+                Ok(())
+            }
             Ok(None) => message::send(&mut founder, &Reply::Retry).await,
             Err(failure) => message::send(&mut founder, &Reply::Failed(failure)).await,
         }
@@ -160,7 +163,7 @@ async fn launch(
     earlier.filter(|_| !reusable).map(manage::remove_container).transpose()?;
     let record = Record {
         workspace: plan.workspace.clone(),
-        lifetime: plan.lifetime,
+        kept: plan.kept,
         engine: plan.engine,
         container: Some(name.clone()),
         running: true,
@@ -203,10 +206,10 @@ async fn close(
     }
     clients.console_ended().await;
     clients.update_status(|status| status.state = State::Exited);
-    match record.lifetime {
-        Lifetime::KeepAll => claim.save(&Record { running: false, ..record })?,
-        Lifetime::KeepHome => claim.save(&Record { running: false, container: None, ..record })?,
-        Lifetime::KeepNothing => manage::delete(claim)?,
+    match record.kept {
+        Kept::All => claim.save(&Record { running: false, ..record })?,
+        Kept::Home => claim.save(&Record { running: false, container: None, ..record })?,
+        Kept::Nothing => manage::delete(claim)?,
     }
     Ok(report)
 }

@@ -56,7 +56,7 @@ impl Transport {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToGuest {
     /// Comes first, and once. The answer is a `Result<(), String>`.
-    Setup(Setup),
+    Setup(Box<Setup>),
     /// [`Control`] and [`Event`] messages follow. Closing the stream kills the command.
     Start(Job),
     /// The bytes of one standard stream follow.

@@ -51,7 +51,7 @@ enum Failed {
 pub(super) async fn boot(target: Target<'_>, reusable: bool, setup: Setup) -> Result<Booted, Failure> {
     let Target { engine, container, name, .. } = &target;
     let run = container.run_args(engine.kind(), name)?;
-    let setup = ToGuest::Setup(setup);
+    let setup = ToGuest::Setup(Box::new(setup));
     let first = if reusable { &container.restart_args(engine.kind(), name) } else { &run };
     let booted = match attempt(&target, first, &setup).await {
         Err(Failed::Engine(error)) if reusable && error.is_not_found() => {
