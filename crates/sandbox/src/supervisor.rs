@@ -8,9 +8,11 @@ mod callbacks;
 mod clients;
 mod console;
 mod screen;
+mod witness;
 
 use std::io;
 use std::os::fd::AsFd;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -126,15 +128,11 @@ impl Supervisor {
             }
         };
         drop(control);
-        let ended = booted.end().await;
-        // If this fails, the period stays open until it is next read, which errs on the safe side.
-        let _ = ended.is_ok().then(|| exposed.end());
-        let report = match ended {
-            Ok(ending) => close(claim, record, &clients, callbacks)
-                .await
-                .map(|report| Report { cut_short: cut_short.or(Some(ending)), ..report }),
-            Err(failure) => Err(failure),
-        };
+        let report = close(booted, exposed, &clients, callbacks).await.and_then(|(ending, report)| {
+            clients.update_status(|status| status.state = State::Exited);
+            store(claim, record)?;
+            Ok(Report { cut_short: cut_short.or(Some(ending)), ..report })
+        });
         clients.end(report);
         let _ = tokio::time::timeout(FAREWELL, callers.join_all()).await;
     }
@@ -192,24 +190,42 @@ fn furnish(folder: &SandboxFolder, plan: &Plan) -> io::Result<Relay> {
     Relay::open(folder, &plan.hooks.relays)
 }
 
-/// The container has ended. If the last sync fails, everything is kept for `cofferdam sync`.
+/// Ends the container, and does the last sync. If that fails, everything is kept for `cofferdam sync`.
 async fn close(
-    claim: Claim,
-    record: Record,
+    mut booted: Booted,
+    exposed: Exposed,
     clients: &Clients,
     callbacks: Callbacks,
-) -> Result<Report, Failure> {
+) -> Result<(CutShort, Report), Failure> {
+    let witness = std::mem::take(&mut booted.witness);
+    let mut ending = pin!(booted.end());
+    let ended = tokio::select! {
+        ended = &mut ending => Some(ended?),
+        () = witness.emptied() => None,
+    };
+    // If this fails, the period stays open until it is next read, which errs on the safe side.
+    let _ = exposed.end();
+    // Nothing runs inside any more, so the sync need not wait for the engine to clean up.
+    let cleaned = async { if let Some(ended) = ended { Ok(ended) } else { ending.await } };
+    let (ended, report) = tokio::join!(cleaned, last_sync(clients, callbacks));
+    Ok((ended?, report?))
+}
+
+async fn last_sync(clients: &Clients, callbacks: Callbacks) -> Result<Report, Failure> {
     let last_relay = callbacks.stop().await;
     let mut report = clients.git.finish().await?;
     for fault in last_relay() {
         (report.text, report.urgent) = (format!("{fault}\n{}", report.text), true);
     }
     clients.console_ended().await;
-    clients.update_status(|status| status.state = State::Exited);
+    Ok(report)
+}
+
+fn store(claim: Claim, record: Record) -> Result<(), Failure> {
     match record.kept {
         Kept::All => claim.save(&Record { running: false, ..record })?,
         Kept::Home => claim.save(&Record { running: false, container: None, ..record })?,
         Kept::Nothing => manage::delete(claim)?,
     }
-    Ok(report)
+    Ok(())
 }

@@ -53,7 +53,8 @@ fn the_terminal_is_restored_however_the_run_ends() {
         let listed = cofferdam_testkit::Finish::finish(&mut scratch.cofferdam(&["ps", "--json"])).json();
         u32::try_from(listed["sandboxes"][0]["pid"].as_u64().unwrap()).unwrap()
     };
-    let endings: [(&dyn Fn(&Pty), i32); 4] = [
+    type Ending<'a> = &'a dyn Fn(&Pty);
+    let endings: [(Ending<'_>, i32); 4] = [
         (&|pty| signal(pty.child.id(), Signal::TERM), 143),
         (&|pty| signal(pty.child.id(), Signal::HUP), 129),
         (&|_| signal(supervisor(), Signal::KILL), 125),

@@ -14,6 +14,7 @@ use tokio::net::UnixListener;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+use super::witness::Witness;
 use crate::SandboxError;
 use crate::control::{self, CutShort};
 use crate::preparation::{self, When};
@@ -36,6 +37,7 @@ pub(super) struct Target<'a> {
 pub(super) struct Booted {
     pub(super) channel: Channel,
     pub(super) incoming: Incoming,
+    pub(super) witness: Witness,
     /// The engine's command, which ends when the container does.
     attached: Child,
     engine: Engine,
@@ -90,10 +92,13 @@ async fn attempt(target: &Target<'_>, args: &[String], setup: &ToGuest) -> Resul
     let mut attached = command.spawn().map_err(local)?;
     let pipes = attached.stdout.take().zip(attached.stdin.take());
 
+    let mut witness = Witness::default();
     let meeting = async {
         let (channel, incoming) = match (listener, pipes) {
             (Some(listener), _) => {
-                let (reader, writer) = listener.accept().await?.0.into_split();
+                let (guest, _) = listener.accept().await?;
+                witness = Witness::of(&guest);
+                let (reader, writer) = guest.into_split();
                 // There is one connection, and the guest has made it before any command runs.
                 fs_err::remove_file(folder.join(CHANNEL_SOCKET))?;
                 Channel::start(Side::Host, reader, writer)
@@ -112,7 +117,7 @@ async fn attempt(target: &Target<'_>, args: &[String], setup: &ToGuest) -> Resul
     };
     let (engine, name) = (target.engine.clone(), target.name.to_owned());
     match met {
-        Some(Ok((channel, incoming))) => Ok(Booted { channel, incoming, attached, engine, name }),
+        Some(Ok((channel, incoming))) => Ok(Booted { channel, incoming, witness, attached, engine, name }),
         Some(Err(why)) => Err(Failed::Guest(why)),
         None => Err(Failed::Engine(EngineError::from_stderr(
             engine.kind(),
