@@ -2,27 +2,27 @@
 
 use std::os::fd::OwnedFd;
 
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::net::UnixStream;
+
+/// After this, the engine's word is awaited.
+const PATIENCE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 /// The guest's process, if it can be watched. As PID 1, it ends only after all else in the container.
 #[derive(Default)]
-pub(super) struct Witness(Option<AsyncFd<OwnedFd>>);
+pub(super) struct Witness(Option<OwnedFd>);
 
 impl Witness {
     pub(super) fn of(guest: &UnixStream) -> Self {
-        Self(first_process(guest).and_then(|handle| AsyncFd::with_interest(handle, Interest::READABLE).ok()))
+        Self(first_process(guest))
     }
 
     /// Never returns where that cannot be told.
-    pub(super) async fn emptied(&self) {
-        if let Some(handle) = &self.0
-            && handle.readable().await.is_ok()
-        {
-            return;
+    pub(super) async fn emptied(self) {
+        let has_ended = |handle| poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&PATIENCE)) == Ok(1);
+        if !tokio::task::spawn_blocking(move || self.0.is_some_and(has_ended)).await.unwrap_or(false) {
+            std::future::pending().await
         }
-        std::future::pending().await
     }
 }
 
