@@ -73,11 +73,12 @@ impl Scratch {
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("COFFERDAM_ENGINE", crate::engine::name());
-        // Contexts and plugins are found through the real home.
+        // Contexts and plugins are found through the real home. Podman refuses a folder with no file.
         let docker_config = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
         command.envs(
             docker_config
                 .or_else(|| Some(env::home_dir()?.join(".docker")))
+                .filter(|_| crate::engine::name() == "docker")
                 .map(|dir| ("DOCKER_CONFIG", dir)),
         );
         command

@@ -27,7 +27,10 @@ fn build(scratch: &Scratch, flavour: Flavour, args: &[&str]) -> Command {
     command.args(args).env("DOCKER_BUILDKIT", if matches!(flavour, Flavour::BuildKit) { "1" } else { "0" });
     let tools = env::var_os("COFFERDAM_TEST_TOOLS").map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
     let plugins = tools.join("buildx/bin");
-    if plugins.is_dir() && matches!(flavour, Flavour::BuildKit) {
+    if plugins.is_dir()
+        && cofferdam_testkit::engine::name() == "docker"
+        && matches!(flavour, Flavour::BuildKit)
+    {
         scratch.write("docker/config.json", json!({ "cliPluginsExtraDirs": [plugins] }).to_string());
         command.env("DOCKER_CONFIG", scratch.path("docker"));
     }
