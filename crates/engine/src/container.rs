@@ -105,6 +105,8 @@ impl Container {
         args.extend(attach_flags(kind, self.stdin));
         args.extend(self.remove_on_exit.then(|| "--rm".into()));
         args.extend(["--no-healthcheck", "--init=false"].map(Into::into));
+        // The guest writes the account, and would keep one that Podman had made up.
+        args.extend((kind == Kind::Podman).then(|| "--passwd=false".into()));
         let mut option = |flag: &str, value: &str| args.extend([flag.to_owned(), value.to_owned()]);
         option("--name", name);
         option("--hostname", &self.hostname);
@@ -226,7 +228,7 @@ mod tests {
                 stdin: false,
                 remove_on_exit: false,
             };
-            container.run_args(kind, "name").unwrap().join(" ")
+            container.run_args(kind, "name").unwrap().join(" ").replace(" --passwd=false", "")
         };
         let plain = args(Kind::Docker, false, false);
         let with = |option: &str| plain.replace("--cap-drop", &format!("{option} --cap-drop"));

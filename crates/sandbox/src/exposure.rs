@@ -6,6 +6,7 @@
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cofferdam_engine::Mount;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use crate::{Folders, Plan};
 const FOLDER: &str = "exposure-1";
 /// One [`Period`] a line, for the sandboxes that have ended.
 const LOG: &str = "log";
+const LONGEST_TICK_MS: u32 = 2000;
 
 #[derive(Debug)]
 pub struct Exposure(Vec<Period>);
@@ -79,7 +81,7 @@ impl Exposure {
         ))
     }
 
-    /// `time` is in nanoseconds since the epoch. A container takes many clock ticks to start and to end.
+    /// `time` is in nanoseconds since the epoch. A container takes many clock ticks to start.
     pub fn covers(&self, path: &Path, time: i64) -> bool {
         let holds = |period: &Period| period.folders.iter().any(|folder| path.starts_with(folder));
         self.0.iter().any(|period| period.start < time && time < period.end && holds(period))
@@ -95,15 +97,43 @@ fn stamp(file: &fs_err::File) -> io::Result<i64> {
     file.metadata().map(|found| found.ctime() * 1_000_000_000 + found.ctime_nsec())
 }
 
+/// Waits for the clock to move on, since the sandbox's last write may have been in this very tick.
+fn next_tick(file: &fs_err::File) -> io::Result<i64> {
+    let now = || file.set_permissions(file.metadata()?.permissions()).and_then(|()| stamp(file));
+    let first = now()?;
+    for _ in 0..LONGEST_TICK_MS {
+        match now()? {
+            later if later > first => return Ok(later),
+            _ => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
+    Ok(first + 1)
+}
+
 /// Moves a period to the log, with this moment as its end.
 fn close(file: &fs_err::File) -> io::Result<()> {
     // One that cannot be read was never finished, so its sandbox never started.
     if let Ok(period) = serde_json::from_slice::<Period>(&fs_err::read(file.path())?) {
-        file.set_permissions(file.metadata()?.permissions())?;
-        let line = serde_json::to_string(&Period { end: stamp(file)?, ..period })?;
+        let line = serde_json::to_string(&Period { end: next_tick(file)?, ..period })?;
         let mut log =
             fs_err::OpenOptions::new().append(true).create(true).open(file.path().with_file_name(LOG))?;
         log.write_all(format!("\n{line}").as_bytes())?;
     }
     fs_err::remove_file(file.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_ends_after_a_write_that_came_just_before() {
+        let folder = tempfile::tempdir().unwrap();
+        let create = |name| fs_err::File::create(folder.path().join(name)).unwrap();
+        let period = create("period");
+        for _ in 0..20 {
+            let written = create("written");
+            assert!(next_tick(&period).unwrap() > stamp(&written).unwrap());
+        }
+    }
 }

@@ -158,7 +158,7 @@ fn an_ordinary_user_takes_over_the_images_account() {
     let (uid, as_user) = ordinary_user(&scratch, 1234);
     let script =
         "tool && touch made /opt/tools/a ~/.history/b /home/dev/c && id -un && ls /home/dev/.history";
-    assert_eq!(as_user(&mut run(&scratch, script)).ok(), "dev\nb");
+    assert_eq!(as_user(&mut run(&scratch, script)).ok(), if uid == 0 { "root\nb" } else { "dev\nb" });
     assert_eq!(scratch.path("work/made").metadata().unwrap().uid(), uid);
 }
 

@@ -81,7 +81,8 @@ fn an_image_of_one_static_file_is_enough() {
     let inside =
         |args: &[&str]| as_user(scratch.cofferdam(&["run", "--rm", "--image", *BUSYBOX]).args(args)).finish();
     let script = "/busybox id -u; /busybox whoami; : >~/a >/tmp/b";
-    assert_eq!(inside(&["--", "/busybox", "sh", "-c", script]).ok(), format!("{uid}\nagent"));
+    let name = if uid == 0 { "root" } else { "agent" };
+    assert_eq!(inside(&["--", "/busybox", "sh", "-c", script]).ok(), format!("{uid}\n{name}"));
     assert!(inside(&["-c", "true"]).failed(127, "program_missing").contains("/bin/sh"));
     inside(&["--", "/etc/passwd"]).failed(126, "program_unrunnable");
 }
@@ -223,6 +224,8 @@ fn sudo_works_only_when_asked_for() {
     };
     let allowed = attempt(&image, &["--sudo"]);
     assert_eq!((allowed.ok().as_str(), allowed.stderr.as_str()), ("0\nproxy", ""));
-    assert!(attempt(&image, &[]).stderr.contains("no new privileges"));
+    // Root is refused too, for want of capabilities.
+    let refused = attempt(&image, &[]);
+    assert!(refused.stdout.is_empty() && refused.stderr.starts_with("sudo: "), "{refused:#?}");
     assert!(attempt(DEBIAN_12, &["--sudo"]).failed(125, "sandbox_not_started").contains("no program `sudo`"));
 }

@@ -12,15 +12,7 @@ const LINE_LIMIT: u64 = 16 << 10;
 
 /// Stops the process group `$1` and removes the folder `$2` once its input closes without a line.
 /// That covers Ctrl-C and SIGKILL alike, and leaves this process's signal handlers to its owner.
-/// The group is asked first, since Podman must end its own container.
-const WATCHDOG: &str = r#"
-read -r _ && exit
-kill -s TERM -- "-$1"
-tries=50
-while [ $((tries -= 1)) -gt 0 ] && kill -s 0 -- "-$1"; do sleep 0.1; done
-[ "$tries" -gt 0 ] || kill -s KILL -- "-$1"
-[ -z "$2" ] || rm -rf -- "$2"
-"#;
+const WATCHDOG: &str = include_str!("watchdog.sh");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {

@@ -49,7 +49,7 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
         fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| fs::read(entry.path().join("cmdline")));
     let places = [
         (docker(&["inspect", &container]).ok(), "dev.cofferdam"),
-        (docker(&["history", "--no-trunc", DEBIAN_12]).ok(), "sha256:"),
+        (docker(&["history", "--no-trunc", DEBIAN_12]).ok(), "CREATED BY"),
         (String::from_utf8_lossy(&command_lines.flatten().collect::<Vec<u8>>()).into_owned(), CONTROL),
         (site.net(&["log", "--json"]).ok(), "foreign_credential"),
     ];
