@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What git adds to a warm run, and how soon the host has a commit, in a small repository and two large ones.
+# What git adds to the start of a warm run, and how soon the host has a commit, in a small repository and two large ones.
 set -euo pipefail
 
 work=$(mktemp -d)
@@ -24,11 +24,10 @@ repository() {
   git -C "$1.git" worktree add -q "../$1" task
 }
 
-# In microseconds.
+# Microseconds until the command runs.
 warm_run() {
   local start=${EPOCHREALTIME/[.,]/}
-  in_sandbox "$1" -- true </dev/null
-  echo $((${EPOCHREALTIME/[.,]/} - start))
+  echo $(($(in_sandbox "$1" -- date +%s%6N </dev/null) - start))
 }
 
 # From the return of `git commit` inside until the host's branch has moved and its index has been replaced.
@@ -62,8 +61,8 @@ for name in plain small files refs; do warm_run "$name" >/dev/null; done
 
 for entry in "small:100 files" "files:50,000 files" "refs:50,000 packed refs"; do
   name=${entry%%:*}
-  for _ in {1..21}; do echo $(($(warm_run "$name") - $(warm_run plain))); done |
-    median "added to a warm run by git, ${entry#*:}"
+  for _ in {1..31}; do echo $(($(warm_run "$name") - $(warm_run plain))); done |
+    median "added to a start by git, ${entry#*:}"
   sync_delays "$name" | median "sync of a commit, ${entry#*:}"
 done
 COFFERDAM_TRANSPORT=stdio sync_delays small | median "sync of a commit by polling, 100 files"

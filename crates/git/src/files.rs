@@ -41,6 +41,12 @@ pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     fs_err::rename(draft, path)
 }
 
+/// For a file that nobody reads yet. On ext4, replacing one would start writing it to the disk at once.
+pub(crate) fn write_anew(path: &Path, content: &[u8]) -> io::Result<()> {
+    remove(path)?;
+    fs_err::write(path, content)
+}
+
 /// Removes whatever is there, and follows no link.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match optional(fs_err::symlink_metadata(path))? {

@@ -147,6 +147,18 @@ impl Refs {
         packed.chain(loose).filter_map(|name| Some((name.as_str(), self.get(name)?)))
     }
 
+    /// Every ref that names an object.
+    pub(crate) fn all(&self) -> BTreeMap<String, Oid> {
+        let mut all = self.packed.refs.clone();
+        for name in self.loose.keys().chain(self.symbolic.keys()).chain(self.broken.keys()) {
+            match self.get(name) {
+                Some(oid) => all.insert(name.clone(), oid.clone()),
+                None => all.remove(name),
+            };
+        }
+        all
+    }
+
     /// Whether a ref of this name could be made: git cannot hold both `a` and `a/b`.
     pub(crate) fn has_room_for(&self, name: &str) -> bool {
         let above = name.match_indices('/').map(|(end, _)| &name[..end]);

@@ -115,7 +115,7 @@ impl Mirror {
                 .lock(self.private.admin.join("index"))?
                 .commit(&file.bytes, Some(file.modified))?;
         }
-        files::write_atomically(&self.unit.agreed_index(), &index::serialize(&host.listing.entries))?;
+        files::write_anew(&self.unit.agreed_index(), &index::serialize(&host.listing.entries))?;
         self.staging.agreed = host.listing.entries.clone();
         self.staging.inside = Some(Known { file, listing: host.listing.clone() });
         self.staging.host = Some(host);

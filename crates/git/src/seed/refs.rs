@@ -28,12 +28,11 @@ pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result
         Head::Branch(name) => ledger.started_on = Some(name.clone()),
         _ => {}
     }
-    let mut all: BTreeMap<String, Oid> =
-        host.refs.under("").map(|(name, oid)| (name.to_owned(), oid.clone())).collect();
+    let mut all = host.refs.all();
     // Were an own branch packed too, deleting its file would look like a reset to this commit.
     let own: BTreeMap<String, Oid> = ledger.owned().filter_map(|name| all.remove_entry(name)).collect();
     let first = Packed::of(all);
-    files::write_atomically(&unit.first_refs(), first.source())?;
+    files::write_anew(&unit.first_refs(), first.source())?;
 
     let private = Confined::open(&unit.private())?;
     private.write("packed-refs", first.source())?;
