@@ -64,6 +64,7 @@ fn path_field(key: &str, path: &Path) -> Result<String, EngineError> {
 pub struct Host {
     pub root: bool,
     pub selinux: bool,
+    pub old_cgroups: bool,
 }
 
 impl Host {
@@ -71,6 +72,7 @@ impl Host {
         Self {
             root: rustix::process::geteuid().is_root(),
             selinux: Path::new("/sys/fs/selinux/enforce").exists(),
+            old_cgroups: Path::new("/sys/fs/cgroup/memory").is_dir(),
         }
     }
 }
@@ -220,7 +222,7 @@ mod tests {
                 mounts: Vec::new(),
                 capabilities: Vec::new(),
                 limits: Limits::default(),
-                host: Host { root, selinux },
+                host: Host { root, selinux, old_cgroups: false },
                 blanked: &[],
                 entrypoint: "/guest",
                 args: Vec::new(),

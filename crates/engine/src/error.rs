@@ -32,6 +32,8 @@ pub enum EngineError {
     UnknownImage { reference: String, why: String },
     #[error("{kind} has no runtime named {name}")]
     UnknownRuntime { kind: Kind, name: String },
+    #[error("rootless Podman cannot enforce {flag} on this machine, which has cgroups v1")]
+    Unenforced { flag: &'static str },
     #[error("engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space")]
     Unmountable { path: PathBuf },
 }
@@ -81,6 +83,7 @@ impl Diagnose for EngineError {
             Self::Timeout { .. } => "engine_timeout",
             Self::Failed { .. } => "engine_failed",
             Self::UnknownImage { .. } => "unknown_image",
+            Self::Unenforced { .. } => "limit_unenforced",
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
         }
@@ -92,6 +95,7 @@ impl Diagnose for EngineError {
                 "install Docker or Podman, and put its command on PATH".into()
             }
             Self::UnknownImage { .. } => "check its name, or log in to its registry".into(),
+            Self::Unenforced { .. } => "leave the option out, or switch the machine to cgroups v2".into(),
             Self::UnknownRuntime { kind, .. } => format!("install it, and register it with {kind}"),
             Self::Unmountable { .. } => "rename it".into(),
             Self::Unsupported { .. } => "give --engine docker, podman or container".into(),

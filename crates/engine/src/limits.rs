@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, EngineError, Kind};
+use crate::{Engine, EngineError, Host, Kind};
 
 /// Enough for a large parallel build, and too few for a fork bomb to hurt the host.
 const DEFAULT_PROCESSES: u32 = 4096;
@@ -27,6 +27,18 @@ impl Limits {
     /// Whether the runtime is gVisor or Kata, as far as its name tells.
     pub fn has_own_kernel(&self) -> bool {
         self.runtime.iter().any(|name| ["runsc", "gvisor", "kata"].iter().any(|known| name.contains(known)))
+    }
+
+    /// Fails for a limit that the engine would drop without refusing it.
+    pub fn check_enforced(&self, kind: Kind, host: Host) -> Result<(), EngineError> {
+        let asked = [
+            ("--memory", self.memory.is_some()),
+            ("--cpus", self.cpus.is_some()),
+            ("a cap on processes", self.processes.is_some()),
+        ];
+        let drops_limits = kind == Kind::Podman && !host.root && host.old_cgroups;
+        let dropped = asked.into_iter().find(|(_, given)| *given && drops_limits);
+        dropped.map_or(Ok(()), |(flag, _)| Err(EngineError::Unenforced { flag }))
     }
 
     pub(crate) fn most_processes(&self) -> u32 {
@@ -84,6 +96,20 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_rootless_podman_on_old_cgroups_drops_a_limit() {
+        let limits = Limits { cpus: Some("1".into()), ..Limits::default() };
+        let holds = |kind, root, old_cgroups| {
+            limits.check_enforced(kind, Host { root, old_cgroups, selinux: false }).is_ok()
+        };
+        assert!(!holds(Kind::Podman, false, true));
+        assert!(
+            holds(Kind::Podman, true, true)
+                && holds(Kind::Podman, false, false)
+                && holds(Kind::Docker, false, true)
+        );
+    }
 
     #[test]
     fn processes_are_capped_unasked() {

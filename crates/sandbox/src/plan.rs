@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::{Kind, Limits, Mount};
+use cofferdam_engine::{Host, Kind, Limits, Mount};
 use cofferdam_wire::{Job, Transport};
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,7 @@ pub struct Launch {
     pub plan: Plan,
     pub preparation: Vec<Step>,
     pub job: Job,
-    /// What the agent's set-up had to leave out.
+    /// What had to be left out.
     pub notices: Vec<String>,
 }
 
@@ -122,6 +122,9 @@ pub fn resolve(
     mounts.extend(agent.mount);
     let home_files = agent.files.into();
     let (engine, image, project) = image()?;
+    limits.check_enforced(engine, Host::this())?;
+    let dropped = project.limits.check_enforced(engine, Host::this()).err();
+    agent.notices.extend(dropped.map(|why| format!("a limit of the project's has no effect: {why}")));
     // Apple's engine makes a virtual machine for each start anyway.
     let kept = if engine == Kind::Apple { Kept::Home } else { Kept::All };
     let (name, kept) = match (request.name, request.remove) {

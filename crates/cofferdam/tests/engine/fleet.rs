@@ -108,7 +108,7 @@ fn two_starts_at_once_give_one_sandbox() {
     });
     assert_eq!(containers(&scratch, "one"), 1);
     assert!(
-        run(&scratch, &["--name=one", "--cpus=1"], "true")
+        run(&scratch, &["--name=one", "--shm-size=32m"], "true")
             .finish()
             .failed(125, "sandbox_busy")
             .contains("limits")

@@ -177,7 +177,7 @@ fn a_sandbox_keeps_its_container_and_home_unless_told() {
         outcome.ok().replace('\n', " ")
     };
     assert_eq!([visit(&[]), visit(&[]), visit(&["--rm"])], ["1 1", "2 2", "1 1"]);
-    assert_eq!(visit(&["--pids-limit=99"]), "1 3", "other limits take a new container");
+    assert_eq!(visit(&["--shm-size=32m"]), "1 3", "other limits take a new container");
     assert_eq!([(); 2].map(|()| visit(&["--rm", "--name=kept"])), ["1 1", "1 2"]);
     scratch.cofferdam(&["rm"]).ok();
     assert_eq!(visit(&[]), "1 1");
@@ -195,6 +195,11 @@ fn limits_hold_and_a_kill_for_memory_is_named() {
     let scratch = scratch();
     let hungry = "head -c 200M /dev/zero | tail | wc -c | grep -q 209715200 || exit 9";
     let outcome = run(&scratch, &["--rm", "--memory=64m"], hungry).finish();
+    let is_rootless = engine::name() == "podman" && !rustix::process::geteuid().is_root();
+    if is_rootless && !std::path::Path::new("/sys/fs/cgroup/cgroup.controllers").exists() {
+        assert!(outcome.failed(125, "limit_unenforced").contains("--memory"));
+        return;
+    }
     assert!(outcome.status == Some(9) && outcome.stderr.contains("ran out of memory"), "{outcome:?}");
     run(&scratch, &["--rm"], hungry).ok();
 
