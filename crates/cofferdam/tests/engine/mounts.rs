@@ -59,7 +59,7 @@ fn a_state_folder_of_another_users_is_refused() {
     fs::create_dir_all(&state).unwrap();
     // Through the engine, a test that is not root can give a folder away too.
     let volume = format!("--volume={}:/state", state.display());
-    docker(&["run", "--rm", "--network=none", &volume, DEBIAN_12, "chown", "4321", "/state"]).ok();
+    docker(&["run", "--rm", "--network=none", &volume, DEBIAN_12, "chown", "54321", "/state"]).ok();
     run(&scratch, &["--rm"], "true").finish().failed(125, "foreign_state");
     fs::remove_dir(state).unwrap();
     run(&scratch, &["--rm"], "true").ok();

@@ -1,6 +1,7 @@
 //! Starts the container and meets its guest; and ends it.
 
 use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -40,6 +41,8 @@ pub(super) struct Booted {
     pub(super) witness: Witness,
     /// The engine's command, which ends when the container does.
     attached: Child,
+    /// Its output stays open after the channel has closed, or the guest's last bytes would make it fail.
+    output: Option<OwnedFd>,
     engine: Engine,
     name: String,
 }
@@ -90,6 +93,7 @@ async fn attempt(target: &Target<'_>, args: &[String], setup: &ToGuest) -> Resul
         None => command.stdin(Stdio::piped()),
     };
     let mut attached = command.spawn().map_err(local)?;
+    let output = attached.stdout.as_ref().and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok());
     let pipes = attached.stdout.take().zip(attached.stdin.take());
 
     let mut witness = Witness::default();
@@ -117,7 +121,9 @@ async fn attempt(target: &Target<'_>, args: &[String], setup: &ToGuest) -> Resul
     };
     let (engine, name) = (target.engine.clone(), target.name.to_owned());
     match met {
-        Some(Ok((channel, incoming))) => Ok(Booted { channel, incoming, witness, attached, engine, name }),
+        Some(Ok((channel, incoming))) => {
+            Ok(Booted { channel, incoming, witness, attached, output, engine, name })
+        }
         Some(Err(why)) => Err(Failed::Guest(why)),
         None => Err(Failed::Engine(EngineError::from_stderr(
             engine.kind(),
@@ -147,7 +153,7 @@ impl Booted {
     /// Closes the channel, and returns once nothing in the container runs.
     /// The result explains the end to any command that was still running.
     pub(super) async fn end(self) -> Result<CutShort, Failure> {
-        let Self { incoming, mut attached, engine, name, .. } = self;
+        let Self { incoming, mut attached, output: _output, engine, name, .. } = self;
         drop(incoming);
         match timeout(END_DEADLINE, attached.wait()).await.ok().and_then(|status| status.ok()?.code()) {
             Some(0) => {}
