@@ -1,6 +1,6 @@
 //! What the process table shows for this program, and how it starts itself.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -21,5 +21,5 @@ pub(crate) fn assume(name: &str) {
         let _ = own_command(name).args(args).exec();
     }
     #[cfg(target_os = "linux")]
-    let _ = CString::new(name).map(|name| rustix::thread::set_name(&name));
+    let _ = std::ffi::CString::new(name).map(|name| rustix::thread::set_name(&name));
 }

@@ -75,7 +75,12 @@ fn start(order: &Order) -> Result<Pid, NotStarted> {
 }
 
 fn enter(Order { account, sudo, job }: &Order, interactive: bool) -> io::Result<()> {
-    process::setsid()?;
+    // Some versions of gVisor return 0, which rustix does not survive.
+    #[allow(unsafe_code)]
+    // SAFETY: it takes no arguments, and touches no memory.
+    if unsafe { libc::setsid() } < 0 {
+        return Err(io::Error::last_os_error());
+    }
     if interactive {
         process::ioctl_tiocsctty(stdio::stdin())?;
     }

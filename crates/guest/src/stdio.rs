@@ -40,7 +40,8 @@ pub(crate) fn wire(terminal: Option<Terminal>, account: &Account) -> io::Result<
             },
         };
         // Only its owner can open it again, as /dev/stdout for instance.
-        fchown(&far, Some(account.uid), None)?;
+        // gVisor refuses this, and needs it no more than a root user does.
+        let _ = fchown(&far, Some(account.uid), None);
         rustix::io::ioctl_fionbio(&near, true)?;
         ours.push((which, near));
         Ok(far)

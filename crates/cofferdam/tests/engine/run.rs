@@ -234,3 +234,18 @@ fn sudo_works_only_when_asked_for() {
     assert!(refused.stdout.is_empty() && refused.stderr.starts_with("sudo: "), "{refused:#?}");
     assert!(attempt(DEBIAN_12, &["--sudo"]).failed(125, "sandbox_not_started").contains("no program `sudo`"));
 }
+
+#[test]
+fn a_commit_arrives_from_under_gvisor_where_the_engine_has_it() {
+    let scratch = scratch().with_worktree();
+    let script =
+        "dmesg | grep -c 'Starting gVisor'; git commit -qm inside --allow-empty; curl -s http://a.test";
+    let outcome = run(&scratch, &["--rm", "--runtime=runsc", "--net=none"], script).finish();
+    // Only the engine of scripts/testbed is known to have it.
+    if outcome.status == Some(0) || std::env::var_os("COFFERDAM_TEST_NETNS").is_some() {
+        assert!(outcome.ok().starts_with("1\ncofferdam refused a.test"), "{outcome:#?}");
+        assert_eq!(scratch.git("work", &["log", "-1", "--format=%s"]), "inside");
+    } else {
+        assert_eq!(outcome.status, Some(125), "{outcome:#?}");
+    }
+}
