@@ -119,7 +119,9 @@ impl Log {
             return None;
         }
         let Some(features) = &self.features else {
-            return Some(Event::BaseStep { instruction: instruction.to_owned() });
+            // The classic builder shows the label that we add as one more step.
+            let is_ours = instruction.starts_with("LABEL dev.cofferdam.");
+            return (!is_ours).then(|| Event::BaseStep { instruction: instruction.to_owned() });
         };
         let (number, feature) = self.feature()?;
         Some(Event::Installing { feature: feature.to_owned(), number, total: features.len() })
