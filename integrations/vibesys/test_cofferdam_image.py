@@ -8,7 +8,12 @@ import uuid
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cofferdam_image import FeatureImageBuildError, FinalImage, LocalFeature, build_feature_image
+from cofferdam_image import (
+    FeatureImageBuildError,
+    FinalImage,
+    LocalFeature,
+    build_feature_image,
+)
 
 BASE = os.environ["BASE"]
 FINAL = FinalImage(user="nobody", workdir="/workspace", image_repository="localhost/vibesys-test")
