@@ -64,7 +64,8 @@ impl Ship {
     }
 
     fn foreground(&self, pane: &Pane<'_>) -> String {
-        self.orchestrator(&["classify", &pane.tmux(&["display", "-p", "#{pane_tty}"])]).ok()
+        let [tty, session] = ["#{pane_tty}", "#{pane_pid}"].map(|what| pane.tmux(&["display", "-p", what]));
+        self.orchestrator(&["classify", &tty, &session]).ok()
     }
 
     fn state(&self, file: &str) -> Option<String> {

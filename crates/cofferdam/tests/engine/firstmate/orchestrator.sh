@@ -1,5 +1,5 @@
 #!/bin/bash
-# A stand-in for firstmate: `spawn HARNESS ID LAUNCH [OPTION]...`, `classify TTY` and `teardown ID`.
+# A stand-in for firstmate: `spawn HARNESS ID LAUNCH [OPTION]...`, `classify TTY SESSION` and `teardown ID`.
 set -euo pipefail
 STATE=$FM_ROOT/state DATA=$FM_ROOT/data CONFIG=$FM_ROOT/config
 # shellcheck source=integrations/firstmate/fm-container-lib.sh
@@ -16,8 +16,9 @@ case $1 in
     fm_container_wrap "$2" "$PWD" "$3" "${@:4}"
     ;;
   classify)
-    # The `comm` and argv[0] of each process in the terminal's foreground.
-    ps -t "$2" -o pgid=,tpgid=,comm=,args= | awk '$1 == $2 { print $3, $4 }'
+    # The `comm` and argv[0] of each process in the terminal's foreground. apt, in another test's build, opens a
+    # terminal that can have the same number; the session tells them apart.
+    ps -t "$2" -o sid=,pgid=,tpgid=,comm=,args= | awk -v pane="$3" '$1 == pane && $2 == $3 { print $4, $5 }'
     ;;
   teardown) fm_container_teardown "$2" ;;
 esac
