@@ -11,17 +11,17 @@ use crate::location::configs_in;
 const BASE: &str = "mcr.microsoft.com/devcontainers/base:bookworm";
 
 struct Language {
-    marker: &'static str,
+    markers: &'static [&'static str],
     feature: &'static str,
     /// The first whose file exists fetches the dependencies.
     installers: &'static [(&'static str, &'static str)],
 }
 
 const LANGUAGES: [Language; 4] = [
-    Language { marker: "Cargo.toml", feature: "rust", installers: &[("Cargo.toml", "cargo fetch")] },
-    Language { marker: "go.mod", feature: "go", installers: &[("go.mod", "go mod download")] },
+    Language { markers: &["Cargo.toml"], feature: "rust", installers: &[("Cargo.toml", "cargo fetch")] },
+    Language { markers: &["go.mod"], feature: "go", installers: &[("go.mod", "go mod download")] },
     Language {
-        marker: "package.json",
+        markers: &["package.json"],
         feature: "node",
         installers: &[
             ("pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
@@ -31,11 +31,13 @@ const LANGUAGES: [Language; 4] = [
         ],
     },
     Language {
-        marker: "pyproject.toml",
+        markers: &["pyproject.toml", "setup.py", "requirements.txt"],
         feature: "python",
         installers: &[
             ("uv.lock", "pip install uv && python -m uv sync --frozen"),
+            ("requirements.txt", "pip install --requirement requirements.txt"),
             ("pyproject.toml", "pip install --editable ."),
+            ("setup.py", "pip install --editable ."),
         ],
     },
 ];
@@ -45,11 +47,12 @@ pub fn init(root: &Path) -> Result<(PathBuf, Vec<&'static str>), ProjectError> {
     if let Some(existing) = configs_in(root).into_iter().next() {
         return Err(ProjectError::Exists(existing));
     }
-    let found: Vec<_> = LANGUAGES.iter().filter(|language| root.join(language.marker).is_file()).collect();
+    let has = |file: &&str| root.join(file).is_file();
+    let found: Vec<_> = LANGUAGES.iter().filter(|language| language.markers.iter().any(has)).collect();
     let (mut features, mut commands) = (Map::new(), Map::new());
     for Language { feature, installers, .. } in &found {
         features.insert(format!("ghcr.io/devcontainers/features/{feature}:1"), json!({}));
-        let installer = installers.iter().find(|(file, _)| root.join(file).is_file());
+        let installer = installers.iter().find(|(file, _)| has(file));
         commands.extend(installer.map(|(_, command)| ((*feature).to_owned(), json!(command))));
     }
     let mut config = json!({ "image": BASE });

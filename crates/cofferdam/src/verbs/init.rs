@@ -20,9 +20,7 @@ impl Init {
             return Ok(ExitCode::SUCCESS);
         }
         if features.is_empty() {
-            output::notice(
-                "found no Cargo.toml, go.mod, package.json or pyproject.toml, so it names only a base",
-            );
+            output::notice("found no Rust, Go, Node or Python project at the top, so it names only a base");
         }
         output::line(file.display());
         Ok(ExitCode::SUCCESS)

@@ -151,3 +151,17 @@ fn init_writes_a_configuration_for_the_languages_found_and_overwrites_none() {
     assert_eq!(scratch.read(CONFIG), "mine");
     assert!(scratch.cofferdam(&["-C", "../main", "init"]).finish().stderr.contains("only a base"));
 }
+
+#[test]
+fn init_knows_a_python_project_that_has_no_pyproject() {
+    for (file, command) in [
+        ("setup.py", "pip install --editable ."),
+        ("requirements.txt", "pip install --requirement requirements.txt"),
+    ] {
+        let scratch = scratch().with_worktree();
+        scratch.write(format!("work/{file}"), "");
+        scratch.cofferdam(&["init"]).ok();
+        let written: Value = serde_json::from_str(&scratch.read(CONFIG)).unwrap();
+        assert_eq!(written["postCreateCommand"], json!({ "python": command }));
+    }
+}
