@@ -289,3 +289,20 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
     let found = search.ok();
     assert!(found.lines().all(|line| line == control), "{found}");
 }
+
+#[test]
+fn the_shells_proxy_reaches_no_step_unasked() {
+    let scratch = scratch();
+    let shown = |options: &[&str]| {
+        scratch
+            .write("work/Dockerfile", format!("FROM {DEBIAN_12}\nRUN echo {} base=$HTTPS_PROXY=\n", salt()));
+        scratch.write_feature("a", json!({}), "echo feature=$HTTPS_PROXY=");
+        let mut command =
+            build(&scratch, Flavour::BuildKit, &["--dockerfile", "Dockerfile", "--feature", "a"]);
+        let outcome = command.args(options).env("HTTPS_PROXY", "http://proxy.invalid").finish();
+        outcome.ok();
+        ["base", "feature"].map(|step| outcome.stderr.contains(&format!("{step}=http://proxy.invalid=")))
+    };
+    assert_eq!(shown(&[]), [false, false]);
+    assert_eq!(shown(&["--build-proxy"]), [true, true]);
+}

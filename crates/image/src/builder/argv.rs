@@ -42,7 +42,7 @@ impl Settings {
     }
 
     pub(super) fn feature_args(&self, kind: Kind, from: &str, tag: &str, context: &Path) -> Args {
-        let mut args = self.common_args(tag);
+        let mut args = self.common_args(kind, tag);
         args.push(format!("--build-arg={BASE_ARGUMENT}={from}").into());
         args.push(match kind {
             // So that the image can serve as another build's --cache-from.
@@ -53,8 +53,14 @@ impl Settings {
         args
     }
 
-    pub(super) fn base_args(&self, base: &DockerfileBase, from: Option<&str>, name: &str) -> Args {
-        let mut args = self.common_args(&format!("{REPOSITORY}:{name}"));
+    pub(super) fn base_args(
+        &self,
+        kind: Kind,
+        base: &DockerfileBase,
+        from: Option<&str>,
+        name: &str,
+    ) -> Args {
+        let mut args = self.common_args(kind, &format!("{REPOSITORY}:{name}"));
         args.extend([
             format!("--label={OWNER_LABEL}={name}").into(),
             "--file".into(),
@@ -69,7 +75,7 @@ impl Settings {
         args
     }
 
-    fn common_args(&self, tag: &str) -> Args {
+    fn common_args(&self, kind: Kind, tag: &str) -> Args {
         let mut args = vec!["build".to_owned(), "--force-rm".into(), format!("--tag={tag}")];
         args.extend(self.no_cache.then(|| "--no-cache".into()));
         args.extend(self.cache_from.iter().map(|image| format!("--cache-from={image}")));
@@ -78,6 +84,8 @@ impl Settings {
             Some(file) => format!("--secret=id={id},{}", csv_field(&format!("src={}", file.display()))),
             None => format!("--secret=id={id},env={id}"),
         }));
+        // Podman would hand the proxy variables to every step unasked.
+        args.extend((kind == Kind::Podman).then(|| "--http-proxy=false".into()));
         // By name alone: a proxy's URL may hold a password.
         let proxies = PROXY_VARIABLES.iter().filter(|name| self.proxy && std::env::var_os(name).is_some());
         args.extend(proxies.map(|name| format!("--build-arg={name}")));

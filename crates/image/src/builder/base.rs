@@ -21,7 +21,8 @@ impl Builder<'_> {
         let from = dockerfile.base_image.as_deref();
         let from = from.map(|from| self.name_for_from(from, &self.find_base(from)?)).transpose()?;
         let lock = self.lock(&name)?;
-        self.run_build(self.settings.base_args(dockerfile, from.as_deref(), &name), Log::default(), None)?;
+        let args = self.settings.base_args(self.engine.kind(), dockerfile, from.as_deref(), &name);
+        self.run_build(args, Log::default(), None)?;
         Ok((format!("{REPOSITORY}:{name}"), Some(lock)))
     }
 

@@ -40,7 +40,7 @@ impl Preview {
             }
             Base::Dockerfile(dockerfile) => {
                 let name = base::dockerfile_name(dockerfile)?;
-                let args = settings.base_args(dockerfile, dockerfile.base_image.as_deref(), &name);
+                let args = settings.base_args(kind, dockerfile, dockerfile.base_image.as_deref(), &name);
                 (format!("{}:{name}", crate::REPOSITORY), None, Some(shown(args)))
             }
         };
