@@ -296,7 +296,7 @@ fn the_shells_proxy_reaches_no_step_unasked() {
     let shown = |options: &[&str]| {
         scratch
             .write("work/Dockerfile", format!("FROM {DEBIAN_12}\nRUN echo {} base=$HTTPS_PROXY=\n", salt()));
-        scratch.write_feature("a", json!({}), "echo feature=$HTTPS_PROXY=");
+        scratch.write_feature("a", json!({}), "echo feature=${HTTPS_PROXY-}=");
         let mut command =
             build(&scratch, Flavour::BuildKit, &["--dockerfile", "Dockerfile", "--feature", "a"]);
         let outcome = command.args(options).env("HTTPS_PROXY", "http://proxy.invalid").finish();
