@@ -15,8 +15,9 @@ use crate::confined::Confined;
 use crate::error::Result;
 use crate::index::IndexFile;
 use crate::ledger::Unit;
-use crate::names::{Head, Oid};
-use crate::refs::{Packed, Refs, Scope};
+use crate::names::{Head, Oid, Scope};
+use crate::packed::Packed;
+use crate::refs::Refs;
 use crate::{Repository, files};
 
 const REFLOG_MESSAGE: &str = "cofferdam: sync";

@@ -34,6 +34,18 @@ impl IndexFile {
     pub(crate) fn absent() -> Self {
         Self { bytes: Vec::new(), modified: SystemTime::now() }
     }
+
+    /// False only if no entry has a gitlink's mode. The other half of a split index is not looked at.
+    pub(crate) fn may_hold_gitlink(&self) -> bool {
+        const MODE: [u8; 4] = 0o160_000_u32.to_be_bytes();
+        // Before version 4 entries are padded, so a mode lies four bytes past a multiple of eight.
+        let step = match self.bytes.first_chunk() {
+            Some(b"DIRC\0\0\0\x02" | b"DIRC\0\0\0\x03") => 8,
+            Some(b"DIRC\0\0\0\x04") => 1,
+            _ => return true,
+        };
+        self.bytes.windows(4).skip(4).step_by(step).any(|field| field == MODE)
+    }
 }
 
 /// A mark, and then `MODE OID STAGE` for each stage of one path, with commas between.

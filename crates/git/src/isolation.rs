@@ -37,6 +37,10 @@ fn run_file(store: &Path) -> PathBuf {
     store.join("run.json")
 }
 
+fn survey_file(store: &Path) -> PathBuf {
+    store.join("folders.json")
+}
+
 /// Every mount has its source, so the container can start. No command may run in it before [`Self::start`].
 pub struct Prepared {
     store: PathBuf,
@@ -119,12 +123,12 @@ impl Prepared {
         };
         let start = |(unit, config, ledger)| Mirror::start(unit, config, ledger, &mut notices);
         let mirrors = units.into_iter().map(start).collect::<Result<_>>()?;
-        let mut surveyor = Surveyor::default();
+        let mut surveyor = Surveyor::load(&survey_file(&store));
         let survey = run.survey(&mut surveyor);
         run.inventory = Some(Inventory { hazards: disarm::hazards(&survey), sensitive: survey.sensitive });
         files::save(&run_file(&store), &run)?;
         let mut isolation = Isolation { store, run, surveyor, mirrors };
-        isolation.step()?;
+        isolation.mirrors.iter_mut().try_for_each(Mirror::close_gitlinks)?;
         Ok((isolation, notices))
     }
 }
@@ -140,6 +144,7 @@ impl Run {
         let Some(inventory) = self.inventory.take() else { return Ok(()) };
         self.units.iter().for_each(|unit| files::unlock(&unit.private()));
         let survey = self.survey(surveyor);
+        surveyor.save(&survey_file(store));
         for (path, outcome) in disarm::disarm(&survey, &inventory.hazards, &self.units) {
             let shown = path.strip_prefix(&self.workspace).unwrap_or(&path).display();
             match outcome {
@@ -244,7 +249,7 @@ pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
         return Ok(Some((run.summary, false)));
     }
     // This must not wait on a repository that is gone, nor keep commits waiting on a full disk.
-    let mut surveyor = Surveyor::default();
+    let mut surveyor = Surveyor::load(&survey_file(store));
     let _ = run.inspect(store, &mut surveyor);
     let resume = |unit: &Unit| Mirror::resume(unit.clone(), store.to_owned());
     let mirrors = run.units.iter().map(resume).collect::<Result<_>>()?;

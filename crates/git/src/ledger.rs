@@ -10,8 +10,7 @@ use crate::Repository;
 use crate::config::Config;
 use crate::decide::Reason;
 use crate::host::Update;
-use crate::names::{Head, Oid, PARKING};
-use crate::refs::Scope;
+use crate::names::{Head, Oid, PARKING, Scope};
 
 /// The worktree or one of its submodules, and where its files are kept.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +45,11 @@ impl Unit {
     /// The packed refs that the sandbox started with.
     pub(crate) fn first_refs(&self) -> PathBuf {
         self.folder.join("first-refs")
+    }
+
+    /// The index that the sandbox started with. It counts only while there is no [`Self::agreed_index`].
+    pub(crate) fn first_index(&self) -> PathBuf {
+        self.folder.join("first-index")
     }
 
     pub(crate) fn agreed_index(&self) -> PathBuf {

@@ -21,6 +21,7 @@ mod ledger;
 mod lfs;
 mod mirror;
 mod names;
+mod packed;
 mod pin;
 mod private;
 mod quarantine;

@@ -22,10 +22,11 @@ use crate::error::{GitError, Result};
 use crate::host::{Host, HostState, Update};
 use crate::ledger::{Heads, Intent, Ledger, Unit};
 use crate::names::{BRANCHES, Oid};
+use crate::packed::Packed;
 use crate::pin::Pin;
 use crate::private::{Inside, Private};
 use crate::quarantine::{Quarantine, Refusal};
-use crate::refs::{Packed, Refs};
+use crate::refs::Refs;
 use crate::{files, lfs, seed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,14 +7,36 @@ use serde::{Deserialize, Serialize};
 pub(crate) const BRANCHES: &str = "refs/heads/";
 pub(crate) const REMOTES: &str = "refs/remotes/";
 pub(crate) const PARKING: &str = "refs/cofferdam/";
+pub(crate) const MAX_NAME: usize = 1024;
+/// They belong to one worktree, or to an operation in progress.
+const UNSHARED: [&str; 5] = ["refs/stash", "refs/bisect", "refs/worktree", "refs/rewritten", "refs/prefetch"];
+
+/// Which refs a sandbox shares with the host. Of the parked ones, it sees only its own.
+#[derive(Debug, Clone)]
+pub(crate) struct Scope {
+    /// `refs/cofferdam/NAME/`
+    pub(crate) parking: String,
+}
+
+impl Scope {
+    pub(crate) fn covers(&self, name: &str) -> bool {
+        let under =
+            |top: &str| name.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        !UNSHARED.into_iter().any(under)
+            && (!name.starts_with(PARKING) || under(self.parking.trim_end_matches('/')))
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Oid(String);
 
 impl Oid {
+    pub(crate) fn is_valid(text: &str) -> bool {
+        matches!(text.len(), 40 | 64) && is_hex(text) && text.bytes().any(|digit| digit != b'0')
+    }
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let valid = matches!(text.len(), 40 | 64) && is_hex(text) && text.bytes().any(|digit| digit != b'0');
-        valid.then(|| Self(text.to_owned()))
+        Self::is_valid(text).then(|| Self(text.to_owned()))
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -67,17 +89,22 @@ impl Head {
 }
 
 pub(crate) fn is_hex(text: &str) -> bool {
-    text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+    // With no early exit, this is vectorised.
+    text.bytes().fold(true, |all, digit| all & matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// The rules of `git check-ref-format`, for a name under `refs/`.
 pub(crate) fn is_ref_name(name: &str) -> bool {
-    let sound = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
-    let forbidden = |byte| matches!(byte, 0..=b' ' | 0x7f | b'~' | b'^' | b':' | b'?' | b'*' | b'[' | b'\\');
+    let sound = |at: usize, before: u8, byte: u8| match byte {
+        0..=b' ' | 0x7f | b'~' | b'^' | b':' | b'?' | b'*' | b'[' | b'\\' => false,
+        b'/' => before != b'/' && !name[..at].ends_with(".lock"),
+        b'.' => before != b'/' && before != b'.',
+        b'{' => before != b'@',
+        _ => true,
+    };
     name.starts_with("refs/")
-        && name.split('/').all(sound)
-        && !name.bytes().any(forbidden)
-        && !(name.contains("..") || name.contains("@{") || name.ends_with('.'))
+        && !(name.ends_with(['/', '.']) || name.ends_with(".lock"))
+        && name.as_bytes().array_windows().zip(1..).all(|([before, byte], at)| sound(at, *before, *byte))
 }
 
 pub(crate) fn short_branch(name: &str) -> &str {
@@ -94,7 +121,7 @@ mod tests {
             ["a", "a", "é", "/", ".", ".lock", "@", "{", " ", "\n", "~", "*", "\\", "-", "\"", "\x7f"];
         let mut random = fastrand::Rng::with_seed(4);
         let mut accepted = 0;
-        for _ in 0..300 {
+        for _ in 0..600 {
             let tail: String =
                 (0..random.usize(1..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let name = format!("refs/heads/{tail}");

@@ -13,8 +13,9 @@ use crate::confined::{Confined, is_refusal};
 use crate::error::Result;
 use crate::files;
 use crate::index::IndexFile;
-use crate::names::{Head, Oid};
-use crate::refs::{Packed, REF_LIMIT, Refs, Scope};
+use crate::names::{Head, Oid, Scope};
+use crate::packed::Packed;
+use crate::refs::{REF_LIMIT, Refs};
 
 pub(crate) const TABLE_LIMIT: u64 = 256 << 20;
 pub(crate) const TEXT_LIMIT: u64 = 4 << 20;

@@ -7,69 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::confined::{Confined, is_refusal};
-use crate::names::{Head, Oid, PARKING, is_ref_name};
+use crate::names::{Head, MAX_NAME, Oid, Scope, is_ref_name};
+use crate::packed::Packed;
 
 pub(crate) const REF_LIMIT: u64 = 4 << 10;
 const MAX_LOOSE: usize = 500_000;
-const MAX_NAME: usize = 1024;
-/// They belong to one worktree, or to an operation in progress.
-const UNSHARED: [&str; 5] = ["refs/stash", "refs/bisect", "refs/worktree", "refs/rewritten", "refs/prefetch"];
-
-/// Which refs a sandbox shares with the host. Of the parked ones, it sees only its own.
-#[derive(Debug, Clone)]
-pub(crate) struct Scope {
-    /// `refs/cofferdam/NAME/`
-    pub(crate) parking: String,
-}
-
-impl Scope {
-    fn covers(&self, name: &str) -> bool {
-        let under =
-            |top: &str| name.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        !UNSHARED.into_iter().any(under)
-            && (!name.starts_with(PARKING) || under(self.parking.trim_end_matches('/')))
-    }
-}
-
-/// The content of a `packed-refs` file.
-#[derive(Debug, Default)]
-pub(crate) struct Packed {
-    source: Vec<u8>,
-    refs: BTreeMap<String, Oid>,
-}
-
-impl Packed {
-    pub(crate) fn parse(source: Vec<u8>, scope: &Scope) -> Arc<Self> {
-        let entry = |line: &str| {
-            let (oid, name) = line.split_once(' ')?;
-            let oid = Oid::parse(oid)
-                .filter(|_| name.len() <= MAX_NAME && is_ref_name(name) && scope.covers(name))?;
-            Some((name.to_owned(), oid))
-        };
-        let refs = String::from_utf8_lossy(&source).lines().filter_map(entry).collect();
-        Arc::new(Self { source, refs })
-    }
-
-    pub(crate) fn of(refs: BTreeMap<String, Oid>) -> Arc<Self> {
-        let mut source = String::from("# pack-refs with: sorted \n");
-        for (name, oid) in &refs {
-            source.extend([oid.as_str(), " ", name, "\n"]);
-        }
-        Arc::new(Self { source: source.into_bytes(), refs })
-    }
-
-    /// Parses `source` only if it is not what this was parsed from.
-    pub(crate) fn refresh(self: &mut Arc<Self>, source: Vec<u8>, scope: &Scope) -> Arc<Self> {
-        if self.source != source {
-            *self = Self::parse(source, scope);
-        }
-        self.clone()
-    }
-
-    pub(crate) fn source(&self) -> &[u8] {
-        &self.source
-    }
-}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Refs {
@@ -123,7 +65,7 @@ impl Refs {
         match self.loose.get(name) {
             Some(value) => value.as_ref(),
             None if self.symbolic.contains_key(name) || self.broken.contains_key(name) => None,
-            None => self.packed.refs.get(name),
+            None => self.packed.get(name),
         }
     }
 
@@ -141,22 +83,18 @@ impl Refs {
     /// The refs whose names start with `prefix`. One may come twice.
     pub(crate) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Oid)> {
         let range = (Bound::Included(prefix), Bound::Unbounded);
-        let within = move |name: &&String| name.starts_with(prefix);
-        let packed = self.packed.refs.range::<str, _>(range).map(|(name, _)| name).take_while(within);
-        let loose = self.loose.range::<str, _>(range).map(|(name, _)| name).take_while(within);
-        packed.chain(loose).filter_map(|name| Some((name.as_str(), self.get(name)?)))
+        let within = move |name: &&str| name.starts_with(prefix);
+        let packed = self.packed.names_from(prefix).take_while(within);
+        let loose = self.loose.range::<str, _>(range).map(|(name, _)| name.as_str()).take_while(within);
+        packed.chain(loose).filter_map(|name| Some((name, self.get(name)?)))
     }
 
-    /// Every ref that names an object.
-    pub(crate) fn all(&self) -> BTreeMap<String, Oid> {
-        let mut all = self.packed.refs.clone();
-        for name in self.loose.keys().chain(self.symbolic.keys()).chain(self.broken.keys()) {
-            match self.get(name) {
-                Some(oid) => all.insert(name.clone(), oid.clone()),
-                None => all.remove(name),
-            };
-        }
-        all
+    /// Every ref that names an object, but for those in `except`.
+    pub(crate) fn pack<'a>(&'a self, except: impl Iterator<Item = &'a String>) -> Arc<Packed> {
+        let unpacked = self.loose.keys().chain(self.symbolic.keys()).chain(self.broken.keys());
+        let mut changes: BTreeMap<_, _> = unpacked.map(|name| (name.as_str(), self.get(name))).collect();
+        changes.extend(except.map(|name| (name.as_str(), None)));
+        self.packed.with(&changes)
     }
 
     /// Whether a ref of this name could be made: git cannot hold both `a` and `a/b`.
@@ -168,20 +106,20 @@ impl Refs {
 
     /// The names that have another value in `other`.
     pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
-        let mut names: Vec<&String> = self.loose.keys().chain(other.loose.keys()).collect();
+        let mut names: Vec<&str> = self.loose.keys().chain(other.loose.keys()).map(String::as_str).collect();
         if !Arc::ptr_eq(&self.packed, &other.packed) {
-            names.extend(differing_keys(&self.packed.refs, &other.packed.refs));
+            names.extend(differing_keys(self.packed.entries(), other.packed.entries()));
         }
-        names.into_iter().filter(|name| self.get(name) != other.get(name)).cloned().collect()
+        names.into_iter().filter(|name| self.get(name) != other.get(name)).map(str::to_owned).collect()
     }
 }
 
-/// The keys that only one map has, or that have different values, found in one pass over both.
-pub(crate) fn differing_keys<'a, K: Ord, V: PartialEq>(
-    one: &'a BTreeMap<K, V>,
-    other: &'a BTreeMap<K, V>,
-) -> Vec<&'a K> {
-    let (mut keys, mut others) = (Vec::new(), other.iter().peekable());
+/// The keys that only one side has, or that have different values. Both must be sorted by key.
+pub(crate) fn differing_keys<K: Ord, V: PartialEq>(
+    one: impl IntoIterator<Item = (K, V)>,
+    other: impl IntoIterator<Item = (K, V)>,
+) -> Vec<K> {
+    let (mut keys, mut others) = (Vec::new(), other.into_iter().peekable());
     for (key, value) in one {
         while let Some((earlier, _)) = others.next_if(|(other, _)| *other < key) {
             keys.push(earlier);

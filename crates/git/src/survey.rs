@@ -22,6 +22,8 @@ static FOLDERS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| SENSITIVE_FOLDERS.sp
 static FILES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| SENSITIVE_FILES.split(' ').collect());
 /// Packages bring many such files, and no tool of the host looks for them there.
 const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "worktrees"];
+/// Listings that another version made may lack what this one looks for.
+const RULES: &[u8] = include_bytes!("survey.rs");
 const DIGEST_LIMIT: u64 = 1 << 20;
 
 #[derive(Debug, Default)]
@@ -40,7 +42,7 @@ pub(crate) struct Inventory {
     pub(crate) sensitive: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Region {
     Plain,
     Sensitive,
@@ -48,7 +50,7 @@ enum Region {
 }
 
 /// What matters in one folder.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Listing {
     folders: Vec<(PathBuf, Region)>,
     pointers: Vec<PathBuf>,
@@ -57,23 +59,46 @@ struct Listing {
 }
 
 /// Remembers folders, so that a later survey lists only those that have changed.
-#[derive(Default)]
-pub(crate) struct Surveyor(HashMap<PathBuf, (Identity, Listing)>);
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Surveyor {
+    /// A digest of [`RULES`].
+    rules: String,
+    folders: HashMap<PathBuf, (Identity, Listing)>,
+    #[serde(skip)]
+    unsaved: bool,
+}
 
 /// A folder's inode and change time. A sandbox cannot set that time back.
 type Identity = (u64, i64, i64);
 
 impl Surveyor {
+    /// Takes up what an earlier run remembered. A file that cannot be used only costs time.
+    pub(crate) fn load(file: &Path) -> Self {
+        let rules = files::digest(RULES);
+        let saved = std::fs::read(file).ok().and_then(|json| serde_json::from_slice::<Self>(&json).ok());
+        saved.filter(|saved| saved.rules == rules).unwrap_or(Self { rules, ..Self::default() })
+    }
+
+    pub(crate) fn save(&mut self, file: &Path) {
+        if std::mem::take(&mut self.unsaved) {
+            let _ = serde_json::to_vec(self).map(|json| files::write_anew(file, &json));
+        }
+    }
+
     /// Follows no link, and enters no folder in `skipped`.
     pub(crate) fn take(&mut self, workspace: &Path, skipped: &[PathBuf]) -> Survey {
         let settled = (SystemTime::now() - SETTLING).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let (mut survey, mut pending) = (Survey::default(), vec![(workspace.to_owned(), Region::Plain)]);
+        let mut known = std::mem::take(&mut self.folders);
         while let Some((folder, region)) = pending.pop() {
             let Ok(found) = folder.symlink_metadata() else { continue };
             let identity = (found.ino(), found.ctime(), found.ctime_nsec());
-            let listing = match self.0.remove(&folder) {
+            let listing = match known.remove(&folder) {
                 Some((known, listing)) if known == identity => listing,
-                _ => Listing::of(&folder, region),
+                _ => {
+                    self.unsaved = true;
+                    Listing::of(&folder, region)
+                }
             };
             pending.extend(listing.folders.iter().filter(|(path, _)| !skipped.contains(path)).cloned());
             survey.pointers.extend(listing.pointers.iter().cloned());
@@ -83,7 +108,7 @@ impl Surveyor {
                 survey.sensitive.insert(shown, content_digest(path));
             }
             if found.ctime().unsigned_abs() < settled {
-                self.0.insert(folder, (identity, listing));
+                self.folders.insert(folder, (identity, listing));
             }
         }
         survey

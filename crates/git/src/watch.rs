@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use self::events::Events;
 use crate::error::Result;
+use crate::mirror::Mirror;
 use crate::{Isolation, Summary};
 
 const POLL: Duration = Duration::from_millis(25);
@@ -23,6 +24,8 @@ const SWEEP: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(30);
 /// It lets one git command's writes fall into one sync.
 const GATHER: Duration = Duration::from_millis(3);
+/// A run that lasts this long is made ready for its first commit. A shorter one is spared that work.
+const WARM_UP: Duration = Duration::from_millis(250);
 const MAX_FOLDERS: usize = 1024;
 /// A sync that fails less often than this has usually only lost a race.
 const FAILURES_TO_TELL: u32 = 5;
@@ -90,20 +93,25 @@ impl Watcher {
 fn watch(shared: &Weak<Mutex<Shared>>, tops: &[(PathBuf, PathBuf)], trigger: Trigger, tell: impl Fn(String)) {
     let events = Events::new().filter(|_| trigger == Trigger::Events);
     let (mut setbacks, mut failures, mut changed) = (0, 0, true);
+    let began = Instant::now();
+    // The first sync seldom finds anything, and would compete with the start of the command.
+    thread::sleep(TICK);
     loop {
         let folders = folders_of(tops);
         let events = events.as_ref().filter(|events| events.watch(&folders));
         let seen = stamps(&folders);
         let Some(watcher) = shared.upgrade().map(Watcher) else { return };
+        let warm = began.elapsed() >= WARM_UP;
         let (outcome, asking) = {
             let mut shared = watcher.lock();
             if shared.ended {
                 return;
             }
-            (
-                shared.isolation.step(),
-                shared.isolation.mirrors.iter().any(|mirror| mirror.has_answer().is_some()),
-            )
+            let isolation = &mut shared.isolation;
+            let outcome = isolation.step().and_then(|again| {
+                isolation.mirrors.iter_mut().filter(|_| warm).try_for_each(Mirror::list_ahead).map(|()| again)
+            });
+            (outcome, isolation.mirrors.iter().any(|mirror| mirror.has_answer().is_some()))
         };
         failures = if outcome.is_err() { failures + 1 } else { 0 };
         if let (Err(error), FAILURES_TO_TELL) = (&outcome, failures) {
@@ -112,6 +120,7 @@ fn watch(shared: &Weak<Mutex<Shared>>, tops: &[(PathBuf, PathBuf)], trigger: Tri
         setbacks = if outcome.unwrap_or(true) { setbacks + 1 } else { 0 };
         let pause = match setbacks {
             0 if changed && events.is_none() => TICK,
+            0 if !warm => WARM_UP,
             0 => SWEEP,
             _ => SWEEP.min(GATHER * 2u32.saturating_pow(setbacks)),
         };

@@ -1,5 +1,7 @@
 //! Merges the two indexes path by path, so that neither side's staging undoes the other's.
 
+mod first;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -9,13 +11,14 @@ use crate::confined::Confined;
 use crate::error::{GitError, Result};
 use crate::files::{self, bytes_of, path_of};
 use crate::index::{self, Changes, Draft, Entries, Entry, IndexFile, Listing};
-use crate::ledger::Unit;
 use crate::names::Oid;
 use crate::private::{Inside, TEXT_LIMIT};
 use crate::refs::differing_keys;
 
 #[derive(Default)]
 pub(super) struct Staging {
+    /// What both sides started with, until it is listed into `agreed`.
+    unlisted: Option<IndexFile>,
     agreed: Entries,
     /// Whether `agreed` differs from its file.
     unsaved: bool,
@@ -55,13 +58,9 @@ fn mask(draft: &Draft<'_>, paths: &[&Vec<u8>]) -> Result<()> {
 }
 
 impl Staging {
-    pub(super) fn load(&mut self, unit: &Unit) -> Result<()> {
-        self.agreed = index::deserialize(&fs_err::read(unit.agreed_index())?);
-        Ok(())
-    }
-
     pub(super) fn is_behind(&self, inside: &Inside) -> bool {
-        inside.index.as_ref().is_some_and(|file| !self.settled || !is_current(self.inside.as_ref(), file))
+        let changed = |file| !self.settled || !is_current(self.inside.as_ref(), file);
+        !self.is_untouched(inside.index.as_ref()) && inside.index.as_ref().is_some_and(changed)
     }
 
     /// Counts as agreed the changes that `result` shows, and returns the paths of the others.
@@ -90,36 +89,12 @@ impl Mirror {
         Ok(Known { listing: self.draft(&file)?.list()?, file })
     }
 
-    /// The sandbox gets the host's file, with its stat data, so its first `git status` reads no content.
-    pub(super) fn seed_index(&mut self, notices: &mut Vec<String>) -> Result<()> {
-        let host = self.list_host(self.host.index()?)?;
-        let masked = self.masked(&host.listing);
-        let mut file = host.file.clone();
-        if let Some(first) = masked.first() {
-            notices.push(format!(
-                "{} is hidden but tracked, so git inside can still show it",
-                path_of(first).display()
-            ));
-            let draft = self.draft(&file)?;
-            mask(&draft, &masked)?;
-            file = draft.into_file()?;
+    fn follow_host(&mut self, file: IndexFile) -> Result<()> {
+        if !is_current(self.staging.host.as_ref(), &file) {
+            self.staging.host = Some(self.list_host(file)?);
+            self.staging.settled = false;
         }
-        for shared in files::children(&self.unit.repository.git_dir) {
-            let name = shared.file_name().filter(|name| name.as_encoded_bytes().starts_with(b"sharedindex."));
-            name.map(|name| self.private.top.write(self.private.admin.join(name), fs_err::read(&shared)?))
-                .transpose()?;
-        }
-        if !file.bytes.is_empty() {
-            self.private
-                .top
-                .lock(self.private.admin.join("index"))?
-                .commit(&file.bytes, Some(file.modified))?;
-        }
-        files::write_anew(&self.unit.agreed_index(), &index::serialize(&host.listing.entries))?;
-        self.staging.agreed = host.listing.entries.clone();
-        self.staging.inside = Some(Known { file, listing: host.listing.clone() });
-        self.staging.host = Some(host);
-        Ok(())
+        self.list_first()
     }
 
     /// The tracked paths that are hidden. Git inside would otherwise commit them as empty or deleted.
@@ -139,10 +114,10 @@ impl Mirror {
             return Ok(Staged::default());
         }
         let file = self.host.index()?;
-        if !is_current(self.staging.host.as_ref(), &file) {
-            self.staging.host = Some(self.list_host(file)?);
-            self.staging.settled = false;
+        if self.staging.is_untouched(Some(&file)) && self.staging.is_untouched(round.inside.index.as_ref()) {
+            return Ok(Staged::default());
         }
+        self.follow_host(file)?;
         self.list_inside(round)?;
         let (Some(host), false) = (&self.staging.host, self.staging.settled) else {
             return Ok(Staged::default());

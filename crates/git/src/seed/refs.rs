@@ -9,8 +9,8 @@ use crate::files;
 use crate::host::HostState;
 use crate::ledger::{Heads, Ledger, Unit};
 use crate::names::{Head, Oid};
+use crate::packed::Packed;
 use crate::private::{STASH_LOG, TEXT_LIMIT, autostashes, stash_of};
-use crate::refs::Packed;
 
 const UNSYNCED: &str = "refs/unsynced/";
 
@@ -28,10 +28,10 @@ pub(crate) fn fill(unit: &Unit, host: &HostState, ledger: &mut Ledger) -> Result
         Head::Branch(name) => ledger.started_on = Some(name.clone()),
         _ => {}
     }
-    let mut all = host.refs.all();
     // Were an own branch packed too, deleting its file would look like a reset to this commit.
-    let own: BTreeMap<String, Oid> = ledger.owned().filter_map(|name| all.remove_entry(name)).collect();
-    let first = Packed::of(all);
+    let first = host.refs.pack(ledger.owned());
+    let own: BTreeMap<String, Oid> =
+        ledger.owned().filter_map(|name| Some((name.clone(), host.refs.get(name)?.clone()))).collect();
     files::write_anew(&unit.first_refs(), first.source())?;
 
     let private = Confined::open(&unit.private())?;

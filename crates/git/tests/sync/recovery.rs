@@ -103,6 +103,32 @@ fn only_its_own_stale_lock_is_cleared() {
 }
 
 #[test]
+fn what_both_sides_staged_is_merged_after_a_crash_before_any_sync() {
+    let world = World::linked();
+    world.host("save a; save b");
+    // It leaves an agreed index of its own, which the next run must not go by.
+    world.start().inside("save c");
+    world.host("save d");
+    world.start().unsynced("git rm -q a d; touch inside; git add inside");
+    world.host("git rm -q b; touch host; git add host");
+    world.recover();
+    assert_eq!(world.host("git status -s --no-renames"), "D  a\nD  b\nD  d\nA  host\nA  inside");
+}
+
+#[test]
+fn commits_arrive_once_an_index_that_was_damaged_from_the_start_is_made_anew() {
+    let world = World::linked();
+    let index = "../main/.git/worktrees/work/index";
+    world.host(&format!("truncate -s 16 {index}"));
+    world.start().unsynced("! git status; rm $G/index; git reset -q; save one");
+    let refused = cofferdam_git::recover(&world.store()).unwrap_err().to_string();
+    assert!(refused.contains("index"), "{refused}");
+    world.host(&format!("rm {index}; git reset -q"));
+    world.recover();
+    assert_eq!(world.host("git status -s; git log -1 --format=%s"), "one");
+}
+
+#[test]
 fn permissions_that_the_sandbox_took_away_hold_nothing_back() {
     let world = World::linked();
     world.start().unsynced("save one; chmod 0 $P/objects/?? $P/refs/heads/task $G $P");

@@ -33,16 +33,25 @@ fn a_nested_repository_is_not_entered_during_the_run_and_is_harmless_after() {
 
 #[test]
 fn the_place_of_a_submodule_that_is_not_checked_out_is_closed_from_the_start() {
-    let world = World::linked();
-    world.host(
-        "mkdir lib; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib",
-    );
-    let sandbox = world.start();
-    sandbox.unsynced(&format!("{ARM}; arm lib"));
-    assert!(!fired(&world, "git status"));
-    assert!(fired(&world, "git update-index --no-assume-unchanged lib; git status"));
-    sandbox.finish();
-    assert_eq!(world.host("git ls-files -v lib"), "H lib");
+    let formats = [
+        ("sha1", "git update-index --index-version 2"),
+        ("sha1", "touch first; git add -N first"),
+        ("sha1", "git update-index --index-version 4"),
+        ("sha1", "git update-index --split-index; git -c splitIndex.maxPercentChange=100 add -u"),
+        ("sha256", "true"),
+    ];
+    for (hash, format) in formats {
+        let world = World::new(&format!(
+            "create work --object-format={hash}; cd work; save a; save abc; mkdir lib
+            git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib; {format}"
+        ));
+        let sandbox = world.start();
+        sandbox.unsynced(&format!("{ARM}; arm lib"));
+        assert!(!fired(&world, "git status"), "{hash}, {format}");
+        assert!(fired(&world, "git update-index --no-assume-unchanged lib; git status"));
+        sandbox.finish();
+        assert_eq!(world.host("git ls-files -v lib"), "H lib");
+    }
 }
 
 #[test]
@@ -72,6 +81,30 @@ fn recovery_disarms_every_kind_and_leaves_the_users_own() {
     assert_eq!(probes.map(|probe| fired(&world, probe)), [false; 3]);
     assert!(fired(&world, "git -C users status"));
     world.host("! git -C users config core.editor");
+}
+
+#[test]
+fn folders_that_an_earlier_run_remembered_hide_no_change() {
+    let world = World::linked();
+    world.host("mkdir -p a/users b/planted c/.vscode; touch c/.vscode/tasks.json");
+    // Only a folder of some age is remembered.
+    std::thread::sleep(Duration::from_millis(3100));
+    world.start().finish();
+    world.host(&format!("grep -q b/planted ../store/folders.json; {ARM}; arm a/users"));
+    let sandbox = world.start();
+    sandbox.unsynced(&format!("{ARM}; arm b/planted; echo 1 >c/.vscode/tasks.json"));
+    let summary = sandbox.finish();
+    assert_eq!(summary.disarmed, ["b/planted/.git/config"]);
+    assert_eq!(Vec::from_iter(summary.sensitive_files.keys()), ["c/.vscode/tasks.json"]);
+
+    // The first edit shows that the file is believed. One from another version, or a damaged one, is not.
+    let forget = r#"s/"sensitive":\[[^]]*\]/"sensitive":[]/g"#;
+    for (damage, noticed) in [("", 0), (r#"s/"rules":"/&0/"#, 1), ("s/.$//", 1)] {
+        world.host(&format!("sed -i '{forget}; {damage}' ../store/folders.json"));
+        let sandbox = world.start();
+        sandbox.unsynced("echo 1 >>c/.vscode/tasks.json");
+        assert_eq!(sandbox.finish().sensitive_files.len(), noticed, "{damage}");
+    }
 }
 
 #[test]
