@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use sha2::{Digest, Sha256};
 
 use crate::error::{GitError, Result};
@@ -135,10 +135,29 @@ pub(crate) fn save(path: &Path, content: &impl Serialize) -> Result<()> {
 pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = read(path)? else { return Ok(None) };
     let bad = |why: String| GitError::BadState { path: path.to_owned(), why };
-    match serde_json::from_slice(&bytes).map_err(|error| bad(error.to_string()))? {
-        Versioned { format: FORMAT, content } => {
-            serde_json::from_value(content).map_err(|error| bad(error.to_string()))
-        }
-        Versioned { format, .. } => Err(bad(format!("it has format {format}"))),
+    let malformed = |error: serde_json::Error| bad(error.to_string());
+    // Another format's content may not parse. Skipping it costs far less than holding it as a tree.
+    let Versioned::<IgnoredAny> { format, .. } = serde_json::from_slice(&bytes).map_err(malformed)?;
+    if format != FORMAT {
+        return Err(bad(format!("it has format {format}")));
+    }
+    let Versioned { content, .. } = serde_json::from_slice(&bytes).map_err(malformed)?;
+    Ok(content)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_format_is_named_whatever_its_content() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.json");
+        save(&path, &7).unwrap();
+        assert_eq!(load::<u32>(&path).unwrap(), Some(7));
+
+        std::fs::write(&path, r#"{"content": {"shape": "new"}, "format": 2}"#).unwrap();
+        let refused = load::<u32>(&path).unwrap_err().to_string();
+        assert!(refused.contains("it has format 2"), "{refused}");
     }
 }

@@ -75,13 +75,13 @@ impl Surveyor {
     /// Takes up what an earlier run remembered. A file that cannot be used only costs time.
     pub(crate) fn load(file: &Path) -> Self {
         let rules = files::digest(RULES);
-        let saved = std::fs::read(file).ok().and_then(|json| serde_json::from_slice::<Self>(&json).ok());
+        let saved = files::load::<Self>(file).ok().flatten();
         saved.filter(|saved| saved.rules == rules).unwrap_or(Self { rules, ..Self::default() })
     }
 
     pub(crate) fn save(&mut self, file: &Path) {
         if std::mem::take(&mut self.unsaved) {
-            let _ = serde_json::to_vec(self).map(|json| files::write_anew(file, &json));
+            let _ = files::save(file, self);
         }
     }
 
