@@ -15,5 +15,5 @@ nanoseconds() { cat "/proc/$pid"/task/*/schedstat | awk '{ sum += $1 } END { pri
 before=$(nanoseconds)
 sleep 10
 awk -v spent=$(($(nanoseconds) - before)) 'BEGIN { printf "idle supervisor: processor time in 10 s\t%.1f\tms\n", spent / 1e6 }'
-awk '/^VmRSS/ { printf "idle supervisor: resident memory\t%.1f\tMB\n", $2 * 1024 / 1e6 }' "/proc/$pid/status"
-awk '/^RssAnon/ { printf "idle supervisor: of that, not shared with others\t%.1f\tMB\n", $2 * 1024 / 1e6 }' "/proc/$pid/status"
+awk '/^VmRSS/ { printf "idle supervisor: resident memory\t%.1f\tMB\n", $2 * 1024 / 1e6 }
+  /^RssAnon/ { printf "idle supervisor: of that, not shared with others\t%.1f\tMB\n", $2 * 1024 / 1e6 }' "/proc/$pid/status"

@@ -109,7 +109,10 @@ fn watch(shared: &Weak<Mutex<Shared>>, tops: &[(PathBuf, PathBuf)], trigger: Tri
             }
             let isolation = &mut shared.isolation;
             let outcome = isolation.step().and_then(|again| {
-                isolation.mirrors.iter_mut().filter(|_| warm).try_for_each(Mirror::list_ahead).map(|()| again)
+                if warm {
+                    isolation.mirrors.iter_mut().try_for_each(Mirror::list_ahead)?;
+                }
+                Ok(again)
             });
             (outcome, isolation.mirrors.iter().any(|mirror| mirror.has_answer().is_some()))
         };
