@@ -19,8 +19,8 @@ struct Agent {
     /// What the screen shows once it takes a prompt.
     ready: &'static str,
     first_state: &'static str,
-    /// The key that enters a mode in which it asks questions.
-    allow_questions: Option<&'static str>,
+    /// The key that switches to a mode in which it asks questions, and what the screen then shows.
+    allow_questions: Option<(&'static str, &'static str)>,
     /// Whether it calls no host but its API's.
     quiet: bool,
 }
@@ -54,7 +54,7 @@ const CODEX: Agent = Agent {
     resume: &["exec", "resume", "--last"],
     ready: "YOLO mode",
     first_state: "starting",
-    allow_questions: Some("BTab"),
+    allow_questions: Some(("BTab", "Plan mode")),
     quiet: true,
 };
 
@@ -143,9 +143,9 @@ fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
             project.cofferdam(&["wait", "--until", state, "--timeout", "2"]).finish().status == Some(0)
         });
     };
-    let write = |text| {
+    let write = |text: &str| {
         pane.tmux(&["send-keys", "-l", text]);
-        pane.expect(text);
+        pane.expect(text)
     };
     pane.expect(agent.ready);
     reaches(agent.first_state);
@@ -157,7 +157,16 @@ fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
     assert_eq!(project.commits(), 1);
     pane.expect(LAST_WORDS);
 
-    agent.allow_questions.iter().for_each(|key| drop(pane.tmux(&["send-keys", key])));
+    if let Some((key, mode)) = agent.allow_questions {
+        // The key is ignored until the hook that said `idle` returns, and a second press would switch
+        // back. Text typed after it shows when a press has been dealt with.
+        let mut presses = 0;
+        eventually(&format!("{key} gives {mode}"), || {
+            presses += 1;
+            pane.tmux(&["send-keys", key]);
+            write(&format!("({presses})")).contains(mode)
+        });
+    }
     write(ASK_ME);
     press_enter_until("working,needs-input");
     pane.expect(QUESTION);
