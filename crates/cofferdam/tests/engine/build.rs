@@ -42,6 +42,13 @@ fn salt() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
+/// For a test that counts on the layer cache, or bypasses it. The classic builder follows only the newest
+/// copy of a step, so one build that repeats `USER root` hides the layers of all others on its base.
+fn own_base(scratch: &Scratch) -> String {
+    scratch.write("work/own/Dockerfile", format!("FROM {DEBIAN_12}\nENV SALT={}\n", salt()));
+    answer(&build(scratch, Flavour::Classic, &["--dockerfile", "own/Dockerfile"]).finish()).0
+}
+
 #[track_caller]
 fn answer(outcome: &Outcome) -> (String, bool) {
     outcome.ok();
@@ -124,9 +131,9 @@ fn a_changed_feature_rebuilds_itself_and_those_after_it() {
             scratch.write_feature(id, json!({}), &script);
         };
         ["a", "b", "c"].into_iter().for_each(stamp);
+        let base = own_base(&scratch);
         let run = || {
-            build(&scratch, flavour, &["--base", DEBIAN_12, "--feature=a", "--feature=b", "--feature=c"])
-                .finish()
+            build(&scratch, flavour, &["--base", &base, "--feature=a", "--feature=b", "--feature=c"]).finish()
         };
         let before = inside(&answer(&run()).0, "cat /stamps");
         stamp("b");
@@ -156,7 +163,8 @@ fn a_changed_feature_rebuilds_itself_and_those_after_it() {
 fn progress_is_a_live_line_on_a_terminal_and_plain_lines_in_a_log() {
     let scratch = scratch();
     scratch.write_feature("a", json!({}), &format!("echo from a; sleep 1 # {}", salt()));
-    let command = || scratch.cofferdam(&["build", "--base", DEBIAN_12, "--feature", "a"]);
+    let base = own_base(&scratch);
+    let command = || scratch.cofferdam(&["build", "--base", &base, "--feature", "a"]);
     let mut terminal = Pty::spawn(command().env("TERM", "xterm"));
     let shown = terminal.expect("sha256:");
     let (live, lasting) = shown.rsplit_once("\x1b[2K").unwrap();
@@ -173,8 +181,9 @@ fn progress_is_a_live_line_on_a_terminal_and_plain_lines_in_a_log() {
 fn eight_builds_at_once_do_the_work_once_and_a_warm_one_makes_one_call() {
     let scratch = scratch();
     scratch.write_feature("a", json!({}), &format!("cat /proc/sys/kernel/random/uuid >/stamp # {}", salt()));
+    let base = own_base(&scratch);
     let command = || {
-        let mut command = build(&scratch, Flavour::Classic, &["--base", DEBIAN_12, "--feature", "a"]);
+        let mut command = build(&scratch, Flavour::Classic, &["--base", &base, "--feature", "a"]);
         through_shim(&scratch, &mut command, "echo \"$1\" >>../calls");
         command
     };
