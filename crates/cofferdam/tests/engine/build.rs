@@ -44,7 +44,7 @@ fn salt() -> String {
 
 /// For a test that counts on the layer cache, or bypasses it. The classic builder follows only the newest
 /// copy of a step, so one build that repeats `USER root` hides the layers of all others on its base.
-fn own_base(scratch: &Scratch) -> String {
+pub(crate) fn own_base(scratch: &Scratch) -> String {
     scratch.write("work/own/Dockerfile", format!("FROM {DEBIAN_12}\nENV SALT={}\n", salt()));
     answer(&build(scratch, Flavour::Classic, &["--dockerfile", "own/Dockerfile"]).finish()).0
 }

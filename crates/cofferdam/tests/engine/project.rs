@@ -14,6 +14,7 @@ use cofferdam_testkit::engine::{self, DEBIAN_12, docker};
 use cofferdam_testkit::{Background, Finish, Scratch, eventually};
 use serde_json::json;
 
+use crate::build::own_base;
 use crate::run::ordinary_user;
 use crate::scratch;
 
@@ -52,7 +53,7 @@ fn features_install_in_order_with_their_options_users_hooks_and_entrypoints() {
     let b = json!({"installsAfter": ["./a"], "entrypoint": "id -u >>/tmp/entered", "options": {"packages": string, "uid": string, "text": string}});
     scratch.write_feature(".devcontainer/b", b, r#"echo "$_REMOTE_USER_HOME $PACKAGES $UID $TEXT" >/from-b"#);
     let mut config = json!({
-        "image": DEBIAN_12, "remoteUser": "dev",
+        "image": own_base(&scratch), "remoteUser": "dev",
         "features": {"./b": {"packages": ["jq", "curl"], "uid": 1000, "text": "$_REMOTE_USER ${_REMOTE_USER} $(id) <${localEnv:TOKEN}>"}, "./a": {}},
         "containerEnv": {"PLAIN": "$PATH 'x'", "WHERE": "${containerWorkspaceFolder}"},
         "remoteEnv": {"PATH": "${containerEnv:PATH}:/last", "U": "${localEnv:UNSET:https://h:8/x}", "D": "${localEnv:UNSET::0}"},
