@@ -239,6 +239,24 @@ fn a_moved_base_or_a_removed_image_is_never_served_stale() {
 }
 
 #[test]
+fn a_base_given_by_id_holds_while_its_names_move() {
+    for (flavour, more) in FLAVOURS.into_iter().zip([&["--feature=a"], &["--dockerfile=Dockerfile"]]) {
+        let scratch = scratch();
+        scratch.write_feature("word", json!({}), &format!("echo mine >/word # {}", salt()));
+        let base = build(&scratch, flavour, &["--base", DEBIAN_12, "--feature=word"]).finish();
+        let (id, name) = (answer(&base).0, base.json()["tag"].as_str().unwrap().to_owned());
+        scratch.write_feature("a", json!({}), "true");
+        scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n");
+
+        let mut raced = build(&scratch, flavour, &["--base", &id]);
+        let hook = format!("[ \"$1\" != build ] || \"${{0##*/}}\" tag {DEBIAN_12} {name}");
+        through_shim(&scratch, raced.args(more), &hook);
+        assert_eq!(inside(&answer(&raced.finish()).0, "cat /word"), "mine");
+        docker(&["rmi", &name]).ok();
+    }
+}
+
+#[test]
 fn a_failure_names_its_step_and_shows_the_tail() {
     for flavour in FLAVOURS {
         let scratch = scratch();

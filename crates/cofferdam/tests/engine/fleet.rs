@@ -151,6 +151,31 @@ fn teardown_is_gentle_idempotent_and_carries_on() {
 }
 
 #[test]
+fn prune_undoes_a_build_on_a_base_given_by_id() {
+    let scratch = scratch();
+    let build = |base: &str| {
+        scratch.write_feature("a", json!({}), &format!("echo {} >/stamp", fastrand::u64(..)));
+        scratch.cofferdam(&["build", "--base", base, "--feature", "a"]).ok()
+    };
+    let users = |args: &[&str]| {
+        scratch.write("own/Dockerfile", format!("FROM {DEBIAN_12}\nENV SALT={}\n", fastrand::u64(..)));
+        docker(&["build", "--quiet"]).args(args).arg(scratch.path("own")).ok()
+    };
+    let name = format!("localhost/cofferdam-test:{}", fastrand::u64(..));
+    let (ours, named, nameless) = (build(DEBIAN_12), users(&["--tag", &name]), users(&[]));
+    let built = [&ours, &named, &nameless].map(|base| build(base));
+    scratch.cofferdam(&["prune"]).ok();
+
+    let tags = |id: &str| docker(&["image", "inspect", "--format", "{{json .RepoTags}}", id]).finish();
+    for id in built.iter().chain([&ours]) {
+        assert_ne!(tags(id).status, Some(0));
+    }
+    assert_eq!(tags(&named).json(), json!([name]));
+    tags(&nameless).ok();
+    docker(&["rmi", &name, &nameless]).ok();
+}
+
+#[test]
 fn prune_takes_only_what_is_ours_and_unused() {
     let (scratch, neighbour) = (scratch(), scratch());
     let build = |scratch: &Scratch, id: &str| {

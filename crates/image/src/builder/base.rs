@@ -10,6 +10,9 @@ use crate::plan::Image;
 use crate::progress::Log;
 use crate::{Base, DockerfileBase, Event, ImageError, REPOSITORY};
 
+/// With the digits of an ID, the tag by which `FROM` names that image.
+pub(super) const ALIAS: &str = "base-";
+
 impl Builder<'_> {
     /// The base's reference. A Dockerfile is built first; two contexts may share its name, which the lock keeps ours.
     pub(super) fn prepare_base(&self, base: &Base) -> Result<(String, Option<File>), ImageError> {
@@ -45,19 +48,24 @@ impl Builder<'_> {
     pub(super) fn name_for_from(&self, reference: &str, base: &Image) -> Result<String, ImageError> {
         let name = from_name(reference, base);
         if name != reference && !base.tags.contains(&name) {
+            // The lock's file lets `prune` remove the alias, which would delete an image that had no name.
+            let _lock = (!base.tags.is_empty()).then(|| self.lock(&alias(base))).transpose()?;
             self.tag(&base.id, &name)?;
         }
         Ok(name)
     }
 }
 
-/// BuildKit would look for a bare ID in a registry, so such a base goes by a tag.
+/// BuildKit would look for a bare ID in a registry, and the base's own tags may move, so it goes by an alias.
 pub(super) fn from_name(reference: &str, base: &Image) -> String {
-    let digits = base.id.trim_start_matches("sha256:");
-    if !digits.starts_with(reference.trim_start_matches("sha256:")) {
+    if !base.id.trim_start_matches("sha256:").starts_with(reference.trim_start_matches("sha256:")) {
         return reference.to_owned();
     }
-    base.tags.first().cloned().unwrap_or_else(|| format!("{REPOSITORY}:base-{digits}"))
+    format!("{REPOSITORY}:{}", alias(base))
+}
+
+fn alias(base: &Image) -> String {
+    format!("{ALIAS}{}", base.id.trim_start_matches("sha256:"))
 }
 
 /// It leaves out the paths, so that all worktrees of a project share the image and what is built on it.

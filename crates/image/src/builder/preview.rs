@@ -35,7 +35,8 @@ impl Preview {
         let (from, base, base_argv) = match &recipe.base {
             Base::Image(reference) => {
                 let base = engine.and_then(|engine| inspect::quietly(engine, reference));
-                let from = base.as_ref().map_or(reference.clone(), |base| base::from_name(reference, base));
+                let built_on = base.as_ref().filter(|_| !recipe.adds_nothing());
+                let from = built_on.map_or(reference.clone(), |base| base::from_name(reference, base));
                 (from, base, None)
             }
             Base::Dockerfile(dockerfile) => {

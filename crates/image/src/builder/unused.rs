@@ -3,33 +3,39 @@
 use cofferdam_engine::EngineError;
 
 use super::Builder;
+use super::base::ALIAS;
 use crate::ImageError;
 use crate::plan::{OWNER_LABEL, REPOSITORY};
 
 impl Builder<'_> {
     /// The tags of those that no container uses and that are not among the `kept` IDs.
     pub fn unused_images(&self, kept: &[String]) -> Result<Vec<String>, ImageError> {
-        let filter = format!("label={OWNER_LABEL}");
-        let listed = self.call(&[
-            "images",
-            "--no-trunc",
-            "--filter",
-            &filter,
-            "--format",
-            "{{.ID}} {{.Repository}} {{.Tag}}",
-        ])?;
+        let list = |filter: String| {
+            self.call(&[
+                "images",
+                "--no-trunc",
+                "--filter",
+                &filter,
+                "--format",
+                "{{.ID}} {{.Repository}} {{.Tag}}",
+            ])
+        };
+        let (built, aliased) =
+            (list(format!("label={OWNER_LABEL}"))?, list(format!("reference={REPOSITORY}:{ALIAS}*"))?);
         let digits = |id: &str| id.trim_start_matches("sha256:").to_owned();
         let mut unused = Vec::new();
-        for line in listed.lines() {
+        for line in built.lines().chain(aliased.lines()) {
             // The label alone says little: images built on ours inherit it, and other users share the engine.
             let [id, REPOSITORY, hash] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let tag = format!("{REPOSITORY}:{hash}");
             if self.has_built(hash)
+                && !unused.contains(&tag)
                 && !kept.iter().any(|kept| digits(kept) == digits(id))
                 && self
                     .call(&["ps", "--all", "--quiet", "--filter", &format!("ancestor={}", digits(id))])?
                     .is_empty()
             {
-                unused.push(format!("{REPOSITORY}:{hash}"));
+                unused.push(tag);
             }
         }
         Ok(unused)
