@@ -46,7 +46,9 @@ fn salt() -> String {
 /// copy of a step, so one build that repeats `USER root` hides the layers of all others on its base.
 pub(crate) fn own_base(scratch: &Scratch) -> String {
     scratch.write("work/own/Dockerfile", format!("FROM {DEBIAN_12}\nENV SALT={}\n", salt()));
-    answer(&build(scratch, Flavour::Classic, &["--dockerfile", "own/Dockerfile"]).finish()).0
+    let name = format!("localhost/cofferdam-test-base:{}", salt());
+    build(scratch, Flavour::Classic, &["--dockerfile", "own/Dockerfile", "--tag", &name]).ok();
+    name
 }
 
 #[track_caller]

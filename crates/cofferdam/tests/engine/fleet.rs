@@ -1,5 +1,7 @@
 //! The verbs that manage sandboxes.
 
+use std::sync::Mutex;
+
 use cofferdam_testkit::engine::{DEBIAN_12, docker};
 use cofferdam_testkit::{Background, Finish, Pty, Scratch, eventually, signal};
 use rustix::process::Signal;
@@ -7,6 +9,9 @@ use serde_json::{Value, json};
 
 use crate::run::run;
 use crate::scratch;
+
+/// A build of Podman's can fail if an image is removed while it searches its cache.
+static PRUNING: Mutex<()> = Mutex::new(());
 
 fn listed(scratch: &Scratch) -> Vec<Value> {
     scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"].as_array().unwrap().clone()
@@ -152,6 +157,7 @@ fn teardown_is_gentle_idempotent_and_carries_on() {
 
 #[test]
 fn prune_undoes_a_build_on_a_base_given_by_id() {
+    let _turn = PRUNING.lock();
     let scratch = scratch();
     let build = |base: &str| {
         scratch.write_feature("a", json!({}), &format!("echo {} >/stamp", fastrand::u64(..)));
@@ -177,6 +183,7 @@ fn prune_undoes_a_build_on_a_base_given_by_id() {
 
 #[test]
 fn prune_takes_only_what_is_ours_and_unused() {
+    let _turn = PRUNING.lock();
     let (scratch, neighbour) = (scratch(), scratch());
     let build = |scratch: &Scratch, id: &str| {
         scratch.write(
