@@ -233,15 +233,23 @@ fn a_moved_base_or_a_removed_image_is_never_served_stale() {
     scratch.write("work/a/more", "");
     assert_eq!(inside(&answer(&on(Flavour::BuildKit, &first).finish()).0, "cat /copy"), "first");
 
-    let mut raced = on(Flavour::Classic, &name);
-    through_shim(&scratch, &mut raced, &format!("[ \"$1\" != build ] || \"${{0##*/}}\" tag {first} {name}"));
-    assert_eq!(raced.finish().json()["error"]["code"], "base_changed");
+    scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n");
+    for step in ["--feature=a", "--dockerfile=Dockerfile"] {
+        docker(&["tag", &second, &name]).ok();
+        let mut raced = build(&scratch, Flavour::Classic, &["--base", &name, step]);
+        through_shim(
+            &scratch,
+            &mut raced,
+            &format!("[ \"$1\" != build ] || \"${{0##*/}}\" tag {first} {name}"),
+        );
+        assert_eq!(raced.finish().json()["error"]["code"], "base_changed");
+    }
     assert_eq!(inside(&answer(&on(Flavour::Classic, &second).finish()).0, "cat /copy"), "second");
     docker(&["rmi", &name]).ok();
 }
 
 #[test]
-fn a_base_given_by_id_holds_while_its_names_move() {
+fn a_base_of_ours_given_by_id_holds_while_its_tag_moves() {
     for (flavour, more) in FLAVOURS.into_iter().zip([&["--feature=a"], &["--dockerfile=Dockerfile"]]) {
         let scratch = scratch();
         scratch.write_feature("word", json!({}), &format!("echo mine >/word # {}", salt()));

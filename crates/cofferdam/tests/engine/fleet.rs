@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::run::run;
 use crate::scratch;
 
-/// A build of Podman's can fail if an image is removed while it searches its cache.
+/// A build of Podman's can fail if any image is removed meanwhile. These tests do much of both.
 static PRUNING: Mutex<()> = Mutex::new(());
 
 fn listed(scratch: &Scratch) -> Vec<Value> {
@@ -170,13 +170,14 @@ fn prune_undoes_a_build_on_a_base_given_by_id() {
     let name = format!("localhost/cofferdam-test:{}", fastrand::u64(..));
     let (ours, named, nameless) = (build(DEBIAN_12), users(&["--tag", &name]), users(&[]));
     let built = [&ours, &named, &nameless].map(|base| build(base));
+    let tags = |id: &str| docker(&["image", "inspect", "--format", "{{json .RepoTags}}", id]).finish();
+    assert_eq!(tags(&named).json(), json!([name]));
     scratch.cofferdam(&["prune"]).ok();
 
-    let tags = |id: &str| docker(&["image", "inspect", "--format", "{{json .RepoTags}}", id]).finish();
     for id in built.iter().chain([&ours]) {
         assert_ne!(tags(id).status, Some(0));
     }
-    assert_eq!(tags(&named).json(), json!([name]));
+    tags(&named).ok();
     tags(&nameless).ok();
     docker(&["rmi", &name, &nameless]).ok();
 }

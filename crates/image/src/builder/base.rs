@@ -22,10 +22,17 @@ impl Builder<'_> {
         };
         let name = dockerfile_name(dockerfile)?;
         let from = dockerfile.base_image.as_deref();
-        let from = from.map(|from| self.name_for_from(from, &self.find_base(from)?)).transpose()?;
+        let below = from.map(|from| self.find_base(from)).transpose()?;
+        let from =
+            from.zip(below.as_ref()).map(|(from, below)| self.name_for_from(from, below)).transpose()?;
         let lock = self.lock(&name)?;
         let args = self.settings.base_args(self.engine.kind(), dockerfile, from.as_deref(), &name);
         self.run_build(args, Log::default(), None)?;
+        if let Some((from, below)) = from.zip(below)
+            && self.inspect([&from])?.is_none_or(|[now]| now.id != below.id)
+        {
+            return Err(ImageError::BaseChanged(from));
+        }
         Ok((format!("{REPOSITORY}:{name}"), Some(lock)))
     }
 
@@ -48,20 +55,27 @@ impl Builder<'_> {
     pub(super) fn name_for_from(&self, reference: &str, base: &Image) -> Result<String, ImageError> {
         let name = from_name(reference, base);
         if name != reference && !base.tags.contains(&name) {
-            // The lock's file lets `prune` remove the alias, which would delete an image that had no name.
-            let _lock = (!base.tags.is_empty()).then(|| self.lock(&alias(base))).transpose()?;
+            // The lock's file lets `prune` remove the alias, and with it perhaps the image.
+            let is_ours = own_hashes(base).any(|hash| self.has_built(hash));
+            let _lock = is_ours.then(|| self.lock(&alias(base))).transpose()?;
             self.tag(&base.id, &name)?;
         }
         Ok(name)
     }
 }
 
-/// BuildKit would look for a bare ID in a registry, and the base's own tags may move, so it goes by an alias.
+/// BuildKit would look for a bare ID in a registry, so such a base goes by a tag. Any build of the same
+/// inputs may move one of ours, hence the alias. On a user's named image, that would hinder its removal.
 pub(super) fn from_name(reference: &str, base: &Image) -> String {
     if !base.id.trim_start_matches("sha256:").starts_with(reference.trim_start_matches("sha256:")) {
         return reference.to_owned();
     }
-    format!("{REPOSITORY}:{}", alias(base))
+    let users = base.tags.first().filter(|_| own_hashes(base).next().is_none());
+    users.cloned().unwrap_or_else(|| format!("{REPOSITORY}:{}", alias(base)))
+}
+
+fn own_hashes(image: &Image) -> impl Iterator<Item = &str> {
+    image.tags.iter().filter_map(|tag| tag.strip_prefix(REPOSITORY)?.strip_prefix(':'))
 }
 
 fn alias(base: &Image) -> String {
