@@ -37,7 +37,7 @@ pub(crate) fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
 
 pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension("new");
-    fs_err::write(&draft, content)?;
+    fs_err::write(&draft, content).inspect_err(|_| drop(remove(&draft)))?;
     fs_err::rename(draft, path)
 }
 

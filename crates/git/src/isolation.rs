@@ -16,8 +16,9 @@ use crate::summary::{Change, Summary, Work};
 use crate::survey::{Inventory, Survey, Surveyor};
 use crate::{disarm, files, pin, seed};
 
-/// How long a sync that was asked for waits for another git's lock.
+/// How long a start, or a sync that was asked for, waits for another git's lock.
 const PATIENCE: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(25);
 
 /// What is stored about the latest run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -128,9 +129,25 @@ impl Prepared {
         run.inventory = Some(Inventory { hazards: disarm::hazards(&survey), sensitive: survey.sensitive });
         files::save(&run_file(&store), &run)?;
         let mut isolation = Isolation { store, run, surveyor, mirrors };
-        isolation.mirrors.iter_mut().try_for_each(Mirror::close_gitlinks)?;
+        isolation.mirrors.iter_mut().try_for_each(close_gitlinks)?;
         Ok((isolation, notices))
     }
+}
+
+/// No command may run while a gitlink is open.
+fn close_gitlinks(mirror: &mut Mirror) -> Result<()> {
+    let began = Instant::now();
+    while !mirror.close_gitlinks()? {
+        if began.elapsed() >= PATIENCE {
+            return Err(GitError::Layout {
+                path: mirror.unit.repository.git_dir.join("index.lock"),
+                why: "this lock keeps a submodule's folder from being guarded",
+                remedy: "let that git command end, or delete the lock if none is running; then run again",
+            });
+        }
+        thread::sleep(PAUSE);
+    }
+    Ok(())
 }
 
 impl Run {
@@ -144,7 +161,10 @@ impl Run {
         let Some(inventory) = self.inventory.take() else { return Ok(()) };
         self.units.iter().for_each(|unit| files::unlock(&unit.private()));
         let survey = self.survey(surveyor);
-        surveyor.save(&survey_file(store));
+        for (folder, error) in &survey.unlisted {
+            let shown = folder.display();
+            self.summary.warnings.push(format!("could not check {shown}, so run no git there: {error}"));
+        }
         for (path, outcome) in disarm::disarm(&survey, &inventory.hazards, &self.units) {
             let shown = path.strip_prefix(&self.workspace).unwrap_or(&path).display();
             match outcome {
@@ -184,7 +204,7 @@ impl Isolation {
     fn sync_patiently(&mut self, mode: Mode) -> Result<Summary> {
         let began = Instant::now();
         while self.sync_all(mode)? && began.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(25));
+            thread::sleep(PAUSE);
         }
         if let Some(mirror) = self.mirrors.iter().find(|mirror| mirror.index_locked) {
             return Err(GitError::Layout {
@@ -236,6 +256,8 @@ impl Isolation {
             files::save(&run_file(&self.store), &self.run)?;
             let spent = self.run.units.iter().flat_map(|unit| [pin::spent(unit), unit.quarantine()]);
             spent.into_iter().try_for_each(|path| files::remove(&path))?;
+            // It comes last, so that it takes no space that the work needs.
+            self.surveyor.save(&survey_file(&self.store));
         }
         Ok(summary)
     }

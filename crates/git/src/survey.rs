@@ -33,6 +33,8 @@ pub(crate) struct Survey {
     pub(crate) pointers: Vec<PathBuf>,
     /// A digest of each, by its path in the workspace.
     pub(crate) sensitive: BTreeMap<String, String>,
+    /// The folders that git may be able to enter, but that could not be listed.
+    pub(crate) unlisted: Vec<(PathBuf, io::Error)>,
 }
 
 /// What was there before the sandbox could act, and so is the user's.
@@ -81,6 +83,11 @@ impl Surveyor {
 
     pub(crate) fn save(&mut self, file: &Path) {
         if std::mem::take(&mut self.unsaved) {
+            // JSON holds only text.
+            self.folders.retain(|folder, (_, listing)| {
+                let below = listing.folders.iter().map(|(path, _)| path).chain(&listing.sensitive);
+                below.chain([folder]).all(|path| path.to_str().is_some())
+            });
             let _ = files::save(file, self);
         }
     }
@@ -94,10 +101,16 @@ impl Surveyor {
             let Ok(found) = folder.symlink_metadata() else { continue };
             let identity = (found.ino(), found.ctime(), found.ctime_nsec());
             let listing = match known.remove(&folder) {
-                Some((known, listing)) if known == identity => listing,
-                _ => {
-                    self.unsaved = true;
-                    Listing::of(&folder, region)
+                Some((known, listing)) if known == identity => Ok(listing),
+                _ => Listing::of(&folder, region).inspect(|_| self.unsaved = true),
+            };
+            let listing = match listing {
+                Ok(listing) => listing,
+                Err(error) => {
+                    if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) {
+                        survey.unlisted.push((folder, error));
+                    }
+                    continue;
                 }
             };
             pending.extend(listing.folders.iter().filter(|(path, _)| !skipped.contains(path)).cloned());
@@ -116,9 +129,10 @@ impl Surveyor {
 }
 
 impl Listing {
-    fn of(folder: &Path, region: Region) -> Self {
+    fn of(folder: &Path, region: Region) -> io::Result<Self> {
         let (mut listing, mut has_head, mut has_store) = (Self::default(), false, false);
-        for entry in list(folder).into_iter().flatten().flatten() {
+        for entry in list(folder)? {
+            let entry = entry?;
             // On some file systems git finds `.GIT` too.
             let mut name = entry.file_name();
             name.make_ascii_lowercase();
@@ -139,7 +153,7 @@ impl Listing {
                 listing.sensitive.push(entry.path());
             }
         }
-        Self { is_git_dir: has_head && has_store, ..listing }
+        Ok(Self { is_git_dir: has_head && has_store, ..listing })
     }
 }
 
@@ -182,4 +196,22 @@ pub(crate) fn stamp(path: &Path) -> String {
     let found =
         path.symlink_metadata().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));
     files::digest(format!("{path:?} {:?}", found.ok()).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_that_failed_is_reported_and_not_remembered() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("file");
+        std::fs::write(&file, "").unwrap();
+        std::thread::sleep(SETTLING + std::time::Duration::from_millis(1100));
+        for (path, listed) in [(folder.path(), true), (&file, false)] {
+            let mut surveyor = Surveyor::default();
+            assert_eq!(surveyor.take(path, &[]).unlisted.is_empty(), listed);
+            assert_eq!(surveyor.folders.contains_key(path), listed);
+        }
+    }
 }

@@ -19,6 +19,8 @@ use crate::refs::differing_keys;
 pub(super) struct Staging {
     /// What both sides started with, until it is listed into `agreed`.
     unlisted: Option<IndexFile>,
+    /// Whether git could not list that, so that `agreed` began empty.
+    first_damaged: bool,
     agreed: Entries,
     /// Whether `agreed` differs from its file.
     unsaved: bool,
@@ -81,6 +83,12 @@ impl Staging {
 impl Mirror {
     fn draft(&self, file: &IndexFile) -> Result<Draft<'_>> {
         Draft::of(file, &self.quarantine, self.config.is_on("core.sparsecheckout"))
+    }
+
+    /// Lists an index that may be damaged. One failure does not show that: git may have been killed.
+    fn list_suspect(&self, file: &IndexFile) -> Result<Listing> {
+        let draft = self.draft(file)?;
+        draft.list().or_else(|_| draft.list())
     }
 
     fn list_host(&mut self, file: IndexFile) -> Result<Known> {
@@ -149,7 +157,7 @@ impl Mirror {
         (self.staging.inside, self.staging.settled) = (None, false);
         let Some(file) = file else { return Ok(()) };
         self.quarantine.take_shared_indexes(&self.private.top, &self.private.admin)?;
-        match self.draft(&file)?.list() {
+        match self.list_suspect(&file) {
             Ok(listing) => self.staging.inside = Some(Known { file, listing }),
             Err(GitError::Failed { stderr, .. }) => self.warnings.push(format!("index: {stderr}")),
             Err(error) => return Err(error),
@@ -161,6 +169,12 @@ impl Mirror {
     pub(super) fn exchange_indexes(&mut self, staged: Staged, round: &Round) -> Result<bool> {
         let Staged { compared, outward, inward } = staged;
         self.index_locked = false;
+        if self.staging.first_damaged {
+            self.warnings.push(
+                "index: it was damaged when the run began, so removals may be unstaged; check `git status`"
+                    .into(),
+            );
+        }
         if !compared {
             return Ok(true);
         }

@@ -116,6 +116,32 @@ fn what_both_sides_staged_is_merged_after_a_crash_before_any_sync() {
 }
 
 #[test]
+fn a_git_that_is_killed_while_it_lists_an_index_undoes_no_staging() {
+    if let Some(root) = env::var_os(ROOT).map(PathBuf::from) {
+        return drop(cofferdam_git::recover(&root.join("store")));
+    }
+    // The host's index, the first one, and the sandbox's.
+    for victim in 1..=3 {
+        let world = World::linked();
+        world.host("save a; save b");
+        world.start().unsynced("git rm -q a");
+        world.host("git rm -q b");
+        world.scratch.write_program(
+            "shim/git",
+            format!(
+                r#"#!/bin/sh
+                case $* in *"ls-files --stage"*) echo >>"$0.calls"; [ "$(wc -l <"$0.calls")" != {victim} ] || kill -9 $$ ;; esac
+                PATH=${{PATH#*:}} exec git "$@""#
+            ),
+        );
+        copy_of_this_test(&world, "PATH=$PWD/../shim:$PATH").ok();
+        assert!(world.scratch.read("shim/git.calls").len() >= victim);
+        assert!(!world.recover().needs_attention(), "{victim}");
+        assert_eq!(world.host("git status -s"), "D  a\nD  b", "{victim}");
+    }
+}
+
+#[test]
 fn commits_arrive_once_an_index_that_was_damaged_from_the_start_is_made_anew() {
     let world = World::linked();
     let index = "../main/.git/worktrees/work/index";
@@ -124,7 +150,8 @@ fn commits_arrive_once_an_index_that_was_damaged_from_the_start_is_made_anew() {
     let refused = cofferdam_git::recover(&world.store()).unwrap_err().to_string();
     assert!(refused.contains("index"), "{refused}");
     world.host(&format!("rm {index}; git reset -q"));
-    world.recover();
+    let told = world.recover().to_string();
+    assert!(told.contains("damaged when the run began"), "{told}");
     assert_eq!(world.host("git status -s; git log -1 --format=%s"), "one");
 }
 

@@ -55,6 +55,30 @@ fn the_place_of_a_submodule_that_is_not_checked_out_is_closed_from_the_start() {
 }
 
 #[test]
+fn a_start_waits_for_the_hosts_index_until_it_can_close_a_gitlink() {
+    let world = World::new(
+        "create work; cd work; mkdir lib; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib
+        git commit -qm lib; cp .git/index ../next; touch more; GIT_INDEX_FILE=$PWD/../next git add more
+        mv ../next .git/index.lock",
+    );
+    let refused = world.try_start(&[]).err().expect("the gitlink would stay open").to_string();
+    assert!(refused.contains("index.lock: this lock"), "{refused}");
+
+    world.host("rm -r ../store");
+    let sandbox = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            world.host("timeout 60 sh -c 'until [ -e ../store/run.json ]; do sleep 0.02; done'; mv .git/index.lock .git/index")
+        });
+        world.start()
+    });
+    sandbox.unsynced(&format!("{ARM}; arm lib"));
+    assert!(!fired(&world, "git status"));
+    assert!(fired(&world, "git update-index --no-assume-unchanged lib; git status"));
+    sandbox.finish();
+    assert_eq!(world.host("git diff --cached --name-only"), "more");
+}
+
+#[test]
 fn recovery_disarms_every_kind_and_leaves_the_users_own() {
     let world = World::linked();
     world.host(&format!("{ARM}; arm users; arm ../outside"));
@@ -87,6 +111,8 @@ fn recovery_disarms_every_kind_and_leaves_the_users_own() {
 fn folders_that_an_earlier_run_remembered_hide_no_change() {
     let world = World::linked();
     world.host("mkdir -p a/users b/planted c/.vscode; touch c/.vscode/tasks.json");
+    // JSON cannot hold this name, which must not keep the others from being saved.
+    world.host(r#"mkdir -p "d/$(printf '\377')""#);
     // Only a folder of some age is remembered.
     std::thread::sleep(Duration::from_millis(3100));
     world.start().finish();

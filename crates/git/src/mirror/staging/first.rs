@@ -83,9 +83,13 @@ impl Mirror {
         Ok(!names.is_empty())
     }
 
-    /// Closes the gitlinks that the host's index already holds.
-    pub(crate) fn close_gitlinks(&mut self) -> Result<()> {
-        self.send_entries(Changes::new()).map(drop)
+    /// Closes the gitlinks that the host's index holds. Returns false if another git was in the way.
+    pub(crate) fn close_gitlinks(&mut self) -> Result<bool> {
+        if std::mem::take(&mut self.index_locked) {
+            self.follow_host(self.host.index()?)?;
+        }
+        self.send_entries(Changes::new())?;
+        Ok(!self.index_locked)
     }
 
     /// Lists the first index now, so that the first change need not wait for that.
@@ -102,11 +106,12 @@ impl Mirror {
         let listing = match &self.staging.host {
             Some(host) if host.file.bytes == first.bytes => Some(host.listing.clone()),
             // It was damaged, and the host's has been made anew. Commits must not wait on it for ever.
-            _ => match self.draft(first)?.list() {
+            _ => match self.list_suspect(first) {
                 Err(GitError::Failed { .. }) => None,
                 listing => Some(listing?),
             },
         };
+        self.staging.first_damaged = listing.is_none();
         let known = self.staging.unlisted.take().zip(listing).map(|(file, listing)| Known { file, listing });
         self.staging.agreed = known.as_ref().map(|known| known.listing.entries.clone()).unwrap_or_default();
         self.staging.inside = known;
