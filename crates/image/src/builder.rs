@@ -117,7 +117,7 @@ impl<'a> Builder<'a> {
             _ => {
                 // Its tag would promise a base that it may not have.
                 self.call(&["rmi", "--", &tag])?;
-                Err(ImageError::BaseChanged(reference.to_owned()))
+                Err(ImageError::BaseChanged(from))
             }
         }
     }

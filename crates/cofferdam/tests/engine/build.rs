@@ -258,6 +258,9 @@ fn a_base_of_ours_given_by_id_holds_while_its_tag_moves() {
         scratch.write_feature("a", json!({}), "true");
         scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n");
 
+        let preview = build(&scratch, flavour, &["--base", &id, "--dry-run"]).args(more).ok();
+        assert!(preview.contains("BASE_IMAGE=localhost/cofferdam:base-"), "{preview}");
+
         let mut raced = build(&scratch, flavour, &["--base", &id]);
         let hook = format!("[ \"$1\" != build ] || \"${{0##*/}}\" tag {DEBIAN_12} {name}");
         through_shim(&scratch, raced.args(more), &hook);

@@ -41,7 +41,11 @@ impl Preview {
             }
             Base::Dockerfile(dockerfile) => {
                 let name = base::dockerfile_name(dockerfile)?;
-                let args = settings.base_args(kind, dockerfile, dockerfile.base_image.as_deref(), &name);
+                let below = dockerfile.base_image.as_deref().map(|reference| {
+                    let found = engine.and_then(|engine| inspect::quietly(engine, reference));
+                    found.map_or(reference.to_owned(), |found| base::from_name(reference, &found))
+                });
+                let args = settings.base_args(kind, dockerfile, below.as_deref(), &name);
                 (format!("{}:{name}", crate::REPOSITORY), None, Some(shown(args)))
             }
         };
