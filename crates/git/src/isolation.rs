@@ -18,7 +18,6 @@ use crate::{disarm, files, pin, seed};
 
 /// How long a start, or a sync that was asked for, waits for another git's lock.
 const PATIENCE: Duration = Duration::from_secs(3);
-const PAUSE: Duration = Duration::from_millis(25);
 
 /// What is stored about the latest run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -136,16 +135,30 @@ impl Prepared {
 
 /// No command may run while a gitlink is open.
 fn close_gitlinks(mirror: &mut Mirror) -> Result<()> {
+    patiently(|| mirror.close_gitlinks())?;
+    refuse_if_locked(
+        mirror,
+        "this lock keeps a submodule's folder from being guarded",
+        "let that git command end, or delete the lock if none is running; then run again",
+    )
+}
+
+/// Repeats an `attempt` that says it met a lock, until it does not or [`PATIENCE`] runs out.
+fn patiently(mut attempt: impl FnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
-    while !mirror.close_gitlinks()? {
-        if began.elapsed() >= PATIENCE {
-            return Err(GitError::Layout {
-                path: mirror.unit.repository.git_dir.join("index.lock"),
-                why: "this lock keeps a submodule's folder from being guarded",
-                remedy: "let that git command end, or delete the lock if none is running; then run again",
-            });
-        }
-        thread::sleep(PAUSE);
+    while attempt()? && began.elapsed() < PATIENCE {
+        thread::sleep(Duration::from_millis(25));
+    }
+    Ok(())
+}
+
+fn refuse_if_locked(mirror: &Mirror, why: &'static str, remedy: &'static str) -> Result<()> {
+    if mirror.index_locked {
+        return Err(GitError::Layout {
+            path: mirror.unit.repository.git_dir.join("index.lock"),
+            why,
+            remedy,
+        });
     }
     Ok(())
 }
@@ -202,16 +215,13 @@ impl Isolation {
     }
 
     fn sync_patiently(&mut self, mode: Mode) -> Result<Summary> {
-        let began = Instant::now();
-        while self.sync_all(mode)? && began.elapsed() < PATIENCE {
-            thread::sleep(PAUSE);
-        }
-        if let Some(mirror) = self.mirrors.iter().find(|mirror| mirror.index_locked) {
-            return Err(GitError::Layout {
-                path: mirror.unit.repository.git_dir.join("index.lock"),
-                why: "this lock keeps the sandbox's staged changes off the host; its commits have arrived",
-                remedy: "let that git command end, or delete the lock if none is running; then run `cofferdam sync`",
-            });
+        patiently(|| self.sync_all(mode))?;
+        for mirror in &self.mirrors {
+            refuse_if_locked(
+                mirror,
+                "this lock keeps the sandbox's staged changes off the host; its commits have arrived",
+                "let that git command end, or delete the lock if none is running; then run `cofferdam sync`",
+            )?;
         }
         let mut summary = self.run.summary.clone();
         for mirror in &mut self.mirrors {

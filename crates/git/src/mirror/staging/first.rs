@@ -83,13 +83,13 @@ impl Mirror {
         Ok(!names.is_empty())
     }
 
-    /// Closes the gitlinks that the host's index holds. Returns false if another git was in the way.
+    /// Closes the gitlinks that the host's index holds. Returns whether another git was in the way.
     pub(crate) fn close_gitlinks(&mut self) -> Result<bool> {
         if std::mem::take(&mut self.index_locked) {
             self.follow_host(self.host.index()?)?;
         }
         self.send_entries(Changes::new())?;
-        Ok(!self.index_locked)
+        Ok(self.index_locked)
     }
 
     /// Lists the first index now, so that the first change need not wait for that.
