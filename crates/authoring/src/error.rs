@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use cofferdam_devcontainer::config::{ConfigError, Cycle};
 use cofferdam_diagnostic::Diagnose;
-use cofferdam_engine::EngineError;
 use cofferdam_image::ImageError;
 use cofferdam_registry::RegistryError;
+use cofferdam_runtime::EngineError;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]

@@ -11,9 +11,9 @@ use std::path::Path;
 
 use cofferdam_devcontainer::config::{Entry, Hook, Merged, Metadata, Probe, expand_container_env};
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
 use cofferdam_image::{Built, Concern, Recipe, check_script};
 use cofferdam_registry::Store;
+use cofferdam_runtime::Engine;
 use serde::Deserialize;
 use walkdir::WalkDir;
 

@@ -1,9 +1,9 @@
 //! The project and the command line's recipe, taken together, and what the user is told about them.
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
 use cofferdam_image::{Builder, Built, Concern, Preview, Recipe, Settings};
 use cofferdam_project::{Choices, Project};
+use cofferdam_runtime::Engine;
 use cofferdam_sandbox::Additions;
 
 use crate::{output, project_options};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_engine::Engine;
+use cofferdam_runtime::Engine;
 use cofferdam_sandbox::{Folders, Name, Profile, Workspace};
 
 #[derive(Debug, clap::Args)]

@@ -4,7 +4,7 @@ pub(crate) mod error;
 pub(crate) mod image;
 pub(crate) mod sandbox;
 
-use cofferdam_engine::{Engine, EngineError};
+use cofferdam_runtime::{Engine, EngineError};
 
 fn engine(name: Option<&str>) -> Result<Engine, EngineError> {
     let name = name.map(str::to_owned).or_else(|| std::env::var("COFFERDAM_ENGINE").ok());

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_engine::Engine;
 use cofferdam_image::{
     Base, Budget, Builder, Concern, DockerfileBase, Feature, Recipe, Secret, Selection, Settings,
 };
 use cofferdam_project::Choices;
+use cofferdam_runtime::Engine;
 use cofferdam_sandbox::{Additions, Profile, Workspace};
 
 use crate::build_progress::{Progress, Style};

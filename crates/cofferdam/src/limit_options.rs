@@ -1,7 +1,7 @@
 //! The options that say what a sandbox may use.
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_engine::Limits;
+use cofferdam_runtime::Limits;
 use cofferdam_sandbox::{Step, When};
 
 /// Starts the image's own Docker engine, and waits up to a minute for it.

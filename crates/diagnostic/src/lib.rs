@@ -1,13 +1,19 @@
-//! The form that every failure takes on its way to the user.
+//! The form that every failure takes on its way to the user, and the debug log.
+
+pub mod log;
 
 use std::borrow::Cow;
+use std::error::Error;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::log::without_logins;
+
 /// A typed error that programs can match on, and that tells a person what to do next.
-pub trait Diagnose: std::error::Error {
+pub trait Diagnose: Error + Send + Sync + 'static {
     /// A `snake_case` name that stays the same in every release.
     fn code(&self) -> &'static str;
 
@@ -29,6 +35,9 @@ pub struct Failure {
     pub hint: String,
     #[serde(flatten)]
     pub details: Box<Map<String, Value>>,
+    /// The error that this was made from, unless that was in another process.
+    #[serde(skip)]
+    pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl<E: Diagnose> From<E> for Failure {
@@ -40,6 +49,20 @@ impl<E: Diagnose> From<E> for Failure {
             details: Box::new(
                 error.details().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             ),
+            cause: Some(Arc::new(error)),
+        }
+    }
+}
+
+impl Failure {
+    /// Logs it, with each cause that its message does not hold.
+    pub fn log(&self) {
+        tracing::debug!("error[{}]: {}", self.code, without_logins(&self.message));
+        let first = self.cause.as_deref().map(|cause| cause as &dyn Error);
+        for cause in std::iter::successors(first, |&cause| cause.source()).map(ToString::to_string) {
+            if !self.message.contains(cause.trim_end()) {
+                tracing::debug!("caused by: {}", without_logins(&cause));
+            }
         }
     }
 }

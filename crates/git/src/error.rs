@@ -25,6 +25,8 @@ pub enum GitError {
     BadBranch { name: String },
     #[error("a branch named `{name}` would shadow the remote's")]
     RemoteBranch { name: String, own: String },
+    #[error("{} cannot be a workspace: {source}", path.display())]
+    NoFolder { path: PathBuf, source: io::Error },
     #[error("{} is not in a git repository", path.display())]
     NoRepository { path: PathBuf },
     #[error("the repository {} is gone, and the sandbox may hold commits for it", path.display())]
@@ -45,6 +47,7 @@ impl Diagnose for GitError {
             Self::Unguardable { .. } => "git_unguardable",
             Self::BadPattern { .. } => "bad_pattern",
             Self::BadBranch { .. } | Self::RemoteBranch { .. } => "bad_branch",
+            Self::NoFolder { .. } => "unsafe_workspace",
             Self::NoRepository { .. } => "no_repository",
             Self::RepositoryGone { .. } => "repository_gone",
             Self::Unsynced { .. } => "unsynced_work",
@@ -69,6 +72,7 @@ impl Diagnose for GitError {
             }
             Self::BadBranch { .. } => "choose a name that `git check-ref-format --branch` accepts".into(),
             Self::RemoteBranch { own, .. } => format!("name it `{own}`; a new branch starts at the remote's"),
+            Self::NoFolder { .. } => "change to a project's folder, or name one with -C".into(),
             Self::NoRepository { .. } => "change to a checkout, or name one with -C".into(),
             Self::RepositoryGone { store, .. } => {
                 format!("put the repository back, or give that work up by deleting {}", store.display())

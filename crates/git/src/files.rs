@@ -58,7 +58,7 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
 
 /// Makes `relative` a real folder, and removes any file or link that is in the way. No sandbox may be
 /// writing to `base`.
-pub fn force_folder(base: &Path, relative: &Path) -> io::Result<PathBuf> {
+pub(crate) fn force_folder(base: &Path, relative: &Path) -> io::Result<PathBuf> {
     let mut path = base.to_owned();
     for part in relative {
         path.push(part);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::error::{GitError, Result};
-use crate::layout::{Mounts, Source};
+use crate::layout::{Mounts, writable};
 use crate::repository::HostConfig;
 use crate::{Repository, files};
 
@@ -121,7 +121,7 @@ impl<'a> Guards<'a> {
             *folder != self.workspace && self.exposes(folder) && self.above(folder).next().is_none()
         };
         for folder in between.filter(movable).map(Path::to_owned).collect::<Vec<_>>() {
-            mounts.entry(folder.clone()).or_insert(Source::Writable(folder));
+            mounts.entry(folder.clone()).or_insert(writable(folder));
         }
     }
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cofferdam_spec::{Content, Mount};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::error::{GitError, Result};
-use crate::layout::{Mounts, Site, Source};
+use crate::layout::{self, IsolationPlan};
 use crate::ledger::{Ledger, Unit};
 use crate::mirror::{Mirror, Mode};
 use crate::refs::differing_keys;
@@ -57,9 +58,9 @@ pub struct Isolation {
     pub(crate) mirrors: Vec<Mirror>,
 }
 
-impl Site<'_> {
+impl IsolationPlan<'_> {
     /// Recovers the last run, and sets up for the next. The sandbox's container must not be running.
-    pub fn prepare(&self) -> Result<(Prepared, Mounts)> {
+    pub fn prepare(&self) -> Result<(Prepared, Vec<Mount>)> {
         let recovered = recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
         let mut layout = self.layout()?;
         layout.notices.extend(recovered.map(|(summary, _)| summary.to_string()));
@@ -94,7 +95,7 @@ impl Site<'_> {
                 )?;
             }
         }
-        let masked = layout.mounts.iter().filter(|(_, source)| **source == Source::EmptyFolder);
+        let masked = layout.mounts.iter().filter(|(_, source)| **source == Content::Hide);
         let masked = masked.map(|(target, _)| target.clone()).collect();
         let prepared = Prepared {
             store: self.store.to_owned(),
@@ -103,7 +104,7 @@ impl Site<'_> {
             masked,
             notices: layout.notices,
         };
-        Ok((prepared, layout.mounts))
+        Ok((prepared, layout::listed(layout.mounts)))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use cofferdam_spec::{Content, Mount, Role};
+
 use crate::error::Result;
 use crate::guards::{Guard, Guards};
 use crate::ledger::Unit;
@@ -16,7 +18,7 @@ const MAX_DEPTH: usize = 8;
 
 /// What a sandbox works on.
 #[derive(Debug, Clone, Copy)]
-pub struct Site<'a> {
+pub struct IsolationPlan<'a> {
     /// The sandbox's name, which must be fit for a part of a ref's.
     pub sandbox: &'a str,
     pub workspace: &'a Path,
@@ -27,15 +29,20 @@ pub struct Site<'a> {
     pub hide: &'a [String],
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Source {
-    Writable(PathBuf),
-    ReadOnly(PathBuf),
-    EmptyFolder,
+/// By target. They go on top of the workspace, which is mounted at its own path.
+pub(crate) type Mounts = BTreeMap<PathBuf, Content>;
+
+pub(crate) fn writable(source: PathBuf) -> Content {
+    Content::Bind { source, read_only: false }
 }
 
-/// By target. They go on top of the workspace, which is mounted at its own path.
-pub type Mounts = BTreeMap<PathBuf, Source>;
+fn read_only(source: PathBuf) -> Content {
+    Content::Bind { source, read_only: true }
+}
+
+pub(crate) fn listed(mounts: Mounts) -> Vec<Mount> {
+    mounts.into_iter().map(|(target, content)| Mount { content, target, role: Role::Git }).collect()
+}
 
 #[derive(Default)]
 pub(crate) struct Layout {
@@ -46,9 +53,9 @@ pub(crate) struct Layout {
     pub(crate) notices: Vec<String>,
 }
 
-impl Site<'_> {
-    pub fn mounts(&self) -> Result<Mounts> {
-        Ok(self.layout()?.mounts)
+impl IsolationPlan<'_> {
+    pub fn mounts(&self) -> Result<Vec<Mount>> {
+        Ok(listed(self.layout()?.mounts))
     }
 
     pub(crate) fn empty_file(&self) -> PathBuf {
@@ -81,13 +88,13 @@ impl Site<'_> {
         }
         for (path, guard) in guards.list() {
             let source = match guard {
-                Guard::ReadOnly => Source::ReadOnly(path.clone()),
-                Guard::Hidden if path.is_dir() => Source::EmptyFolder,
-                Guard::Hidden => Source::ReadOnly(self.empty_file()),
+                Guard::ReadOnly => read_only(path.clone()),
+                Guard::Hidden if path.is_dir() => Content::Hide,
+                Guard::Hidden => read_only(self.empty_file()),
                 Guard::Copied => {
                     let copy = self.store.join(format!("hooks-{}", files::digest(files::bytes_of(path))));
                     layout.copies.push((path.clone(), copy.clone()));
-                    Source::Writable(copy)
+                    writable(copy)
                 }
             };
             layout.mounts.insert(path.clone(), source);
@@ -138,21 +145,18 @@ fn mounts_of(unit: &Unit, config: &HostConfig) -> Mounts {
     let mut mounts = Mounts::new();
     add_alternates(&objects, 0, &mut mounts);
     mounts.extend([
-        (common_dir.clone(), Source::Writable(unit.private())),
-        (common_dir.join(BORROWED), Source::ReadOnly(files::real(&objects))),
-        (unit.pin_inside.clone(), Source::ReadOnly(unit.pin.clone())),
+        (common_dir.clone(), writable(unit.private())),
+        (common_dir.join(BORROWED), read_only(files::real(&objects))),
+        (unit.pin_inside.clone(), read_only(unit.pin.clone())),
     ]);
     if *git_dir != worktree.join(".git") {
         // Our own file, since the host's may spell the path through a link that the sandbox lacks.
-        mounts.insert(worktree.join(".git"), Source::ReadOnly(unit.git_file()));
+        mounts.insert(worktree.join(".git"), read_only(unit.git_file()));
     }
     let large_files = lfs::objects(&unit.repository, &config.all);
     if large_files.is_dir() {
         // Git LFS looks for files beside each alternate.
-        mounts.insert(
-            unit.pin_inside.with_file_name("lfs/objects"),
-            Source::ReadOnly(files::real(&large_files)),
-        );
+        mounts.insert(unit.pin_inside.with_file_name("lfs/objects"), read_only(files::real(&large_files)));
     }
     mounts
 }
@@ -163,7 +167,7 @@ fn add_alternates(objects: &Path, depth: usize, mounts: &mut Mounts) {
     {
         let alternate = files::tidy(&objects.join(files::path_of(line)));
         if depth < MAX_DEPTH && alternate.is_dir() {
-            mounts.insert(alternate.clone(), Source::ReadOnly(files::real(&alternate)));
+            mounts.insert(alternate.clone(), read_only(files::real(&alternate)));
             add_alternates(&alternate, depth + 1, mounts);
         }
     }

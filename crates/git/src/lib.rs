@@ -1,6 +1,6 @@
 //! A private git dir for the sandbox, kept in step with the host's repository.
 //!
-//! A [`Site`] says what a sandbox works on. Preparing it gives the [`Mounts`] and then an [`Isolation`],
+//! An [`IsolationPlan`] says what a sandbox works on. Preparing it gives its mounts and then an [`Isolation`],
 //! which a [`Watcher`] syncs until the run ends. After a crash, [`recover`] does the last sync.
 
 mod command;
@@ -31,15 +31,16 @@ mod seed;
 mod summary;
 mod survey;
 mod watch;
+mod workspace;
 mod worktree;
 
 pub use decide::Reason;
 pub use error::GitError;
-pub use files::force_folder;
 pub use hide::{check_patterns, hidden_paths};
 pub use identity::lend_identity;
 pub use isolation::{Isolation, Prepared, check_disposable, recover};
-pub use layout::{Mounts, Site, Source};
+pub use layout::IsolationPlan;
 pub use repository::Repository;
 pub use summary::{Change, ParkedRef, Summary, Work};
 pub use watch::{Trigger, Watcher};
+pub use workspace::Workspace;

@@ -5,7 +5,6 @@
 mod account;
 mod background;
 mod callback;
-mod furnishing;
 mod launcher;
 mod memory;
 mod network;
@@ -13,6 +12,7 @@ mod privileges;
 mod probe;
 mod process;
 mod programs;
+mod project;
 mod server;
 mod setup;
 mod stdio;

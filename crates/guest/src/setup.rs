@@ -24,7 +24,7 @@ pub(crate) struct Defaults {
 pub(crate) async fn apply(mut setup: Setup, channel: &Channel) -> io::Result<Defaults> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     let (uid, gid) = identity(&setup)?;
-    crate::furnishing::apply(&mut setup, (uid, gid))?;
+    crate::project::apply(&mut setup, (uid, gid))?;
     let home = setup.home.to_string_lossy();
     let mut account = write_account(&Wanted { uid, gid, home: &home, shell })?;
     account.groups.extend(&setup.groups);
@@ -36,7 +36,7 @@ pub(crate) async fn apply(mut setup: Setup, channel: &Channel) -> io::Result<Def
     for (name, value) in [("HOME", home.as_ref()), ("USER", &account.name), ("LOGNAME", &account.name)] {
         env.insert(name.into(), value.into());
     }
-    env.extend(setup.furnishing.env.iter().map(|(name, value)| (name.clone(), value.into())));
+    env.extend(setup.project.env.iter().map(|(name, value)| (name.clone(), value.into())));
     let (listeners, network_env) = network::start(&setup, channel).await?;
     env.extend(network_env);
     env.extend(setup.env);

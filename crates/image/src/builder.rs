@@ -13,7 +13,7 @@ mod unused;
 use std::path::Path;
 use std::time::Duration;
 
-use cofferdam_engine::{Engine, EngineError};
+use cofferdam_runtime::{Engine, EngineError};
 use serde::Serialize;
 use serde_json::Value;
 

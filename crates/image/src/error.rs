@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::render::RenderError;
 use cofferdam_diagnostic::Diagnose;
-use cofferdam_engine::EngineError;
+use cofferdam_runtime::EngineError;
 use serde_json::{Value, json};
 
 use crate::{Concern, TOOLCHAINS, feature};

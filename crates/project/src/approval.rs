@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use cofferdam_sandbox::Exposure;
+use cofferdam_trust::Exposure;
 use serde::{Deserialize, Serialize};
 
 use crate::inputs::{Inputs, change_time};

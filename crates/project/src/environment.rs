@@ -6,10 +6,11 @@ mod steps;
 
 use std::path::PathBuf;
 
+use cofferdam_broker::Rule;
 use cofferdam_devcontainer::config::{
     Base, Entry, Merged, Port, Sourced, expand_container_env, host_variables,
 };
-use cofferdam_sandbox::{Additions, Rule};
+use cofferdam_spec::Additions;
 use indexmap::IndexMap;
 
 use crate::trust::Judge;
@@ -121,7 +122,7 @@ impl Decision<'_, '_> {
         let name = |user: &str| user.split(':').next().filter(|name| !name.is_empty()).map(str::to_owned);
         let container = name(container).unwrap_or("root".into());
         if self.project.is_configured || remote.is_some() {
-            self.result.furnishing.user = remote.as_deref().and_then(name).or(Some(container.clone()));
+            self.result.setup.user = remote.as_deref().and_then(name).or(Some(container.clone()));
         }
         matches!(container.as_str(), "root" | "0")
     }
@@ -186,7 +187,7 @@ impl Decision<'_, '_> {
             } else if name == "HOME" || PROXY_VARIABLES.contains(&name.to_lowercase().as_str()) {
                 self.unsupported(&format!("the variable {name}"), "the environment", "the sandbox sets it");
             } else {
-                self.result.furnishing.env.push((name, value));
+                self.result.setup.env.push((name, value));
             }
         }
     }

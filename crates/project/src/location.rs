@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use cofferdam_devcontainer::config::MAX_DOCUMENT_BYTES;
-use cofferdam_sandbox::Workspace;
+use cofferdam_git::Workspace;
 use rustix::fs::OFlags;
 
 use crate::ProjectError;

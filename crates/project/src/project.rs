@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Config, Document, Variables};
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Folders, Workspace};
+use cofferdam_git::Workspace;
+use cofferdam_store::Folders;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

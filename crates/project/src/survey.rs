@@ -78,9 +78,9 @@ impl Project {
         labels.extend(self.record.other_entries.iter().cloned());
         let environment = self.judge(&labels, &ImageFacts::default(), &mut judge, &|_| None);
         Ok(Survey {
-            remote_user: environment.additions.furnishing.user,
+            remote_user: environment.additions.setup.user,
             workspace_folder: self.variables.container_folder().to_owned(),
-            variables: environment.additions.furnishing.env.into_iter().map(|(name, _)| name).collect(),
+            variables: environment.additions.setup.env.into_iter().map(|(name, _)| name).collect(),
             steps: environment.additions.steps.into_iter().map(|step| step.label).collect(),
             requests: judge.requests,
             unsupported: environment.unsupported,

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::{Container, EngineError, Host, Mount};
+use cofferdam_runtime::{Container, EngineError, Host, Mount};
 use cofferdam_wire::{CHANNEL_FOLDER, Environment, GUEST_PATH, PROXY_VARIABLES, Setup, Transport};
 use serde::Serialize;
 
@@ -87,14 +87,14 @@ pub(crate) fn setup(container: &Container, env: Environment, network: cofferdam_
         links: Vec::new(),
         env,
         network,
-        furnishing: Default::default(),
+        project: Default::default(),
     }
 }
 
 /// Adds what the plan's hooks need of the guest.
 pub(crate) fn with_hooks(mut setup: Setup, plan: &Plan) -> Setup {
     setup.private_folders.extend(plan.hooks.relays.iter().map(|relayed| relayed.target.clone()));
-    Setup { links: plan.hooks.programs.clone(), furnishing: plan.furnishing.clone(), ..setup }
+    Setup { links: plan.hooks.programs.clone(), project: plan.project.clone(), ..setup }
 }
 
 /// Devices such as a GPU's are open to one group. A folder stands for the devices in it.

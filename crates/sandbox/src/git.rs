@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Mount;
-use cofferdam_git::{GitError, Isolation, Mounts, Repository, Site, Source, Summary, Trigger, Watcher};
+use cofferdam_git::{GitError, Isolation, IsolationPlan, Repository, Summary, Trigger, Watcher};
+use cofferdam_runtime::Mount;
 use cofferdam_wire::Transport;
 
 pub(crate) use self::worktree::WorktreePlan;
@@ -30,8 +30,8 @@ pub(crate) struct Prepared {
 #[derive(Clone)]
 pub(crate) struct Git(Watcher);
 
-fn site<'a>(plan: &'a Plan, repository: Option<&'a Repository>, store: &'a Path) -> Site<'a> {
-    Site {
+fn site<'a>(plan: &'a Plan, repository: Option<&'a Repository>, store: &'a Path) -> IsolationPlan<'a> {
+    IsolationPlan {
         sandbox: plan.name.as_str(),
         workspace: &plan.workspace,
         repository,
@@ -62,7 +62,19 @@ pub(crate) fn prepare(plan: &Plan) -> Result<(Prepared, Vec<Mount>), Failure> {
 }
 
 /// Repeats each mount wherever one of the user's shows its target under another path, unguarded.
-fn everywhere(mounts: &Mounts, users: &[Mount]) -> Vec<Mount> {
+fn everywhere(mounts: &[cofferdam_spec::Mount], users: &[Mount]) -> Vec<Mount> {
+    #[derive(Clone, PartialEq)]
+    enum Source {
+        Writable(PathBuf),
+        ReadOnly(PathBuf),
+        EmptyFolder,
+    }
+    let source = |mount: &cofferdam_spec::Mount| match mount.bind() {
+        Some((path, true)) => Source::ReadOnly(path.into()),
+        Some((path, false)) => Source::Writable(path.into()),
+        None => Source::EmptyFolder,
+    };
+    let mounts: &BTreeMap<_, _> = &mounts.iter().map(|mount| (mount.target.clone(), source(mount))).collect();
     let mut all: BTreeMap<PathBuf, Source> = mounts.clone();
     for user in users {
         let Mount::Bind { source: shown, target: alias, read_only } = user else { continue };

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use cofferdam_engine::Mount;
+use cofferdam_runtime::Mount;
 use cofferdam_wire::{Answer, GUEST_PATH};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};

@@ -7,12 +7,15 @@ mod client;
 mod container;
 mod control;
 mod error;
-mod exposure;
 mod git;
 mod guest_binary;
 mod host_command;
 mod manage;
-mod name;
+mod name {
+    pub(crate) fn digest(bytes: &[u8]) -> String {
+        cofferdam_store::digest(bytes, 12)
+    }
+}
 pub mod network;
 mod plan;
 mod preparation;
@@ -27,20 +30,17 @@ mod text_file;
 
 pub use client::{Captured, Outcome, Session, Supervision, last_output};
 pub use cofferdam_broker::Rule;
-pub use cofferdam_wire::{Furnishing, GUEST_PATH, Job, Link, Transport};
+pub use cofferdam_git::Workspace;
+pub use cofferdam_spec::{Additions, Name, Step, When};
+pub use cofferdam_store::Folders;
+pub use cofferdam_wire::{GUEST_PATH, Job, Link, ProjectSetup, Transport};
 pub use container::{HOME, OWN_FOLDER, Preview, preview};
 pub use control::Report;
 pub use error::SandboxError;
-pub use exposure::Exposure;
 pub use git::WorktreeSettings;
 pub use manage::{remove, stop, sync};
-pub use name::Name;
 pub use network::{Network, NetworkRequest};
-pub use plan::{
-    Additions, Folders, HookRequest, Invocation, Launch, Plan, Request, Variable, Workspace, read_allowlist,
-    resolve,
-};
-pub use preparation::{Step, When};
+pub use plan::{HookRequest, Invocation, Launch, Plan, Request, Variable, read_allowlist, resolve};
 pub use profile::{Profile, ProfileError, Purpose};
 pub use prune::{Leftover, leftovers};
 pub use settings::Settings;

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::{Engine, EngineError};
+use cofferdam_runtime::{Engine, EngineError};
 
 use crate::control::{self, Call, Reply, Report};
 use crate::plan::Kept;

@@ -1,29 +1,24 @@
 //! From a request to a plan: everything is read and checked here, and nothing is changed.
 
 mod additions;
-mod folders;
 mod hooks;
 mod mounts;
 mod variables;
-mod workspace;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::{Host, Kind, Limits, Mount};
+use cofferdam_runtime::{Host, Kind, Limits, Mount};
 use cofferdam_wire::{Job, Transport};
 use serde::{Deserialize, Serialize};
 
-pub use self::additions::Additions;
-pub use self::folders::Folders;
 pub use self::hooks::HookRequest;
 use self::hooks::Hooks;
 pub use self::variables::{Variable, read_allowlist};
-pub use self::workspace::Workspace;
 use crate::git::WorktreePlan;
 use crate::profile::HomeFile;
-use crate::{Name, Network, Profile, Purpose, Settings, Step};
+use crate::{Additions, Folders, Name, Network, Profile, Purpose, Settings, Step, Workspace};
 
 #[derive(Debug)]
 pub struct Request<'a> {
@@ -83,7 +78,7 @@ pub struct Plan {
     pub(crate) limits: Limits,
     pub(crate) hooks: Hooks,
     pub(crate) worktree: WorktreePlan,
-    pub(crate) furnishing: cofferdam_wire::Furnishing,
+    pub(crate) project: cofferdam_wire::ProjectSetup,
     /// Whether the first command has hooks that say what it is doing. Any other is always working.
     pub(crate) reports_state: bool,
     /// Each client writes its own, once it has joined.
@@ -122,6 +117,7 @@ pub fn resolve(
     mounts.extend(agent.mount);
     let home_files = agent.files.into();
     let (engine, image, project) = image()?;
+    let project = additions::Rendered::from(project);
     limits.check_enforced(engine, Host::this())?;
     let dropped = project.limits.check_enforced(engine, Host::this()).err();
     agent.notices.extend(dropped.map(|why| format!("a limit of the project's has no effect: {why}")));
@@ -144,9 +140,9 @@ pub fn resolve(
     }
     network.add_project(&project.ports, &project.allow)?;
     preparation.extend(project.steps);
-    let (limits, furnishing) = (additions::merge_limits(limits, project.limits), project.furnishing);
+    let (limits, project) = (additions::merge_limits(limits, project.limits), project.setup);
     job.env.retain(|name, _| {
-        !unnamed_floor.contains(&name.as_str()) || furnishing.env.iter().all(|(set, _)| set != name)
+        !unnamed_floor.contains(&name.as_str()) || project.env.iter().all(|(set, _)| set != name)
     });
     let (git_dir, workspace) = (workspace.git_dir(), workspace.root.clone());
     Ok(Launch {
@@ -165,7 +161,7 @@ pub fn resolve(
             limits,
             hooks,
             worktree,
-            furnishing,
+            project,
             reports_state: request.profile.is_some_and(|profile| profile.reports_state),
             home_files,
         },

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
+use cofferdam_runtime::Engine;
 
 use crate::container::STATE_LABEL;
 use crate::plan::Kept;

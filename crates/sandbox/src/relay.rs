@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
-use cofferdam_engine::Mount;
+use cofferdam_runtime::Mount;
 use serde::{Deserialize, Serialize};
 
 use self::folder::Folder;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, thread};
 
-use cofferdam_engine::Kind;
+use cofferdam_runtime::Kind;
 use cofferdam_wire::AgentState;
 use serde::{Deserialize, Serialize};
 

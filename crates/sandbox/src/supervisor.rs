@@ -17,7 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
+use cofferdam_runtime::Engine;
+use cofferdam_trust::WritePeriod;
 use cofferdam_wire::message::{self, Author};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,7 +29,6 @@ use self::callbacks::Callbacks;
 use self::clients::Clients;
 pub(crate) use self::clients::Notices;
 use crate::control::{self, CutShort, Reply, Report};
-use crate::exposure::Exposed;
 use crate::network::Egress;
 use crate::plan::Kept;
 use crate::relay::Relay;
@@ -76,7 +76,7 @@ pub(crate) fn serve(
 }
 
 struct Supervisor {
-    exposed: Exposed,
+    exposed: WritePeriod,
     claim: Claim,
     record: Record,
     control: UnixListener,
@@ -96,7 +96,12 @@ impl Supervisor {
         {
             return Err(SandboxError::Elsewhere { name: plan.name, workspace: workspace.clone() }.into());
         }
-        let exposed = Exposed::begin(&plan).map_err(SandboxError::from)?;
+        let writable = plan.mounts.iter().filter_map(|mount| match mount {
+            cofferdam_runtime::Mount::Bind { source, read_only: false, .. } => Some(source),
+            _ => None,
+        });
+        let writable = writable.chain([&plan.workspace]).cloned().collect();
+        let exposed = WritePeriod::begin(&plan.folders, writable).map_err(SandboxError::from)?;
         match launch(plan, &claim, earlier.as_ref()).await {
             Ok((record, booted, clients, callbacks)) => {
                 Ok(Some(Self { exposed, claim, record, control, booted, clients, callbacks }))
@@ -170,7 +175,7 @@ async fn launch(
 
     let target = boot::Target { engine, folder: &claim.folder, container: &container, name: &name };
     let mut setup = container::with_hooks(egress.setup(&container), &plan);
-    egress.conceal_project(&mut setup.furnishing);
+    egress.conceal_project(&mut setup.project);
     let booted = boot::boot(target, reusable, setup).await?;
     let git = prepared.watch(notices.clone())?;
     let owner = git.clone();
@@ -193,7 +198,7 @@ fn furnish(folder: &SandboxFolder, plan: &Plan) -> io::Result<Relay> {
 /// Ends the container, and does the last sync. If that fails, everything is kept for `cofferdam sync`.
 async fn close(
     mut booted: Booted,
-    exposed: Exposed,
+    exposed: WritePeriod,
     clients: &Clients,
     callbacks: Callbacks,
 ) -> Result<(CutShort, Report), Failure> {

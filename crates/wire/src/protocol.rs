@@ -94,7 +94,7 @@ pub struct Setup {
     /// For every command, on top of the image's variables.
     pub env: Environment,
     pub network: Network,
-    pub furnishing: crate::Furnishing,
+    pub project: crate::ProjectSetup,
 }
 
 /// One command to run.

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{iter, thread};
 
-use cofferdam_engine::Engine;
+use cofferdam_runtime::Engine;
 
 use super::{Told, WORKSPACE};
 use crate::AuthoringError;

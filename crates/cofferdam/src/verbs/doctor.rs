@@ -8,7 +8,7 @@ mod trial;
 use std::process::{Command, ExitCode};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
+use cofferdam_runtime::Engine;
 
 use self::error::DoctorError;
 use crate::answers::{Check, Examined};

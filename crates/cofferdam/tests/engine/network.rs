@@ -17,7 +17,7 @@ const TOOLS: &str = "localhost/cofferdam-network-tools:1";
 const CANARY: &str = "canary-5f2c9d41e7b3";
 
 /// A sandbox named `box`, and the mock that is all of its outside.
-struct Site {
+struct IsolationPlan {
     scratch: Scratch,
     web: MockWeb,
     options: Vec<String>,
@@ -26,7 +26,7 @@ struct Site {
 /// Keeps a sandbox running until it is dropped.
 struct Hold(Child);
 
-impl Site {
+impl IsolationPlan {
     /// In `options`, PORT stands for the mock's.
     fn new(scratch: Scratch, image: &str, options: &str, web: MockWeb) -> Self {
         let options =
@@ -63,7 +63,7 @@ impl Site {
     }
 }
 
-impl Drop for Site {
+impl Drop for IsolationPlan {
     fn drop(&mut self) {
         self.scratch.cofferdam(&["rm", "box"]).finish();
     }

@@ -121,7 +121,7 @@ fn alternates() {
             &format!("{CLONE}; clone --reference main; echo {spelling} >work/.git/objects/info/alternates"),
             &[],
         );
-        assert!(world.start().mounts.contains_key(&world.scratch.path("main/.git/objects")));
+        assert!(world.start().mounts.iter().any(|it| it.target == world.scratch.path("main/.git/objects")));
     }
 }
 

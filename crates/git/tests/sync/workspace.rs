@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use cofferdam_git::{GitError, Source};
+use cofferdam_git::GitError;
+use cofferdam_spec::{Mount, Role};
 
 use crate::world::World;
 
@@ -166,9 +167,9 @@ fn what_the_hosts_git_obeys_in_the_worktree_is_guarded_or_refused() {
     let sandbox = world.start();
     let [tools, hooks, settings] =
         ["tools", "tools/hooks", "settings"].map(|name| world.scratch.path("work").join(name));
-    assert_eq!(sandbox.mounts[&tools], Source::Writable(tools.clone()));
-    assert_eq!(sandbox.mounts[&hooks], Source::ReadOnly(hooks.clone()));
-    assert_eq!(sandbox.mounts[&settings], Source::ReadOnly(settings.clone()));
+    assert!(sandbox.mounts.contains(&Mount::writable(Role::Git, &tools, &tools)));
+    assert!(sandbox.mounts.contains(&Mount::read_only(Role::Git, &hooks, &hooks)));
+    assert!(sandbox.mounts.contains(&Mount::read_only(Role::Git, &settings, &settings)));
     assert!(sandbox.notices[0].contains("reads settings from"));
     sandbox.finish();
 

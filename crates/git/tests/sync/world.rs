@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cofferdam_git::{GitError, Isolation, Mounts, Repository, Site, Source, Summary};
+use cofferdam_git::{GitError, Isolation, IsolationPlan, Repository, Summary};
+use cofferdam_spec::Mount;
 use cofferdam_testkit::{Finish, Scratch};
 
 /// `save NAME` commits a new file. `create DIR [OPTIONS]` makes a repository with one commit.
@@ -35,7 +36,7 @@ pub(crate) struct Sandbox<'a> {
     world: &'a World,
     pub(crate) door: Door,
     pub(crate) isolation: Isolation,
-    pub(crate) mounts: Mounts,
+    pub(crate) mounts: Vec<Mount>,
     pub(crate) notices: Vec<String>,
 }
 
@@ -107,18 +108,21 @@ impl World {
 pub(crate) fn start_in(
     root: &Path,
     hide: &[String],
-) -> Result<(Isolation, Door, Mounts, Vec<String>), GitError> {
+) -> Result<(Isolation, Door, Vec<Mount>, Vec<String>), GitError> {
     let (workspace, store) = (root.join("work"), root.join("store"));
     let repository = Repository::discover(&workspace)?.unwrap();
-    let site =
-        Site { sandbox: "box", workspace: &workspace, repository: Some(&repository), store: &store, hide };
+    let site = IsolationPlan {
+        sandbox: "box",
+        workspace: &workspace,
+        repository: Some(&repository),
+        store: &store,
+        hide,
+    };
     let (prepared, mounts) = site.prepare()?;
     let (isolation, notices) = prepared.start()?;
 
-    let source = |target: &Path| match &mounts[target] {
-        Source::Writable(path) | Source::ReadOnly(path) => path.clone(),
-        Source::EmptyFolder => panic!("{} is hidden", target.display()),
-    };
+    let source =
+        |target: &Path| mounts.iter().find(|it| it.target == target).unwrap().bind().unwrap().0.to_owned();
     let private = source(repository.common_dir());
     // Nothing is mounted here, so each alternate is named by its source.
     let alternates = private.join("objects/info/alternates");

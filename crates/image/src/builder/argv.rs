@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::render::BASE_ARGUMENT;
-use cofferdam_engine::Kind;
+use cofferdam_runtime::Kind;
 
 use crate::plan::{Image, Plan};
 use crate::{Budget, DockerfileBase, ImageError, OWNER_LABEL, REPOSITORY, Recipe};

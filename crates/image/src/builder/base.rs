@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use cofferdam_engine::EngineError;
+use cofferdam_runtime::EngineError;
 
 use super::Builder;
 use crate::feature::files::digest;

@@ -1,6 +1,6 @@
 //! Asks the engine about images.
 
-use cofferdam_engine::{Engine, EngineError};
+use cofferdam_runtime::{Engine, EngineError};
 use serde_json::Value;
 
 use super::Builder;

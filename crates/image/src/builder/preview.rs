@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cofferdam_engine::{Engine, Kind};
+use cofferdam_runtime::{Engine, Kind};
 use serde::Serialize;
 
 use super::{Settings, argv, base, inspect};

@@ -1,6 +1,6 @@
 //! Finds and removes the images that this user's builds made.
 
-use cofferdam_engine::EngineError;
+use cofferdam_runtime::EngineError;
 
 use super::Builder;
 use super::base::ALIAS;

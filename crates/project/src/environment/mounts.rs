@@ -6,7 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Mount, MountKind, host_variables};
-use cofferdam_sandbox::{HOME, Link, OWN_FOLDER};
+use cofferdam_spec::{Content, HOME, OWN_FOLDER, Role};
+use cofferdam_wire::Link;
 
 use super::Decision;
 use crate::Privilege;
@@ -51,7 +52,7 @@ impl Decision<'_, '_> {
     }
 
     fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
-        let links = &mut self.result.furnishing.links;
+        let links = &mut self.result.setup.links;
         let overlaps = |other: &Path| other.starts_with(&path) || path.starts_with(other);
         if !overlaps(&self.project.location.root) && !links.iter().any(|link| overlaps(&link.path)) {
             links.push(Link { path, target: target.to_owned(), replaces });
@@ -59,7 +60,7 @@ impl Decision<'_, '_> {
     }
 
     pub(super) fn through_links(&self, path: &Path) -> PathBuf {
-        let mut links = self.result.furnishing.links.iter();
+        let mut links = self.result.setup.links.iter();
         links
             .find_map(|link| Some(normalise(&link.target.join(path.strip_prefix(&link.path).ok()?))))
             .unwrap_or(path.into())
@@ -120,19 +121,25 @@ impl Decision<'_, '_> {
                 self.unsupported(&what, origin, "its source does not exist")
             }
             MountKind::Bind => {
-                let mode = if written.read_only { "ro" } else { "rw" };
-                self.result.mounts.push(format!("{}:{}:{mode}", host_path.display(), target.display()));
+                self.add_mount(Content::Bind { source: host_path, read_only: written.read_only }, target);
             }
             MountKind::Volume | MountKind::Tmpfs => {
                 let options = written.options.iter().map(|option| self.granted_text(option)).collect();
-                let mount =
-                    Mount { source, target: target.display().to_string(), options, ..written.clone() };
-                self.result.limits.engine_args.push(format!("--mount={mount}"));
-                if needs != Some(Privilege::HostMount) && !mount.read_only {
-                    self.result.furnishing.volumes.push(target);
+                let read_only = written.read_only;
+                let content = match written.kind {
+                    MountKind::Volume => Content::Volume { name: source, read_only, options },
+                    _ => Content::Tmpfs { read_only, options },
+                };
+                self.add_mount(content, target.clone());
+                if needs != Some(Privilege::HostMount) && !read_only {
+                    self.result.setup.volumes.push(target);
                 }
             }
         }
+    }
+
+    fn add_mount(&mut self, content: Content, target: PathBuf) {
+        self.result.mounts.push(cofferdam_spec::Mount { content, target, role: Role::Project });
     }
 
     /// `--tmpfs TARGET[:OPTIONS]`.
@@ -147,7 +154,8 @@ impl Decision<'_, '_> {
         if options.split(',').all(is_plain) || self.judge.ask(Privilege::RunArgument, &what, origin) {
             match self.target(target) {
                 Ok(target) => {
-                    self.result.limits.engine_args.push(format!("--tmpfs={}:{options}", target.display()))
+                    let options = options.split(',').map(str::to_owned).collect();
+                    self.add_mount(Content::Tmpfs { read_only: false, options }, target);
                 }
                 Err(why) => self.unsupported(&what, origin, why),
             }

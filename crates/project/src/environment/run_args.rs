@@ -71,7 +71,7 @@ impl Decision<'_, '_> {
         let limits = &mut self.result.limits;
         match (flag, value) {
             ("--gpus", gpus @ Some(_)) => limits.gpus = gpus,
-            ("--runtime", runtime @ Some(_)) => limits.runtime = runtime,
+            ("--runtime", runtime @ Some(_)) => limits.oci_runtime = runtime,
             ("--device", Some(device)) => limits.devices.push(device),
             _ if limits.engine_args.contains(&arg) => {}
             _ => limits.engine_args.push(arg),

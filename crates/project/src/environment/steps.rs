@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use cofferdam_devcontainer::config::{Hook, Lifecycle, Probe, Sourced, host_variables};
-use cofferdam_sandbox::{GUEST_PATH, Step, When};
+use cofferdam_spec::{Step, When};
+use cofferdam_wire::GUEST_PATH;
 
 use super::Decision;
 use crate::{Privilege, location};
@@ -41,7 +42,7 @@ impl Decision<'_, '_> {
         const FIND: &str = r#"while IFS=: read -r name rest; do [ "$name" != "$0" ] || exit 0; done </etc/passwd
             echo "the image has no such account" >&2; exit 1"#;
         let is_named = |user: &&String| *user != "root" && user.parse::<u32>().is_err();
-        let Some(user) = self.result.furnishing.user.as_ref().filter(is_named) else { return };
+        let Some(user) = self.result.setup.user.as_ref().filter(is_named) else { return };
         let label = format!("looking up the user {user}");
         let commands = vec![["/bin/sh", "-c", FIND, user].map(OsString::from).into()];
         self.result.steps.push(Step { label, when: When::Create, as_root: false, optional: true, commands });
@@ -49,13 +50,13 @@ impl Decision<'_, '_> {
 
     fn probe(&mut self, label: &str, when: When) {
         let flags = match self.merged.probe() {
-            _ if self.result.furnishing.user.is_none() => return,
+            _ if self.result.setup.user.is_none() => return,
             Probe::None => return,
             Probe::LoginShell => "-lc",
             Probe::InteractiveShell => "-ic",
             Probe::LoginInteractiveShell => "-lic",
         };
-        let kept = self.result.furnishing.env.iter().map(|(name, _)| name.as_str());
+        let kept = self.result.setup.env.iter().map(|(name, _)| name.as_str());
         let commands =
             vec![[GUEST_PATH, "probe", flags].into_iter().chain(kept).map(OsString::from).collect()];
         self.result.steps.push(Step { label: label.into(), when, as_root: false, optional: true, commands });

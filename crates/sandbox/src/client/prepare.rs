@@ -10,8 +10,8 @@ use cofferdam_wire::{Event, Job, NotStarted, Stdio, ToGuest};
 use super::pump;
 use crate::SandboxError;
 use crate::control::{self, Call};
-use crate::preparation::Step;
 use crate::state::SandboxFolder;
+use crate::{Step, preparation};
 
 /// A `run` that joins meanwhile waits here, so that no command starts in a half-made sandbox.
 pub(super) fn run(
@@ -26,7 +26,7 @@ pub(super) fn run(
     let turn = fs_err::File::create(folder.path().join("prepare.lock"))?;
     turn.file().lock()?;
     for step in steps {
-        let marker = step.marker(folder);
+        let marker = preparation::marker(step, folder);
         if marker.as_ref().is_some_and(|marker| marker.exists()) {
             continue;
         }

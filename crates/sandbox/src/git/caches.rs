@@ -4,8 +4,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use cofferdam_engine::Mount;
 use cofferdam_git::Repository;
+use cofferdam_runtime::Mount;
 
 use crate::container::HOME;
 use crate::{Name, Plan, name};
@@ -35,7 +35,7 @@ pub(super) fn mounts(plan: &Plan, repository: Option<&Repository>) -> Vec<Mount>
 pub(super) fn furnish(plan: &Plan, repository: Option<&Repository>, home: &Path) -> io::Result<()> {
     for (source, cache) in places(plan, repository) {
         fs_err::create_dir_all(source)?;
-        cofferdam_git::force_folder(home, cache)?;
+        cofferdam_store::files::force_folder(home, cache)?;
     }
     Ok(())
 }

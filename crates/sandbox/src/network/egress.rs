@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Rule, Target};
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Container;
+use cofferdam_runtime::Container;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{
-    Channel, Environment, Furnishing, Job, NetworkCall, Route, Setup, Stream, ToGuest, ToHost,
+    Channel, Environment, Job, NetworkCall, ProjectSetup, Route, Setup, Stream, ToGuest, ToHost,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -147,9 +147,9 @@ impl Egress {
     }
 
     /// The same for a project's variables, which may have been granted one of the host's.
-    pub(crate) fn conceal_project(&self, furnishing: &mut Furnishing) {
-        furnishing.env.retain(|(name, _)| self.shared.network.secret(name).is_none());
-        for (_, value) in &mut furnishing.env {
+    pub(crate) fn conceal_project(&self, project: &mut ProjectSetup) {
+        project.env.retain(|(name, _)| self.shared.network.secret(name).is_none());
+        for (_, value) in &mut project.env {
             *value = self.broker.conceal(value);
         }
     }

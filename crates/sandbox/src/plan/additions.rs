@@ -1,21 +1,68 @@
 //! What a project adds to the user's request. It is known only once the image is, and has been judged by then.
 
-use cofferdam_engine::Limits;
-use cofferdam_wire::Furnishing;
+use cofferdam_runtime::Limits;
+use cofferdam_wire::ProjectSetup;
 
 use crate::Step;
 
-#[derive(Debug, Default)]
-pub struct Additions {
-    pub furnishing: Furnishing,
-    pub limits: Limits,
-    /// Each as `PATH:TARGET[:ro]`.
-    pub mounts: Vec<String>,
-    pub steps: Vec<Step>,
-    /// Each as the host's port, and the one inside.
-    pub ports: Vec<(u16, u16)>,
-    /// Network rules.
-    pub allow: Vec<String>,
+pub(super) struct Rendered {
+    pub(super) setup: ProjectSetup,
+    pub(super) limits: Limits,
+    pub(super) mounts: Vec<String>,
+    pub(super) steps: Vec<Step>,
+    pub(super) ports: Vec<(u16, u16)>,
+    pub(super) allow: Vec<String>,
+}
+
+impl From<crate::Additions> for Rendered {
+    fn from(
+        crate::Additions { setup, limits: given, mounts: asked, steps, ports, allow }: crate::Additions,
+    ) -> Self {
+        use cofferdam_devcontainer::config::{Mount, MountKind};
+        use cofferdam_spec::Content;
+        let cofferdam_spec::Limits {
+            memory,
+            cpus,
+            shm_size,
+            gpus,
+            devices,
+            oci_runtime: runtime,
+            sudo,
+            engine_args,
+            ..
+        } = given;
+        let mut limits =
+            Limits { memory, cpus, processes: None, shm_size, gpus, devices, runtime, sudo, engine_args };
+        let mut mounts = Vec::new();
+        for mount in asked {
+            let target = mount.target.display().to_string();
+            let (kind, source, read_only, options) = match mount.content {
+                Content::Bind { source, read_only } => {
+                    mounts.push(format!(
+                        "{}:{target}:{}",
+                        source.display(),
+                        if read_only { "ro" } else { "rw" }
+                    ));
+                    continue;
+                }
+                Content::Tmpfs { options, .. }
+                    if options.iter().any(|option| !option.starts_with("tmpfs-")) =>
+                {
+                    limits.engine_args.push(format!("--tmpfs={target}:{}", options.join(",")));
+                    continue;
+                }
+                Content::Tmpfs { read_only, options } => {
+                    (MountKind::Tmpfs, String::new(), read_only, options)
+                }
+                Content::Volume { name, read_only, options } => (MountKind::Volume, name, read_only, options),
+                Content::Hide => continue,
+            };
+            limits
+                .engine_args
+                .push(format!("--mount={}", Mount { kind, source, target, read_only, options }));
+        }
+        Self { setup, limits, mounts, steps, ports, allow }
+    }
 }
 
 /// Where both name a limit, the user's holds.

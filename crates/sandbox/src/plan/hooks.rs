@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use cofferdam_engine::Mount;
+use cofferdam_runtime::Mount;
 use serde::{Deserialize, Serialize};
 
 use super::mounts::{self, Boundary};

@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use cofferdam_engine::Mount;
+use cofferdam_runtime::Mount;
 
-use super::{Folders, Workspace};
 use crate::container::{HOME, OWN_FOLDER};
+use crate::{Folders, Workspace};
 use crate::{SandboxError, state};
 
 /// The places that no mount may expose, by their real paths.

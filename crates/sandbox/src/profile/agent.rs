@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_broker::Secret;
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Mount;
+use cofferdam_runtime::Mount;
 use cofferdam_wire::Environment;
 
 use super::access::{self, Access};

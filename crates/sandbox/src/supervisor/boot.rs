@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::{Container, Engine, EngineError};
+use cofferdam_runtime::{Container, Engine, EngineError};
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{CHANNEL_SOCKET, Channel, Incoming, Setup, Side, ToGuest};
 use tokio::io::AsyncReadExt;
@@ -18,8 +18,8 @@ use tokio::time::timeout;
 use super::witness::Witness;
 use crate::SandboxError;
 use crate::control::{self, CutShort};
-use crate::preparation::{self, When};
 use crate::state::SandboxFolder;
+use crate::{When, preparation};
 
 /// Generous, because Podman copies an image the first time that it runs under new user ids.
 const START_DEADLINE: Duration = Duration::from_secs(300);

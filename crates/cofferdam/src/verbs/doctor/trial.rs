@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_engine::Engine;
+use cofferdam_runtime::Engine;
 use cofferdam_sandbox::{Folders, Name};
 use rustix::process::{Pid, Signal, kill_process};
 use walkdir::WalkDir;

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_engine::Kind;
+use cofferdam_runtime::Kind;
 use cofferdam_sandbox::{read_allowlist, read_text};
 
 use crate::output;

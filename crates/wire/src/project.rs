@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Furnishing {
+pub struct ProjectSetup {
     /// The image's account, by name or number, whose groups and home folder the commands take over.
     pub user: Option<String>,
     /// On top of the image's variables, and below the sandbox's own.

@@ -8,10 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cofferdam_engine::Mount;
+use cofferdam_store::Folders;
 use serde::{Deserialize, Serialize};
-
-use crate::{Folders, Plan};
 
 /// The number is the format's version. It holds a locked file for each running sandbox, and [`LOG`].
 const FOLDER: &str = "exposure-1";
@@ -30,27 +28,23 @@ struct Period {
 }
 
 /// A period that has begun. If it is dropped, the next reader ends it.
-pub(crate) struct Exposed(fs_err::File);
+pub struct WritePeriod(fs_err::File);
 
-impl Exposed {
-    pub(crate) fn begin(plan: &Plan) -> io::Result<Self> {
-        let writable = plan.mounts.iter().filter_map(|mount| match mount {
-            Mount::Bind { source, read_only: false, .. } => Some(source),
-            _ => None,
-        });
-        let folder = plan.folders.state.join(FOLDER);
+impl WritePeriod {
+    pub fn begin(folders: &Folders, writable: Vec<PathBuf>) -> io::Result<Self> {
+        let folder = folders.state.join(FOLDER);
         fs_err::create_dir_all(&folder)?;
         let turn = lock(&folder)?;
         let mut file = fs_err::File::create(folder.join(format!("{:032x}", fastrand::u128(..))))?;
         file.file().lock()?;
-        let folders = writable.chain([&plan.workspace]).cloned().collect();
+        let folders = writable;
         file.write_all(&serde_json::to_vec(&Period { start: stamp(&file)?, end: i64::MAX, folders })?)?;
         drop(turn);
         Ok(Self(file))
     }
 
     /// Nothing may be running in the sandbox.
-    pub(crate) fn end(self) -> io::Result<()> {
+    pub fn end(self) -> io::Result<()> {
         let _turn = lock(self.0.path().parent().unwrap_or(self.0.path()))?;
         close(&self.0)
     }

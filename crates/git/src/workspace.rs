@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use cofferdam_diagnostic::Failure;
-use cofferdam_git::Repository;
+use cofferdam_spec::Name;
 
-use crate::{Name, SandboxError};
+use crate::Repository;
+use crate::error::{GitError, Result};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Workspace {
     /// Where the command starts.
     pub cwd: PathBuf,
@@ -17,21 +17,19 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn around(folder: &Path) -> Result<Self, Failure> {
-        let cwd = folder.canonicalize().map_err(|error| SandboxError::UnsafeWorkspace {
-            path: folder.to_owned(),
-            why: error.to_string(),
-        })?;
+    pub fn around(folder: &Path) -> Result<Self> {
+        let cwd =
+            folder.canonicalize().map_err(|source| GitError::NoFolder { path: folder.to_owned(), source })?;
         let repository = Repository::discover(&cwd)?;
         let root = repository.as_ref().map_or(cwd.as_path(), Repository::worktree).to_owned();
         Ok(Self { cwd, root, repository })
     }
 
-    pub(super) fn git_dir(&self) -> Option<PathBuf> {
+    pub fn git_dir(&self) -> Option<PathBuf> {
         self.repository.as_ref().map(|repository| repository.git_dir().to_owned())
     }
 
-    pub fn remote_urls(&self) -> Result<Vec<String>, Failure> {
+    pub fn remote_urls(&self) -> Result<Vec<String>> {
         Ok(self.repository.as_ref().map(Repository::remote_urls).transpose()?.unwrap_or_default())
     }
 

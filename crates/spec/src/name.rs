@@ -5,10 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::str::FromStr;
 
+use cofferdam_diagnostic::Diagnose;
+use cofferdam_store::digest;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-
-use crate::SandboxError;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Name(String);
@@ -20,15 +19,15 @@ impl Name {
         let words = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let stem: String = words.flat_map(|word| word.chars().chain(['-'])).take(24).collect();
         let stem = if stem.is_empty() { "work" } else { stem.trim_end_matches('-') };
-        Self(format!("{stem}-{}", digest(workspace.as_os_str().as_bytes())))
+        Self(format!("{stem}-{}", digest(workspace.as_os_str().as_bytes(), 12)))
     }
 
     /// A new name for a sandbox that is thrown away, so that it touches nothing of this one.
-    pub(crate) fn throwaway(&self) -> Self {
+    pub fn throwaway(&self) -> Self {
         Self(format!("{self}-rm{:08x}", fastrand::u32(..)))
     }
 
-    pub(crate) fn is_throwaway_of(&self, kept: &Self) -> bool {
+    pub fn is_throwaway_of(&self, kept: &Self) -> bool {
         self.0.strip_prefix(&kept.0).is_some_and(|rest| rest.starts_with("-rm"))
     }
 
@@ -37,14 +36,24 @@ impl Name {
     }
 }
 
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    hex::encode(&Sha256::digest(bytes)[..6])
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` cannot name a sandbox")]
+pub struct BadName(String);
+
+impl Diagnose for BadName {
+    fn code(&self) -> &'static str {
+        "bad_name"
+    }
+
+    fn hint(&self) -> String {
+        "use up to 63 letters, digits, `-`, `_` and inner single dots, starting with a letter or digit".into()
+    }
 }
 
 impl FromStr for Name {
-    type Err = SandboxError;
+    type Err = BadName;
 
-    fn from_str(name: &str) -> Result<Self, SandboxError> {
+    fn from_str(name: &str) -> Result<Self, BadName> {
         let plain = |part: &str| {
             !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
         };
@@ -52,7 +61,7 @@ impl FromStr for Name {
             && name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.split('.').all(plain)
             && !name.ends_with(".lock");
-        if valid { Ok(Self(name.to_owned())) } else { Err(SandboxError::BadName { name: name.to_owned() }) }
+        if valid { Ok(Self(name.to_owned())) } else { Err(BadName(name.to_owned())) }
     }
 }
 

@@ -13,11 +13,11 @@ type Rows = Vec<Vec<String>>;
 
 /// Runs before the account is written, which then finds the project's user under this uid if that was free.
 pub(crate) fn apply(setup: &mut Setup, owner: (u32, u32)) -> io::Result<()> {
-    for volume in &setup.furnishing.volumes {
+    for volume in &setup.project.volumes {
         hand_over(volume, owner, &setup.mount_points)?;
     }
-    setup.furnishing.links.iter().try_for_each(|link| make_link(link, &setup.mount_points))?;
-    let Some(wanted) = setup.furnishing.user.clone() else { return Ok(()) };
+    setup.project.links.iter().try_for_each(|link| make_link(link, &setup.mount_points))?;
+    let Some(wanted) = setup.project.user.clone() else { return Ok(()) };
     let mut passwd = rows("/etc/passwd", 7);
     let is_uid_free = !passwd.iter().any(|user| user[2].parse() == Ok(owner.0));
     let Some(user) = passwd.iter_mut().find(|user| user[0] == wanted || user[2] == wanted) else {

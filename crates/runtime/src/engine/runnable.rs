@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{Engine, EngineError, Kind, apple};
+use super::apple;
+use crate::{Engine, EngineError, Kind};
 
 const PULL_DEADLINE: Duration = Duration::from_secs(3600);
 

@@ -4,11 +4,9 @@
 mod apple;
 mod cli;
 mod container;
-mod error;
 mod limits;
 mod runnable;
 
-pub use cli::{Engine, Kind};
-pub use container::{Container, Host, Mount};
-pub use error::EngineError;
-pub use limits::Limits;
+pub use self::cli::{Engine, Kind};
+pub use self::container::{Container, Host, Mount};
+pub use self::limits::Limits;

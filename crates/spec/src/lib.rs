@@ -1,0 +1,44 @@
+//! A sandbox as data. Nothing here has an effect, or names an engine.
+
+mod limits;
+mod mount;
+mod name;
+mod step;
+
+use cofferdam_wire::{ProjectSetup, Transport};
+use serde::{Deserialize, Serialize};
+
+pub use limits::Limits;
+pub use mount::{Content, HOME, Mount, OWN_FOLDER, Role};
+pub use name::{BadName, Name};
+pub use step::{Step, When};
+
+/// What a runtime is asked to start.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spec {
+    pub name: Name,
+    pub image: String,
+    /// By target, so that a folder comes before what is mounted in it.
+    pub mounts: Vec<Mount>,
+    pub limits: Limits,
+    /// Whether it is on the runtime's usual network. Otherwise it has none.
+    pub networked: bool,
+    /// The user's choice, in place of the runtime's.
+    pub transport: Option<Transport>,
+    /// Whether the container is to be started again later.
+    pub kept: bool,
+}
+
+/// What a project adds to the user's options. It is known only once the image is, and has been judged by then.
+#[derive(Debug, Default)]
+pub struct Additions {
+    pub setup: ProjectSetup,
+    pub limits: Limits,
+    /// A source is spelt as the project has it, and may lead through links.
+    pub mounts: Vec<Mount>,
+    pub steps: Vec<Step>,
+    /// Each as the host's port, and the one inside.
+    pub ports: Vec<(u16, u16)>,
+    /// Network rules.
+    pub allow: Vec<String>,
+}

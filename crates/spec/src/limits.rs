@@ -1,0 +1,46 @@
+//! What a sandbox may use, beyond its mounts.
+
+use serde::{Deserialize, Serialize};
+
+/// Enough for a large parallel build, and too few for a fork bomb to hurt the host.
+const DEFAULT_PROCESSES: u32 = 4096;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: Option<String>,
+    pub cpus: Option<String>,
+    pub processes: Option<u32>,
+    pub shm_size: Option<String>,
+    pub gpus: Option<String>,
+    /// Each as `PATH[:TARGET][:PERMISSIONS]`.
+    pub devices: Vec<String>,
+    /// What an engine is to run the container with, such as `runsc`.
+    pub oci_runtime: Option<String>,
+    /// Whether commands may become root.
+    pub sudo: bool,
+    /// Whether root inside may run an engine of its own.
+    pub nested_engine: bool,
+    /// The user's own flags for an engine, and those granted to a project. Nothing reads them.
+    pub engine_args: Vec<String>,
+}
+
+impl Limits {
+    pub fn most_processes(&self) -> u32 {
+        self.processes.unwrap_or(DEFAULT_PROCESSES)
+    }
+
+    /// Where both name a limit, the user's holds.
+    pub fn with_project(self, project: Self) -> Self {
+        Self {
+            memory: self.memory.or(project.memory),
+            cpus: self.cpus.or(project.cpus),
+            shm_size: self.shm_size.or(project.shm_size),
+            gpus: self.gpus.or(project.gpus),
+            oci_runtime: self.oci_runtime.or(project.oci_runtime),
+            devices: [self.devices, project.devices].concat(),
+            sudo: self.sudo || project.sudo,
+            engine_args: [project.engine_args, self.engine_args].concat(),
+            ..self
+        }
+    }
+}

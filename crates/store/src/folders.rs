@@ -1,0 +1,51 @@
+//! The user's home, and our folders under the XDG base directories.
+
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+use serde::{Deserialize, Serialize};
+
+use crate::StoreError;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Folders {
+    pub home: PathBuf,
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    pub config: PathBuf,
+    pub data: PathBuf,
+}
+
+impl Folders {
+    pub fn of_user() -> Result<Self, StoreError> {
+        let xdg = Xdg::new().map_err(|_| StoreError::NoHome)?;
+        Ok(Self {
+            home: xdg.home_dir().to_owned(),
+            state: xdg.state_dir().ok_or(StoreError::NoHome)?.join("cofferdam"),
+            cache: xdg.cache_dir().join("cofferdam"),
+            config: xdg.config_dir().join("cofferdam"),
+            data: xdg.data_dir().join("cofferdam"),
+        })
+    }
+
+    /// Holds a state folder for each sandbox.
+    pub fn sandboxes(&self) -> PathBuf {
+        self.state.join("sandboxes")
+    }
+}
+
+/// Makes a folder that only this user can enter, or checks one that exists.
+pub fn make_private(path: &Path) -> Result<(), StoreError> {
+    fs_err::create_dir_all(path)?;
+    let found = fs_err::metadata(path)?;
+    if found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(StoreError::Foreign { path: path.to_owned() });
+    }
+    if found.mode() & 0o077 != 0 {
+        fs_err::set_permissions(path, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}

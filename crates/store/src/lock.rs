@@ -1,0 +1,61 @@
+//! Locks between processes, which end with their holder.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use crate::files::optional;
+
+/// Held until it is dropped, or the process dies.
+#[derive(Debug)]
+pub struct Lock(#[expect(dead_code, reason = "closing it is what unlocks")] File);
+
+impl Lock {
+    /// Waits for the lock on a folder, or on a file, which is made if need be.
+    pub fn wait(path: &Path) -> io::Result<Self> {
+        let file = open(path)?;
+        file.lock()?;
+        Ok(Self(file))
+    }
+
+    /// `None` if someone else holds it.
+    pub fn try_take(path: &Path) -> io::Result<Option<Self>> {
+        let file = open(path)?;
+        Ok(granted(file.try_lock())?.then_some(Self(file)))
+    }
+
+    /// A lock that others can share, and that keeps [`Self::try_take`] out. `None` while that is held.
+    pub fn try_share(path: &Path) -> io::Result<Option<Self>> {
+        let file = open(path)?;
+        Ok(granted(file.try_lock_shared())?.then_some(Self(file)))
+    }
+
+    /// As [`Self::try_take`], for a folder that its holder may remove. It is made if need be.
+    pub fn try_take_folder(path: &Path) -> io::Result<Option<Self>> {
+        fs_err::create_dir_all(path)?;
+        let Some(folder) = optional(fs_err::File::open(path))?.map(fs_err::File::into_file) else {
+            return Ok(None);
+        };
+        let inode = folder.metadata()?.ino();
+        let taken = granted(folder.try_lock())? && path.metadata().is_ok_and(|now| now.ino() == inode);
+        Ok(taken.then_some(Self(folder)))
+    }
+
+    pub fn is_held(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let is_file = !path.is_dir();
+    Ok(fs_err::OpenOptions::new().read(true).append(is_file).create(is_file).open(path)?.into_file())
+}
+
+fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
