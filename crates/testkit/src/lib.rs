@@ -10,6 +10,8 @@ mod process;
 pub mod project;
 mod registry;
 mod scratch;
+mod snapshot;
+mod state;
 mod terminal;
 pub mod web;
 
@@ -17,4 +19,5 @@ pub use outcome::{Finish, Outcome, eventually};
 pub use process::{Background, signal, under};
 pub use registry::Registry;
 pub use scratch::Scratch;
+pub use snapshot::Transcript;
 pub use terminal::{Pane, Pty};

@@ -31,7 +31,11 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(binary: impl Into<PathBuf>) -> Self {
-        let folder = tempfile::Builder::new().prefix("cofferdam-test-").tempdir().unwrap();
+        Self::new_in(env::temp_dir(), binary)
+    }
+
+    pub fn new_in(parent: impl AsRef<Path>, binary: impl Into<PathBuf>) -> Self {
+        let folder = tempfile::Builder::new().prefix("cofferdam-test-").tempdir_in(parent).unwrap();
         let scratch =
             Self { root: folder.path().canonicalize().unwrap(), _folder: folder, binary: binary.into() };
         fs::create_dir(scratch.path("work")).unwrap();

@@ -11,6 +11,8 @@ mod git;
 mod network;
 mod project;
 mod run;
+mod snapshots;
+mod upgrade;
 mod wrap;
 
 use cofferdam_testkit::Scratch;

@@ -19,6 +19,7 @@ mod project;
 mod run;
 mod schemas;
 mod terminal;
+mod upgrade;
 mod vibesys;
 
 use cofferdam_testkit::Scratch;
