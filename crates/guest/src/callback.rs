@@ -3,18 +3,20 @@
 use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Answer, Callback, Stream};
 use tokio::net::UnixListener;
 
-const SOCKET: &str = "/.cofferdam/callback";
+use crate::places::Places;
 
-pub(crate) fn listen() -> io::Result<UnixListener> {
-    let _ = std::fs::remove_file(SOCKET);
-    let listener = UnixListener::bind(SOCKET)?;
-    fs_err::set_permissions(SOCKET, Permissions::from_mode(0o666))?;
+pub(crate) fn listen(socket: &Path) -> io::Result<UnixListener> {
+    // From an earlier start, if any. Should it stay, the next line says so.
+    let _ = std::fs::remove_file(socket);
+    let listener = UnixListener::bind(socket)?;
+    fs_err::set_permissions(socket, Permissions::from_mode(0o666))?;
     Ok(listener)
 }
 
@@ -24,7 +26,7 @@ pub(crate) async fn pass_next(listener: &UnixListener, mut stream: Stream) -> io
 
 /// The command's side. The answer becomes its output and status.
 pub(crate) fn ask(callback: &Callback) -> io::Result<ExitCode> {
-    let guest = std::os::unix::net::UnixStream::connect(SOCKET)?;
+    let guest = std::os::unix::net::UnixStream::connect(Places::of_our_guest().callback_socket)?;
     message::send_blocking(&guest, callback)?;
     let Answer { status, stdout, stderr } = message::receive_blocking(&guest, Author::Host)?;
     io::stdout().write_all(&stdout)?;

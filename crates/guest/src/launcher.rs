@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use cofferdam_wire::message::{self, Author};
@@ -17,15 +18,17 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::{stdio, termios};
 use serde::{Deserialize, Serialize};
 
-use crate::account::Account;
-use crate::privileges;
+use crate::privileges::{self, User};
+use crate::probe;
 
 pub(crate) const ROLE: &str = "launch";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
-    pub(crate) account: Account,
-    pub(crate) sudo: bool,
+    /// With none, the command keeps the guest's own rights.
+    pub(crate) user: Option<User>,
+    /// The probe's file, which only a process without root's rights may read.
+    pub(crate) shell_variables: Option<PathBuf>,
     pub(crate) job: Job,
 }
 
@@ -58,7 +61,7 @@ fn start(order: &Order) -> Result<Pid, NotStarted> {
     let interactive = job.terminal.is_some_and(|terminal| terminal.stdin);
     enter(order, interactive).map_err(other)?;
     let (program, args) = job.argv.split_first().ok_or(NotStarted::NotFound)?;
-    let probed = (!job.as_root).then(crate::probe::found).unwrap_or_default();
+    let probed = order.shell_variables.as_deref().map(probe::read).unwrap_or_default();
     let spawned =
         Command::new(program).args(args).env_clear().envs(&job.env).envs(probed).process_group(0).spawn();
     let command = Pid::from_child(&spawned.map_err(|error| match error.kind() {
@@ -74,7 +77,7 @@ fn start(order: &Order) -> Result<Pid, NotStarted> {
     Ok(command)
 }
 
-fn enter(Order { account, sudo, job }: &Order, interactive: bool) -> io::Result<()> {
+fn enter(Order { user, job, .. }: &Order, interactive: bool) -> io::Result<()> {
     // Some versions of gVisor return 0, which rustix does not survive.
     #[allow(unsafe_code)]
     // SAFETY: it takes no arguments, and touches no memory.
@@ -84,8 +87,8 @@ fn enter(Order { account, sudo, job }: &Order, interactive: bool) -> io::Result<
     if interactive {
         process::ioctl_tiocsctty(stdio::stdin())?;
     }
-    if !job.as_root {
-        privileges::drop_to(account, *sudo)?;
+    if let Some(user) = user {
+        privileges::drop_to(user)?;
     }
     std::env::set_current_dir(&job.cwd)
         .map_err(|error| io::Error::other(format!("cannot enter {}: {error}", job.cwd.display())))

@@ -2,29 +2,33 @@
 //!
 //! It lives as long as its channel. When it exits, the kernel kills everything else in the container.
 
-mod account;
 mod background;
 mod callback;
+mod container;
 mod launcher;
 mod memory;
 mod network;
+mod places;
+mod plain;
 mod privileges;
 mod probe;
 mod process;
-mod programs;
-mod project;
+mod search_path;
 mod server;
-mod setup;
 mod stdio;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use cofferdam_wire::{AgentState, Callback, Transport};
+use cofferdam_wire::{AgentState, Callback, PLAIN_FLAG, Transport};
+
+use crate::container::Container;
+use crate::plain::Plain;
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
+        // With no stderr, the status alone must tell.
         let _ = writeln!(io::stderr(), "guest: {error}");
         ExitCode::FAILURE
     })
@@ -37,8 +41,9 @@ fn run() -> io::Result<ExitCode> {
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         [launcher::ROLE, socket] => launcher::run(socket).map(|()| ExitCode::SUCCESS),
         [name] if let Some(transport) = Transport::named(name) => {
-            server::run(transport).map(|()| ExitCode::SUCCESS)
+            server::run(&Container::around_us()?, transport).map(|()| ExitCode::SUCCESS)
         }
+        ["stdio", PLAIN_FLAG] => server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS),
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         ["background", label, program, ..] => background::run(label, program, &args[3..]),
         // Some agents add a description of the event.

@@ -19,7 +19,9 @@ pub(crate) async fn start(setup: &Setup, channel: &Channel) -> io::Result<(Liste
     if !setup.network.brokered {
         return Ok((listeners, Environment::new()));
     }
-    setup.network.routes.iter().try_for_each(|route| listeners.open(route.clone()))?;
+    for route in &setup.network.routes {
+        listeners.open(route.clone())?;
+    }
     tokio::spawn(serve_names(UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).await?, listeners.clone()));
     if let Some(path) = unmounted("/etc/resolv.conf".as_ref(), &setup.mount_points) {
         fs_err::write(path, "nameserver 127.0.0.1\n")?;
@@ -57,15 +59,24 @@ async fn serve_names(socket: UdpSocket, listeners: Listeners) {
         if let Ok((length, asker)) = socket.recv_from(&mut packet).await
             && let Some(answer) = dns::answer(&packet[..length], address_of)
         {
+            // An asker that gets no answer asks again.
             let _ = socket.send_to(&answer, asker).await;
         }
     }
 }
 
-pub(crate) async fn answer(call: NetworkCall, mut stream: Stream, listeners: &Listeners) -> io::Result<()> {
+pub(crate) async fn answer(
+    call: NetworkCall,
+    mut stream: Stream,
+    listeners: Option<&Listeners>,
+) -> io::Result<()> {
     match call {
         NetworkCall::Open(route) => {
-            message::send(&mut stream, &listeners.open(route).map_err(|error| error.to_string())).await
+            let opened = match listeners {
+                Some(listeners) => listeners.open(route).map_err(|error| error.to_string()),
+                None => Ok(()),
+            };
+            message::send(&mut stream, &opened).await
         }
         NetworkCall::Connect { port } => {
             let server = match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {

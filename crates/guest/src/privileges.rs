@@ -1,15 +1,33 @@
 //! Gives up root. These calls act on one thread, so the process must have no other.
 
+use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 
 use rustix::io::Errno;
 use rustix::process::{Gid, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use serde::{Deserialize, Serialize};
 
-use crate::account::Account;
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) name: OsString,
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+    pub(crate) groups: Vec<u32>,
+}
 
-/// With `sudo`, a setuid program can still bring root back.
-pub(crate) fn drop_to(account: &Account, sudo: bool) -> io::Result<()> {
+/// Who commands run as, and what that user can reach.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct User {
+    pub(crate) account: Account,
+    /// Whether a setuid program can still bring root back.
+    pub(crate) sudo: bool,
+    #[serde(skip)]
+    pub(crate) mount_points: Vec<PathBuf>,
+}
+
+pub(crate) fn drop_to(User { account, sudo, .. }: &User) -> io::Result<()> {
     if !sudo {
         seal()?;
     }

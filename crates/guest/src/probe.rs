@@ -4,26 +4,29 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use cofferdam_wire::Environment;
 
-/// Holds only what the shell changed, so the variables that a run was given are not left in it.
-const RESULT: &str = "/tmp/.cofferdam-shell-variables";
+use crate::places::Places;
+
 const DEADLINE: Duration = Duration::from_secs(10);
 /// These describe the probing shell itself.
 const TRANSIENT: [&str; 6] = ["_", "PWD", "OLDPWD", "SHLVL", "PS1", "HOME"];
 
 /// Runs the shell with `flags`. The variables in `kept` stay as they are, but for additions to PATH.
 pub(crate) fn run(flags: &str, kept: &[String]) -> io::Result<()> {
-    let dump = format!("{RESULT}.{}", std::process::id());
+    let file = Places::of_our_guest().shell_variables;
+    let dump = file.with_extension(std::process::id().to_string());
     File::create(&dump)?;
     let asked = ask_shell(flags, &dump);
     let after = read(&dump);
     fs_err::remove_file(&dump)?;
     asked?;
-    let mut result = found();
+    // Only what the shell changed, so the variables that a run was given are not left in the file.
+    let mut result = read(&file);
     for (name, value) in after {
         let before = std::env::var_os(&name);
         if name == "PATH" {
@@ -36,17 +39,13 @@ pub(crate) fn run(flags: &str, kept: &[String]) -> io::Result<()> {
         }
     }
     let pairs = result.iter().flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"]);
-    fs_err::write(RESULT, pairs.collect::<Vec<_>>().concat())
+    fs_err::write(file, pairs.collect::<Vec<_>>().concat())
 }
 
-/// What earlier probes found.
-pub(crate) fn found() -> Environment {
-    read(RESULT)
-}
-
-fn ask_shell(flags: &str, dump: &str) -> io::Result<()> {
+fn ask_shell(flags: &str, dump: &Path) -> io::Result<()> {
     let mut command = Command::new(std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()));
-    command.args([flags, &format!("cat /proc/self/environ >>{dump}")]);
+    let quoted = dump.to_string_lossy().replace('\'', r"'\''");
+    command.args([flags, &format!("cat /proc/self/environ >>'{quoted}'")]);
     let mut shell = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let started = Instant::now();
     while shell.try_wait()?.is_none() {
@@ -59,7 +58,8 @@ fn ask_shell(flags: &str, dump: &str) -> io::Result<()> {
     Ok(())
 }
 
-fn read(path: &str) -> Environment {
+/// A file that is missing holds no variables.
+pub(crate) fn read(path: &Path) -> Environment {
     let bytes = std::fs::read(path).unwrap_or_default();
     let pair = |pair: &[u8]| {
         let (name, value) = pair.split_at(pair.iter().position(|&byte| byte == b'=')?);

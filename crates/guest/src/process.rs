@@ -1,15 +1,17 @@
 //! Runs commands for the supervisor, each through a launcher.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Control, Event, Job, NotStarted, Signal, Stdio, Stream};
+use cofferdam_wire::{Control, Environment, Event, Job, NotStarted, PROXY_VARIABLES, Signal, Stdio, Stream};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,11 +19,42 @@ use tokio::net::UnixStream;
 use tokio::sync::{Mutex, Notify, watch};
 
 use crate::launcher::{self, Order};
-use crate::memory;
-use crate::setup::Defaults;
+use crate::privileges::User;
 use crate::stdio::{self, Wiring};
+use crate::{memory, search_path};
 
 const KILLED: u8 = 128 + 9;
+
+/// What every command starts with.
+pub(crate) struct Defaults {
+    /// With none, every command runs as the guest does.
+    pub(crate) user: Option<User>,
+    pub(crate) env: Environment,
+    pub(crate) shell_variables: PathBuf,
+}
+
+impl Defaults {
+    fn order(&self, mut job: Job) -> Order {
+        job.env = self.env.clone().into_iter().chain(job.env).collect();
+        if job.as_root
+            && let Some(user) = &self.user
+        {
+            // Root's files in the user's home could not be removed from the host.
+            let own = [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")];
+            job.env.extend(own.map(|(name, value)| (name.into(), value.into())));
+            search_path::restrict(&mut job.env, user);
+            return Order { user: None, shell_variables: None, job };
+        }
+        Order { user: self.user.clone(), shell_variables: Some(self.shell_variables.clone()), job }
+    }
+}
+
+/// The guest's own, but for proxy settings, which name servers that a sandbox cannot reach.
+pub(crate) fn inherited_variables() -> impl Iterator<Item = (String, OsString)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .filter(|(name, _)| !PROXY_VARIABLES.contains(&name.as_str()))
+}
 
 pub(crate) struct Processes {
     defaults: Defaults,
@@ -75,13 +108,11 @@ impl Processes {
             tokio::select! {
                 () = &mut controlled => {}
                 () = self.dismissal.notified() => {
-                    let _ = process::kill_process_group(group, process::Signal::TERM);
+                    signal_unless_exited(group, process::Signal::TERM, &exited);
                     controlled.await;
                 }
             }
-            if !*exited.borrow() {
-                let _ = process::kill_process_group(group, process::Signal::KILL);
-            }
+            signal_unless_exited(group, process::Signal::KILL, &exited);
         };
         let (reported, ()) = tokio::join!(report(id, kills, launcher, events, &exit), obeying);
         self.unclaimed.lock().await.retain(|(process, _), _| *process != id);
@@ -97,19 +128,11 @@ impl Processes {
         }
     }
 
-    async fn start(&self, mut job: Job) -> io::Result<Result<Running, NotStarted>> {
-        let Defaults { account, sudo, env, .. } = &self.defaults;
-        job.env = env.clone().into_iter().chain(job.env).collect();
-        if job.as_root {
-            // Root's files in the user's home could not be removed from the host.
-            job.env.extend(
-                [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")]
-                    .map(|(name, value)| (name.into(), value.into())),
-            );
-        }
-        let Wiring { theirs, ours, terminal } = stdio::wire(job.terminal, account)?;
+    async fn start(&self, job: Job) -> io::Result<Result<Running, NotStarted>> {
+        let owner = self.defaults.user.as_ref().map(|user| user.account.uid);
+        let Wiring { theirs, ours, terminal } = stdio::wire(job.terminal, owner)?;
         let mut launcher = spawn_launcher(theirs)?;
-        message::send(&mut launcher, &Order { account: account.clone(), sudo: *sudo, job }).await?;
+        message::send(&mut launcher, &self.defaults.order(job)).await?;
         match message::receive(&mut launcher, Author::Sandbox).await? {
             Event::Started { process }
                 if let Some(group) = i32::try_from(process).ok().and_then(Pid::from_raw) =>
@@ -173,13 +196,20 @@ async fn obey(
     exited: &watch::Receiver<bool>,
 ) {
     while let Ok(control) = message::receive(&mut controls, Author::Host).await {
-        let _ = match (control, terminal) {
-            (Control::Signal(signal), _) if !*exited.borrow() => {
-                process::kill_process_group(group, number(signal)).map_err(Into::into)
-            }
-            (Control::Resize(size), Some(master)) => stdio::resize(master, size),
-            _ => Ok(()),
-        };
+        match (control, terminal) {
+            (Control::Signal(signal), _) => signal_unless_exited(group, number(signal), exited),
+            // A terminal that has closed needs no size.
+            (Control::Resize(size), Some(master)) => drop(stdio::resize(master, size)),
+            (Control::Resize(_), None) => {}
+        }
+    }
+}
+
+/// After the exit, the group's number may be another's.
+fn signal_unless_exited(group: Pid, signal: process::Signal, exited: &watch::Receiver<bool>) {
+    if !*exited.borrow() {
+        // It fails if the group has just ended, which the launcher reports.
+        let _ = process::kill_process_group(group, signal);
     }
 }
 

@@ -6,41 +6,79 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Channel, Incoming, Side, Stream, ToGuest, Transport};
+use cofferdam_wire::{
+    CHANNEL_FOLDER, CHANNEL_SOCKET, Channel, Incoming, Setup, Side, Stream, ToGuest, Transport,
+};
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, wait};
 use tokio::net::unix::pipe;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::callback;
 use crate::network::{self, Listeners};
-use crate::process::Processes;
-use crate::{callback, setup};
+use crate::places::Places;
+use crate::process::{Defaults, Processes};
 
-pub(crate) fn run(transport: Transport) -> io::Result<()> {
-    // Commands of a root user share our uid. This keeps them from our memory and descriptors.
-    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(transport))
+/// Where the guest runs.
+pub(crate) trait Machine {
+    fn places(&self) -> Places;
+
+    /// Makes it fit for commands.
+    async fn prepare(&self, setup: Setup, channel: &Channel) -> io::Result<Prepared>;
+
+    /// Returns when something other than the channel ends the guest.
+    async fn stopped(&self) -> io::Result<()> {
+        std::future::pending().await
+    }
 }
 
-async fn serve(transport: Transport) -> io::Result<()> {
+pub(crate) struct Prepared {
+    pub(crate) defaults: Defaults,
+    /// `None` where the loopback is not ours to listen on.
+    pub(crate) listeners: Option<Listeners>,
+}
+
+struct Services {
+    processes: Processes,
+    listeners: Option<Listeners>,
+    callbacks: UnixListener,
+}
+
+pub(crate) fn run(machine: &impl Machine, transport: Transport) -> io::Result<()> {
+    // Commands of a root user share our uid. This keeps them from our memory and descriptors.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        tokio::select! {
+            biased;
+            stopped = machine.stopped() => stopped,
+            served = serve(machine, transport) => served,
+        }
+    })
+}
+
+async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
     tokio::spawn(reap(signal(SignalKind::child())?));
-    let callbacks = Arc::new(callback::listen()?);
+    let callbacks = callback::listen(&machine.places().callback_socket)?;
     let (channel, mut incoming) = connect(transport).await?;
 
     let Some(mut first) = incoming.next().await else { return Ok(()) };
-    let ToGuest::Setup(request) = message::receive(&mut first, Author::Host).await? else {
+    let ToGuest::Setup(setup) = message::receive(&mut first, Author::Host).await? else {
         return Err(io::Error::other("the first stream is not the set-up"));
     };
-    let prepared = setup::apply(*request, &channel).await;
+    let prepared = machine.prepare(*setup, &channel).await;
     message::send(&mut first, &prepared.as_ref().map(|_| ()).map_err(ToString::to_string)).await?;
     drop(first);
-    let processes =
-        prepared.ok().map(|defaults| (defaults.listeners.clone(), Arc::new(Processes::new(defaults))));
+    let Ok(Prepared { defaults, listeners }) = prepared else {
+        // The answer is still to be written. The supervisor hangs up once it has it.
+        while incoming.next().await.is_some() {}
+        return Ok(());
+    };
 
+    let services = Arc::new(Services { processes: Processes::new(defaults), listeners, callbacks });
     while let Some(stream) = incoming.next().await {
-        if let Some((listeners, processes)) = &processes {
-            tokio::spawn(dispatch(stream, processes.clone(), listeners.clone(), callbacks.clone()));
-        }
+        // A failure closes the stream, which tells the supervisor.
+        tokio::spawn(dispatch(stream, services.clone()));
     }
     Ok(())
 }
@@ -72,21 +110,17 @@ fn non_blocking(stream: impl AsFd) -> io::Result<OwnedFd> {
     stream.as_fd().try_clone_to_owned()
 }
 
-async fn dispatch(
-    mut stream: Stream,
-    processes: Arc<Processes>,
-    listeners: Listeners,
-    callbacks: Arc<UnixListener>,
-) -> io::Result<()> {
+async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()> {
+    let Services { processes, listeners, callbacks } = &*services;
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
         ToGuest::Stdio { process, which } => processes.connect(process, which, stream).await,
-        ToGuest::Callback => callback::pass_next(&callbacks, stream).await,
+        ToGuest::Callback => callback::pass_next(callbacks, stream).await,
         ToGuest::Dismiss => {
             processes.dismiss();
             Ok(())
         }
-        ToGuest::Network(call) => network::answer(call, stream, &listeners).await,
+        ToGuest::Network(call) => network::answer(call, stream, listeners.as_ref()).await,
         ToGuest::Setup(_) => Ok(()),
     }
 }

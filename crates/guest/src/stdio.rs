@@ -13,8 +13,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::watch;
 
-use crate::account::Account;
-
 const CHUNK: usize = 64 << 10;
 /// The most that a pipe holds, and so the most that a command can have left behind at its exit.
 const LARGEST_PIPE: usize = 1 << 20;
@@ -27,8 +25,11 @@ pub(crate) struct Wiring {
     pub(crate) terminal: Option<OwnedFd>,
 }
 
-pub(crate) fn wire(terminal: Option<Terminal>, account: &Account) -> io::Result<Wiring> {
-    let pty = terminal.map(open_terminal).transpose()?;
+pub(crate) fn wire(terminal: Option<Terminal>, owner: Option<u32>) -> io::Result<Wiring> {
+    let pty = match terminal {
+        Some(terminal) => Some(open_terminal(terminal)?),
+        None => None,
+    };
     let mut ours = Vec::new();
     let mut end = |which: Stdio, on_terminal: bool| -> io::Result<OwnedFd> {
         let (near, far) = match pty.as_ref().filter(|_| on_terminal) {
@@ -41,7 +42,7 @@ pub(crate) fn wire(terminal: Option<Terminal>, account: &Account) -> io::Result<
         };
         // Only its owner can open it again, as /dev/stdout for instance.
         // gVisor refuses this, and needs it no more than a root user does.
-        let _ = fchown(&far, Some(account.uid), None);
+        let _ = fchown(&far, owner, None);
         rustix::io::ioctl_fionbio(&near, true)?;
         ours.push((which, near));
         Ok(far)

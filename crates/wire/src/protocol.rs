@@ -15,6 +15,12 @@ pub const GUEST_PATH: &str = "/.cofferdam/guest";
 pub const CHANNEL_FOLDER: &str = "/.cofferdam/channel";
 pub const CHANNEL_SOCKET: &str = "socket";
 
+/// After `stdio`, makes the guest an ordinary process that needs no container, and contains nothing.
+/// It ends all that it started when the channel closes or it gets SIGTERM, and cannot after SIGKILL.
+pub const PLAIN_FLAG: &str = "--plain";
+/// Names a plain guest's own folder to its commands. It is first on their PATH, and holds `guest`.
+pub const GUEST_FOLDER_VARIABLE: &str = "COFFERDAM_GUEST_FOLDER";
+
 /// Engines copy these from the host's settings into containers, passwords included, unless they are set.
 pub const PROXY_VARIABLES: [&str; 10] = [
     "HTTP_PROXY",
@@ -31,7 +37,7 @@ pub const PROXY_VARIABLES: [&str; 10] = [
 
 pub type Environment = BTreeMap<String, OsString>;
 
-/// What carries the channel. Its name is the guest's one argument.
+/// What carries the channel. Its name is the guest's first argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {

@@ -69,7 +69,9 @@ impl Listeners {
             }
         }
         routes.push(route);
-        names.iter_mut().for_each(|name| name.listen(routes, &self.channel));
+        for name in names {
+            name.listen(routes, &self.channel);
+        }
         Ok(())
     }
 
@@ -118,6 +120,7 @@ async fn accept(listener: TcpListener, purpose: ToHost, channel: Channel) {
         match listener.accept().await {
             // At the channel's limit this waits, and later connections stay in the kernel's queue.
             Ok((connection, _)) => match channel.open(&purpose).await {
+                // A relay that fails closes both ends, which is all that they need to know.
                 Ok(stream) => drop(tokio::spawn(relay(connection, stream))),
                 Err(_) => return,
             },

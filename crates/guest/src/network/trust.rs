@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
+use pem::Pem;
 
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -53,7 +54,7 @@ pub(super) fn install(certificates: &[String], mount_points: &[PathBuf]) -> io::
         // What the image's own settings of these variables trusted stays trusted.
         let own: HashSet<_> = names.iter().filter_map(std::env::var_os).collect();
         let own: Vec<String> = own.iter().filter_map(|path| read(path.as_ref())).collect();
-        // A command of an earlier start may have left a link here.
+        // A command of an earlier start may have left a link here. Usually there is nothing.
         let _ = std::fs::remove_file(path);
         fs_err::write(path, [added.as_str(), base, &own.join("\n")].join("\n"))?;
         fs_err::set_permissions(path, Permissions::from_mode(0o644))?;
@@ -66,15 +67,24 @@ fn read(path: &Path) -> Option<String> {
     path.is_file().then(|| std::fs::read_to_string(path).ok())?
 }
 
+/// A bundle that does not parse counts as empty: a certificate twice over does no harm.
 fn missing_from(bundle: &str, certificates: &[String]) -> String {
-    let known: HashSet<&str> = bodies(bundle).collect();
-    certificates
-        .iter()
-        .filter(|pem| !bodies(pem).all(|body| known.contains(body)))
-        .map(String::as_str)
-        .collect()
+    if certificates.is_empty() {
+        return String::new();
+    }
+    let known: HashSet<_> = pem::parse_many(bundle).into_iter().flatten().map(Pem::into_contents).collect();
+    let is_known = |text: &str| pem::parse(text).is_ok_and(|block| known.contains(block.contents()));
+    certificates.iter().map(String::as_str).filter(|text| !is_known(text)).collect()
 }
 
-fn bodies(pem: &str) -> impl Iterator<Item = &str> {
-    pem.split("-----BEGIN CERTIFICATE-----").skip(1).filter_map(|rest| Some(rest.split_once('-')?.0))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_is_known_however_its_lines_are_broken() {
+        let block = |body| format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n");
+        let bundle = format!("# A name\n{}", block("AAAA\r\nBBBB"));
+        assert_eq!(missing_from(&bundle, &[block("AAAABBBB"), block("CCCC")]), block("CCCC"));
+    }
 }

@@ -1,13 +1,14 @@
 //! Makes the image's programs answer to other paths, and lets `sudo` work.
 
 use std::fs::Permissions;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
 
-use crate::account::Account;
+use super::accounts;
+use crate::privileges::Account;
 
 fn find(program: &str, env: &Environment) -> io::Result<PathBuf> {
     let folders = env.get("PATH").into_iter().flat_map(std::env::split_paths);
@@ -16,7 +17,7 @@ fn find(program: &str, env: &Environment) -> io::Result<PathBuf> {
 }
 
 /// A program that is at `path` already stays.
-pub(crate) fn link(path: &Path, program: &str, env: &Environment, account: &Account) -> io::Result<()> {
+pub(super) fn link(path: &Path, program: &str, env: &Environment, account: &Account) -> io::Result<()> {
     if path.exists() {
         return Ok(());
     }
@@ -26,11 +27,12 @@ pub(crate) fn link(path: &Path, program: &str, env: &Environment, account: &Acco
         fs_err::create_dir(folder)?;
         lchown(folder, Some(account.uid), Some(account.gid))?;
     }
+    // A dangling link, if anything. Should it stay, the next line says so.
     let _ = std::fs::remove_file(path);
     fs_err::os::unix::fs::symlink(target, path)
 }
 
-pub(crate) fn allow_sudo(account: &Account, env: &Environment) -> io::Result<()> {
+pub(super) fn allow_sudo(account: &Account, env: &Environment) -> io::Result<()> {
     const RULES: &str = "/etc/sudoers.d/cofferdam";
     find("sudo", env).map_err(|error| io::Error::other(format!("{error}, which --sudo needs")))?;
     // The proxy's variables must reach root's commands, and the host name has no address.
@@ -38,10 +40,5 @@ pub(crate) fn allow_sudo(account: &Account, env: &Environment) -> io::Result<()>
     fs_err::create_dir_all("/etc/sudoers.d")?;
     fs_err::write(RULES, rules)?;
     fs_err::set_permissions(RULES, Permissions::from_mode(0o440))?;
-    // PAM turns away an account that the shadow file lacks.
-    let Ok(shadow) = std::fs::read_to_string("/etc/shadow") else { return Ok(()) };
-    if !shadow.lines().any(|line| line.split(':').next() == Some(&account.name)) {
-        writeln!(fs_err::OpenOptions::new().append(true).open("/etc/shadow")?, "{}:*:::::::", account.name)?;
-    }
-    Ok(())
+    accounts::add_to_shadow(account)
 }

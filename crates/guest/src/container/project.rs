@@ -6,52 +6,30 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_wire::{Link, Setup};
 
+use super::accounts::{Accounts, Inheritance};
+
 /// Folders that many programs share. Their entries are linked one by one, so what is new in them lasts.
 const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
 
-type Rows = Vec<Vec<String>>;
-
-/// Runs before the account is written, which then finds the project's user under this uid if that was free.
-pub(crate) fn apply(setup: &mut Setup, owner: (u32, u32)) -> io::Result<()> {
+/// Runs before the account is provided, which then finds the project's user under this uid if that was free.
+pub(super) fn apply(setup: &mut Setup, owner: (u32, u32), accounts: &mut Accounts) -> io::Result<()> {
     for volume in &setup.project.volumes {
         hand_over(volume, owner, &setup.mount_points)?;
     }
-    setup.project.links.iter().try_for_each(|link| make_link(link, &setup.mount_points))?;
-    let Some(wanted) = setup.project.user.clone() else { return Ok(()) };
-    let mut passwd = rows("/etc/passwd", 7);
-    let is_uid_free = !passwd.iter().any(|user| user[2].parse() == Ok(owner.0));
-    let Some(user) = passwd.iter_mut().find(|user| user[0] == wanted || user[2] == wanted) else {
-        return Ok(());
-    };
-    let is_member =
-        |group: &&Vec<String>| group[0] == user[0] || group[3].split(',').any(|name| name == user[0]);
-    let groups = rows("/etc/group", 4);
-    setup.groups.extend(
-        groups
-            .iter()
-            .filter(is_member)
-            .filter_map(|group| group[2].parse::<u32>().ok())
-            .filter(|&gid| gid != 0),
-    );
+    for link in &setup.project.links {
+        make_link(link, &setup.mount_points)?;
+    }
+    let Some(wanted) = &setup.project.user else { return Ok(()) };
+    let Some(Inheritance { home, groups }) = accounts.take_over(wanted, owner.0) else { return Ok(()) };
+    setup.groups.extend(groups);
 
-    let home = PathBuf::from(&user[5]);
     let is_personal = home == Path::new("/root") || home.parent() == Some(Path::new("/home"));
     if is_personal && home.is_dir() && !is_mounted(&home, &setup.mount_points) {
         hand_over(&home, owner, &setup.mount_points)?;
         link_entries(&home, &setup.home, Path::new(""), owner, &setup.mount_points)?;
         setup.private_folders.push(home);
     }
-    if is_uid_free && user[2] != "0" {
-        user[2] = owner.0.to_string();
-        fs_err::write("/etc/passwd", passwd.iter().map(|user| user.join(":") + "\n").collect::<String>())?;
-    }
     Ok(())
-}
-
-fn rows(path: &str, width: usize) -> Rows {
-    let text = std::fs::read_to_string(path).unwrap_or_default();
-    let rows = text.lines().map(|line| line.split(':').map(str::to_owned).collect::<Vec<_>>());
-    rows.filter(|fields| fields.len() >= width).collect()
 }
 
 /// Whether the path's real place is in one of the host's folders, where root must make and own nothing.
