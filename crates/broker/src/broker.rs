@@ -1,10 +1,12 @@
 //! Takes a connection from the sandbox, and refuses it, tunnels it, or reads it as HTTP.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cofferdam_diagnostic::log::OrLog;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -65,7 +67,8 @@ impl Broker {
         if hosts.clone().any(Host::is_local) {
             names.extend(["localhost", "127.0.0.1", "::1"].map(Into::into));
         }
-        let identity = (!names.is_empty()).then(|| Identity::new(names.into_iter().collect())).transpose()?;
+        let identity =
+            if names.is_empty() { None } else { Some(Identity::new(names.into_iter().collect())?) };
         let log = Log::open(&log_folder).map_err(BrokerError::Log)?;
         let policy = watch::Sender::new(Arc::new(policy));
         Ok(Arc::new(Self { sandbox, policy, secrets, identity, log, outside, owner }))
@@ -99,7 +102,10 @@ impl Broker {
     pub async fn serve_direct(self: Arc<Self>, client: Io, host: &str, port: u16) {
         let target = match host.parse() {
             Ok(host) => Target { host, port },
-            Err(why) => return drop(self.refuse(None, &Refusal::BadRequest(why))),
+            Err(why) => {
+                self.refuse(None, &Refusal::BadRequest(why));
+                return;
+            }
         };
         match self.admit(&target).await {
             Ok(passage) => self.carry(client, target, passage).await,
@@ -110,7 +116,7 @@ impl Broker {
                 if first.and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase) {
                     http::answer_once(Box::new(client), &refusal, &text).await;
                 } else {
-                    let _ = client.shutdown().await;
+                    client.shutdown().await.or_log("close a refused connection");
                 }
             }
         }
@@ -171,7 +177,9 @@ impl Broker {
         let link = timeout(CONNECT_DEADLINE, self.outside.open(&policy, target, cargo))
             .await
             .map_err(|_| Refusal::Unreachable(format!("no answer in {} s", CONNECT_DEADLINE.as_secs())))??;
-        let unlogged = |_| Refusal::Unreachable("the network log cannot be written".into());
+        let unlogged = |error: io::Error| {
+            Refusal::Unreachable(format!("the network log cannot be written: {}", error.kind()))
+        };
         Ok(Link { io: self.log.connection(target, link.io).map_err(unlogged)?, ..link })
     }
 

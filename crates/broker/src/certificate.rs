@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
@@ -23,10 +23,10 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub(crate) fn new(hosts: Vec<String>) -> Result<Self, BrokerError> {
-        Self::issue(hosts).map_err(|error| BrokerError::Certificate(error.to_string()))
+        Self::issue(hosts).map_err(BrokerError::Certificate)
     }
 
-    fn issue(hosts: Vec<String>) -> Result<Self, Box<dyn std::error::Error>> {
+    fn issue(hosts: Vec<String>) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
         let mut authority = described("cofferdam sandbox authority", Vec::new())?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -65,6 +65,6 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 }
 
 pub(crate) fn pem(der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+    pem::encode_config(&Pem::new("CERTIFICATE", der), config)
 }

@@ -21,9 +21,9 @@ pub enum BrokerError {
     #[error("{what} would have no effect with the network mode `{mode}`")]
     NoEffect { what: String, mode: crate::Mode },
     #[error("cannot make the sandbox's certificates: {0}")]
-    Certificate(String),
+    Certificate(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("cannot use the network log: {0}")]
-    Log(io::Error),
+    Log(#[source] io::Error),
 }
 
 impl Diagnose for BrokerError {

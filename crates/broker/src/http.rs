@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use cofferdam_diagnostic::log::OrLog;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -57,7 +58,8 @@ pub(crate) fn serve(broker: Arc<Broker>, client: Io, entrance: Entrance) -> Pend
 /// Answers one request with a refusal that has been recorded.
 pub(crate) async fn answer_once(client: Io, refusal: &Refusal, text: &str) {
     let service = service_fn(|_| async { Ok::<_, Infallible>(refusal_response(refusal, text)) });
-    let _ = server().keep_alive(false).serve_connection(TokioIo::new(client), service).await;
+    let served = server().keep_alive(false).serve_connection(TokioIo::new(client), service).await;
+    served.or_log("explain a refusal");
 }
 
 fn server() -> Builder {

@@ -11,6 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::files::optional;
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -73,7 +75,7 @@ impl Log {
             if matches!(refusal, Refusal::Unreachable(_)) { Verdict::Failed } else { Verdict::Refused };
         let (reason, detail) = (Some(refusal.code().into()), Some(refusal.to_string()));
         let entry = Entry { reason, detail, sent: Some(0), received: Some(0), ..self.entry(target, verdict) };
-        let _ = self.write(&entry);
+        self.write(&entry).or_log("record a refusal");
     }
 
     /// Fails if the entry cannot be written, so that nothing leaves unrecorded.
@@ -106,7 +108,8 @@ impl Log {
         let line = serde_json::to_string(entry)? + "\n";
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if open.size + line.len() as u64 > FILE_LIMIT {
-            fs_err::rename(self.folder.join(CURRENT), self.folder.join(OLDER))?;
+            // It is gone if the last rotation moved it, and then could not open a new one.
+            optional(fs_err::rename(self.folder.join(CURRENT), self.folder.join(OLDER)))?;
             (open.file, open.size) = (append_to(&self.folder)?, 0);
         }
         open.size += line.len() as u64;
@@ -122,10 +125,7 @@ fn append_to(folder: &Path) -> io::Result<File> {
 pub fn read(folder: &Path) -> Result<Vec<Entry>, BrokerError> {
     let mut entries = BTreeMap::new();
     for name in [OLDER, CURRENT] {
-        let bytes = match fs_err::read(folder.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            bytes => bytes.map_err(BrokerError::Log)?,
-        };
+        let bytes = optional(fs_err::read(folder.join(name))).map_err(BrokerError::Log)?.unwrap_or_default();
         // A line may be half written: just now, or when a disk filled up.
         for line in bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<serde_json::Value>) {
             if line["format"] != FORMAT {
@@ -193,7 +193,7 @@ impl AsyncWrite for Metered {
 impl Drop for Metered {
     fn drop(&mut self) {
         (self.entry.sent, self.entry.received) = (Some(self.sent), Some(self.received));
-        let _ = self.log.write(&self.entry);
+        self.log.write(&self.entry).or_log("record the end of a connection");
     }
 }
 
@@ -214,5 +214,18 @@ mod tests {
         let ports: Vec<u16> = read(folder.path()).unwrap().iter().filter_map(|entry| entry.port).collect();
         assert!(ports.len() > 400);
         assert_eq!(ports, (ports[0]..=2000).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_rotation_that_stopped_halfway_is_finished_by_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let (log, target) = (Log::open(folder.path()).unwrap(), Target::parse("a.test", 1).unwrap());
+        log.refusal(Some(&target), &Refusal::NotAllowed);
+        log.open.lock().unwrap().size = FILE_LIMIT;
+        fs_err::rename(folder.path().join(CURRENT), folder.path().join(OLDER)).unwrap();
+
+        log.connection(&target, Box::new(tokio::io::empty())).unwrap();
+        let verdicts: Vec<_> = read(folder.path()).unwrap().iter().map(|entry| entry.verdict).collect();
+        assert_eq!(verdicts, [Verdict::Refused, Verdict::Allowed]);
     }
 }

@@ -21,8 +21,6 @@ pub struct Secret {
     pub header: String,
     /// A shell command that prints the value, in place of the variable.
     pub command: Option<String>,
-    /// The placeholder's start, for a program that checks the shape of its key.
-    pub prefix: String,
 }
 
 impl Secret {
@@ -58,13 +56,12 @@ impl Secret {
             hosts: hosts.into_iter().map(Rule::from).collect(),
             header: header.to_string(),
             command: None,
-            prefix: String::new(),
         })
     }
 
     /// It is the same in every run, so a program may store it. It is worth nothing outside the sandbox.
     pub fn placeholder(&self) -> String {
-        format!("{}cofferdam-placeholder-{}", self.prefix, self.name)
+        format!("cofferdam-placeholder-{}", self.name)
     }
 
     pub fn goes_to(&self, target: &Target) -> bool {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use cofferdam_diagnostic::log;
 use http_body_util::Empty;
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, Uri};
@@ -51,10 +52,21 @@ impl Outside {
 
     /// The real network, with this process's proxy variables and trust store.
     /// Also returns what went wrong if not one certificate could be read.
+    ///
+    /// It blocks while it reads the store. On an event loop, call [`Self::load`].
     pub fn system() -> (Self, Option<String>) {
+        let _timed = log::step("reading the trust store");
         let found = rustls_native_certs::load_native_certs();
         let trouble = found.errors.first().filter(|_| found.certs.is_empty()).map(ToString::to_string);
         (Self::new(SystemDialler, Matcher::from_env(), found.certs), trouble)
+    }
+
+    /// [`Self::system`], on another thread.
+    pub async fn load() -> (Self, Option<String>) {
+        match tokio::task::spawn_blocking(log::carried(Self::system)).await {
+            Ok(loaded) => loaded,
+            Err(lost) => (Self::new(SystemDialler, Matcher::from_env(), Vec::new()), Some(lost.to_string())),
+        }
     }
 
     pub(crate) fn roots(&self) -> impl Iterator<Item = String> {

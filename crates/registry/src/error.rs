@@ -1,5 +1,6 @@
 //! What can go wrong with a published Feature.
 
+use std::error::Error;
 use std::io;
 
 use cofferdam_diagnostic::Diagnose;
@@ -9,6 +10,7 @@ use cofferdam_diagnostic::Diagnose;
 pub struct RegistryError {
     /// The Feature's reference, or its folder.
     subject: String,
+    #[source]
     fault: Fault,
 }
 
@@ -16,8 +18,8 @@ pub struct RegistryError {
 pub(crate) enum Fault {
     #[error("it has not been downloaded yet")]
     NotCached,
-    #[error("cannot reach the server: {0}")]
-    Unreachable(String),
+    #[error("cannot reach the server: {}", first_cause(.0.as_ref()))]
+    Unreachable(#[source] Box<dyn Error + Send + Sync>),
     #[error("the server has no such Feature")]
     NotFound,
     #[error("the server refuses access")]
@@ -42,7 +44,7 @@ impl Fault {
         match status {
             401 | 403 => Self::Denied,
             404 => Self::NotFound,
-            408 | 429 | 500.. => Self::Unreachable(format!("it answers with status {status}")),
+            408 | 429 | 500.. => Self::Unreachable(format!("it answers with status {status}").into()),
             _ => Self::Invalid(format!("the server answers with status {status}")),
         }
     }
@@ -50,16 +52,19 @@ impl Fault {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        // The URL of a redirect may carry a token, and the last cause says most.
+        // The URL of a redirect may carry a token.
         let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         if error.is_redirect() || error.is_builder() {
-            Self::Invalid(cause)
+            Self::Invalid(first_cause(&error))
         } else {
-            Self::Unreachable(cause)
+            Self::Unreachable(error.into())
         }
     }
+}
+
+/// It says most.
+fn first_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 impl RegistryError {

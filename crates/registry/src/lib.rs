@@ -14,6 +14,5 @@ pub use package::Collection;
 pub use store::{Fetched, Freshness, Store};
 
 fn digest(bytes: &[u8]) -> String {
-    use sha2::Digest;
-    format!("sha256:{:x}", sha2::Sha256::digest(bytes))
+    format!("sha256:{}", cofferdam_store::digest(bytes, 64))
 }

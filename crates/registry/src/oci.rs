@@ -1,8 +1,11 @@
 //! Features as OCI artifacts.
 
+mod pull;
+
 use std::time::Instant;
 
 use cofferdam_devcontainer::config::Oci;
+use cofferdam_diagnostic::log::{self, OrLog};
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{DigestError, OciDistributionError, OciErrorCode};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
@@ -12,9 +15,10 @@ use reqwest::header::HeaderValue;
 use semver::Version;
 use serde_json::{Value, json};
 
+use self::pull::Repository;
 use crate::error::Fault;
 use crate::package::{COLLECTION_FILE, Package};
-use crate::transfer::{self, with_retries};
+use crate::transfer::{self, is_local, with_retries};
 use crate::{Collection, RegistryError, credentials, digest};
 
 const CONFIG_TYPE: &str = "application/vnd.devcontainers";
@@ -35,12 +39,12 @@ pub(crate) fn pull(
     pin: Option<&str>,
     deadline: Option<Instant>,
 ) -> Result<(String, Vec<u8>), Fault> {
-    let (registry, repository) = (oci.registry.clone(), oci.repository.clone());
-    let reference = match pin {
-        Some(digest) => Reference::with_digest(registry, repository, digest.to_owned()),
-        None => Reference::with_tag(registry, repository, oci.tag.clone().unwrap_or_else(|| "latest".into())),
+    let _timed = log::step("pulling a Feature");
+    let version = pin.or(oci.tag.as_deref()).unwrap_or("latest");
+    let reference = Reference::with_tag(oci.registry.clone(), oci.repository.clone(), "latest".into());
+    let pull_as = |auth: &RegistryAuth| {
+        with_retries(deadline, async || pull_once(Repository::new(&reference, auth)?, version).await)
     };
-    let pull_as = |auth: &RegistryAuth| with_retries(deadline, async || pull_once(&reference, auth).await);
     // A public Feature needs no login, so a stale one or a broken helper must not stand in its way.
     match pull_as(&RegistryAuth::Anonymous) {
         Err(refusal @ (Fault::Denied | Fault::NotFound)) => match credentials::find(&oci.registry) {
@@ -53,30 +57,23 @@ pub(crate) fn pull(
     }
 }
 
-async fn pull_once(reference: &Reference, auth: &RegistryAuth) -> Result<(String, Vec<u8>), Fault> {
-    let client = client(reference.registry())?;
-    client.auth(reference, auth, RegistryOperation::Pull).await?;
-    let (bytes, _) = client.pull_manifest_raw(reference, auth, &[OCI_IMAGE_MEDIA_TYPE]).await?;
-    let manifest = serde_json::from_slice::<OciImageManifest>(&bytes).ok();
+async fn pull_once(mut repository: Repository<'_>, version: &str) -> Result<(String, Vec<u8>), Fault> {
+    let bytes = repository.manifest(version).await?;
+    if version.starts_with("sha256:") {
+        transfer::check_digest(&bytes, version)?;
+    }
+    let manifest = serde_json::from_slice::<OciImageManifest>(&bytes).or_log("read the manifest");
     let feature = manifest.filter(|manifest| manifest.config.media_type == CONFIG_TYPE);
     let layer = feature.and_then(|manifest| manifest.layers.into_iter().next());
     let layer = layer.ok_or_else(|| Fault::Invalid("this is not a Dev Container Feature".into()))?;
     transfer::check_size(layer.size.unsigned_abs())?;
     // By digest alone, so that the manifest cannot send us to URLs of its own.
-    let body = client.pull_blob_stream(reference, layer.digest.as_str()).await?;
-    let archive = transfer::collect(body, |error| match error.downcast::<DigestError>() {
-        Ok(mismatch) => OciDistributionError::from(mismatch).into(),
-        Err(error) => Fault::Unreachable(error.to_string()),
-    });
-    let archive = archive.await?;
-    match digest(&archive) {
-        actual if actual == layer.digest => Ok((digest(&bytes), archive)),
-        actual => Err(Fault::Digest { expected: layer.digest, actual }),
-    }
+    Ok((digest(&bytes), repository.blob(&layer.digest).await?))
 }
 
 /// Pushes each Feature to `namespace`, which starts with its registry, and then the collection's index.
 pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published>, RegistryError> {
+    let _timed = log::step("publishing Features");
     let place = |id: &str| {
         let oci = format!("{namespace}/{id}").parse::<Oci>().ok();
         let oci = oci.filter(|oci| oci.tag.is_none() && oci.digest.is_none());
@@ -185,10 +182,6 @@ async fn push(
         client.push_manifest_raw(&tagged(tag), manifest.to_string().into_bytes(), content_type).await?;
     }
     Ok(())
-}
-
-fn is_local(registry: &str) -> bool {
-    registry.split(':').next().is_some_and(transfer::is_loopback)
 }
 
 fn client(registry: &str) -> Result<Client, Fault> {

@@ -1,10 +1,10 @@
 //! Downloaded Features, unpacked and kept by digest.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use cofferdam_devcontainer::config::FeatureRef;
+use cofferdam_store::files;
 
 use crate::error::Fault;
 use crate::package::METADATA_FILE;
@@ -63,7 +63,8 @@ impl Store {
         let known = match (pin, self.freshness) {
             (Some(pin), _) => Some(pin.to_owned()),
             (None, Freshness::Refresh) => None,
-            (None, _) => fs_err::read_to_string(&last_seen).ok(),
+            // A power cut may have left it empty, which would name the shelf itself.
+            (None, _) => fs_err::read_to_string(&last_seen).ok().filter(|digest| !digest.is_empty()),
         };
         if let Some(cached) = known.map(fetched).filter(|cached| cached.folder.is_dir()) {
             return Ok(cached);
@@ -83,9 +84,7 @@ impl Store {
         fs_err::create_dir_all(&shelf)?;
         install(&bytes, &shelf, &fetched.folder)?;
         if pin.is_none() {
-            let mut file = tempfile::NamedTempFile::new_in(&shelf)?;
-            file.write_all(fetched.digest.as_bytes())?;
-            file.persist(last_seen).map_err(|error| error.error)?;
+            files::replace_cache(&last_seen, fetched.digest.as_bytes())?;
         }
         Ok(fetched)
     }

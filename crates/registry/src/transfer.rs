@@ -1,18 +1,19 @@
 //! Network calls with deadlines, a few retries and a cap on size.
 
-use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use futures_util::{Stream, StreamExt};
-use reqwest::Url;
-use reqwest::redirect::Policy;
+use cofferdam_diagnostic::log;
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, Response, Url};
 
+use crate::digest;
 use crate::error::Fault;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const USER_AGENT: &str = concat!("cofferdam/", env!("CARGO_PKG_VERSION"));
-pub(crate) const MAX_DOWNLOAD_BYTES: usize = 100 << 20;
+pub(crate) const DOWNLOAD: Limit = Limit { what: "it", mebibytes: 100 };
+const NEEDS_TLS: &str = "a download's URL must use https, except on localhost";
 const DEADLINE: Duration = Duration::from_secs(300);
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -27,7 +28,10 @@ pub(crate) fn with_retries<T>(
     let attempts = async {
         for pause in PAUSES {
             match attempt().await {
-                Err(Fault::Unreachable(_)) => tokio::time::sleep(pause).await,
+                Err(fault @ Fault::Unreachable(_)) => {
+                    tracing::debug!("{fault}; trying again");
+                    tokio::time::sleep(pause).await;
+                }
                 outcome => return outcome,
             }
         }
@@ -38,55 +42,86 @@ pub(crate) fn with_retries<T>(
     let outcome = runtime.block_on(async { tokio::time::timeout(limit, attempts).await });
     // A name lookup cannot be cancelled.
     runtime.shutdown_background();
-    outcome.map_err(|_| Fault::Unreachable(format!("no result in {:.0} s", limit.as_secs_f32())))?
+    outcome.map_err(|_| Fault::Unreachable(format!("no result in {:.0} s", limit.as_secs_f32()).into()))?
 }
 
-pub(crate) async fn collect<B: AsRef<[u8]>, E>(
-    body: impl Stream<Item = Result<B, E>>,
-    fault: impl Fn(E) -> Fault,
-) -> Result<Vec<u8>, Fault> {
-    let (mut body, mut bytes) = (pin!(body), Vec::new());
-    while let Some(chunk) = body.next().await {
-        bytes.extend_from_slice(chunk.map_err(&fault)?.as_ref());
-        check_size(bytes.len() as u64)?;
+/// The most that is read of one answer.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    pub(crate) what: &'static str,
+    pub(crate) mebibytes: u64,
+}
+
+impl Limit {
+    fn check(self, bytes: u64) -> Result<(), Fault> {
+        let Self { what, mebibytes } = self;
+        if bytes > mebibytes << 20 {
+            return Err(Fault::Invalid(format!("{what} is larger than {mebibytes} MiB")));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_size(bytes: u64) -> Result<(), Fault> {
+    DOWNLOAD.check(bytes)
+}
+
+pub(crate) fn check_digest(bytes: &[u8], expected: &str) -> Result<(), Fault> {
+    match digest(bytes) {
+        actual if actual == expected => Ok(()),
+        actual => Err(Fault::Digest { expected: expected.to_owned(), actual }),
+    }
+}
+
+/// Of a failure only the status is read.
+pub(crate) async fn body(mut response: Response, limit: Limit) -> Result<Vec<u8>, Fault> {
+    // The rest of the URL may carry a token.
+    let (host, status) = (response.url().host_str().unwrap_or_default(), response.status());
+    tracing::debug!("{host} answers {status}");
+    if !status.is_success() {
+        return Err(Fault::from_status(status.as_u16()));
+    }
+    limit.check(response.content_length().unwrap_or(0))?;
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        bytes.extend_from_slice(&chunk);
+        limit.check(bytes.len() as u64)?;
     }
     Ok(bytes)
 }
 
-pub(crate) fn check_size(bytes: u64) -> Result<(), Fault> {
-    if bytes > MAX_DOWNLOAD_BYTES as u64 {
-        return Err(Fault::Invalid(format!("it is larger than {} MiB", MAX_DOWNLOAD_BYTES >> 20)));
-    }
-    Ok(())
+/// Only this machine is spoken to without TLS. `host` may have a port.
+pub(crate) fn is_local(host: &str) -> bool {
+    matches!(host.split(':').next(), Some("localhost" | "127.0.0.1"))
 }
 
-/// Only this machine is spoken to without TLS.
-pub(crate) fn is_loopback(host: &str) -> bool {
-    matches!(host, "localhost" | "127.0.0.1")
+fn is_local_url(url: &Url) -> bool {
+    url.host_str().is_some_and(is_local)
 }
 
-pub(crate) fn download(url: &str, deadline: Option<Instant>) -> Result<Vec<u8>, Fault> {
-    const NEEDS_TLS: &str = "a tarball's URL must use https, except on localhost";
-    let url = Url::parse(url).map_err(|error| Fault::Invalid(error.to_string()))?;
-    let is_local = |url: &Url| url.host_str().is_some_and(is_loopback);
-    if url.scheme() != "https" && !is_local(&url) {
+pub(crate) fn checked_url(text: &str) -> Result<Url, Fault> {
+    let url = Url::parse(text).map_err(|error| Fault::Invalid(error.to_string()))?;
+    if url.scheme() != "https" && !is_local_url(&url) {
         return Err(Fault::Invalid(NEEDS_TLS.into()));
     }
-    let redirects = move |next: reqwest::redirect::Attempt<'_>| {
-        if next.url().scheme() == "https" || (is_local(next.url()) && next.previous().iter().all(is_local)) {
+    Ok(url)
+}
+
+pub(crate) fn client() -> Result<Client, Fault> {
+    let redirects = |next: Attempt<'_>| {
+        let stays_local = is_local_url(next.url()) && next.previous().iter().all(is_local_url);
+        if next.url().scheme() == "https" || stays_local {
             Policy::default().redirect(next)
         } else {
             next.error(NEEDS_TLS)
         }
     };
-    with_retries(deadline, async || {
-        let client = reqwest::Client::builder().user_agent(USER_AGENT).redirect(Policy::custom(redirects));
-        let client = client.connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT).build()?;
-        let response = client.get(url.clone()).send().await?;
-        if !response.status().is_success() {
-            return Err(Fault::from_status(response.status().as_u16()));
-        }
-        check_size(response.content_length().unwrap_or(0))?;
-        collect(response.bytes_stream(), Fault::from).await
-    })
+    let client = Client::builder().user_agent(USER_AGENT).redirect(Policy::custom(redirects));
+    Ok(client.connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT).build()?)
+}
+
+pub(crate) fn download(url: &str, deadline: Option<Instant>) -> Result<Vec<u8>, Fault> {
+    let _timed = log::step("downloading a Feature");
+    let url = checked_url(url)?;
+    with_retries(deadline, async || body(client()?.get(url.clone()).send().await?, DOWNLOAD).await)
 }

@@ -70,10 +70,13 @@ impl Channel {
         let (accepted, streams) = mpsc::unbounded_channel();
         let driven = shared.clone();
         let driver = tokio::spawn(async move {
-            let _ = tokio::select! {
+            let ended = tokio::select! {
                 ended = read_frames(reader, &driven, &accepted) => ended,
                 ended = write_frames(writer, &driven) => ended,
             };
+            if let Err(error) = ended {
+                tracing::debug!("the channel has ended: {error}");
+            }
             driven.lock().end();
         });
         let channel = Self { shared: shared.clone(), vacancies: Arc::new(Semaphore::new(MAX_STREAMS)) };
@@ -119,6 +122,7 @@ async fn read_frames(
         reader.read_exact(&mut body).await?;
         let opened = shared.lock().receive(header, &body)?;
         if let Some(id) = opened {
+            // With nobody to accept it, it is dropped, which closes it.
             let _ = accepted.send(Stream { id, shared: shared.clone() });
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cofferdam_diagnostic::log::OrLog;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, SendRequest};
@@ -74,7 +75,7 @@ impl Forwarder {
         if !secrets.is_empty() && !tls && !target.host.is_local() {
             return Err(Refusal::PlainHttp);
         }
-        let mask = (!secrets.is_empty()).then(|| credentials::swap(&mut head, &secrets)).transpose()?;
+        let mask = if secrets.is_empty() { None } else { Some(credentials::swap(&mut head, &secrets)?) };
         let body = if mask.is_some() && push::is_push(&head) {
             let (push, body) = Push::read(&head, body).await?;
             let own =
@@ -156,8 +157,8 @@ fn pass_back(
         let (server, mask) = (hyper::upgrade::on(&mut response), mask.clone());
         tokio::spawn(async move {
             if let Ok((client, server)) = tokio::try_join!(client, server) {
-                let _ = tunnel::masked(Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server)), mask)
-                    .await;
+                let (client, server) = (Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server)));
+                tunnel::masked(client, server, mask).await.or_log("carry a WebSocket to its end");
             }
         });
     }

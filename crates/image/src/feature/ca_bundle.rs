@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use cofferdam_devcontainer::feature::Options;
+use pem::{EncodeConfig, LineEnding};
 use serde_json::json;
 
 use super::files::Files;
@@ -36,20 +37,22 @@ impl Feature {
 }
 
 /// Only the certificates of a PEM file: a key beside them must not reach the image.
-fn certificates(pem: &str) -> Result<String, &'static str> {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let block = |rest: &str| {
-        let body = rest.split_once(END).map(|(body, _)| body).filter(|body| !body.contains('-'));
-        let lines: Vec<_> = body.ok_or("a certificate in it is cut short")?.split_whitespace().collect();
-        Ok(format!("{BEGIN}\n{}\n{END}\n", lines.join("\n")))
-    };
-    match pem.split(BEGIN).skip(1).map(block).collect::<Result<String, _>>() {
-        Ok(blocks) if blocks.is_empty() => {
-            Err("it holds no PEM certificate; convert a DER file with `openssl x509 -inform der`")
-        }
-        blocks => blocks,
+fn certificates(text: &str) -> Result<String, String> {
+    let mut blocks = pem::parse_many(text).map_err(|error| format!("it is not valid PEM: {error}"))?;
+    blocks.retain(|block| block.tag() == "CERTIFICATE");
+    // The parser passes over a last block that has no end.
+    if blocks.len() < text.matches("-----BEGIN CERTIFICATE-----").count() {
+        return Err("a certificate in it is cut short".into());
     }
+    if blocks.is_empty() {
+        return Err("it holds no PEM certificate; convert a DER file with `openssl x509 -inform der`".into());
+    }
+    // The parser takes what stands before an empty line for headers, which no certificate has.
+    if blocks.iter().any(|block| block.headers().iter().next().is_some()) {
+        return Err("a certificate in it has other text inside".into());
+    }
+    let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+    Ok(blocks.iter().map(|block| pem::encode_config(block, config)).collect())
 }
 
 #[cfg(test)]
@@ -58,11 +61,12 @@ mod tests {
 
     #[test]
     fn only_whole_certificates_are_taken() {
-        let clean = "-----BEGIN CERTIFICATE-----\nAAAA\nBBBB\n-----END CERTIFICATE-----\n";
+        let clean = "-----BEGIN CERTIFICATE-----\nAAAABBBB\n-----END CERTIFICATE-----\n";
         let key = "-----BEGIN PRIVATE KEY-----\nCCCC\n-----END PRIVATE KEY-----\n";
         let saved = format!("\u{feff}{clean}{key}# next\n{clean}").replace('\n', "\r\n");
         assert_eq!(certificates(&saved).unwrap(), clean.repeat(2));
         assert!(certificates(key).is_err());
         assert!(certificates(&clean.replace("BBBB\n", key)).is_err());
+        assert!(certificates(&format!("{clean}{}", &clean[..34])).is_err());
     }
 }

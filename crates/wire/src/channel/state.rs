@@ -41,7 +41,9 @@ impl Slot {
     }
 
     fn wake(&mut self) {
-        self.reader.take().into_iter().chain(self.writer.take()).for_each(Waker::wake);
+        for waker in self.reader.take().into_iter().chain(self.writer.take()) {
+            waker.wake();
+        }
     }
 }
 
@@ -189,7 +191,9 @@ impl State {
         }
         mem::swap(&mut self.outbox.bytes, batch);
         if mem::take(&mut self.outbox.contended) {
-            self.slots.values_mut().filter_map(|slot| slot.writer.take()).for_each(Waker::wake);
+            for writer in self.slots.values_mut().filter_map(|slot| slot.writer.take()) {
+                writer.wake();
+            }
         }
         Poll::Ready(())
     }

@@ -115,6 +115,31 @@ fn content_that_does_not_match_its_digest_is_refused() {
 }
 
 #[test]
+fn a_manifest_and_a_token_are_read_only_up_to_a_limit() {
+    let scratch = scratch();
+    let archive = package(&scratch, "1.0.0");
+    let (manifest, padding) = (manifest(&scratch, &archive), " ".repeat(5 << 20));
+    let server = MockWeb::start(move |seen| match (seen.path.as_str(), seen.header("authorization")) {
+        ("/token", _) if seen.header("host").starts_with("127.") => {
+            reply(200, format!(r#"{{"token": "pass"}}{padding}"#))
+        }
+        ("/token", _) => reply(200, r#"{"access_token": "pass"}"#),
+        (_, "") => {
+            let challenge = format!(r#"Bearer realm="http://{}/token""#, seen.header("host"));
+            with_header(401, "www-authenticate", &challenge)
+        }
+        ("/v2/n/f/manifests/small", _) => reply(200, manifest.clone()),
+        ("/v2/n/f/manifests/large", _) => reply(200, manifest.clone() + &padding),
+        _ => reply(200, archive.clone()),
+    });
+    let get = |host, tag| fetch(&scratch, &format!("{host}:{}/n/f:{tag}", server.port())).finish();
+    get("localhost", "small").ok();
+    let refusal = |host, tag| get(host, tag).failed(1, "feature_package_invalid").to_owned();
+    assert!(refusal("localhost", "large").contains("its manifest is larger than 4 MiB"));
+    assert!(refusal("127.0.0.1", "small").contains("token is larger than 1 MiB"));
+}
+
+#[test]
 fn a_tarball_comes_over_tls_with_a_few_retries() {
     let scratch = scratch();
     scratch.write("f.tar", package(&scratch, "1.0.0"));
