@@ -9,6 +9,7 @@ mod doctor;
 mod firstmate;
 mod fleet;
 mod git;
+mod guest;
 mod hooks;
 mod install;
 mod library;
