@@ -146,7 +146,7 @@ fn commits_arrive_once_an_index_that_was_damaged_from_the_start_is_made_anew() {
     let world = World::linked();
     let index = "../main/.git/worktrees/work/index";
     world.host(&format!("truncate -s 16 {index}"));
-    world.start().unsynced("! git status; rm $G/index; git reset -q; save one");
+    world.start().unsynced("git status && exit 1; rm $G/index; git reset -q; save one");
     let refused = cofferdam_git::recover(&world.store()).unwrap_err().to_string();
     assert!(refused.contains("index"), "{refused}");
     world.host(&format!("rm {index}; git reset -q"));

@@ -16,8 +16,8 @@ fn works_live(layout: &str, transport: &str) {
         "echo ours >shared; git add shared",
         "git commit -qm one; git switch -qc fm/1; git commit -q --amend -m two",
         "echo 2 >README; git stash -q; git tag -am v1 v1; git config alias.all 'log --all'; git all >/dev/null",
-        "! git merge -q base >/dev/null",
-        "git merge --abort; ! git rebase base >/dev/null",
+        "git merge -q base >/dev/null && exit 1",
+        "git merge --abort; git rebase base >/dev/null && exit 1",
         "echo both >shared; git add shared; git rebase --continue >/dev/null; git stash pop -q",
     ] {
         let view = inside(&scratch, &options, &format!("{script}\n{VIEW}")).ok();
