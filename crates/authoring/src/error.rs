@@ -7,7 +7,7 @@ use cofferdam_devcontainer::config::{ConfigError, Cycle};
 use cofferdam_diagnostic::Diagnose;
 use cofferdam_image::ImageError;
 use cofferdam_registry::RegistryError;
-use cofferdam_runtime::EngineError;
+use cofferdam_runtime::BuildError;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +28,8 @@ pub enum AuthoringError {
     Cycle(#[from] Cycle),
     #[error("{step} failed:\n{output}")]
     TestFailed { step: String, output: String },
+    #[error("the test was stopped after {seconds} s, at {step}:\n{output}")]
+    TestTimeout { seconds: u64, step: String, output: String },
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -35,7 +37,7 @@ pub enum AuthoringError {
     #[error(transparent)]
     Registry(#[from] RegistryError),
     #[error(transparent)]
-    Engine(#[from] EngineError),
+    Builder(#[from] BuildError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -62,11 +64,12 @@ impl AuthoringError {
                 ("invalid_scenario", "correct the scenario, or its Features' metadata")
             }
             Self::TestFailed { .. } => ("feature_test_failed", "correct the Feature or its test"),
+            Self::TestTimeout { .. } => ("feature_test_timeout", "correct what hangs, or raise --timeout"),
             Self::Io(_) => ("feature_io", "check that path, and the rights to it"),
             Self::Config(error) => return Err(error),
             Self::Image(error) => return Err(error),
             Self::Registry(error) => return Err(error),
-            Self::Engine(error) => return Err(error),
+            Self::Builder(error) => return Err(error),
         };
         Ok((code, hint.to_owned()))
     }

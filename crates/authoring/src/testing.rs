@@ -1,24 +1,25 @@
 //! Runs a collection's tests as the reference CLI's `features test` does, with nothing mounted.
 
 mod case;
-mod container;
 mod recipe;
 
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use cofferdam_devcontainer::config::{Entry, Hook, Merged, Metadata, Probe, expand_container_env};
-use cofferdam_diagnostic::Failure;
+use cofferdam_diagnostic::{Failure, log};
 use cofferdam_image::{Built, Concern, Recipe, check_script};
 use cofferdam_registry::Store;
-use cofferdam_runtime::Engine;
+use cofferdam_runtime::builder::{Privilege, Test, TestContainer};
+use cofferdam_runtime::{BuildError, Builder};
+use cofferdam_store::files;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
 pub use self::case::{Case, Choice, cases};
-use self::container::Container;
 use crate::{AuthoringError, Collection};
 
 /// Where the test's folder is copied to, and where its script and hooks run.
@@ -35,12 +36,14 @@ pub enum Told<'a> {
 
 pub struct Runner<'a> {
     pub collection: &'a Collection,
-    pub engine: &'a Engine,
+    pub builder: &'a dyn Builder,
     pub store: &'a Store,
     pub build: &'a dyn Fn(&Recipe) -> Result<Built, Failure>,
     pub tell: &'a dyn Fn(Told<'_>),
     /// Whether `privileged`, `capAdd` and `securityOpt` are granted.
     pub grant_privileges: bool,
+    /// How long each test's container may run.
+    pub limit: Duration,
 }
 
 impl Runner<'_> {
@@ -48,65 +51,89 @@ impl Runner<'_> {
         let recipe = recipe::of_case(case, self.collection, self.store)?;
         let concerns =
             recipe.concerns()?.into_iter().filter(|it| !matches!(it, Concern::RunTimeFields { .. }));
-        let notices = case.notices().chain(concerns.map(|concern| concern.to_string()));
-        notices.for_each(|text| (self.tell)(Told::Notice(text)));
+        for text in case.notices().chain(concerns.map(|concern| concern.to_string())) {
+            (self.tell)(Told::Notice(text));
+        }
         let built = (self.build)(&recipe)?;
         Ok(self.run_in(&built, case)?)
     }
 
     fn run_in(&self, built: &Built, case: &Case) -> Result<(), AuthoringError> {
+        let _timed = log::step("run a Feature's test");
         let entries = entries(built, case)?;
         let merged = Merged(&entries);
         let staging = tempfile::Builder::new().prefix("cofferdam-feature-test-").tempdir()?;
         let workspace = staging.path().join(&WORKSPACE[1..]);
         stage(case, &workspace)?;
 
-        let entrypoints = merged.all(|metadata| &metadata.entrypoint);
-        let entrypoints: Vec<_> = entrypoints.iter().map(|entrypoint| entrypoint.value.as_str()).collect();
-        let container =
-            Container::start(self.engine, &self.run_args(merged), &built.image_id, &entrypoints, self.tell)?;
-        container.copy_in(&workspace)?;
-
-        let user = merged.remote_user().or(merged.container_user());
-        let launcher = launcher(merged, &container, case)?;
-        let exec = |step: String, argv: &[String]| {
-            container.exec(step, user, &[&launcher, argv].concat(), self.tell)
-        };
-        for hook in Hook::ALL {
-            for lifecycle in merged.hooks(hook) {
-                let step = || format!("the {} of {}", hook.property(), lifecycle.origin);
-                lifecycle.value.commands().iter().try_for_each(|argv| exec(step(), argv))?;
-            }
-        }
-        exec(case.script.clone(), &[format!("./{}", case.script)])
-    }
-
-    fn run_args(&self, merged: Merged<'_>) -> Vec<String> {
-        let mut args = Vec::from_iter(merged.container_user().map(|user| format!("--user={user}")));
-        args.extend(
-            merged.container_env().iter().map(|(name, value)| format!("--env={name}={}", value.value)),
-        );
-        let privileges = merged.all(|metadata| {
-            let capabilities = metadata.cap_add.iter().map(|name| format!("--cap-add={name}"));
-            let options = metadata.security_opt.iter().map(|option| format!("--security-opt={option}"));
-            capabilities.chain(options).chain(metadata.privileged.then(|| "--privileged".to_owned()))
-        });
-        for privilege in privileges {
-            if !self.grant_privileges {
-                let text = format!(
-                    "withheld from {}: {}; see --grant-privileges",
-                    privilege.origin, privilege.value
-                );
-                (self.tell)(Told::Notice(text));
-            } else if !args.contains(&privilege.value) {
-                args.push(privilege.value);
-            }
-        }
         for mount in merged.mounts() {
             let text = format!("withheld from {}: the mount at {}", mount.origin, mount.value.target);
             (self.tell)(Told::Notice(text));
         }
-        args
+        let env = merged.container_env().into_iter();
+        let entrypoints = merged.all(|metadata| &metadata.entrypoint).into_iter();
+        let test = Test {
+            image_id: &built.image_id,
+            user: merged.container_user(),
+            env: env.map(|(name, value)| (name.to_string(), value.value.to_string())).collect(),
+            privileges: self.privileges(merged),
+            entrypoints: entrypoints.map(|entrypoint| entrypoint.value.clone()).collect(),
+            folder: &workspace,
+            limit: self.limit,
+        };
+        let output = |line: &str| (self.tell)(Told::Output(line));
+        let at_start = |error| self.failure("the container's start", error);
+        let container = self.builder.start_test(&test, &output).map_err(at_start)?;
+
+        let user = merged.remote_user().or(merged.container_user());
+        let launcher = launcher(merged, container.as_ref(), case).map_err(at_start)?;
+        let run = |step: &str, argv: &[String]| {
+            tracing::debug!("{}: {step}", case.name);
+            container.run(user, &[&launcher, argv].concat()).map_err(|error| self.failure(step, error))
+        };
+        for hook in Hook::ALL {
+            for lifecycle in merged.hooks(hook) {
+                for argv in lifecycle.value.commands().iter() {
+                    run(&format!("the {} of {}", hook.property(), lifecycle.origin), argv)?;
+                }
+            }
+        }
+        run(&case.script, &[format!("./{}", case.script)])
+    }
+
+    /// Those that are granted. It names the others.
+    fn privileges(&self, merged: Merged<'_>) -> Vec<Privilege> {
+        let asked = merged.all(|metadata| {
+            let capabilities = metadata.cap_add.iter().cloned().map(Privilege::Capability);
+            let options = metadata.security_opt.iter().cloned().map(Privilege::SecurityOption);
+            capabilities.chain(options).chain(metadata.privileged.then_some(Privilege::All))
+        });
+        let mut granted = Vec::new();
+        for privilege in asked {
+            if !self.grant_privileges {
+                let what = match &privilege.value {
+                    Privilege::Capability(name) => format!("capAdd {name}"),
+                    Privilege::SecurityOption(option) => format!("securityOpt {option}"),
+                    Privilege::All => "privileged".into(),
+                };
+                let text = format!("withheld from {}: {what}; see --grant-privileges", privilege.origin);
+                (self.tell)(Told::Notice(text));
+            } else if !granted.contains(&privilege.value) {
+                granted.push(privilege.value);
+            }
+        }
+        granted
+    }
+
+    fn failure(&self, step: &str, error: BuildError) -> AuthoringError {
+        let step = step.to_owned();
+        match error {
+            BuildError::Failed { output, .. } => AuthoringError::TestFailed { step, output },
+            BuildError::Late { output, .. } => {
+                AuthoringError::TestTimeout { seconds: self.limit.as_secs(), step, output }
+            }
+            error => error.into(),
+        }
     }
 }
 
@@ -128,9 +155,9 @@ fn entries(built: &Built, case: &Case) -> Result<Vec<Entry>, AuthoringError> {
 /// The words that give a command the remote user's environment.
 fn launcher(
     merged: Merged<'_>,
-    container: &Container<'_>,
+    container: &dyn TestContainer,
     case: &Case,
-) -> Result<Vec<String>, AuthoringError> {
+) -> Result<Vec<String>, BuildError> {
     let probe = match merged.probe() {
         Probe::None => "",
         Probe::LoginShell => "-lc",
@@ -166,7 +193,7 @@ fn stage(case: &Case, workspace: &Path) -> Result<(), AuthoringError> {
     ] {
         let file = workspace.join(name);
         // The folder may hold a link of that name, which a write would follow.
-        let _ = fs_err::remove_file(&file);
+        files::remove(&file)?;
         fs_err::write(&file, text)?;
         fs_err::set_permissions(&file, Permissions::from_mode(0o777))?;
     }

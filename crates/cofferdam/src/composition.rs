@@ -1,7 +1,7 @@
 //! The project and the command line's recipe, taken together, and what the user is told about them.
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Builder, Built, Concern, Preview, Recipe, Settings};
+use cofferdam_image::{Built, Composer, Concern, Preview, Recipe, Settings};
 use cofferdam_project::{Choices, Project};
 use cofferdam_runtime::Engine;
 use cofferdam_sandbox::Additions;
@@ -35,7 +35,7 @@ impl Composition {
                 "{id} is left out, until `cofferdam config --fetch` or a build downloads it"
             ));
         }
-        let mut preview = Preview::new(&outline.recipe, settings, engine)?;
+        let mut preview = Preview::new(&outline.recipe, settings, engine.map(|engine| engine as _))?;
         preview.tag = preview.tag.filter(|_| !self.project.is_configured());
         Ok(outline.copied.into_iter().fold(preview, Preview::on_copy))
     }
@@ -47,12 +47,12 @@ impl Composition {
     }
 
     /// Also returns what is amiss with the project's Features, if they were installed just now.
-    pub(crate) fn build(&mut self, builder: &Builder<'_>) -> Result<(Built, Vec<Concern>), Failure> {
+    pub(crate) fn build(&mut self, builder: &Composer<'_>) -> Result<(Built, Vec<Concern>), Failure> {
         self.project.build(&self.choices, &self.recipe, builder)
     }
 
     /// For `build`, which does not fall back on the last image.
-    pub(crate) fn build_alone(&mut self, builder: &Builder<'_>) -> Result<(Built, Vec<Concern>), Failure> {
+    pub(crate) fn build_alone(&mut self, builder: &Composer<'_>) -> Result<(Built, Vec<Concern>), Failure> {
         let built = self.build(builder)?;
         self.project.require_approval()?;
         Ok(built)

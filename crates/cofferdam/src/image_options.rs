@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::{Diagnose, Failure};
 use cofferdam_image::{
-    Base, Budget, Builder, Concern, DockerfileBase, Feature, Recipe, Secret, Selection, Settings,
+    Base, Budget, Composer, Concern, DockerfileBase, Feature, Recipe, Secret, Selection, Settings,
 };
 use cofferdam_project::Choices;
 use cofferdam_runtime::Engine;
@@ -238,12 +238,12 @@ impl BuilderOptions {
         context: &Context,
         engine: &Engine,
         budget: Budget,
-        work: impl FnOnce(&Builder<'_>) -> Result<T, Failure>,
+        work: impl FnOnce(&Composer<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         engine.check_builds()?;
-        let (cache, settings) = (context.folders()?.cache, self.settings(budget));
+        let (folders, settings) = (context.folders()?, self.settings(budget));
         let progress = Progress::new(self.progress, context.json);
-        let result = work(&Builder::new(engine, &cache, &settings, &|event| progress.show(&event)));
+        let result = work(&Composer::new(engine, &folders, &settings, &|event| progress.show(&event)));
         progress.finish(result.is_ok());
         result
     }

@@ -81,7 +81,9 @@ impl Feature {
         let text = files.get(METADATA_FILE).ok_or_else(|| missing(origin, METADATA_FILE))?;
         let metadata = parse_metadata(&origin.join(METADATA_FILE), text)?;
         files.get(INSTALL_FILE).ok_or_else(|| missing(origin, INSTALL_FILE))?;
-        files.scripts().try_for_each(|(path, script)| check_script(&origin.join(path), script))?;
+        for (path, script) in files.scripts() {
+            check_script(&origin.join(path), script)?;
+        }
         Ok(Self { label_id: metadata.id.clone(), metadata, options, expands_options: false, files })
     }
 }

@@ -1,21 +1,34 @@
-//! Composes an image from a base and Features, by a generated Dockerfile and the engine's own build command.
+//! Composes an image from a base and Features. It plans the steps, and a runtime's builder runs them.
 
 mod budget;
-mod builder;
 mod catalog;
+mod composer;
 mod concern;
+mod diagnosis;
 mod error;
 mod feature;
+mod images;
+mod names;
 mod plan;
+mod preview;
 mod progress;
+mod pruner;
+mod push;
 mod recipe;
+mod records;
+mod settings;
 
 pub use budget::Budget;
-pub use builder::{Builder, Built, Preview, Pushed, Secret, Settings};
 pub use catalog::{Selection, TOOLCHAINS};
+pub use cofferdam_runtime::builder::Secret;
+pub use composer::{Built, Composer};
 pub use concern::Concern;
+pub use diagnosis::StrictRefusal;
 pub use error::ImageError;
 pub use feature::{Feature, METADATA_FILE, check_script};
-pub use plan::{OWNER_LABEL, REPOSITORY};
+pub use preview::Preview;
 pub use progress::Event;
+pub use pruner::Pruner;
+pub use push::Pushed;
 pub use recipe::{Base, DEFAULT_BASE, DockerfileBase, Recipe};
+pub use settings::Settings;

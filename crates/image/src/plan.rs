@@ -1,94 +1,105 @@
-//! From a recipe and its base to a build context and its tag. Pure.
+//! From a recipe and its base to the steps of a build, their files and the image's tag. Pure.
 
 use std::path::Path;
 
 use cofferdam_devcontainer::config::expanding_word;
 use cofferdam_devcontainer::feature::variables;
-use cofferdam_devcontainer::render::{self, Dockerfile, Install};
+use cofferdam_devcontainer::render;
+use cofferdam_runtime::builder::{Image, Install, Secret, Steps};
 use serde_json::Value;
 
 use crate::feature::files::{Files, digest};
-use crate::{ImageError, Recipe};
-
-/// Holds the tags of what we build. No engine pulls a `localhost/` name from a public registry.
-pub const REPOSITORY: &str = "localhost/cofferdam";
-/// On every image that we build, with its tag in [`REPOSITORY`] as the value. Images built on top inherit it.
-pub const OWNER_LABEL: &str = "dev.cofferdam.image";
-pub(crate) const METADATA_LABEL: &str = "devcontainer.metadata";
-
-/// What the engine knows of an image.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Image {
-    pub(crate) id: String,
-    pub(crate) tags: Vec<String>,
-    pub(crate) digests: Vec<String>,
-    pub(crate) user: String,
-    pub(crate) env: Vec<String>,
-    /// The entries of its `devcontainer.metadata` label.
-    pub(crate) metadata: Vec<Value>,
-}
+use crate::names::{self, METADATA_LABEL, OWNER_LABEL};
+use crate::{Feature, ImageError, Recipe};
 
 #[derive(Debug)]
-pub(crate) struct Plan {
+pub(crate) struct Plan<'a> {
     /// Of every input.
     pub(crate) hash: String,
-    pub(crate) dockerfile: String,
     pub(crate) context: Files,
+    recipe: &'a Recipe,
+    secrets: &'a [Secret],
+    /// Each Feature's, in the context.
+    folders: Vec<String>,
+    metadata: String,
+    user: String,
 }
 
-impl Plan {
-    pub(crate) fn new(recipe: &Recipe, base: &Image, secrets: &[&str]) -> Result<Self, ImageError> {
+impl<'a> Plan<'a> {
+    pub(crate) fn new(recipe: &'a Recipe, base: &Image, secrets: &'a [Secret]) -> Result<Self, ImageError> {
+        let mut entries = metadata_entries(base);
         let base_user = if base.user.is_empty() { "root" } else { &base.user };
-        let inherited = |key: &str| base.metadata.iter().rev().find_map(|entry| entry.get(key)?.as_str());
+        let inherited = |key: &str| entries.iter().rev().find_map(|entry| entry.get(key)?.as_str());
         let container_user =
             recipe.container_user.as_deref().or(inherited("containerUser")).unwrap_or(base_user);
         let remote_user = recipe.remote_user.as_deref().or(inherited("remoteUser")).unwrap_or(container_user);
+        let users = [("_CONTAINER_USER", container_user), ("_REMOTE_USER", remote_user)];
 
         let mut context = Files::default();
         let mut folders = Vec::new();
         for (feature, number) in recipe.features.iter().zip(1..) {
-            let options = variables(&feature.metadata, &feature.options).map_err(|error| {
-                ImageError::InvalidOption { feature: feature.metadata.id.clone(), reason: error.to_string() }
-            })?;
-            let (expanding, options): (Vec<_>, Vec<_>) = (options.iter())
-                .map(|(name, value)| (name.as_str(), value.as_str()))
-                .partition(|(name, value)| feature.expands(name, value));
-            let users = [("_CONTAINER_USER", container_user), ("_REMOTE_USER", remote_user)];
             let name = format!("{number}-{}", feature.metadata.id);
             let folder = Path::new(render::CONTEXT_FOLDER).join(&name);
             context.insert_all(&folder, &feature.files);
-            let mut env_file = render::env_file(users.into_iter().chain(options));
-            env_file
-                .extend(expanding.iter().map(|(name, value)| format!("{name}={}\n", expanding_word(value))));
-            context.insert(folder.join(render::ENV_FILE), env_file);
+            context.insert(folder.join(render::ENV_FILE), env_file(feature, users)?);
             context.insert(folder.join(render::LAUNCHER_FILE), render::LAUNCHER_SCRIPT);
             folders.push(name);
         }
 
-        let features = recipe.features.iter().map(|feature| feature.metadata.label_entry(&feature.label_id));
-        let entries =
-            base.metadata.iter().cloned().chain(features).chain(recipe.label_entries.iter().cloned());
-        let metadata = Value::from_iter(entries).to_string();
-        let installs = recipe.features.iter().zip(&folders);
-        let mut dockerfile = Dockerfile {
-            installs: installs
-                .map(|(feature, folder)| Install { folder, container_env: &feature.metadata.container_env })
-                .collect(),
-            secrets: secrets.to_vec(),
-            env: recipe.env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
-            labels: vec![(METADATA_LABEL, &metadata)],
-            workdir: recipe.workdir.as_deref(),
-            user: recipe.user.as_deref().unwrap_or(base_user),
-        };
-        let hash = digest([&base.id, &dockerfile.render()?, &context.digest()])[..32].to_owned();
-        dockerfile.labels.push((OWNER_LABEL, &hash));
-        let dockerfile = dockerfile.render()?;
-        context.insert("Dockerfile", dockerfile.as_str());
-        Ok(Self { hash, dockerfile, context })
+        entries.extend(recipe.features.iter().map(|it| it.metadata.label_entry(&it.label_id)));
+        entries.extend(recipe.label_entries.iter().cloned());
+        let metadata = Value::from(entries).to_string();
+        let user = recipe.user.as_deref().unwrap_or(base_user).to_owned();
+        let plan = Self { hash: String::new(), context, recipe, secrets, folders, metadata, user };
+        let hash = digest([&base.id, &plan.hashed_steps().render()?, &plan.context.digest()]);
+        Ok(Self { hash: hash[..32].to_owned(), ..plan })
+    }
+
+    pub(crate) fn steps(&self) -> Steps<'_> {
+        let mut steps = self.hashed_steps();
+        steps.labels.push((OWNER_LABEL, &self.hash));
+        steps
+    }
+
+    /// All but the label that holds the hash.
+    fn hashed_steps(&self) -> Steps<'_> {
+        let Recipe { features, env, workdir, .. } = self.recipe;
+        let installs = (features.iter().zip(&self.folders))
+            .map(|(feature, folder)| Install { folder, container_env: &feature.metadata.container_env });
+        Steps {
+            installs: installs.collect(),
+            secrets: self.secrets.iter().map(|secret| secret.id.as_str()).collect(),
+            env: env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
+            labels: vec![(METADATA_LABEL, &self.metadata)],
+            workdir: workdir.as_deref(),
+            user: &self.user,
+        }
     }
 
     pub(crate) fn tag(&self) -> String {
-        format!("{REPOSITORY}:{}", self.hash)
+        names::tag(&self.hash)
+    }
+}
+
+fn env_file(feature: &Feature, users: [(&str, &str); 2]) -> Result<String, ImageError> {
+    let options = variables(&feature.metadata, &feature.options).map_err(|error| {
+        ImageError::InvalidOption { feature: feature.metadata.id.clone(), reason: error.to_string() }
+    })?;
+    let (expanding, literal): (Vec<_>, Vec<_>) = (options.iter())
+        .map(|(name, value)| (name.as_str(), value.as_str()))
+        .partition(|(name, value)| feature.expands(name, value));
+    let mut file = render::env_file(users.into_iter().chain(literal));
+    file.extend(expanding.iter().map(|(name, value)| format!("{name}={}\n", expanding_word(value))));
+    Ok(file)
+}
+
+/// Older tools wrote a lone entry without its list. Like the reference CLI, we take a label that is
+/// not JSON for none.
+pub(crate) fn metadata_entries(image: &Image) -> Vec<Value> {
+    match image.labels.get(METADATA_LABEL).map(|label| serde_json::from_str(label)) {
+        Some(Ok(Value::Array(entries))) => entries,
+        Some(Ok(entry @ Value::Object(_))) => vec![entry],
+        _ => Vec::new(),
     }
 }
 
@@ -99,7 +110,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Feature;
 
     fn recipe() -> Recipe {
         let a = json!({"id": "a", "options": {"x": {"type": "string", "default": "1"}}});
@@ -134,13 +144,15 @@ mod tests {
     fn users_and_label_entries_come_from_the_base() {
         let base = Image {
             user: "1000:1000".into(),
-            metadata: vec![json!({"remoteUser": "dev"})],
+            labels: [(METADATA_LABEL.into(), json!([{"remoteUser": "dev"}]).to_string())].into(),
             ..Image::default()
         };
-        let plan = Plan::new(&recipe(), &base, &[]).unwrap();
+        let recipe = recipe();
+        let plan = Plan::new(&recipe, &base, &[]).unwrap();
+        let dockerfile = plan.steps().render().unwrap();
         let env = plan.context.get("features/1-a/devcontainer-features.env").unwrap();
         assert_eq!(env, b"_CONTAINER_USER=1000:1000\n_REMOTE_USER=dev\nX=1\n");
-        assert!(plan.dockerfile.contains(r#"'[{"remoteUser":"dev"},{"id":"a"},{"id":"b","init":true}]'"#));
-        assert!(plan.dockerfile.ends_with("USER 1000:1000\n"));
+        assert!(dockerfile.contains(r#"'[{"remoteUser":"dev"},{"id":"a"},{"id":"b","init":true}]'"#));
+        assert!(dockerfile.ends_with("USER 1000:1000\n"));
     }
 }

@@ -33,7 +33,7 @@ pub enum Base {
     Dockerfile(DockerfileBase),
 }
 
-/// Built on its own, by the engine, which alone knows what its context and cache hold.
+/// Built on its own, by the builder, which alone knows what its context and cache hold.
 #[derive(Debug, Clone, Default)]
 pub struct DockerfileBase {
     pub file: PathBuf,
@@ -42,7 +42,7 @@ pub struct DockerfileBase {
     pub args: Vec<(String, String)>,
     /// A name or bare ID for its build argument `BASE_IMAGE`.
     pub base_image: Option<String>,
-    /// Further arguments of the engine's build command, passed unchecked.
+    /// Further arguments of the builder's command, passed unchecked.
     pub options: Vec<String>,
 }
 

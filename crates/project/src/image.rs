@@ -6,7 +6,7 @@ use std::path::Path;
 
 use cofferdam_devcontainer::config::Base as Written;
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Base, Builder, Built, Concern, Event, Feature, ImageError, Recipe};
+use cofferdam_image::{Base, Built, Composer, Concern, Event, Feature, Recipe, StrictRefusal};
 use cofferdam_registry::Freshness;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ impl Project {
         &mut self,
         choices: &Choices,
         top: &Recipe,
-        builder: &Builder<'_>,
+        builder: &Composer<'_>,
     ) -> Result<(Built, Vec<Concern>), Failure> {
         self.admit_named(choices)?;
         let gathered = self.admit(choices, builder)?;
@@ -48,7 +48,7 @@ impl Project {
         if choices.strict {
             let concerns = self.outline(choices, top)?.recipe.concerns()?;
             if !concerns.is_empty() {
-                return Err(ImageError::Strict(concerns).into());
+                return Err(StrictRefusal(concerns).into());
             }
         }
         let mut top = top.clone();
@@ -76,7 +76,7 @@ impl Project {
     }
 
     /// What to build, unless there is no configuration or a sandbox may have changed it.
-    fn admit(&mut self, choices: &Choices, builder: &Builder<'_>) -> Result<Option<Gathered>, Failure> {
+    fn admit(&mut self, choices: &Choices, builder: &Composer<'_>) -> Result<Option<Gathered>, Failure> {
         if self.is_configured && self.held.is_empty() {
             self.refuse_compose(choices)?;
             let budget = builder.budget();
@@ -123,7 +123,7 @@ impl Project {
         gathered: &Gathered,
         key: String,
         choices: &Choices,
-        builder: &Builder<'_>,
+        builder: &Composer<'_>,
     ) -> Result<(LastImage, Vec<Concern>), Failure> {
         let Gathered { dockerfile, base_name, graph, inputs } = gathered;
         let staging =
@@ -204,13 +204,13 @@ impl Project {
 }
 
 impl LastImage {
-    fn is_current(&self, builder: &Builder<'_>) -> bool {
+    fn is_current(&self, builder: &Composer<'_>) -> bool {
         let has = |name: &String, id: &String| builder.image_id(name).as_ref() == Some(id);
         has(&self.id, &self.id) && self.parents.iter().all(|(name, id)| has(name, id))
     }
 
     /// Not if it has another base than the user names, or may hold a file that is now hidden.
-    fn can_stand_in(&self, choices: &Choices, builder: &Builder<'_>) -> bool {
+    fn can_stand_in(&self, choices: &Choices, builder: &Composer<'_>) -> bool {
         choices.base_name().is_none_or(|name| name == self.base_name)
             && choices.hide.iter().all(|glob| self.hide.contains(glob))
             && builder.image_id(&self.id).is_some()

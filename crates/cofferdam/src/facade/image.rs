@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Base, Budget, Builder, Feature, Recipe, Selection, Settings};
+use cofferdam_image::{Base, Budget, Composer, Feature, Recipe, Selection, Settings};
 use cofferdam_sandbox::Folders;
 
 use super::error::Error;
@@ -65,12 +65,12 @@ impl Image {
         let recipe = Recipe { base: Base::Image(self.base.clone()), features, ..Recipe::default() };
         let concerns = recipe.concerns()?;
         if !concerns.is_empty() {
-            return Err(cofferdam_image::ImageError::Strict(concerns).into());
+            return Err(cofferdam_image::StrictRefusal(concerns).into());
         }
         let engine = super::engine(self.engine.as_deref())?;
         engine.check_builds()?;
         let network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
         let settings = Settings { budget: Budget::start(self.timeout), network, ..Settings::default() };
-        Ok(Builder::new(&engine, &Folders::of_user()?.cache, &settings, &drop).build(&recipe)?.image_id)
+        Ok(Composer::new(&engine, &Folders::of_user()?, &settings, &drop).build(&recipe)?.image_id)
     }
 }

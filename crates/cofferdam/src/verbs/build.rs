@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Budget, Built, ImageError, Preview, Pushed, Recipe};
+use cofferdam_image::{Budget, Built, Preview, Pushed, Recipe, StrictRefusal};
 use cofferdam_sandbox::Workspace;
 
 use crate::composition::Composition;
@@ -49,7 +49,7 @@ pub(crate) struct Build {
     image: ImageOptions,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0);
     seconds.map(Duration::from_secs).ok_or("give a whole number of seconds, 1 or more")
 }
@@ -67,7 +67,7 @@ impl Build {
             concerns = composition.concerns()?;
         }
         if self.strict && !concerns.is_empty() {
-            return Err(ImageError::Strict(concerns).into());
+            return Err(StrictRefusal(concerns).into());
         }
         if !context.json {
             announce(&concerns);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Builder, Settings};
+use cofferdam_image::Pruner;
 
 use crate::context::Context;
 use crate::teardown::Teardown;
@@ -28,12 +28,16 @@ impl Prune {
         if engine.check_builds().is_err() {
             return Ok(teardown.finish());
         }
+        let Some(pruner) = Pruner::new(&engine, &folders)? else {
+            if !context.json {
+                crate::output::notice("images are kept, since a build or another prune is under way");
+            }
+            return Ok(teardown.finish());
+        };
         let sandboxes = cofferdam_sandbox::list(&folders).into_iter().flatten();
         let kept: Vec<String> = sandboxes.map(|status| status.image).collect();
-        let settings = Settings::default();
-        let builder = Builder::new(&engine, &folders.cache, &settings, &drop);
-        for tag in builder.unused_images(&kept)? {
-            let removed = if self.dry_run { Ok(()) } else { builder.remove_image(&tag) };
+        for tag in pruner.unused_images(&kept)? {
+            let removed = if self.dry_run { Ok(()) } else { pruner.remove_image(&tag) };
             teardown.note("image", &tag, removed.map(|()| true).map_err(Failure::from));
         }
         Ok(teardown.finish())

@@ -1,7 +1,7 @@
 //! `feature test`
 
-use cofferdam_testkit::Finish;
-use cofferdam_testkit::engine::DEBIAN_12;
+use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::{Finish, eventually};
 use serde_json::json;
 
 use crate::scratch;
@@ -70,10 +70,33 @@ fn a_scenario_gets_its_base_order_users_hooks_and_environment_but_no_privileges(
     let outcome = test().finish();
     assert_eq!(outcome.ok(), "passed _global/whole");
     for expected in
-        ["seen 7 /home/dev built root first dev dev ab read 0\n", "--cap-add=SYS_PTRACE", "`runArgs`"]
+        ["seen 7 /home/dev built root first dev dev ab read 0\n", "capAdd SYS_PTRACE", "`runArgs`"]
     {
         assert!(outcome.stderr.contains(expected), "{expected}: {}", outcome.stderr);
     }
     let granted = test().arg("--grant-privileges").finish();
     assert!(granted.stderr.contains("ab read 1\n"), "{granted:#?}");
+}
+
+#[test]
+fn a_test_that_hangs_is_stopped_and_its_container_removed() {
+    const HANG: &str = "echo waiting in $(cat /etc/hostname); sleep 600";
+    for (metadata, step) in [(json!({}), "test.sh"), (json!({"entrypoint": HANG}), "the container's start")] {
+        let scratch = scratch();
+        scratch.write_feature("src/slow", metadata, "true");
+        scratch.write("work/test/slow/test.sh", format!("#!/bin/sh\n{HANG}"));
+        // A busy machine may spend a short limit before the step has started.
+        let attempt = |seconds: u32| {
+            let mut command = scratch.cofferdam(&["feature", "test", "--json", "--base", DEBIAN_12]);
+            let error =
+                command.arg(format!("--timeout={seconds}")).finish().json()["tests"][0]["error"].take();
+            assert_eq!(error["code"], "feature_test_timeout", "{error}");
+            let expected = format!("the test was stopped after {seconds} s, at {step}:\nwaiting in ");
+            error["message"].as_str().unwrap().strip_prefix(&expected).map(str::to_owned)
+        };
+        let container = [2, 4, 8, 16, 32, 64].into_iter().find_map(attempt).unwrap();
+        eventually("the container is gone", || {
+            docker(&["container", "inspect", &container]).finish().status != Some(0)
+        });
+    }
 }

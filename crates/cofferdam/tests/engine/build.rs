@@ -1,5 +1,6 @@
 //! `build`
 
+mod pruning;
 mod push;
 mod stopping;
 
@@ -158,6 +159,32 @@ fn a_changed_feature_rebuilds_itself_and_those_after_it() {
             output("from c"),
         ];
         assert_eq!(events(&outcome), expected, "{flavour:?}");
+    }
+}
+
+#[test]
+fn a_build_whose_steps_are_all_cached_announces_none() {
+    for flavour in FLAVOURS {
+        let scratch = scratch();
+        let dockerfile = format!("ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY word /\nRUN true {}\n", salt());
+        scratch.write("work/task/Dockerfile", dockerfile);
+        scratch.write("work/task/word", "word");
+        scratch.write_feature("a", json!({}), "true");
+        let base = own_base(&scratch);
+        let announced = |workdir| {
+            let args = ["--base", &base, "--dockerfile=task/Dockerfile", "--feature=a", "--workdir", workdir];
+            let outcome = build(&scratch, flavour, &args).finish();
+            assert!(!answer(&outcome).1);
+            events(&outcome)
+        };
+        let first = announced("/one");
+        assert!(first.contains(&json!({"event": "base_step", "instruction": "COPY word /"})), "{first:?}");
+        assert_eq!(first.last().unwrap()["event"], "installing");
+        let second = announced("/two");
+        // On a busy machine, Podman's search of its cache is a silence that passes for work.
+        if cofferdam_testkit::engine::name() == "docker" {
+            assert!(second.is_empty(), "{flavour:?}: {second:?}");
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::run::run;
 use crate::scratch;
 
 /// A build of Podman's can fail if any image is removed meanwhile. These tests do much of both.
-static PRUNING: Mutex<()> = Mutex::new(());
+pub(crate) static PRUNING: Mutex<()> = Mutex::new(());
 
 fn listed(scratch: &Scratch) -> Vec<Value> {
     scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"].as_array().unwrap().clone()

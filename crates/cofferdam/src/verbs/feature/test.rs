@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use cofferdam_authoring::{Choice, Collection, Runner, Told};
 use cofferdam_diagnostic::Failure;
@@ -32,6 +33,9 @@ pub(super) struct Test {
     /// Grant the privileged, capAdd and securityOpt that a test's container asks for
     #[arg(long)]
     grant_privileges: bool,
+    /// Stop a test once its container has run this long
+    #[arg(long, value_name = "SECS", default_value = "1800", value_parser = crate::verbs::build::seconds)]
+    timeout: Duration,
     /// Print the tests' names, and run none
     #[arg(long)]
     dry_run: bool,
@@ -58,7 +62,7 @@ impl Test {
         let engine = context.engine()?;
         let runner = Runner {
             collection: &collection,
-            engine: &engine,
+            builder: &engine,
             store: &Store::new(&context.folders()?.cache, Freshness::Cached),
             build: &|recipe| {
                 self.builder
@@ -66,6 +70,7 @@ impl Test {
             },
             tell: &|told| tell(&told, context.json),
             grant_privileges: self.grant_privileges,
+            limit: self.timeout,
         };
         let mut verdicts = Vec::new();
         for case in &cases {

@@ -1,0 +1,159 @@
+//! Docker and Podman as builders. Every question goes through their command lines, so their logins,
+//! mirrors and trust settings apply.
+
+mod argv;
+mod output;
+mod process;
+mod test_container;
+
+use std::time::Duration;
+
+use cofferdam_diagnostic::log::command_line;
+use serde_json::Value;
+
+use self::output::Output;
+use self::process::Ending;
+use super::{Engine, Kind};
+use crate::EngineError;
+use crate::builder::{
+    Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test, TestContainer,
+};
+
+type Result<T> = std::result::Result<T, BuildError>;
+
+/// What a dry run shows on a machine that has no builder.
+pub fn describe_usual(build: &Build<'_>) -> Vec<String> {
+    argv::words(Kind::Docker, build)
+}
+
+impl Builder for Engine {
+    fn name(&self) -> &'static str {
+        self.kind().program()
+    }
+
+    fn build(&self, build: &Build<'_>, limit: Duration, report: &dyn Fn(Progress)) -> Result<()> {
+        let mut scratch = None;
+        if let Source::Steps(steps) = build.source {
+            fs_err::write(build.context.join("Dockerfile"), steps.render()?)?;
+            scratch = Some(build.context);
+        }
+        let mut command = self.command();
+        command.args(argv::args(self.kind(), build)).envs(argv::env(build));
+        tracing::debug!("run {}", argv::masked(self.kind(), build));
+        let mut output = Output::new(build.source, report);
+        let ending = process::run(command, limit, scratch, &mut |line| match line {
+            Some(line) => output.read(line),
+            None => output.pause(),
+        })?;
+        let (step, output) = output.finish();
+        match ending {
+            Ending::Succeeded => Ok(()),
+            Ending::Late => Err(BuildError::Late { step, output }),
+            Ending::Failed if step.is_some() => Err(BuildError::Failed { step, output }),
+            Ending::Failed if !build.secrets.is_empty() && output.contains("buildx") => {
+                Err(BuildError::NeedsBuildKit)
+            }
+            Ending::Failed => match EngineError::from_stderr(self.kind(), "build", &output) {
+                EngineError::Failed { .. } => Err(BuildError::Failed { step, output }),
+                unreached => Err(unreached.into()),
+            },
+        }
+    }
+
+    fn describe(&self, build: &Build<'_>) -> Vec<String> {
+        argv::words(self.kind(), build)
+    }
+
+    fn inspect(&self, references: &[&str], limit: Duration) -> Result<Option<Vec<Image>>> {
+        let args = [&["image", "inspect", "--"], references].concat();
+        let answer = match process::ask(self, &args, limit) {
+            Err(BuildError::Engine(error)) if error.is_not_found() => return Ok(None),
+            answer => answer?,
+        };
+        match images(&answer) {
+            Some(images) if images.len() == references.len() => Ok(Some(images)),
+            _ => {
+                let why = "its answer is not a list of images";
+                Err(EngineError::from_stderr(self.kind(), "image inspect", why).into())
+            }
+        }
+    }
+
+    fn pull(&self, reference: &str, limit: Duration) -> Result<()> {
+        transfer(self, "pull", reference, limit)
+    }
+
+    fn push(&self, tag: &str, limit: Duration) -> Result<()> {
+        transfer(self, "push", tag, limit)
+    }
+
+    fn tag(&self, image_id: &str, tag: &str, limit: Duration) -> Result<()> {
+        process::ask(self, &["tag", "--", image_id, tag], limit)?;
+        Ok(())
+    }
+
+    fn list(&self, filter: Filter<'_>) -> Result<Vec<Tagged>> {
+        let filter = match filter {
+            Filter::Label(key) => format!("label={key}"),
+            Filter::TagPrefix(prefix) => format!("reference={prefix}*"),
+        };
+        let format = "{{.ID}} {{.Repository}} {{.Tag}}";
+        let answer = self.call(["images", "--no-trunc", "--filter", &filter, "--format", format])?;
+        let tagged = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            [id, repository, tag] if tag != "<none>" => {
+                Some(Tagged { id: full_id(id), tag: format!("{repository}:{tag}") })
+            }
+            _ => None,
+        };
+        Ok(answer.lines().filter_map(tagged).collect())
+    }
+
+    fn is_used(&self, image_id: &str) -> Result<bool> {
+        let filter = format!("ancestor={}", image_id.trim_start_matches("sha256:"));
+        Ok(!self.call(["ps", "--all", "--quiet", "--filter", &filter])?.is_empty())
+    }
+
+    fn remove(&self, tag: &str) -> Result<()> {
+        match self.call(["rmi", "--", tag]) {
+            Err(error) if !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn start_test<'a>(
+        &'a self,
+        test: &Test<'_>,
+        output: &'a dyn Fn(&str),
+    ) -> Result<Box<dyn TestContainer + 'a>> {
+        Ok(Box::new(test_container::start(self, test, output)?))
+    }
+}
+
+fn transfer(engine: &Engine, verb: &str, image: &str, limit: Duration) -> Result<()> {
+    let mut command = engine.command();
+    command.args([verb, "--", image]);
+    tracing::debug!("run {}", command_line(&command));
+    process::run_plain(command, limit, &|_| {})
+}
+
+fn images(answer: &str) -> Option<Vec<Image>> {
+    fn or_empty<T: serde::de::DeserializeOwned + Default>(value: &Value) -> T {
+        T::deserialize(value).unwrap_or_default()
+    }
+    let image = |found: &Value| {
+        Some(Image {
+            id: full_id(found["Id"].as_str()?),
+            tags: or_empty(&found["RepoTags"]),
+            digests: or_empty(&found["RepoDigests"]),
+            user: or_empty(&found["Config"]["User"]),
+            env: or_empty(&found["Config"]["Env"]),
+            labels: or_empty(&found["Config"]["Labels"]),
+        })
+    };
+    serde_json::from_str::<Vec<Value>>(answer).ok()?.iter().map(image).collect()
+}
+
+/// Podman leaves the algorithm out.
+fn full_id(id: &str) -> String {
+    format!("sha256:{}", id.trim_start_matches("sha256:"))
+}
