@@ -4,13 +4,14 @@ use std::io;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Diagnose;
+use cofferdam_store::StoreError;
 
 pub(crate) type Result<T> = std::result::Result<T, GitError>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
     #[error("cannot run git: {0}")]
-    Missing(io::Error),
+    Missing(#[source] io::Error),
     #[error("git {verb} failed: {stderr}")]
     Failed { verb: String, stderr: String },
     #[error("{0}")]
@@ -33,8 +34,17 @@ pub enum GitError {
     RepositoryGone { path: PathBuf, store: PathBuf },
     #[error("the sandbox holds work that is not on the host: {what}")]
     Unsynced { what: String, store: PathBuf },
-    #[error("cannot read {}: {why}", path.display())]
-    BadState { path: PathBuf, why: String },
+    #[error(transparent)]
+    BadState(StoreError),
+}
+
+impl From<StoreError> for GitError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Io(error) => Self::Storage(error),
+            error => Self::BadState(error),
+        }
+    }
 }
 
 impl Diagnose for GitError {
@@ -51,7 +61,7 @@ impl Diagnose for GitError {
             Self::NoRepository { .. } => "no_repository",
             Self::RepositoryGone { .. } => "repository_gone",
             Self::Unsynced { .. } => "unsynced_work",
-            Self::BadState { .. } => "git_bad_state",
+            Self::BadState(_) => "git_bad_state",
         }
     }
 
@@ -81,7 +91,7 @@ impl Diagnose for GitError {
                 "run the sandbox again and repair or delete its refs/unsynced/*, or give that work up by deleting {}",
                 store.display()
             ),
-            Self::BadState { .. } => "use the version of cofferdam that wrote it, or a later one".into(),
+            Self::BadState(_) => "use the version of cofferdam that wrote it, or a later one".into(),
         }
     }
 }

@@ -1,46 +1,32 @@
 //! A private git dir for the sandbox, kept in step with the host's repository.
 //!
-//! An [`IsolationPlan`] says what a sandbox works on. Preparing it gives its mounts and then an [`Isolation`],
-//! which a [`Watcher`] syncs until the run ends. After a crash, [`recover`] does the last sync.
+//! An [`IsolationPlan`] says what a sandbox works on. Preparing it gives its mounts and then an
+//! [`Isolation`], which a [`Watcher`] syncs until the run ends. After a crash, [`recover`] does the
+//! last sync.
+//!
+//! Each module imports only from those after it: `run`, `sync`, `summary`, `inspect`, `setup`,
+//! `sides`, `objects`, `state`, `repo`, `refs`, `disk`, `error`.
 
-mod command;
-mod config;
-mod confined;
-mod decide;
-mod disarm;
+mod disk;
 mod error;
-mod files;
-mod guards;
-mod hide;
-mod host;
-mod identity;
-mod index;
-mod isolation;
-mod layout;
-mod ledger;
-mod lfs;
-mod mirror;
-mod names;
-mod packed;
-mod pin;
-mod private;
-mod quarantine;
+mod inspect;
+mod objects;
 mod refs;
-mod repository;
-mod seed;
+mod repo;
+mod run;
+mod setup;
+mod sides;
+mod state;
 mod summary;
-mod survey;
-mod watch;
-mod workspace;
-mod worktree;
+mod sync;
 
-pub use decide::Reason;
 pub use error::GitError;
-pub use hide::{check_patterns, hidden_paths};
-pub use identity::lend_identity;
-pub use isolation::{Isolation, Prepared, check_disposable, recover};
-pub use layout::IsolationPlan;
-pub use repository::Repository;
+pub use refs::decide::Reason;
+pub use repo::hide::{check_patterns, hidden_paths};
+pub use repo::identity::lend_identity;
+pub use repo::repository::Repository;
+pub use repo::workspace::Workspace;
+pub use run::isolation::{Isolation, Prepared, check_disposable, recover};
+pub use run::watch::{Trigger, Watcher};
+pub use setup::layout::IsolationPlan;
 pub use summary::{Change, ParkedRef, Summary, Work};
-pub use watch::{Trigger, Watcher};
-pub use workspace::Workspace;

@@ -5,11 +5,8 @@ use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::command::records;
-use crate::decide::Reason;
-use crate::error::Result;
-use crate::mirror::Mirror;
-use crate::names::{Oid, short_branch};
+use crate::refs::decide::Reason;
+use crate::refs::names::short_branch;
 
 /// The text lists this many of a kind. JSON lists all.
 const LISTED: usize = 8;
@@ -63,45 +60,6 @@ pub enum Change {
 }
 
 impl Work {
-    pub(crate) fn of(mirror: &mut Mirror) -> Result<Self> {
-        let host = mirror.host_state()?;
-        let (ledger, repository) = (&mirror.ledger, &mirror.unit.repository);
-        let head = host.head.as_ref().and_then(|head| host.refs.resolve(head));
-        let parked = ledger.parked.iter().chain(ledger.abandoned.iter().map(|(name, parked)| (name, parked)));
-        let parked = parked.map(|(name, parked)| ParkedRef {
-            name: name.clone(),
-            at: parked.at.clone(),
-            commit: parked.oid.to_string(),
-            reason: parked.reason,
-        });
-        let mut work = Self {
-            branch: host.head.as_ref().and_then(|head| Some(short_branch(head.branch()?).to_owned())),
-            head: head.map(Oid::to_string),
-            parked: parked.collect(),
-            unsynced: ledger.unsynced.iter().map(|(name, (_, why))| (name.clone(), why.clone())).collect(),
-            unconfirmed_pushes: mirror.unconfirmed_pushes().map(|(name, why)| (name, why.clone())).collect(),
-            ..Self::default()
-        };
-        if let Some(head) = head.filter(|head| Some(*head) != ledger.start.as_ref()).map(Oid::as_str) {
-            // The host may have pruned the first commit, and the figures are not worth failing for.
-            let git = repository
-                .git()
-                .args(["rev-list", "--count", head])
-                .args(ledger.start.iter().map(|start| format!("^{start}")));
-            work.commits = git.text().ok().and_then(|count| count.parse().ok()).unwrap_or_default();
-            let git = match &ledger.start {
-                Some(start) => {
-                    repository.git().args(["diff-tree", "-r", "--name-only", "-z", start.as_str(), head])
-                }
-                None => repository.git().args(["ls-tree", "-r", "--name-only", "-z", head]),
-            };
-            work.changed_files = records(&git.run().unwrap_or_default())
-                .map(|path| String::from_utf8_lossy(path).into_owned())
-                .collect();
-        }
-        Ok(work)
-    }
-
     fn needs_attention(&self) -> bool {
         !(self.parked.is_empty() && self.unsynced.is_empty() && self.unconfirmed_pushes.is_empty())
     }
@@ -156,10 +114,12 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::new();
-        self.repository.iter().try_for_each(|work| work.describe("", &mut text))?;
-        self.submodules
-            .iter()
-            .try_for_each(|(path, work)| work.describe(&format!("in {}, ", one_line(path)), &mut text))?;
+        if let Some(work) = &self.repository {
+            work.describe("", &mut text)?;
+        }
+        for (path, work) in &self.submodules {
+            work.describe(&format!("in {}, ", one_line(path)), &mut text)?;
+        }
         let review = |(path, change): (&String, &Change)| {
             format!("review {path} ({}): the host may run or obey it", format!("{change:?}").to_lowercase())
         };
@@ -177,7 +137,9 @@ impl fmt::Display for Summary {
 
 fn list(text: &mut String, lines: impl ExactSizeIterator<Item = String>) -> fmt::Result {
     let more = lines.len().saturating_sub(LISTED);
-    lines.take(LISTED).try_for_each(|line| writeln!(text, "{}", one_line(&line)))?;
+    for line in lines.take(LISTED) {
+        writeln!(text, "{}", one_line(&line))?;
+    }
     if more > 0 { writeln!(text, "and {more} more; `cofferdam sync --json` lists all") } else { Ok(()) }
 }
 

@@ -4,6 +4,7 @@
 mod containment;
 mod everyday;
 mod layouts;
+mod limits;
 mod model;
 mod ownership;
 mod pushes;

@@ -60,3 +60,28 @@ fn a_remote_that_was_down_is_asked_again() {
     sandbox.finish();
     assert_eq!(world.host("git status -sb"), "## task...origin/task");
 }
+
+#[test]
+fn a_local_sync_does_not_wait_for_a_remote() {
+    let world = World::linked();
+    // The remote answers only once `gate` is there. After 10 s it gives up, and says so.
+    world.scratch.write_program(
+        "slow",
+        "#!/bin/sh\ncd \"${0%/*}\"; touch asked
+        timeout 10 sh -c 'until [ -e gate ]; do sleep 0.02; done' || touch gave-up
+        exec git upload-pack \"$@\"\n",
+    );
+    world.host("git config remote.origin.uploadpack $PWD/../slow");
+    let sandbox = world.start();
+    sandbox.unsynced("save one; git push -qu origin task");
+    let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| panic!("{failure}"));
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| watcher.sync().unwrap());
+        eventually("the remote is asked", || world.scratch.path("asked").exists());
+        world.shell_inside(&sandbox.door, "save two").ok();
+        watcher.sync_local().unwrap();
+        assert_eq!(world.host("git log -1 --format=%s; test ! -e ../gave-up; touch ../gate"), "two");
+        assert!(!waiting.join().unwrap().needs_attention());
+    });
+    assert_eq!(world.host("git status -sb"), "## task...origin/task [ahead 1]");
+}

@@ -1,33 +1,18 @@
 //! No commit is lost to a kill, a full disk, a gc or a bad object.
 
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use cofferdam_git::{GitError, check_disposable};
 use cofferdam_testkit::{Background, Finish};
 
-use crate::world::{Door, World, start_in};
-
-/// Set in a copy of a test that plays the supervisor, to the world's root.
-const ROOT: &str = "COFFERDAM_TEST_WORLD";
-
-fn copy_of_this_test(world: &World, before: &str) -> Command {
-    let mut command = world.shell(&format!("{before}\nexec \"$0\" \"$@\""));
-    command.arg(env::current_exe().unwrap()).args([
-        "--exact",
-        "--nocapture",
-        thread::current().name().unwrap(),
-    ]);
-    command.env(ROOT, world.scratch.path(""));
-    command
-}
+use crate::world::{Door, World, copy_of_this_test, root_of_copy, start_in};
 
 #[test]
 fn a_sync_can_be_killed_at_any_moment() {
-    if let Some(root) = env::var_os(ROOT).map(PathBuf::from) {
+    if let Some(root) = root_of_copy() {
         let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();
         println!("\n{}\t{}", door.private.display(), door.admin.display());
         std::io::stdin().read_line(&mut String::new()).unwrap();
@@ -64,7 +49,7 @@ fn a_sync_can_be_killed_at_any_moment() {
 
 #[test]
 fn work_waits_while_nothing_can_be_written() {
-    if let Some(root) = env::var_os(ROOT).map(PathBuf::from) {
+    if let Some(root) = root_of_copy() {
         return assert!(
             cofferdam_git::recover(&root.join("store")).map_or(true, |it| it.unwrap().0.needs_attention())
         );
@@ -117,7 +102,7 @@ fn what_both_sides_staged_is_merged_after_a_crash_before_any_sync() {
 
 #[test]
 fn a_git_that_is_killed_while_it_lists_an_index_undoes_no_staging() {
-    if let Some(root) = env::var_os(ROOT).map(PathBuf::from) {
+    if let Some(root) = root_of_copy() {
         return drop(cofferdam_git::recover(&root.join("store")));
     }
     // The host's index, the first one, and the sandbox's.
@@ -126,15 +111,10 @@ fn a_git_that_is_killed_while_it_lists_an_index_undoes_no_staging() {
         world.host("save a; save b");
         world.start().unsynced("git rm -q a");
         world.host("git rm -q b");
-        world.scratch.write_program(
-            "shim/git",
-            format!(
-                r#"#!/bin/sh
-                case $* in *"ls-files --stage"*) echo >>"$0.calls"; [ "$(wc -l <"$0.calls")" != {victim} ] || kill -9 $$ ;; esac
-                PATH=${{PATH#*:}} exec git "$@""#
-            ),
-        );
-        copy_of_this_test(&world, "PATH=$PWD/../shim:$PATH").ok();
+        let shim = world.shim(&format!(
+            r#"*"ls-files --stage"*) echo >>"$0.calls"; [ "$(wc -l <"$0.calls")" != {victim} ] || kill -9 $$"#
+        ));
+        copy_of_this_test(&world, shim).ok();
         assert!(world.scratch.read("shim/git.calls").len() >= victim);
         assert!(!world.recover().needs_attention(), "{victim}");
         assert_eq!(world.host("git status -s"), "D  a\nD  b", "{victim}");
@@ -270,4 +250,48 @@ fn a_sparse_checkout_that_is_set_inside_is_named_with_its_remedy() {
     let summary = sandbox.finish().to_string();
     assert_eq!(world.host("git status -s").trim(), "D y/f");
     assert_eq!(world.host(&format!("{}; git status -s", summary.split('`').nth(1).unwrap())), "");
+}
+
+#[test]
+fn a_git_that_failed_to_compare_two_commits_is_asked_again() {
+    if let Some(root) = root_of_copy() {
+        let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();
+        // Both sides move: the host to `one`, which the sandbox's `two` contains.
+        let script = r#"git commit -qm one --allow-empty
+            GIT_DIR=$G; export GIT_DIR
+            git update-ref HEAD $(git commit-tree -m two -p $(env -u GIT_DIR git rev-parse HEAD) HEAD:)"#;
+        std::process::Command::new("sh").args(["-ec", script]).env("G", &door.admin).ok();
+        isolation.step().unwrap();
+        std::fs::remove_file(root.join("failing")).unwrap();
+        isolation.step().unwrap();
+        return;
+    }
+    let world = World::linked();
+    world.host("touch ../failing");
+    let shim = world.shim("*merge-base*) [ ! -e $ROOT/failing ] || { touch $ROOT/failed; exit 128; }");
+    copy_of_this_test(&world, shim).ok();
+    assert_eq!(world.host("ls ../failed; git log -1 --format=%s"), "../failed\ntwo");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn the_ledger_and_the_run_record_are_on_the_disk_before_they_get_their_names() {
+    if let Some(root) = root_of_copy() {
+        let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();
+        std::process::Command::new("git").args(["branch", "made"]).env("GIT_DIR", &door.admin).ok();
+        isolation.finish().unwrap();
+        return;
+    }
+    let world = World::linked();
+    let traced = r#"exec strace -fqqy -o ../trace -e trace=fsync,rename,renameat,renameat2 "$0" "$@""#;
+    copy_of_this_test(&world, traced).ok();
+    let trace = world.scratch.read("trace");
+    for name in ["/ledger.json\"", "/run.json\""] {
+        let renames: Vec<_> = trace.lines().filter(|line| line.contains(name)).collect();
+        assert!(!renames.is_empty(), "{trace}");
+        for rename in renames {
+            let synced = format!("<{}>", rename.split('"').nth(1).unwrap());
+            assert!(trace.lines().any(|line| line.contains("fsync(") && line.contains(&synced)), "{rename}");
+        }
+    }
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use cofferdam_git::GitError;
 use cofferdam_spec::{Mount, Role};
+use cofferdam_testkit::Finish;
 
-use crate::world::World;
+use crate::world::{World, copy_of_this_test, root_of_copy};
 
 /// `arm DIR` makes a repository in which `git status` leaves a mark beside the worktree.
 const ARM: &str = r#"unset -f git; mark=$PWD/../ran
@@ -115,7 +116,7 @@ fn folders_that_an_earlier_run_remembered_hide_no_change() {
     // JSON cannot hold this name, which must not keep the others from being saved.
     world.host(r#"mkdir -p "d/$(printf '\377')""#);
     // Only a folder of some age is remembered.
-    std::thread::sleep(Duration::from_millis(3100));
+    std::thread::sleep(Duration::from_millis(250));
     world.start().finish();
     world.host(&format!("grep -q b/planted ../store/folders.json; {ARM}; arm a/users"));
     let sandbox = world.start();
@@ -139,7 +140,7 @@ fn changes_to_files_that_tools_obey_are_listed() {
     let world = World::linked();
     world.host("mkdir -p .vscode .github/workflows deep/er; touch .vscode/tasks.json .vscode/same .github/workflows/ci.yml");
     // Only a folder of some age is remembered from the first survey.
-    std::thread::sleep(Duration::from_millis(3100));
+    std::thread::sleep(Duration::from_millis(250));
     let mut sandbox = world.start();
     sandbox.inside(
         "echo 1 >.vscode/tasks.json; touch .vscode/same; rm .github/workflows/ci.yml; touch deep/er/.envrc plain
@@ -195,4 +196,38 @@ fn a_pattern_that_hides_nothing_or_too_much_is_named() {
     assert_eq!(sandbox.notices, expected);
     sandbox.finish();
     assert!(matches!(world.try_start(&["many/*".into()]), Err(GitError::BadPattern { .. })));
+}
+
+#[test]
+fn disarming_follows_no_link_that_another_sandbox_swaps_in() {
+    if let Some(root) = root_of_copy() {
+        cofferdam_git::recover(&root.join("store")).unwrap();
+        return;
+    }
+    const OUTSIDE: &str = "cd ../outside; cat .git/config; ls -lR .git";
+    let world = World::linked();
+    let plant = "plant() { arm $1; touch $1/.git/hooks/pre-commit; }";
+    world.host(&format!("{ARM}; {plant}; plant ../outside; chmod 500 ../outside/.git/hooks"));
+    let before = world.host(OUTSIDE);
+    world.start().unsynced(&format!("{ARM}; {plant}; plant a; plant b"));
+    // Git reads the first one's settings after the survey, and before the second one is touched.
+    let swap = "for n in a b; do mv $n old-$n; ln -s ../outside $n; done";
+    let shim = world.shim(&format!("*'--file -'*) (cd $ROOT/work; [ -L a ] || {swap})"));
+    copy_of_this_test(&world, shim).ok();
+    assert_eq!(world.host("readlink a b"), "../outside\n../outside");
+    assert_eq!(world.host(OUTSIDE), before);
+    let told = world.recover().to_string();
+    assert!(told.contains("could not disarm"), "{told}");
+    world.host("chmod 700 ../outside/.git/hooks");
+}
+
+#[test]
+fn permissions_that_the_sandbox_took_away_keep_nothing_armed() {
+    let world = World::linked();
+    let sandbox = world.start();
+    sandbox.unsynced(&format!(
+        "{ARM}; arm a/b; cd a/b/.git; touch hooks/pre-commit; chmod 0 config; chmod 100 hooks . ../.."
+    ));
+    assert_eq!(sandbox.finish().disarmed, ["a/b/.git/hooks/pre-commit", "a/b/.git/config"]);
+    assert!(!fired(&world, "chmod 700 a; git -C a/b status"));
 }

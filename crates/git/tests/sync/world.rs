@@ -1,8 +1,8 @@
 //! A repository, and a stand-in for its sandbox: a git that is pointed at the private git dir.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs, thread};
 
 use cofferdam_git::{GitError, Isolation, IsolationPlan, Repository, Summary};
 use cofferdam_spec::Mount;
@@ -69,6 +69,14 @@ impl World {
     #[track_caller]
     pub(crate) fn host(&self, script: &str) -> String {
         self.shell(script).ok()
+    }
+
+    /// Puts one arm of a `case $*` before the real git. Returns the script that puts it on the path.
+    pub(crate) fn shim(&self, arm: &str) -> &'static str {
+        let script =
+            format!("#!/bin/sh\nPATH=${{PATH#*:}} ROOT=${ROOT}\ncase $* in {arm} ;; esac\nexec git \"$@\"\n");
+        self.scratch.write_program("shim/git", script);
+        "PATH=$PWD/../shim:$PATH"
     }
 
     pub(crate) fn store(&self) -> PathBuf {
@@ -178,4 +186,19 @@ impl Sandbox<'_> {
 pub(crate) fn parked(summary: &Summary) -> Vec<String> {
     let parked = &summary.repository.as_ref().unwrap().parked;
     parked.iter().map(|it| format!("{} {:?}", it.at, it.reason)).collect()
+}
+
+/// Set in a copy of a test that plays the supervisor, to the world's root.
+const ROOT: &str = "COFFERDAM_TEST_WORLD";
+
+pub(crate) fn root_of_copy() -> Option<PathBuf> {
+    env::var_os(ROOT).map(PathBuf::from)
+}
+
+pub(crate) fn copy_of_this_test(world: &World, before: &str) -> Command {
+    let mut command = world.shell(&format!("{before}\nexec \"$0\" \"$@\""));
+    command.arg(env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", "--include-ignored", thread::current().name().unwrap()]);
+    command.env(ROOT, world.scratch.path(""));
+    command
 }

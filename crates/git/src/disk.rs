@@ -1,0 +1,65 @@
+//! What this crate needs of files beyond `cofferdam_store`: git's locks, paths as bytes, and stamps.
+
+pub(crate) mod lock;
+pub(crate) mod stored;
+
+use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use cofferdam_store::files;
+use serde::{Deserialize, Serialize};
+
+/// An inode, with its change time in seconds and nanoseconds. A sandbox cannot set that time back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    pub(crate) fn of(found: &Metadata) -> Self {
+        Self(found.ino(), found.ctime(), found.ctime_nsec())
+    }
+
+    /// `None` while it is so new that another change could leave it the same. It must be taken
+    /// before the content is read.
+    pub(crate) fn settled(found: &Metadata) -> Option<Self> {
+        // Some file systems keep only whole seconds, and FAT only even ones.
+        let tick = Duration::from_millis(if found.ctime_nsec() == 0 { 3000 } else { 200 });
+        let changed = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?;
+        (now > changed + tick).then_some(Self::of(found))
+    }
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    files::optional(fs_err::read(path))
+}
+
+/// A file such as `gitdir`, which holds one path, relative to its own folder.
+pub(crate) fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let bytes = std::fs::read(file).ok()?;
+    let path = path_of(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_end());
+    Some(files::real(&file.parent()?.join(path)))
+}
+
+/// For a file that nobody reads yet. On ext4, replacing one would start writing it to the disk at once.
+pub(crate) fn write_anew(path: &Path, content: &[u8]) -> io::Result<()> {
+    files::remove(path)?;
+    fs_err::write(path, content)
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(crate) fn bytes_of(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+/// Stored names and keys have this many digits.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    cofferdam_store::digest(bytes, 32)
+}

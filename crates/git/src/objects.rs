@@ -1,0 +1,5 @@
+//! Objects and LFS files: lent to the sandbox, and checked on their way to the host.
+
+pub(crate) mod lfs;
+pub(crate) mod pin;
+pub(crate) mod quarantine;

@@ -1,0 +1,129 @@
+//! Git LFS: the sandbox borrows the host's files, and the ones it adds are copied out.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use cofferdam_store::confined::is_refusal;
+use cofferdam_store::{Confined, files};
+use sha2::{Digest, Sha256};
+
+use crate::disk::Stamp;
+use crate::refs::names::is_hex;
+use crate::repo::config::{Config, Setting};
+use crate::repo::repository::Repository;
+
+const FILE_LIMIT: u64 = 32 << 30;
+/// Once this many bytes have been hashed in vain, no live sync of the run hashes any more.
+const WASTE_LIMIT: u64 = 1 << 30;
+const FILTER: [(&str, &str); 4] = [
+    ("filter.lfs.clean", "git-lfs clean -- %f"),
+    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+    ("filter.lfs.process", "git-lfs filter-process"),
+    ("filter.lfs.required", "true"),
+];
+
+pub(crate) fn objects(repository: &Repository, config: &Config) -> PathBuf {
+    repository.common_dir.join(config.get("lfs.storage").unwrap_or("lfs")).join("objects")
+}
+
+pub(crate) fn is_usual(setting: &Setting) -> bool {
+    FILTER.contains(&(&setting.key, &setting.value))
+}
+
+/// The usual filter, if the host has one. Without it a large file would be committed whole.
+pub(crate) fn settings(host: &Config) -> Vec<Setting> {
+    let used = FILTER.iter().any(|(key, _)| host.get(key).is_some());
+    FILTER.into_iter().filter(|_| used).map(|(key, value)| Setting::new(key, value)).collect()
+}
+
+/// Copies the files that the host lacks, if their content matches their name.
+pub(crate) struct LargeFiles {
+    host_objects: PathBuf,
+    /// Those that did not match, by name, with their stamps at the time.
+    bad: BTreeMap<String, Option<Stamp>>,
+    wasted: u64,
+}
+
+impl LargeFiles {
+    pub(crate) fn new(repository: &Repository, config: &Config) -> Self {
+        Self { host_objects: objects(repository, config), bad: BTreeMap::new(), wasted: 0 }
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.bad.keys().take(10).map(|oid| format!("the LFS file {oid} does not match its name"))
+    }
+
+    /// A bad file gets a second look only with `retry`, and only if it has changed.
+    pub(crate) fn deliver(&mut self, private: &Confined, retry: bool) -> io::Result<()> {
+        let present = list(private)?;
+        self.bad.retain(|oid, _| present.contains_key(oid));
+        for (oid, path) in present {
+            let home = self.host_objects.join(&oid[..2]).join(&oid[2..4]);
+            let waits = !retry && (self.wasted >= WASTE_LIMIT || self.bad.contains_key(&oid));
+            if waits || home.join(&oid).exists() {
+                continue;
+            }
+            let file = match files::optional(private.file(path, FILE_LIMIT)) {
+                Err(error) if is_refusal(&error) => None,
+                file => file?,
+            };
+            let Some(file) = file else { continue };
+            let found = file.metadata()?;
+            if self.bad.get(&oid) == Some(&Some(Stamp::of(&found))) {
+                continue;
+            }
+            let stamp = Stamp::settled(&found);
+            if copy(&file, found.len(), &home, &oid)? {
+                self.bad.remove(&oid);
+            } else {
+                self.wasted += found.len();
+                self.bad.insert(oid, stamp);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The sandbox's files, by name.
+fn list(private: &Confined) -> io::Result<BTreeMap<String, PathBuf>> {
+    let (top, mut listed) = (Path::new("lfs/objects"), BTreeMap::new());
+    for first in private.entries(top)? {
+        for second in private.entries(top.join(&first.name))? {
+            let folder = top.join(&first.name).join(second.name);
+            for file in private.entries(&folder)? {
+                if let Some(oid) = file.name.to_str().filter(|name| name.len() == 64 && is_hex(name)) {
+                    listed.insert(oid.to_owned(), folder.join(oid));
+                }
+            }
+        }
+    }
+    Ok(listed)
+}
+
+/// False if it does not match `oid`. It is checked first, so that a bad file takes none of the
+/// host's disk, and again as it is copied, since the sandbox can change it.
+fn copy(mut source: &File, length: u64, folder: &Path, oid: &str) -> io::Result<bool> {
+    if hash_into(source.take(length), io::sink())? != oid {
+        return Ok(false);
+    }
+    source.rewind()?;
+    fs_err::create_dir_all(folder)?;
+    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
+    let mut draft = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+    let matches = hash_into(source.take(length), &mut draft)? == oid;
+    if matches {
+        draft.persist(folder.join(oid))?;
+    }
+    Ok(matches)
+}
+
+fn hash_into(mut source: impl Read, mut copy: impl Write) -> io::Result<String> {
+    let (mut hash, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    while let length @ 1.. = source.read(&mut buffer)? {
+        hash.update(&buffer[..length]);
+        copy.write_all(&buffer[..length])?;
+    }
+    Ok(hex::encode(hash.finalize()))
+}

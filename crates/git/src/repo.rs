@@ -1,0 +1,9 @@
+//! The user's repository and worktrees, and the host's git.
+
+pub(crate) mod command;
+pub(crate) mod config;
+pub(crate) mod hide;
+pub(crate) mod identity;
+pub(crate) mod repository;
+pub(crate) mod workspace;
+mod worktree;

@@ -1,0 +1,29 @@
+//! The user's name and email, for the repositories that are made or cloned inside.
+
+use std::path::Path;
+
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::Confined;
+
+use super::command::{Git, records};
+use super::config::{Config, Setting};
+use crate::disk::lock;
+
+/// `~/.gitconfig` wins over it, and stays free for the image and the user.
+const FILE: &str = ".config/git/config";
+const KEYS: &str = r"^(user\.(name|email)|init\.defaultbranch)$";
+
+/// Gives a new home the identity that the host's git has in `workspace`. The worktree's own git dir does
+/// not depend on this, so a host with no git or no identity is no error.
+pub fn lend_identity(workspace: &Path, home: &Path) {
+    if home.join(FILE).symlink_metadata().is_err() {
+        let listed = Git::within(workspace)
+            .args(["config", "-z", "--get-regexp", KEYS])
+            .run()
+            .or_log("find an identity")
+            .unwrap_or_default();
+        let identity = Config(records(&listed).map(Setting::parse).collect());
+        let written = Confined::open(home).and_then(|home| lock::write(&home, FILE, identity.render()));
+        written.or_log("lend the identity");
+    }
+}

@@ -1,0 +1,257 @@
+//! One run of a sandbox on a workspace, from the set-up of its private git dirs to its last sync.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cofferdam_diagnostic::log::{self, OrLog};
+use cofferdam_spec::{Content, Mount};
+use cofferdam_store::{Confined, files};
+
+use super::record::Record;
+use crate::error::{GitError, Result};
+use crate::inspect::survey::Surveyor;
+use crate::objects::pin;
+use crate::repo::config::Config;
+use crate::setup::git_dir;
+use crate::setup::layout::{self, IsolationPlan, Layout};
+use crate::state::checkout::Checkout;
+use crate::state::journal::Journal;
+use crate::summary::Summary;
+use crate::sync::mirror::Mirror;
+use crate::sync::pushes::Question;
+use crate::sync::round::Mode;
+
+/// How long a start, or a sync that was asked for, waits for another git's lock.
+const PATIENCE: Duration = Duration::from_secs(3);
+const SURVEY_FILE: &str = "folders.json";
+
+/// Every mount has its source, so the container can start. No command may run in it before
+/// [`Self::start`].
+pub struct Prepared {
+    store: PathBuf,
+    record: Record,
+    /// For each of the record's checkouts.
+    begun: Vec<(Config, Journal)>,
+    notices: Vec<String>,
+}
+
+pub struct Isolation {
+    store: PathBuf,
+    record: Record,
+    surveyor: Surveyor,
+    mirrors: Vec<Mirror>,
+}
+
+impl IsolationPlan<'_> {
+    /// Recovers the last run, and sets up for the next. The sandbox's container must not be running.
+    pub fn prepare(&self) -> Result<(Prepared, Vec<Mount>)> {
+        let _step = log::step("prepare the private git dir");
+        let recovered = recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
+        let Layout { checkouts, mounts, copies, mut notices } = self.layout()?;
+        notices.extend(recovered.map(|(summary, _)| summary.to_string()));
+        fs_err::create_dir_all(self.store)?;
+        Record::remove(self.store)?;
+        fs_err::write(self.empty_file(), "")?;
+        let mut record = Record { workspace: self.workspace.to_owned(), ..Record::default() };
+        let mut begun = Vec::new();
+        for (checkout, config) in checkouts {
+            let mut journal = Journal::open(&checkout.folder)?;
+            git_dir::renew(&checkout, &config, &mut journal.ledger)?;
+            journal.draft()?;
+            record.checkouts.push(checkout);
+            begun.push((config.all, journal));
+        }
+        for (folder, copy) in &copies {
+            Confined::open(self.workspace)?
+                .make_folder(folder.strip_prefix(self.workspace).unwrap_or(folder))?;
+            fs_err::create_dir_all(copy)?;
+            files::unlock(copy);
+            git_dir::copy_hooks(folder, copy, self.workspace)?;
+        }
+        git_dir::make_mount_points(&record.checkouts, &mounts, self.workspace)?;
+        let masked = mounts.iter().filter(|(_, source)| **source == Content::Hide);
+        record.masked = masked.map(|(target, _)| target.clone()).collect();
+        Ok((Prepared { store: self.store.to_owned(), record, begun, notices }, layout::listed(mounts)))
+    }
+}
+
+impl Prepared {
+    /// Does the work that grows with the repository, and can be done while the container starts.
+    /// Also returns what the user is to be told.
+    pub fn start(self) -> Result<(Isolation, Vec<String>)> {
+        let _step = log::step("fill the private git dir");
+        let Self { store, mut record, begun, mut notices } = self;
+        let mut mirrors = Vec::new();
+        for (checkout, (config, journal)) in record.checkouts.iter().zip(begun) {
+            mirrors.push(Mirror::start(checkout.clone(), config, journal, &mut notices)?);
+        }
+        let mut surveyor = Surveyor::load(&store.join(SURVEY_FILE));
+        record.take_inventory(&mut surveyor);
+        record.save(&store)?;
+        // No command may run while a gitlink is open.
+        for mirror in &mut mirrors {
+            patiently(|| mirror.close_gitlinks())?;
+            mirror.refuse_if_locked(
+                "this lock keeps a submodule's folder from being guarded",
+                "let that git command end, or delete the lock if none is running; then run again",
+            )?;
+        }
+        Ok((Isolation { store, record, surveyor, mirrors }, notices))
+    }
+}
+
+/// Repeats an `attempt` that says it met a lock, until it does not or [`PATIENCE`] runs out.
+fn patiently(mut attempt: impl FnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while attempt()? && began.elapsed() < PATIENCE {
+        thread::sleep(Duration::from_millis(25));
+    }
+    Ok(())
+}
+
+impl Isolation {
+    /// One sync that waits for nothing. Returns whether it met a lock, so that another should
+    /// follow soon.
+    pub fn step(&mut self) -> Result<bool> {
+        self.sync_once(Mode::Live)
+    }
+
+    fn sync_once(&mut self, mode: Mode) -> Result<bool> {
+        let (mut again, mut failure) = (false, None);
+        // Submodules come first, so that a gitlink never arrives before its commit.
+        for mirror in self.mirrors.iter_mut().rev() {
+            match mirror.sync(mode) {
+                Ok(unfinished) => again |= unfinished,
+                Err(error) => {
+                    tracing::debug!("cannot sync: {error}");
+                    failure.get_or_insert(error);
+                }
+            }
+        }
+        failure.map_or(Ok(again), Err)
+    }
+
+    pub(super) fn sync_patiently(&mut self, mode: Mode) -> Result<()> {
+        patiently(|| self.sync_once(mode))?;
+        for mirror in &self.mirrors {
+            mirror.refuse_if_locked(
+                "this lock keeps the sandbox's staged changes off the host; its commits have arrived",
+                "let that git command end, or delete the lock if none is running; then run `cofferdam sync`",
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn summary(&mut self) -> Result<Summary> {
+        let mut summary = self.record.summary.clone();
+        for mirror in &mut self.mirrors {
+            mirror.report(&self.record.workspace, &mut summary)?;
+        }
+        Ok(summary)
+    }
+
+    /// Those that have been put to remotes, and whose answers no sync has taken yet.
+    pub(super) fn questions(&self) -> Vec<Question> {
+        self.mirrors.iter().filter_map(Mirror::question).collect()
+    }
+
+    pub(super) fn checkouts(&self) -> &[Checkout] {
+        &self.record.checkouts
+    }
+
+    pub(super) fn list_ahead(&mut self) -> Result<()> {
+        for mirror in &mut self.mirrors {
+            mirror.list_ahead()?;
+        }
+        Ok(())
+    }
+
+    /// Brings both sides up to date, and waits for remotes to confirm pushes.
+    pub fn sync(&mut self) -> Result<Summary> {
+        Question::wait_for(&self.questions());
+        self.sync_patiently(Mode::Asked)?;
+        if Question::wait_for(&self.questions()) {
+            self.sync_patiently(Mode::Live)?;
+        }
+        self.summary()
+    }
+
+    /// The full names of the branches that a push may move, as of the last sync. `creating` are those
+    /// that the remote lacks. A push does not say which repository it is from, so a submodule's do
+    /// not count.
+    pub fn pushable(&mut self, creating: &[String]) -> Result<Vec<String>> {
+        match self.mirrors.first_mut() {
+            Some(mirror) => mirror.pushable(creating),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries again.
+    pub fn finish(&mut self) -> Result<Summary> {
+        self.record.inspect(&mut self.surveyor);
+        // A second inspection would find nothing left to disarm, and so could not tell of it.
+        if self.record.summary.needs_attention() {
+            self.record.save(&self.store).or_log("record the inspection");
+        }
+        let outcome = self.sync_last();
+        if !self.record.finished {
+            self.record.save(&self.store).or_log("record the inspection");
+        }
+        outcome
+    }
+
+    fn sync_last(&mut self) -> Result<Summary> {
+        let _step = log::step("sync git for the last time");
+        self.sync_patiently(Mode::Last)?;
+        let summary = self.summary()?;
+        if self.record.summary.warnings.is_empty() {
+            for mirror in &mut self.mirrors {
+                mirror.open_gitlinks()?;
+            }
+        }
+        if summary.works().all(|work| work.unsynced.is_empty()) {
+            (self.record.summary, self.record.finished) = (summary.clone(), true);
+            self.record.save(&self.store)?;
+            for checkout in &self.record.checkouts {
+                files::remove(&pin::spent(checkout))?;
+                files::remove(&checkout.quarantine())?;
+            }
+            // It comes last, so that it takes no space that the work needs.
+            self.surveyor.save(&self.store.join(SURVEY_FILE)).or_log("remember the workspace's folders");
+        }
+        Ok(summary)
+    }
+}
+
+/// Finishes the last run in `store`, if its process did not. The container must not be running.
+/// Returns that run's summary, and whether it was finished only now.
+pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
+    let Some(mut record) = Record::load(store)? else { return Ok(None) };
+    if record.finished {
+        return Ok(Some((record.summary, false)));
+    }
+    // This must not wait on a repository that is gone, nor keep commits waiting on a full disk.
+    let mut surveyor = Surveyor::load(&store.join(SURVEY_FILE));
+    record.inspect(&mut surveyor);
+    record.save(store).or_log("record the inspection");
+    let mut mirrors = Vec::new();
+    for checkout in &record.checkouts {
+        mirrors.push(Mirror::resume(checkout.clone(), store)?);
+    }
+    Ok(Some((Isolation { store: store.to_owned(), record, surveyor, mirrors }.finish()?, true)))
+}
+
+/// Fails if deleting `store` would lose work.
+pub fn check_disposable(store: &Path) -> Result<()> {
+    let unsynced = |what| Err(GitError::Unsynced { what, store: store.to_owned() });
+    for folder in files::children(store).filter(|folder| folder.is_dir()) {
+        if let Some((name, (_, why))) = Journal::open(&folder)?.ledger.unsynced.pop_first() {
+            return unsynced(format!("{name} ({why})"));
+        }
+    }
+    match Record::load(store)? {
+        Some(Record { finished: false, .. }) => unsynced("its last sync did not finish".into()),
+        _ => Ok(()),
+    }
+}

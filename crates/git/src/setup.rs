@@ -1,0 +1,6 @@
+//! What a run starts with: its mounts, and a private git dir that matches the host.
+
+pub(crate) mod first_refs;
+pub(crate) mod git_dir;
+mod guards;
+pub(crate) mod layout;

@@ -1,0 +1,186 @@
+//! Decides what is mounted where. It reads the host, and changes nothing.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_spec::{Content, Mount, Role};
+use cofferdam_store::files;
+
+use super::guards::{Guard, Guards};
+use crate::disk;
+use crate::error::Result;
+use crate::objects::{lfs, pin};
+use crate::repo::hide;
+use crate::repo::repository::{HostConfig, Repository};
+use crate::state::checkout::Checkout;
+
+/// The host's objects, in the private git dir. It is as deep as `objects`, so relative alternates hold.
+pub(crate) const BORROWED: &str = "host-objects";
+const PINS_INSIDE: &str = "/.cofferdam/git";
+const MAX_DEPTH: usize = 8;
+
+/// What a sandbox works on.
+#[derive(Debug, Clone, Copy)]
+pub struct IsolationPlan<'a> {
+    /// The sandbox's name, which must be fit for a part of a ref's.
+    pub sandbox: &'a str,
+    pub workspace: &'a Path,
+    pub repository: Option<&'a Repository>,
+    /// A folder for our files, which no sandbox can reach.
+    pub store: &'a Path,
+    /// Globs of the paths to mask.
+    pub hide: &'a [String],
+}
+
+/// By target. They go on top of the workspace, which is mounted at its own path.
+pub(crate) type Mounts = BTreeMap<PathBuf, Content>;
+
+fn writable(source: PathBuf) -> Content {
+    Content::Bind { source, read_only: false }
+}
+
+fn read_only(source: PathBuf) -> Content {
+    Content::Bind { source, read_only: true }
+}
+
+pub(crate) fn listed(mounts: Mounts) -> Vec<Mount> {
+    mounts.into_iter().map(|(target, content)| Mount { content, target, role: Role::Git }).collect()
+}
+
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub(crate) checkouts: Vec<(Checkout, HostConfig)>,
+    pub(crate) mounts: Mounts,
+    /// Folders in the workspace, each with the copy that takes its place inside.
+    pub(crate) copies: Vec<(PathBuf, PathBuf)>,
+    pub(crate) notices: Vec<String>,
+}
+
+impl IsolationPlan<'_> {
+    pub fn mounts(&self) -> Result<Vec<Mount>> {
+        Ok(listed(self.layout()?.mounts))
+    }
+
+    pub(crate) fn empty_file(&self) -> PathBuf {
+        self.store.join("empty")
+    }
+
+    pub(crate) fn layout(&self) -> Result<Layout> {
+        let mut layout = Layout::default();
+        if let Some(repository) = self.repository {
+            self.add_checkout(repository, 0, &mut layout.checkouts)?;
+        }
+        let repositories = || layout.checkouts.iter().map(|(checkout, _)| &checkout.repository);
+        let git_dirs: Vec<PathBuf> = repositories().map(|repository| repository.common_dir.clone()).collect();
+        let mut guards = Guards::new(self.workspace, &git_dirs);
+        let siblings: Vec<PathBuf> =
+            repositories().flat_map(Repository::siblings).filter(|top| guards.exposes(top)).collect();
+        for top in siblings.iter().filter(|top| top.is_dir()) {
+            guards.add(top, Guard::Hidden);
+        }
+        let hidden = hide::find(
+            self.workspace,
+            self.hide,
+            &[git_dirs.clone(), siblings].concat(),
+            &mut layout.notices,
+        )?;
+        for path in &hidden {
+            guards.add(path, Guard::Hidden);
+        }
+
+        for (checkout, config) in &mut layout.checkouts {
+            let relative =
+                hidden.iter().filter_map(|path| path.strip_prefix(&checkout.repository.worktree).ok());
+            checkout.hidden = relative.map(Path::to_owned).collect();
+            guards.protect(&checkout.repository, config, &mut layout.notices)?;
+            layout.mounts.extend(mounts_of(checkout, config));
+        }
+        for (path, guard) in guards.list() {
+            let source = match guard {
+                Guard::ReadOnly => read_only(path.clone()),
+                Guard::Hidden if path.is_dir() => Content::Hide,
+                Guard::Hidden => read_only(self.empty_file()),
+                Guard::Copied => {
+                    let copy = self.store.join(format!("hooks-{}", disk::digest(disk::bytes_of(path))));
+                    layout.copies.push((path.clone(), copy.clone()));
+                    writable(copy)
+                }
+            };
+            layout.mounts.insert(path.clone(), source);
+        }
+        guards.anchor(&mut layout.mounts);
+        Ok(layout)
+    }
+
+    /// Adds a worktree, and then each of its submodules that is checked out.
+    fn add_checkout(
+        &self,
+        repository: &Repository,
+        depth: usize,
+        checkouts: &mut Vec<(Checkout, HostConfig)>,
+    ) -> Result<()> {
+        let declared = repository.declared_submodules().into_iter().filter(|_| depth < MAX_DEPTH);
+        let checked_out = |path: PathBuf| {
+            Repository::discover(&path).or_log("open a submodule")?.filter(|found| found.worktree == path)
+        };
+        let marked = declared.map(|(_, path)| path).filter(|path| path.join(".git").exists());
+        let submodules: Vec<Repository> = marked.filter_map(checked_out).collect();
+        let key = disk::digest(disk::bytes_of(&repository.git_dir));
+        let folder = self.store.join(format!("repository-{key}"));
+        let relative = |submodule: &Repository| {
+            Some(submodule.worktree.strip_prefix(&repository.worktree).ok()?.to_owned())
+        };
+        let checkout = Checkout {
+            sandbox: self.sandbox.to_owned(),
+            repository: repository.clone(),
+            pin: pin::place(repository, &folder, self.sandbox),
+            pin_inside: Path::new(PINS_INSIDE).join(key).join("objects"),
+            folder,
+            submodules: submodules.iter().filter_map(relative).collect(),
+            hidden: Vec::new(),
+        };
+        checkouts.push((checkout, repository.config()?));
+        for submodule in &submodules {
+            if checkouts.iter().all(|(checkout, _)| checkout.repository.common_dir != submodule.common_dir) {
+                self.add_checkout(submodule, depth + 1, checkouts)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn mounts_of(checkout: &Checkout, config: &HostConfig) -> Mounts {
+    let Repository { worktree, common_dir, git_dir, .. } = &checkout.repository;
+    let objects = common_dir.join("objects");
+    let mut mounts = Mounts::new();
+    add_alternates(&objects, 0, &mut mounts);
+    mounts.extend([
+        (common_dir.clone(), writable(checkout.private())),
+        (common_dir.join(BORROWED), read_only(files::real(&objects))),
+        (checkout.pin_inside.clone(), read_only(checkout.pin.clone())),
+    ]);
+    if *git_dir != worktree.join(".git") {
+        // Our own file, since the host's may spell the path through a link that the sandbox lacks.
+        mounts.insert(worktree.join(".git"), read_only(checkout.git_file()));
+    }
+    let large_files = lfs::objects(&checkout.repository, &config.all);
+    if large_files.is_dir() {
+        // Git LFS looks for files beside each alternate.
+        mounts
+            .insert(checkout.pin_inside.with_file_name("lfs/objects"), read_only(files::real(&large_files)));
+    }
+    mounts
+}
+
+fn add_alternates(objects: &Path, depth: usize, mounts: &mut Mounts) {
+    let listed = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
+    for line in listed.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"))
+    {
+        let alternate = files::tidy(&objects.join(disk::path_of(line)));
+        if depth < MAX_DEPTH && alternate.is_dir() {
+            mounts.insert(alternate.clone(), read_only(files::real(&alternate)));
+            add_alternates(&alternate, depth + 1, mounts);
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The host's side of one worktree: its refs, HEAD and index, read and changed by git's own rules.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::{Confined, files};
+
+use super::index::IndexFile;
+use crate::disk;
+use crate::error::Result;
+use crate::refs::names::{Head, Oid, Scope};
+use crate::refs::packed::Packed;
+use crate::refs::table::Refs;
+use crate::repo::command::records;
+use crate::repo::repository::Repository;
+use crate::state::checkout::Checkout;
+use crate::state::ledger::Update;
+
+const REFLOG_MESSAGE: &str = "cofferdam: sync";
+/// A git that is alive holds a ref's lock for less than this.
+const LOCK_LIFETIME: Duration = Duration::from_secs(2);
+
+pub(crate) struct Host {
+    pub(crate) repository: Repository,
+    scope: Scope,
+    /// Where the next index is written before it takes the lock.
+    draft: PathBuf,
+    packed: Arc<Packed>,
+    /// The last reading of a reftable repository, with the tables that it was made from.
+    tables: Option<(Vec<u8>, HostState)>,
+    ancestry: HashMap<(Oid, Oid), bool>,
+}
+
+#[derive(Clone)]
+pub(crate) struct HostState {
+    /// `None` once the worktree has been removed.
+    pub(crate) head: Option<Head>,
+    pub(crate) refs: Refs,
+}
+
+impl HostState {
+    pub(crate) fn head_commit(&self) -> Option<&Oid> {
+        self.refs.resolve(self.head.as_ref()?)
+    }
+}
+
+impl Host {
+    pub(crate) fn new(checkout: &Checkout) -> Self {
+        let (repository, scope) = (checkout.repository.clone(), checkout.scope());
+        let draft = repository.git_dir.join(format!("index.cofferdam-{}", checkout.sandbox));
+        Self { repository, scope, draft, packed: Arc::default(), tables: None, ancestry: HashMap::new() }
+    }
+
+    pub(crate) fn read(&mut self) -> Result<HostState> {
+        let Repository { common_dir, git_dir, .. } = &self.repository;
+        if let Some(mut tables) = disk::read(&common_dir.join("reftable/tables.list"))? {
+            tables.extend(disk::read(&git_dir.join("reftable/tables.list"))?.unwrap_or_default());
+            let state = match self.tables.take() {
+                Some((known, state)) if known == tables => state,
+                _ => self.ask_git()?,
+            };
+            return Ok(self.tables.insert((tables, state)).1.clone());
+        }
+        let head = disk::read(&git_dir.join("HEAD"))?.and_then(|content| Head::parse(&content));
+        let mut refs = Refs::read_loose(&Confined::open(&common_dir.join("refs"))?, &self.scope)?;
+        refs.packed = self
+            .packed
+            .refresh(disk::read(&common_dir.join("packed-refs"))?.unwrap_or_default(), &self.scope);
+        Ok(HostState { head, refs })
+    }
+
+    fn ask_git(&self) -> Result<HostState> {
+        let git = || self.repository.git();
+        let branch = git().args(["symbolic-ref", "-q", "HEAD"]).text().map(|name| format!("ref: {name}"));
+        let head = branch.or_else(|_| git().args(["rev-parse", "HEAD"]).text())?;
+        let format = "--format=%(if)%(symref)%(then)> %(symref)%(else)%(objectname)%(end) %(refname)";
+        let listed = git().args(["for-each-ref", format]).text()?;
+        let symbolic = listed.lines().filter_map(|line| line.strip_prefix("> ")?.split_once(' '));
+        let symbolic = symbolic.map(|(target, name)| (name.to_owned(), target.to_owned())).collect();
+        let refs =
+            Refs { symbolic, packed: Packed::parse(listed.into_bytes(), &self.scope), ..Refs::default() };
+        Ok(HostState {
+            head: Head::parse(head.as_bytes()).filter(|_| self.repository.git_dir.exists()),
+            refs,
+        })
+    }
+
+    /// Makes all of the updates, or none.
+    pub(crate) fn update(&self, updates: &[Update]) -> Result<()> {
+        let mut script = String::from("start\0");
+        let zero = "0".repeat(self.repository.oid_length());
+        for Update { name, old, new } in updates {
+            let [old, new] = [old, new].map(|oid| oid.as_ref().map_or(zero.as_str(), Oid::as_str));
+            script += &format!("update {name}\0{new}\0{old}\0");
+        }
+        let args = ["update-ref", "--no-deref", "--create-reflog", "-m", REFLOG_MESSAGE, "-z", "--stdin"];
+        self.repository.git().args(args).input(script + "commit\0").run().map(drop)
+    }
+
+    /// `from` is the commit that HEAD must still be at.
+    pub(crate) fn set_head(&self, head: &Head, from: Option<&Oid>) -> Result<()> {
+        match head {
+            Head::Detached(oid) => {
+                self.update(&[Update { name: "HEAD".into(), old: from.cloned(), new: Some(oid.clone()) }])
+            }
+            Head::Branch(name) => self
+                .repository
+                .git()
+                .args(["symbolic-ref", "-m", REFLOG_MESSAGE, "HEAD", name])
+                .run()
+                .map(drop),
+        }
+    }
+
+    /// Git does not wait for this lock, and other sandboxes of the repository take it too.
+    pub(crate) fn set_config(&self, key: &str, value: &str) -> Result<()> {
+        let set =
+            || self.repository.git().args(["config", "--local", "--replace-all", "--", key, value]).run();
+        for _ in 0..20 {
+            if set().or_log("change a setting on the host").is_some() {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        set().map(drop)
+    }
+
+    /// Whether `ancestor` is in the history of `tip`. If git cannot tell, it is not, for this once.
+    pub(crate) fn contains(&mut self, tip: &Oid, ancestor: &Oid) -> bool {
+        let key = (tip.clone(), ancestor.clone());
+        if let Some(known) = self.ancestry.get(&key) {
+            return *known;
+        }
+        let git =
+            self.repository.git().args(["merge-base", "--is-ancestor", ancestor.as_str(), tip.as_str()]);
+        let Some(answer) = git.answer().or_log("compare two commits") else { return false };
+        self.ancestry.insert(key, answer);
+        answer
+    }
+
+    /// The branches that other worktrees have checked out, or are rebasing. `head` is this worktree's.
+    pub(crate) fn branches_in_use(&self, head: Option<&Head>) -> Result<BTreeSet<String>> {
+        let Repository { common_dir, git_dir, .. } = &self.repository;
+        let admins = files::children(&common_dir.join("worktrees")).chain([common_dir.clone()]);
+        let admins: Vec<PathBuf> = admins.filter(|admin| admin != git_dir).collect();
+        if admins.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let rebases =
+            admins.iter().flat_map(|admin| ["rebase-merge", "rebase-apply"].map(|kind| admin.join(kind)));
+        let rebased = rebases.filter_map(|folder| std::fs::read_to_string(folder.join("head-name")).ok());
+        let mut branches: BTreeSet<String> = rebased.map(|name| name.trim_end().to_owned()).collect();
+        let listed = self.repository.git().args(["worktree", "list", "--porcelain", "-z"]).run()?;
+        // The paths that git lists are wrong for some layouts, so our own entry is known by its branch.
+        let mut ours = head.and_then(Head::branch);
+        for name in records(&listed).filter_map(|record| record.strip_prefix(b"branch ")) {
+            if ours.take_if(|ours| ours.as_bytes() == name).is_none() {
+                branches.insert(String::from_utf8_lossy(name).into_owned());
+            }
+        }
+        Ok(branches)
+    }
+
+    pub(crate) fn index(&self) -> Result<IndexFile> {
+        let Some(mut file) = files::optional(fs_err::File::open(self.repository.git_dir.join("index")))?
+        else {
+            return Ok(IndexFile::absent());
+        };
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(&mut file, &mut bytes)?;
+        Ok(IndexFile { bytes: bytes.into(), modified: file.metadata()?.modified()? })
+    }
+
+    /// False if the index is locked, or is no longer `old`.
+    pub(crate) fn replace_index(&self, old: &IndexFile, new: &IndexFile) -> Result<bool> {
+        let [index, lock] = ["index", "index.lock"].map(|name| self.repository.git_dir.join(name));
+        files::remove(&self.draft)?;
+        let replace = || {
+            let mut draft = fs_err::File::create(&self.draft)?;
+            draft.write_all(&new.bytes)?;
+            draft.file().set_modified(new.modified)?;
+            // A lock that is a link to the draft can be known as ours after a crash.
+            match fs_err::hard_link(&self.draft, &lock) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
+                linked => linked?,
+            }
+            let unchanged = self.index()?.bytes == old.bytes;
+            if unchanged {
+                fs_err::rename(&lock, index)?;
+            }
+            Ok(unchanged)
+        };
+        let replaced = replace();
+        self.release_index()?;
+        replaced
+    }
+
+    /// Removes the index's lock if it is ours.
+    pub(crate) fn release_index(&self) -> Result<()> {
+        let lock = self.repository.git_dir.join("index.lock");
+        let inode = |path: &Path| path.symlink_metadata().map(|found| found.ino()).ok();
+        if inode(&lock).is_some_and(|lock| inode(&self.draft) == Some(lock)) {
+            files::remove(&lock)?;
+        }
+        Ok(files::remove(&self.draft)?)
+    }
+
+    /// Removes the locks left by a git that was killed while it made `updates`, which it began at `began`.
+    pub(crate) fn release_refs(&self, updates: &[Update], began: SystemTime) -> Result<()> {
+        let Repository { common_dir, git_dir, .. } = &self.repository;
+        let shared = updates.iter().map(|update| update.name.as_str()).filter(|name| *name != "HEAD");
+        let shared = shared.chain(["packed-refs", "reftable/tables.list"]).map(|name| common_dir.join(name));
+        let own = ["HEAD", "reftable/tables.list"].map(|name| git_dir.join(name));
+        let made = |lock: &Path| lock.symlink_metadata().and_then(|found| found.modified()).ok();
+        // File times come from a coarser clock.
+        let window = began - Duration::from_millis(20)..began + 5 * LOCK_LIFETIME;
+        for lock in shared.chain(own).map(|path| path.with_added_extension("lock")) {
+            let Some(time) = made(&lock).filter(|time| window.contains(time)) else { continue };
+            std::thread::sleep(LOCK_LIFETIME.saturating_sub(time.elapsed().unwrap_or_default()));
+            if made(&lock) == Some(time) {
+                files::remove(&lock)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,275 @@
+//! The sandbox's side of one worktree: the private git dir, handled as untrusted bytes while it is in use.
+//!
+//! The host's git is never pointed at it. Writes take git's own locks, so they are safe beside a running git.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::confined::{is_refusal, read_up_to};
+use cofferdam_store::{Confined, files};
+
+use super::index::IndexFile;
+use crate::disk::lock::{self, LockFile};
+use crate::disk::{self, Stamp};
+use crate::error::Result;
+use crate::refs::names::{Head, Oid, Scope};
+use crate::refs::packed::Packed;
+use crate::refs::table::{REF_LIMIT, Refs};
+use crate::repo::config::Config;
+use crate::state::checkout::Checkout;
+
+/// How much larger than twice the host's an index or `packed-refs` may be, in MiB.
+const TABLE_SLACK: u64 = 64;
+pub(crate) const TEXT_LIMIT: u64 = 4 << 20;
+pub(crate) const STASH_LOG: &str = "logs/refs/stash";
+/// Where a rebase or a merge keeps the changes that it has put aside.
+const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
+
+pub(crate) struct Private {
+    pub(crate) top: Confined,
+    /// The worktree's own folder in it.
+    pub(crate) admin: PathBuf,
+    scope: Scope,
+    packed: Arc<Packed>,
+    /// The stamp of the file that `packed` was read from, and whether it had settled by then.
+    packed_stamp: Option<(Stamp, bool)>,
+    /// The index, if it had settled when it was read.
+    index: Option<(Stamp, IndexFile)>,
+    /// The most bytes of an index or of `packed-refs`.
+    table_limit: u64,
+    config: (Vec<u8>, Config),
+    /// The host's list of shallow commits, as it was last passed on.
+    shallow: Vec<u8>,
+}
+
+pub(crate) struct Inside {
+    /// `None` if it is damaged.
+    pub(crate) head: Option<Head>,
+    pub(crate) refs: Refs,
+    /// By the name that each is parked under.
+    pub(crate) stashes: BTreeMap<String, Oid>,
+    /// Those of the worktrees that were added inside.
+    pub(crate) other_heads: Vec<Head>,
+    pub(crate) index: Option<IndexFile>,
+    /// What could not be read, for people.
+    pub(crate) damage: Vec<String>,
+}
+
+impl Private {
+    /// `packed` is what its `packed-refs` is expected to hold.
+    pub(crate) fn open(checkout: &Checkout, packed: Arc<Packed>) -> Result<Self> {
+        let index = files::optional(fs_err::metadata(checkout.repository.git_dir.join("index")))?;
+        let hosts = index.map_or(0, |found| found.len()).max(packed.source().len() as u64);
+        Ok(Self {
+            top: Confined::open(&checkout.private())?,
+            admin: checkout.repository.admin().to_owned(),
+            scope: checkout.scope(),
+            index: None,
+            table_limit: (TABLE_SLACK + 2 * (hosts >> 20)) << 20,
+            packed,
+            packed_stamp: None,
+            shallow: Vec::new(),
+            config: Default::default(),
+        })
+    }
+
+    /// Reads in the reverse of the order in which git writes, so the index is no older than the refs.
+    pub(crate) fn read(&mut self) -> Result<Inside> {
+        let mut damage = Vec::new();
+        let head = tolerate(self.top.read(self.admin.join("HEAD"), REF_LIMIT), "HEAD", &mut damage)?;
+        let head = head.and_then(|content| Head::parse(&content));
+        if head.is_none() && damage.is_empty() {
+            damage.push("HEAD: it names no branch and no commit".into());
+        }
+        let folder = tolerate(files::optional(self.top.folder("refs")), "refs", &mut damage)?;
+        let mut refs = match folder {
+            Some(top) => Refs::read_loose(&top, &self.scope)?,
+            None => Refs::default(),
+        };
+        self.packed_stamp.take_if(|(_, settled)| !*settled);
+        refs.packed = tolerate(self.packed_refs().map(Some), "packed-refs", &mut damage)?.unwrap_or_default();
+        damage.extend(refs.broken.iter().take(10).map(|(name, why)| format!("{name}: {why}")));
+
+        let log = tolerate(self.top.read(STASH_LOG, TEXT_LIMIT), STASH_LOG, &mut damage)?.unwrap_or_default();
+        let mut stashes = autostashes(&self.top, &self.admin);
+        let named = |oid: Oid| (format!("stash/{}", oid.short()), oid);
+        stashes.extend(String::from_utf8_lossy(&log).lines().filter_map(stash_of).map(named));
+        let index = tolerate(self.read_index(), "index", &mut damage)?;
+        Ok(Inside { head, refs, stashes, other_heads: self.other_heads()?, index, damage })
+    }
+
+    fn read_index(&mut self) -> io::Result<Option<IndexFile>> {
+        let Some(file) = files::optional(self.top.file(self.admin.join("index"), self.table_limit))? else {
+            return Ok(None);
+        };
+        let found = file.metadata()?;
+        let stamp = Stamp::settled(&found);
+        let index = match self.index.take() {
+            Some((known, index)) if Some(known) == stamp => index,
+            _ => {
+                IndexFile { bytes: read_up_to(&file, self.table_limit)?.into(), modified: found.modified()? }
+            }
+        };
+        self.index = stamp.map(|stamp| (stamp, index.clone()));
+        Ok(Some(index))
+    }
+
+    fn other_heads(&self) -> io::Result<Vec<Head>> {
+        let admins =
+            self.top.entries("worktrees")?.into_iter().map(|entry| Path::new("worktrees").join(entry.name));
+        let read = |admin: PathBuf| Head::parse(&self.top.read(admin.join("HEAD"), REF_LIMIT).ok()??);
+        Ok(admins.filter(|admin| *admin != self.admin).filter_map(read).collect())
+    }
+
+    /// Its settings. A file that git cannot parse holds none.
+    pub(crate) fn config(&mut self) -> Config {
+        let read = self.top.read("config", TEXT_LIMIT).or_log("read the sandbox's settings");
+        let content = read.flatten().unwrap_or_default();
+        if content != self.config.0 {
+            let Some(parsed) = Config::parse(&content).or_log("parse the sandbox's settings") else {
+                return Config::default();
+            };
+            self.config = (content, parsed);
+        }
+        self.config.1.clone()
+    }
+
+    /// Fails if the ref is locked, or is no longer at `old`.
+    pub(crate) fn update(&mut self, name: &str, old: Option<&Oid>, new: Option<&Oid>) -> io::Result<()> {
+        let lock = LockFile::take(&self.top, name)?;
+        let current = match self.top.read(name, REF_LIMIT) {
+            Ok(Some(content)) => Oid::parse(String::from_utf8_lossy(&content).trim()),
+            _ => self.packed_refs()?.get(name).cloned(),
+        };
+        if current.as_ref() != old {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
+        if let Some(new) = new {
+            return lock.commit(format!("{new}\n").as_bytes(), None);
+        }
+        let packed_lock = LockFile::take(&self.top, "packed-refs")?;
+        let packed = self.packed_refs()?;
+        if packed.get(name).is_some() {
+            packed_lock.commit(&without_ref(packed.source(), name), None)?;
+        }
+        // A log that is left behind would be in the way of a ref below this name.
+        LockFile::take(&self.top, Path::new("logs").join(name))
+            .and_then(LockFile::delete)
+            .or_log("delete a reflog");
+        lock.delete()
+    }
+
+    /// A fetch on the host can move thousands of refs, and each must be looked up under its lock. So
+    /// within one sync, even a stamp that has not settled counts.
+    fn packed_refs(&mut self) -> io::Result<Arc<Packed>> {
+        let Some(file) = files::optional(self.top.file("packed-refs", self.table_limit))? else {
+            return Ok(Arc::default());
+        };
+        let found = file.metadata()?;
+        if self.packed_stamp.is_none_or(|(known, _)| known != Stamp::of(&found)) {
+            let stamp = (Stamp::of(&found), Stamp::settled(&found).is_some());
+            self.packed.refresh(read_up_to(&file, self.table_limit)?, &self.scope);
+            self.packed_stamp = Some(stamp);
+        }
+        Ok(self.packed.clone())
+    }
+
+    /// Adds the commits at which a shallow fetch on the host has cut history off.
+    pub(crate) fn extend_shallow(&mut self, common_dir: &Path) -> io::Result<()> {
+        let hosts = disk::read(&common_dir.join("shallow"))?.unwrap_or_default();
+        let added = &lines(&hosts) - &lines(&self.shallow);
+        if !added.is_empty() {
+            let lock = LockFile::take(&self.top, "shallow")?;
+            let all = &added | &lines(&self.top.read("shallow", TEXT_LIMIT)?.unwrap_or_default());
+            lock.commit(&all.into_iter().flatten().collect::<Vec<u8>>(), None)?;
+        }
+        self.shallow = hosts;
+        Ok(())
+    }
+
+    /// Whether a fetch inside has cut history off where the host's is not.
+    pub(crate) fn is_shallower(&self, common_dir: &Path) -> bool {
+        let [own, hosts] = [self.top.read("shallow", TEXT_LIMIT), disk::read(&common_dir.join("shallow"))]
+            .map(|list| lines(&list.ok().flatten().unwrap_or_default()));
+        !own.is_subset(&hosts)
+    }
+
+    /// Fails if HEAD is locked, or is no longer `old`.
+    pub(crate) fn replace_head(&self, old: &Head, new: &Head) -> io::Result<()> {
+        let path = self.admin.join("HEAD");
+        let lock = LockFile::take(&self.top, &path)?;
+        if self.top.read(&path, REF_LIMIT)?.and_then(|head| Head::parse(&head)).as_ref() != Some(old) {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
+        lock.commit(new.render().as_bytes(), None)
+    }
+
+    /// Fails if the index is locked, or is no longer `old`.
+    pub(crate) fn replace_index(&self, old: &IndexFile, new: &IndexFile) -> io::Result<()> {
+        let path = self.admin.join("index");
+        let lock = LockFile::take(&self.top, &path)?;
+        if self.top.read(&path, self.table_limit)?.unwrap_or_default() != *old.bytes {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
+        lock.commit(&new.bytes, Some(new.modified))
+    }
+
+    pub(crate) fn give_index(&self, file: &IndexFile) -> io::Result<()> {
+        if file.bytes.is_empty() {
+            return Ok(());
+        }
+        LockFile::take(&self.top, self.admin.join("index"))?.commit(&file.bytes, Some(file.modified))
+    }
+
+    /// Copies the other halves of a split index from the host's git dir. Returns whether it has any.
+    pub(crate) fn give_shared_indexes(&self, git_dir: &Path) -> io::Result<bool> {
+        let mut any = false;
+        for path in files::children(git_dir) {
+            let name = path.file_name().unwrap_or_default();
+            if name.as_encoded_bytes().starts_with(b"sharedindex.") {
+                lock::write(&self.top, self.admin.join(name), fs_err::read(&path)?)?;
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+}
+
+fn lines(list: &[u8]) -> BTreeSet<Vec<u8>> {
+    list.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect()
+}
+
+pub(crate) fn autostashes(top: &Confined, admin: &Path) -> BTreeMap<String, Oid> {
+    let read =
+        |name| Oid::parse(String::from_utf8_lossy(&top.read(admin.join(name), REF_LIMIT).ok()??).trim());
+    AUTOSTASHES.into_iter().filter_map(read).map(|oid| (format!("autostash/{}", oid.short()), oid)).collect()
+}
+
+/// The commit in one line of the stash's log.
+pub(crate) fn stash_of(line: &str) -> Option<Oid> {
+    Oid::parse(line.split(' ').nth(1)?)
+}
+
+/// A file that is refused counts as absent, and is noted.
+fn tolerate<T>(read: io::Result<Option<T>>, name: &str, damage: &mut Vec<String>) -> io::Result<Option<T>> {
+    match read {
+        Err(error) if is_refusal(&error) => {
+            damage.push(format!("{name}: {error}"));
+            Ok(None)
+        }
+        read => read,
+    }
+}
+
+fn without_ref(packed: &[u8], name: &str) -> Vec<u8> {
+    let (ending, mut dropping) = (format!(" {name}\n"), false);
+    let kept = packed.split_inclusive(|byte| *byte == b'\n').filter(|line| {
+        // A line that starts with `^` belongs to the tag above it.
+        dropping = line.ends_with(ending.as_bytes()) || (dropping && line.starts_with(b"^"));
+        !dropping
+    });
+    kept.collect::<Vec<_>>().concat()
+}

@@ -1,0 +1,57 @@
+//! One worktree that a sandbox works on, and where its files are kept.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::refs::names::{PARKING, Scope};
+use crate::repo::repository::Repository;
+
+/// The workspace's own worktree, or that of one of its submodules.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Checkout {
+    pub(crate) sandbox: String,
+    pub(crate) repository: Repository,
+    pub(crate) folder: PathBuf,
+    pub(crate) pin: PathBuf,
+    /// Where the pin is mounted.
+    pub(crate) pin_inside: PathBuf,
+    /// The submodules that are checkouts too, relative to the worktree.
+    pub(crate) submodules: Vec<PathBuf>,
+    /// The paths that are masked inside, relative to the worktree.
+    pub(crate) hidden: Vec<PathBuf>,
+}
+
+impl Checkout {
+    /// The one folder here that the sandbox can write to as its git dir.
+    pub(crate) fn private(&self) -> PathBuf {
+        self.folder.join("private")
+    }
+
+    /// What the worktree's `.git` file holds inside.
+    pub(crate) fn git_file(&self) -> PathBuf {
+        self.folder.join("git-file")
+    }
+
+    /// The packed refs that the sandbox started with.
+    pub(crate) fn first_refs(&self) -> PathBuf {
+        self.folder.join("first-refs")
+    }
+
+    /// The index that the sandbox started with. It counts only while there is no [`Self::agreed_index`].
+    pub(crate) fn first_index(&self) -> PathBuf {
+        self.folder.join("first-index")
+    }
+
+    pub(crate) fn agreed_index(&self) -> PathBuf {
+        self.folder.join("agreed-index")
+    }
+
+    pub(crate) fn quarantine(&self) -> PathBuf {
+        self.folder.join("quarantine")
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        Scope { parking: format!("{PARKING}{}/", self.sandbox) }
+    }
+}

@@ -1,0 +1,188 @@
+//! The order in which one worktree's objects, index, refs, HEAD and pushes are synced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::pair::Pair;
+use super::pushes::{Pushes, Question};
+use super::round::{Mode, Round};
+use super::staging::Staging;
+use super::{branches, head, parking, report};
+use crate::error::{GitError, Result};
+use crate::objects::lfs::LargeFiles;
+use crate::objects::quarantine::Refusal;
+use crate::refs::names::Oid;
+use crate::refs::packed::Packed;
+use crate::repo::config::Config;
+use crate::setup::first_refs;
+use crate::sides::host::Host;
+use crate::state::checkout::Checkout;
+use crate::state::journal::Journal;
+use crate::state::ledger::Ledger;
+use crate::summary::Summary;
+
+pub(crate) struct Mirror {
+    pair: Pair,
+    staging: Staging,
+    pushes: Pushes,
+    large_files: LargeFiles,
+    /// Those of the last sync.
+    warnings: Vec<String>,
+}
+
+impl Mirror {
+    /// Gives a renewed private git dir the host's refs and index.
+    pub(crate) fn start(
+        checkout: Checkout,
+        config: Config,
+        mut journal: Journal,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let mut host = Host::new(&checkout);
+        let first_refs = first_refs::give(&checkout, &host.read()?, &mut journal.ledger)?;
+        let mut pair = Pair::open(checkout, host, config, journal, first_refs)?;
+        let pinned =
+            if pair.journal.ledger.unsynced.is_empty() { pair.pin.renew() } else { pair.pin.extend() };
+        if let Err(error) = pinned {
+            notices
+                .push(format!("a `git gc` on the host could take objects that the sandbox needs: {error}"));
+        }
+        pair.private.extend_shallow(&pair.checkout.repository.common_dir)?;
+        let staging = Staging::start(&mut pair, notices)?;
+        pair.journal.save()?;
+        Ok(Self::new(pair, staging))
+    }
+
+    /// Takes over from a process that has died.
+    pub(crate) fn resume(checkout: Checkout, store: &Path) -> Result<Self> {
+        if !checkout.repository.common_dir.join("objects").exists() {
+            let path = checkout.repository.common_dir;
+            return Err(GitError::RepositoryGone { path, store: store.to_owned() });
+        }
+        let journal = Journal::open(&checkout.folder)?;
+        let first_refs = Packed::parse(fs_err::read(checkout.first_refs())?, &checkout.scope());
+        let (config, staging) = (checkout.repository.config()?.all, Staging::resume(&checkout)?);
+        let host = Host::new(&checkout);
+        host.release_index()?;
+        Ok(Self::new(Pair::open(checkout, host, config, journal, first_refs)?, staging))
+    }
+
+    fn new(pair: Pair, staging: Staging) -> Self {
+        let large_files = LargeFiles::new(&pair.checkout.repository, &pair.config);
+        Self { pair, staging, large_files, pushes: Pushes::default(), warnings: Vec::new() }
+    }
+
+    /// Returns whether it met a lock, so that another should follow.
+    pub(crate) fn sync(&mut self, mode: Mode) -> Result<bool> {
+        let Self { pair, staging, pushes, large_files, .. } = self;
+        let mut round = Round::begin(pair, mode)?;
+        let mut wanted = round.offered_objects(&pair.journal.ledger);
+        let has_news = !wanted.is_empty() || staging.is_behind(&round);
+        if has_news {
+            pair.fill_quarantine()?;
+        }
+        if has_news || mode != Mode::Live {
+            large_files.deliver(&pair.private.top, mode != Mode::Live)?;
+        }
+        round.warnings.extend(large_files.warnings());
+        let staged = staging.compare(pair, &mut round)?;
+        wanted.extend(staged.blobs());
+        round.refused = deliver(pair, &round, &wanted)?;
+
+        // The index goes first, so that no commit on either side can undo the other side's last one.
+        let index_arrived = staging.exchange(pair, &mut round, staged)?;
+        let incoming = branches::send(pair, &mut round)?;
+        let follow = head::send(pair, &mut round)?;
+        if round.inward {
+            branches::receive(pair, &mut round, incoming, index_arrived);
+        }
+        head::settle(pair, &mut round, follow, index_arrived);
+        parking::park(pair, &mut round)?;
+        pair.journal.save()?;
+        pushes.confirm(pair, &mut round)?;
+        if mode == Mode::Last {
+            repair(pair, &mut round)?;
+            round.warnings.extend(report::sparse_warning(pair));
+        }
+        pair.journal.save()?;
+        self.warnings = round.warnings;
+        Ok(round.unfinished)
+    }
+
+    /// The branches that a push may move, given that it creates those in `creating` on the remote.
+    pub(crate) fn pushable(&mut self, creating: &[String]) -> Result<Vec<String>> {
+        let Ledger { made, pushable, started_on, .. } = &mut self.pair.journal.ledger;
+        pushable.extend(creating.iter().filter(|name| made.contains(*name)).cloned());
+        let names = pushable.iter().chain(started_on.iter()).cloned().collect();
+        self.pair.journal.save()?;
+        Ok(names)
+    }
+
+    pub(crate) fn question(&self) -> Option<Question> {
+        self.pushes.question.clone()
+    }
+
+    pub(crate) fn list_ahead(&mut self) -> Result<()> {
+        self.staging.list_ahead(&mut self.pair)
+    }
+
+    /// Returns whether another git was in the way.
+    pub(crate) fn close_gitlinks(&mut self) -> Result<bool> {
+        self.staging.close_gitlinks(&mut self.pair)?;
+        Ok(self.staging.host_locked)
+    }
+
+    pub(crate) fn open_gitlinks(&mut self) -> Result<()> {
+        super::staging::gitlinks::open(&mut self.pair)
+    }
+
+    /// Fails if the last attempt found the host's index locked.
+    pub(crate) fn refuse_if_locked(&self, why: &'static str, remedy: &'static str) -> Result<()> {
+        if self.staging.host_locked {
+            let path = self.pair.checkout.repository.git_dir.join("index.lock");
+            return Err(GitError::Layout { path, why, remedy });
+        }
+        Ok(())
+    }
+
+    /// Adds this worktree's part.
+    pub(crate) fn report(&mut self, workspace: &Path, summary: &mut Summary) -> Result<()> {
+        let work = report::work(&mut self.pair, &self.pushes)?;
+        let path = self.pair.checkout.repository.worktree.strip_prefix(workspace).unwrap_or(Path::new(""));
+        for text in &self.warnings {
+            summary.warnings.push(format!("in the sandbox's {}, {text}", path.join(".git").display()));
+        }
+        if path.as_os_str().is_empty() {
+            summary.repository = Some(work);
+        } else {
+            summary.submodules.insert(path.to_string_lossy().into_owned(), work);
+        }
+        Ok(())
+    }
+}
+
+fn deliver(pair: &mut Pair, round: &Round, wanted: &BTreeSet<Oid>) -> Result<BTreeMap<Oid, Refusal>> {
+    let known = round.known_commits();
+    let refused = pair.quarantine.deliver(wanted, &known)?;
+    if refused.is_empty() || round.mode == Mode::Live {
+        return Ok(refused);
+    }
+    pair.quarantine.distrust();
+    pair.fill_quarantine()?;
+    pair.quarantine.deliver(&refused.into_keys().collect(), &known)
+}
+
+/// A gc on the host can take objects between their arrival and that of the ref that leads to them.
+fn repair(pair: &mut Pair, round: &mut Round) -> Result<()> {
+    let ledger = &pair.journal.ledger;
+    let places = ledger.owned().chain(ledger.parked.values().map(|parked| &parked.at));
+    let tips = places.filter_map(|name| round.host.refs.get(name)).chain(round.host.head_commit());
+    let tips: BTreeSet<Oid> = tips.filter(|tip| Some(*tip) != ledger.start.as_ref()).cloned().collect();
+    if !tips.is_empty() && !pair.quarantine.host_has(&tips, ledger.start.as_ref()) {
+        pair.fill_quarantine()?;
+        for (oid, refusal) in pair.quarantine.deliver(&tips, &BTreeSet::new())? {
+            round.warnings.push(format!("{oid} is incomplete on the host: {}", refusal.why));
+        }
+    }
+    Ok(())
+}
