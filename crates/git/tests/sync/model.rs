@@ -42,16 +42,37 @@ const HOST: [&str; 4] = [
     "cd ../main; echo # >README; git stash -q",
     "git branch users#",
 ];
-const TIPS: &str = "git for-each-ref --format='%(refname) %(objectname)'; echo HEAD $(git rev-parse HEAD)";
+const TIPS: &str = "git show-ref --head";
+/// The tips, the branch, and the status.
+const VIEW: &str = "git show-ref --head; echo ---; git --no-optional-locks status --porcelain -b";
 
 type Tips = BTreeMap<String, String>;
 
 fn tips(listed: &str) -> Tips {
-    listed
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(name, oid)| (name.into(), oid.into()))
-        .collect()
+    let pairs = listed.lines().filter_map(|line| line.split_once(' '));
+    pairs.map(|(oid, name)| (name.into(), oid.into())).collect()
+}
+
+/// One side between two rounds. Starting programs is most of a game's time, so each is read once.
+struct View {
+    tips: Tips,
+    branch: String,
+    /// HEAD's commit, and the status.
+    files: String,
+}
+
+impl View {
+    fn parse(shown: &str) -> Self {
+        let (listed, status) = shown.split_once("---\n").unwrap();
+        let (branch, status) = status.split_once('\n').unwrap_or((status, ""));
+        let (tips, branch) = (tips(listed), branch.split("...").next().unwrap().to_owned());
+        Self { files: format!("{}\n{status}", tips["HEAD"]), tips, branch }
+    }
+
+    /// Inside, and on the host.
+    fn of(world: &World, sandbox: &Sandbox<'_>) -> (Self, Self) {
+        (Self::parse(&sandbox.unsynced(VIEW)), Self::parse(&world.host(VIEW)))
+    }
 }
 
 struct Game<'a> {
@@ -86,18 +107,17 @@ impl<'a> Game<'a> {
         assert!(holds, "{promise}, after:\n{}", self.history.join("\n"));
     }
 
-    fn round(&mut self, mut sandbox: Sandbox<'a>) -> Sandbox<'a> {
+    fn round(&mut self, mut sandbox: Sandbox<'a>, first: (View, View)) -> (Sandbox<'a>, (View, View)) {
         let world = self.world;
-        let read = |sandbox: &Sandbox<'_>| (tips(&sandbox.unsynced(TIPS)), tips(&world.host(TIPS)));
-        let (first, views) = (read(&sandbox), sandbox.views());
-        let same_branch = "git branch --show-current";
-        let agreed = views.0 == views.1 && sandbox.unsynced(same_branch) == world.host(same_branch);
+        let agreed = first.0.files == first.1.files && first.0.branch == first.1.branch;
         let turns = self
             .random
             .choice([&[true][..], &[true, true], &[false], &[true, false], &[false, true]])
             .unwrap();
-        turns.iter().for_each(|inside| self.play(&sandbox, *inside, &first.1));
-        let (inside, host) = read(&sandbox);
+        for inside in turns {
+            self.play(&sandbox, *inside, &first.1.tips);
+        }
+        let (inside, host) = (tips(&sandbox.unsynced(TIPS)), tips(&world.host(TIPS)));
 
         let ending = self.random.choice(["sync", "sync", "sync", "sync", "sync", "exit", "crash"]).unwrap();
         self.history.push(ending.into());
@@ -112,7 +132,8 @@ impl<'a> Game<'a> {
             sandbox = self.start();
         }
 
-        let after = tips(&world.host(TIPS));
+        let last = View::of(world, &sandbox);
+        let after = &last.1.tips;
         for name in host.keys().chain(after.keys()).filter(|name| host.get(*name) != after.get(*name)) {
             let own =
                 ["HEAD", "refs/heads/own", "refs/cofferdam/box/"].iter().any(|start| name.starts_with(start));
@@ -122,17 +143,18 @@ impl<'a> Game<'a> {
                 &format!("{name} is not the sandbox's to move"),
             );
         }
-        let kept = world.host("git rev-list --all");
-        self.old.extend(first.0.into_values().chain(first.1.into_values()));
+        self.old.extend(first.0.tips.into_values().chain(first.1.tips.into_values()));
         let standing = inside.iter().chain(&host).filter(|(name, _)| !name.starts_with("refs/remotes/"));
         for (name, commit) in standing.filter(|(_, commit)| !self.old.contains(*commit)) {
-            self.check(kept.contains(commit), &format!("{name} at {commit} is not lost"));
+            let kept =
+                after.values().any(|tip| tip == commit) || world.host("git rev-list --all").contains(commit);
+            self.check(kept, &format!("{name} at {commit} is not lost"));
         }
         if ending != "sync" || (agreed && turns.iter().all(|side| *side == turns[0])) {
-            let (inside, host) = sandbox.views();
+            let (inside, host) = (&last.0.files, &last.1.files);
             self.check(inside == host, &format!("both sides agree:\n{inside}\n--\n{host}\n"));
         }
-        sandbox
+        (sandbox, last)
     }
 }
 
@@ -143,8 +165,12 @@ fn play(seed: u64) {
     let before = world.host(settings);
     let (random, history) = (Rng::with_seed(seed), vec![format!("seed {seed}")]);
     let mut game = Game { world: &world, random, history, started_on: BTreeSet::new(), old: BTreeSet::new() };
-    let sandbox = game.start();
-    (0..ROUNDS).fold(sandbox, |sandbox, _| game.round(sandbox)).finish();
+    let mut sandbox = game.start();
+    let mut views = View::of(&world, &sandbox);
+    for _ in 0..ROUNDS {
+        (sandbox, views) = game.round(sandbox, views);
+    }
+    sandbox.finish();
     assert_eq!(world.host(settings), before);
     cofferdam_git::check_disposable(&world.store()).unwrap();
     world.assert_sound();
@@ -158,10 +184,8 @@ fn no_sequence_loses_a_commit_or_moves_anothers_ref() {
     let fails = |seed: &u64| std::panic::catch_unwind(|| play(*seed)).is_err();
     let failed = thread::scope(|scope| {
         let half = |first| {
-            scope.spawn({
-                let seeds = seeds.clone();
-                move || seeds.skip(first).step_by(2).filter(fails).collect::<Vec<_>>()
-            })
+            let seeds = seeds.clone();
+            scope.spawn(move || seeds.skip(first).step_by(2).filter(fails).collect::<Vec<_>>())
         };
         [0, 1].map(half).map(|half| half.join().unwrap()).concat()
     });

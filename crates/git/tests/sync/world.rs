@@ -45,6 +45,9 @@ impl World {
     #[track_caller]
     pub(crate) fn new(script: &str) -> Self {
         let world = Self { scratch: Scratch::new("") };
+        // These would start one more program after each commit, fetch and push.
+        let quiet = "[maintenance]\nauto = false\n[receive]\nautogc = false\n";
+        world.scratch.write("home/.gitconfig", world.scratch.read("home/.gitconfig") + quiet);
         world.host(&format!("cd ..\n{script}"));
         world
     }
