@@ -1,4 +1,5 @@
-//! What this crate needs of files beyond `cofferdam_store`: git's locks, paths as bytes, and stamps.
+//! What this crate needs of files beyond `cofferdam_store`: git's locks, paths as bytes, and
+//! stamps.
 
 pub(crate) mod lock;
 pub(crate) mod stored;
@@ -45,7 +46,8 @@ pub(crate) fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
     Some(files::real(&file.parent()?.join(path)))
 }
 
-/// For a file that nobody reads yet. On ext4, replacing one would start writing it to the disk at once.
+/// For a file that nobody reads yet. On ext4, replacing one would start writing it to the disk at
+/// once.
 pub(crate) fn write_anew(path: &Path, content: &[u8]) -> io::Result<()> {
     files::remove(path)?;
     fs_err::write(path, content)

@@ -1,4 +1,5 @@
-//! The two git dirs of one worktree, the host's and the sandbox's, and how each is read and changed.
+//! The two git dirs of one worktree, the host's and the sandbox's, and how each is read and
+//! changed.
 
 pub(crate) mod host;
 pub(crate) mod index;

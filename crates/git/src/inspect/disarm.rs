@@ -1,8 +1,8 @@
 //! Makes the repositories that a sandbox left in the workspace harmless to the host's git.
 //!
-//! Nothing is deleted. What could run a program, or lead git elsewhere, is renamed to `NAME.disarmed`,
-//! and the repository keeps its history. Another sandbox may be writing to the workspace meanwhile,
-//! so every change goes through a [`Tree`].
+//! Nothing is deleted. What could run a program, or lead git elsewhere, is renamed to
+//! `NAME.disarmed`, and the repository keeps its history. Another sandbox may be writing to the
+//! workspace meanwhile, so every change goes through a [`Tree`].
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -66,8 +66,8 @@ pub(crate) fn hazards(workspace: &Path, survey: &Survey) -> BTreeSet<String> {
     keys
 }
 
-/// Acts on all that is not in `trusted`, and goes on after a failure. The sandbox of `checkouts` must
-/// have ended.
+/// Acts on all that is not in `trusted`, and goes on after a failure. The sandbox of `checkouts`
+/// must have ended.
 pub(crate) fn disarm(
     workspace: &Path,
     survey: &Survey,
@@ -242,7 +242,8 @@ fn classify(tree: &Tree, pointer: &Path, checkouts: &[Checkout]) -> Pointer {
     }
 }
 
-/// Moves a submodule's git dir into its worktree, where the host can use it and it outlasts the sandbox.
+/// Moves a submodule's git dir into its worktree, where the host can use it and it outlasts the
+/// sandbox.
 fn adopt(tree: &Tree, pointer: &Path, private: &Path, git_dir: &Path) -> io::Result<()> {
     let from = Confined::open(private)?.folder(git_dir)?;
     let (top, name) = tree.writable_parent(pointer)?;

@@ -184,8 +184,8 @@ fn is_sensitive(folder: &Path, name: &str) -> bool {
         || (name.starts_with("config") && folder.file_name() == Some(OsStr::new(".cargo")))
 }
 
-/// Git can pass through a folder that its owner may not list. A link that is swapped in here can only
-/// add names, which [`Tree`] then refuses.
+/// Git can pass through a folder that its owner may not list. A link that is swapped in here can
+/// only add names, which [`Tree`] then refuses.
 fn list(tree: &Tree, folder: &Path) -> io::Result<std::fs::ReadDir> {
     std::fs::read_dir(folder).or_else(|error| {
         let mode = folder.symlink_metadata()?.mode();

@@ -1,4 +1,5 @@
-//! Hard links to the host's objects, so that a gc on the host takes nothing that the sandbox builds on.
+//! Hard links to the host's objects, so that a gc on the host takes nothing that the sandbox builds
+//! on.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -30,8 +31,8 @@ pub(crate) fn place(repository: &Repository, folder: &Path, sandbox: &str) -> Pa
     }
 }
 
-/// What goes at the end of a run. Loose objects are many and small, so their links stay for the next run,
-/// unless they lie in the user's repository.
+/// What goes at the end of a run. Loose objects are many and small, so their links stay for the
+/// next run, unless they lie in the user's repository.
 pub(crate) fn spent(checkout: &Checkout) -> PathBuf {
     if checkout.pin.starts_with(&checkout.folder) { checkout.pin.join("pack") } else { checkout.pin.clone() }
 }

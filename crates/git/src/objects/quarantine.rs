@@ -1,4 +1,5 @@
-//! A bare repository of the host's own, where the sandbox's objects are sorted before any reaches the host.
+//! A bare repository of the host's own, where the sandbox's objects are sorted before any reaches
+//! the host.
 //!
 //! Only object bytes are copied in: never a pack index, a commit graph, alternates or settings.
 
@@ -81,7 +82,8 @@ impl Quarantine {
         self.incomplete = false;
     }
 
-    /// Takes what is new in the private git dir. Git packs an object before it deletes it, so packs come last.
+    /// Takes what is new in the private git dir. Git packs an object before it deletes it, so packs
+    /// come last.
     pub(crate) fn fill(&mut self, top: &Confined) -> Result<()> {
         let objects = Path::new("objects");
         for folder in top.entries(objects)? {
@@ -152,8 +154,8 @@ impl Quarantine {
         Ok(())
     }
 
-    /// Gives the host `wanted` and all that they lead to, checked by its own git. `known` are commits that
-    /// it has in full. A refused object holds back only those that lead to it.
+    /// Gives the host `wanted` and all that they lead to, checked by its own git. `known` are
+    /// commits that it has in full. A refused object holds back only those that lead to it.
     pub(crate) fn deliver(
         &self,
         wanted: &BTreeSet<Oid>,

@@ -27,8 +27,8 @@ pub(crate) struct Refs {
 }
 
 impl Refs {
-    /// Reads the files under `top`, a `refs` folder. The packed refs must be read afterwards, as git
-    /// packs a ref before it deletes its file.
+    /// Reads the files under `top`, a `refs` folder. The packed refs must be read afterwards, as
+    /// git packs a ref before it deletes its file.
     pub(crate) fn read_loose(top: &Confined, scope: &Scope) -> io::Result<Self> {
         let (mut refs, mut pending, mut seen) = (Self::default(), vec![PathBuf::new()], 0);
         while let Some(folder) = pending.pop() {

@@ -1,4 +1,5 @@
-//! Runs the host's git, with nothing switched on that would run other programs or touch other repositories.
+//! Runs the host's git, with nothing switched on that would run other programs or touch other
+//! repositories.
 
 use std::ffi::OsStr;
 use std::fs::File;

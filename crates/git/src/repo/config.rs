@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::command::{Git, records};
 use crate::error::Result;
 
-/// They hold no secret, name no program, and decide how git treats the project. `*` is any subsection.
+/// They hold no secret, name no program, and decide how git treats the project. `*` is any
+/// subsection.
 const HARMLESS: &str = "user.name user.email author.name author.email committer.name committer.email \
     core.autocrlf core.eol core.safecrlf core.filemode core.symlinks core.ignorecase core.precomposeunicode \
     core.whitespace core.commentchar core.sparsecheckout core.sparsecheckoutcone index.sparse init.defaultbranch \
@@ -60,7 +61,8 @@ impl Config {
         let git = Git::within(Path::new("/")).without_settings();
         let listed =
             git.args(["config", "--file", "-", "--no-includes", "--list", "-z"]).input(content).run()?;
-        // Git lists a line that stands before any section, but could not read it back once rendered.
+        // Git lists a line that stands before any section, but could not read it back once
+        // rendered.
         Ok(Self(records(&listed).map(Setting::parse).filter(|setting| setting.key.contains('.')).collect()))
     }
 

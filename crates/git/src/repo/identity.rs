@@ -13,8 +13,8 @@ use crate::disk::lock;
 const FILE: &str = ".config/git/config";
 const KEYS: &str = r"^(user\.(name|email)|init\.defaultbranch)$";
 
-/// Gives a new home the identity that the host's git has in `workspace`. The worktree's own git dir does
-/// not depend on this, so a host with no git or no identity is no error.
+/// Gives a new home the identity that the host's git has in `workspace`. The worktree's own git dir
+/// does not depend on this, so a host with no git or no identity is no error.
 pub fn lend_identity(workspace: &Path, home: &Path) {
     if home.join(FILE).symlink_metadata().is_err() {
         let listed = Git::within(workspace)

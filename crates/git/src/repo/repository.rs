@@ -100,7 +100,8 @@ impl Repository {
         Ok(Some(repository))
     }
 
-    /// A `.git` file can name any repository on the host, so the repository must name the worktree too.
+    /// A `.git` file can name any repository on the host, so the repository must name the worktree
+    /// too.
     fn check_claim(&self) -> Result<()> {
         let marker = self.worktree.join(".git");
         let refuse = |why, remedy| Err(GitError::Layout { path: marker.clone(), why, remedy });
@@ -149,7 +150,8 @@ impl Repository {
             .collect())
     }
 
-    /// A name for this repository that is the same from each of its worktrees, and fit for a folder.
+    /// A name for this repository that is the same from each of its worktrees, and fit for a
+    /// folder.
     pub fn label(&self) -> String {
         let visible = |name: &&std::ffi::OsStr| !name.as_encoded_bytes().starts_with(b".");
         let name = self.common_dir.iter().rfind(visible).unwrap_or_default().to_string_lossy();

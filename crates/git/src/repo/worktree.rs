@@ -15,7 +15,8 @@ use crate::error::{GitError, Result};
 use crate::refs::names::{BRANCHES, REMOTES, is_ref_name};
 
 impl Repository {
-    /// The worktree that [`Self::ensure_worktree`] would give. It need not exist, and nothing is changed.
+    /// The worktree that [`Self::ensure_worktree`] would give. It need not exist, and nothing is
+    /// changed.
     pub fn worktree_for(&self, branch: &str, folder: &Path) -> Result<Self> {
         let full = format!("{BRANCHES}{branch}");
         if !is_ref_name(&full) || branch.starts_with('-') || ["HEAD", "@"].contains(&branch) {
@@ -40,8 +41,9 @@ impl Repository {
         Ok(Self { worktree: place, git_dir: self.common_dir.join("worktrees").join(name), ..self.clone() })
     }
 
-    /// Reuses the branch's worktree, or makes one under `folder`, and the branch too if need be. A new one gets
-    /// this worktree's ignored files that match `copy`. Also returns what the user is to be told.
+    /// Reuses the branch's worktree, or makes one under `folder`, and the branch too if need be. A
+    /// new one gets this worktree's ignored files that match `copy`. Also returns what the user is
+    /// to be told.
     pub fn ensure_worktree(
         &self,
         branch: &str,
@@ -59,7 +61,8 @@ impl Repository {
         if top.join(".git").exists() && planned.git_dir.exists() {
             return Ok((planned, Vec::new()));
         }
-        // A hook of the branch may be an agent's work. Filters and credential helpers stay, for LFS.
+        // A hook of the branch may be an agent's work. Filters and credential helpers stay, for
+        // LFS.
         let git = || Git::within(&self.worktree).without_hooks();
         let exists = git().args(["show-ref", "--verify", &format!("{BRANCHES}{branch}")]).run().is_ok();
         let tracked = if exists { None } else { self.remote_branch(branch)? };

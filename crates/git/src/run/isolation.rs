@@ -44,7 +44,8 @@ pub struct Isolation {
 }
 
 impl IsolationPlan<'_> {
-    /// Recovers the last run, and sets up for the next. The sandbox's container must not be running.
+    /// Recovers the last run, and sets up for the next. The sandbox's container must not be
+    /// running.
     pub fn prepare(&self) -> Result<(Prepared, Vec<Mount>)> {
         let _step = log::step("prepare the private git dir");
         let recovered = recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
@@ -177,9 +178,9 @@ impl Isolation {
         self.summary()
     }
 
-    /// The full names of the branches that a push may move, as of the last sync. `creating` are those
-    /// that the remote lacks. A push does not say which repository it is from, so a submodule's do
-    /// not count.
+    /// The full names of the branches that a push may move, as of the last sync. `creating` are
+    /// those that the remote lacks. A push does not say which repository it is from, so a
+    /// submodule's do not count.
     pub fn pushable(&mut self, creating: &[String]) -> Result<Vec<String>> {
         match self.mirrors.first_mut() {
             Some(mirror) => mirror.pushable(creating),
@@ -187,7 +188,8 @@ impl Isolation {
         }
     }
 
-    /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries again.
+    /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries
+    /// again.
     pub fn finish(&mut self) -> Result<Summary> {
         self.record.inspect(&mut self.surveyor);
         // A second inspection would find nothing left to disarm, and so could not tell of it.

@@ -28,7 +28,8 @@ const SWEEP: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(30);
 /// It lets one git command's writes fall into one sync.
 const GATHER: Duration = Duration::from_millis(3);
-/// A run that lasts this long is made ready for its first commit. A shorter one is spared that work.
+/// A run that lasts this long is made ready for its first commit. A shorter one is spared that
+/// work.
 const WARM_UP: Duration = Duration::from_millis(250);
 const MAX_FOLDERS: usize = 1024;
 /// A sync that fails less often than this has usually only lost a race.

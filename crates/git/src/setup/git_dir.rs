@@ -1,4 +1,5 @@
-//! Makes the private git dir match the host at the start of a run, and keeps what only the sandbox has.
+//! Makes the private git dir match the host at the start of a run, and keeps what only the sandbox
+//! has.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -106,7 +107,7 @@ pub(crate) fn make_mount_points(checkouts: &[Checkout], mounts: &Mounts, workspa
 fn clear(checkout: &Checkout, ledger: &Ledger, admin: &Path) -> Result<()> {
     let private = checkout.private();
     let head_stayed = || {
-        let now = checkout.repository.git().args(["rev-parse", "HEAD"]).text().ok();
+        let now = checkout.repository.git().args(["rev-parse", "HEAD"]).text().or_log("read the host's HEAD");
         now.and_then(|oid| Oid::parse(&oid)) == ledger.heads.as_ref().and_then(|heads| heads.commit.clone())
     };
     let resuming = OPERATIONS.iter().any(|name| admin.join(name).exists()) && head_stayed();
@@ -140,7 +141,8 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// Copies the files of a hooks folder, and returns their names. A link into the worktree stays a link.
+/// Copies the files of a hooks folder, and returns their names. A link into the worktree stays a
+/// link.
 pub(crate) fn copy_hooks(from: &Path, to: &Path, worktree: &Path) -> io::Result<Vec<PathBuf>> {
     let mut names = Vec::new();
     for hook in files::children(from)

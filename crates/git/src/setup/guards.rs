@@ -1,4 +1,5 @@
-//! The paths in a workspace that the host's git runs or obeys, and that a sandbox therefore may not change.
+//! The paths in a workspace that the host's git runs or obeys, and that a sandbox therefore may not
+//! change.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -97,7 +98,8 @@ impl<'a> Guards<'a> {
         Ok(Some(file))
     }
 
-    /// Follows links. A link cannot be mounted on, so one that the sandbox could change is an error.
+    /// Follows links. A link cannot be mounted on, so one that the sandbox could change is an
+    /// error.
     fn resolve(&self, path: &Path) -> Result<PathBuf> {
         let mut current = path.to_owned();
         for _ in 0..MAX_LINKS {

@@ -15,7 +15,8 @@ use crate::repo::hide;
 use crate::repo::repository::{HostConfig, Repository};
 use crate::state::checkout::Checkout;
 
-/// The host's objects, in the private git dir. It is as deep as `objects`, so relative alternates hold.
+/// The host's objects, in the private git dir. It is as deep as `objects`, so relative alternates
+/// hold.
 pub(crate) const BORROWED: &str = "host-objects";
 const PINS_INSIDE: &str = "/.cofferdam/git";
 const MAX_DEPTH: usize = 8;

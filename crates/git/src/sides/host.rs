@@ -143,7 +143,8 @@ impl Host {
         answer
     }
 
-    /// The branches that other worktrees have checked out, or are rebasing. `head` is this worktree's.
+    /// The branches that other worktrees have checked out, or are rebasing. `head` is this
+    /// worktree's.
     pub(crate) fn branches_in_use(&self, head: Option<&Head>) -> Result<BTreeSet<String>> {
         let Repository { common_dir, git_dir, .. } = &self.repository;
         let admins = files::children(&common_dir.join("worktrees")).chain([common_dir.clone()]);
@@ -156,7 +157,8 @@ impl Host {
         let rebased = rebases.filter_map(|folder| std::fs::read_to_string(folder.join("head-name")).ok());
         let mut branches: BTreeSet<String> = rebased.map(|name| name.trim_end().to_owned()).collect();
         let listed = self.repository.git().args(["worktree", "list", "--porcelain", "-z"]).run()?;
-        // The paths that git lists are wrong for some layouts, so our own entry is known by its branch.
+        // The paths that git lists are wrong for some layouts, so our own entry is known by its
+        // branch.
         let mut ours = head.and_then(Head::branch);
         for name in records(&listed).filter_map(|record| record.strip_prefix(b"branch ")) {
             if ours.take_if(|ours| ours.as_bytes() == name).is_none() {
@@ -210,7 +212,8 @@ impl Host {
         Ok(files::remove(&self.draft)?)
     }
 
-    /// Removes the locks left by a git that was killed while it made `updates`, which it began at `began`.
+    /// Removes the locks left by a git that was killed while it made `updates`, which it began at
+    /// `began`.
     pub(crate) fn release_refs(&self, updates: &[Update], began: SystemTime) -> Result<()> {
         let Repository { common_dir, git_dir, .. } = &self.repository;
         let shared = updates.iter().map(|update| update.name.as_str()).filter(|name| *name != "HEAD");

@@ -38,7 +38,8 @@ impl IndexFile {
         Self { bytes: Arc::default(), modified: SystemTime::now() }
     }
 
-    /// False only if no entry has a gitlink's mode. The other half of a split index is not looked at.
+    /// False only if no entry has a gitlink's mode. The other half of a split index is not looked
+    /// at.
     pub(crate) fn may_hold_gitlink(&self) -> bool {
         const MODE: [u8; 4] = 0o160_000_u32.to_be_bytes();
         // Before version 4 entries are padded, so a mode lies four bytes past a multiple of eight.
@@ -74,7 +75,8 @@ impl Entry {
         stored.filter_map(|stage| Oid::parse(stage.split(' ').nth(1)?))
     }
 
-    /// Git looks into a gitlink that is unmerged, whatever its flags say. So such a conflict shows as one side.
+    /// Git looks into a gitlink that is unmerged, whatever its flags say. So such a conflict shows
+    /// as one side.
     fn settle_gitlink(&mut self) {
         let ours = self.stages().find(|stage| stage.ends_with(" 2")).or_else(|| self.stages().last());
         if let Some((object, _)) =
@@ -118,7 +120,8 @@ pub(crate) struct Draft<'a> {
     quarantine: &'a Quarantine,
     folder: PathBuf,
     modified: SystemTime,
-    /// Elsewhere the skip-worktree flag does not cross, as it would hide a changed file from the user.
+    /// Elsewhere the skip-worktree flag does not cross, as it would hide a changed file from the
+    /// user.
     sparse: bool,
 }
 

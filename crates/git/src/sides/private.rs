@@ -1,6 +1,8 @@
-//! The sandbox's side of one worktree: the private git dir, handled as untrusted bytes while it is in use.
+//! The sandbox's side of one worktree: the private git dir, handled as untrusted bytes while it is
+//! in use.
 //!
-//! The host's git is never pointed at it. Writes take git's own locks, so they are safe beside a running git.
+//! The host's git is never pointed at it. Writes take git's own locks, so they are safe beside a
+//! running git.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -76,7 +78,8 @@ impl Private {
         })
     }
 
-    /// Reads in the reverse of the order in which git writes, so the index is no older than the refs.
+    /// Reads in the reverse of the order in which git writes, so the index is no older than the
+    /// refs.
     pub(crate) fn read(&mut self) -> Result<Inside> {
         let mut damage = Vec::new();
         let head = tolerate(self.top.read(self.admin.join("HEAD"), REF_LIMIT), "HEAD", &mut damage)?;
@@ -162,8 +165,8 @@ impl Private {
         lock.delete()
     }
 
-    /// A fetch on the host can move thousands of refs, and each must be looked up under its lock. So
-    /// within one sync, even a stamp that has not settled counts.
+    /// A fetch on the host can move thousands of refs, and each must be looked up under its lock.
+    /// So within one sync, even a stamp that has not settled counts.
     fn packed_refs(&mut self) -> io::Result<Arc<Packed>> {
         let Some(file) = files::optional(self.top.file("packed-refs", self.table_limit))? else {
             return Ok(Arc::default());
@@ -224,7 +227,8 @@ impl Private {
         LockFile::take(&self.top, self.admin.join("index"))?.commit(&file.bytes, Some(file.modified))
     }
 
-    /// Copies the other halves of a split index from the host's git dir. Returns whether it has any.
+    /// Copies the other halves of a split index from the host's git dir. Returns whether it has
+    /// any.
     pub(crate) fn give_shared_indexes(&self, git_dir: &Path) -> io::Result<bool> {
         let mut any = false;
         for path in files::children(git_dir) {

@@ -38,7 +38,8 @@ impl Checkout {
         self.folder.join("first-refs")
     }
 
-    /// The index that the sandbox started with. It counts only while there is no [`Self::agreed_index`].
+    /// The index that the sandbox started with. It counts only while there is no
+    /// [`Self::agreed_index`].
     pub(crate) fn first_index(&self) -> PathBuf {
         self.folder.join("first-index")
     }

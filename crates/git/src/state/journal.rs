@@ -1,8 +1,8 @@
 //! Keeps a ledger on the disk, so that neither a kill nor a power cut loses what a sandbox owns.
 //!
-//! A commit must not wait for the disk on its way to the host. So the ledger that announces a change
-//! is only a draft beside the saved one. A kill leaves that draft whole, and a power cut may not:
-//! then the saved one counts, and work that it does not know to be the sandbox's is parked.
+//! A commit must not wait for the disk on its way to the host. So the ledger that announces a
+//! change is only a draft beside the saved one. A kill leaves that draft whole, and a power cut may
+//! not: then the saved one counts, and work that it does not know to be the sandbox's is parked.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

@@ -17,7 +17,8 @@ pub(crate) struct Ledger {
     pub(crate) started_on: Option<String>,
     /// The branches that were made inside.
     pub(crate) made: BTreeSet<String>,
-    /// Those of them that it created on a remote, or started a run on. Another may be someone else's there.
+    /// Those of them that it created on a remote, or started a run on. Another may be someone
+    /// else's there.
     pub(crate) pushable: BTreeSet<String>,
     /// The commit that this run started at.
     pub(crate) start: Option<Oid>,

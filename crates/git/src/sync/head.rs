@@ -1,4 +1,5 @@
-//! Keeps both HEADs at one commit, since both sides share the files. The host is attached only to an own branch.
+//! Keeps both HEADs at one commit, since both sides share the files. The host is attached only to
+//! an own branch.
 
 use super::pair::Pair;
 use super::round::Round;

@@ -89,7 +89,8 @@ impl Mirror {
         wanted.extend(staged.blobs());
         round.refused = deliver(pair, &round, &wanted)?;
 
-        // The index goes first, so that no commit on either side can undo the other side's last one.
+        // The index goes first, so that no commit on either side can undo the other side's last
+        // one.
         let index_arrived = staging.exchange(pair, &mut round, staged)?;
         let incoming = branches::send(pair, &mut round)?;
         let follow = head::send(pair, &mut round)?;

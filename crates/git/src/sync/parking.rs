@@ -37,7 +37,8 @@ pub(super) fn park(pair: &mut Pair, round: &mut Round) -> Result<()> {
     Ok(())
 }
 
-/// A parked ref goes once a branch holds its work, or its stash is dropped. Any other stays for good.
+/// A parked ref goes once a branch holds its work, or its stash is dropped. Any other stays for
+/// good.
 fn release(pair: &mut Pair, round: &Round) -> Vec<Update> {
     let over = |name: &String| {
         !round.strays.contains_key(name) && !round.stuck.contains(name) && round.inside.head.is_some()

@@ -1,6 +1,7 @@
 //! Records a push on the host, once the remote itself has said that it holds the commit.
 //!
-//! Tools discard work on the strength of a remote-tracking ref, and inside, that ref is only a file.
+//! Tools discard work on the strength of a remote-tracking ref, and inside, that ref is only a
+//! file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};

@@ -17,7 +17,8 @@ pub(crate) enum Mode {
     Live,
     /// Tries again what was refused before.
     Asked,
-    /// Like `Asked`, but the container has ended, so nothing goes inward. It alone waits for remotes.
+    /// Like `Asked`, but the container has ended, so nothing goes inward. It alone waits for
+    /// remotes.
     Last,
 }
 

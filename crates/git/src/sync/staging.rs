@@ -49,7 +49,8 @@ impl Staging {
     pub(super) fn start(pair: &mut Pair, notices: &mut Vec<String>) -> Result<Self> {
         let mut file = pair.host.index()?;
         let is_split = pair.private.give_shared_indexes(&pair.checkout.repository.git_dir)?;
-        // Masks and gitlinks must be seen to before a command runs, and git may delete a shared index.
+        // Masks and gitlinks must be seen to before a command runs, and git may delete a shared
+        // index.
         if pair.checkout.hidden.is_empty() && !file.may_hold_gitlink() && !is_split {
             pair.private.give_index(&file)?;
             return Ok(Self { agreed: Agreed::start_unlisted(&pair.checkout, file)?, ..Self::default() });
@@ -107,7 +108,8 @@ impl Staging {
         let Some(first) = self.agreed.unlisted.clone() else { return Ok(()) };
         self.inside = match &self.host {
             Some(host) if host.is_of(&first) => Some(Listed { file: first, listing: host.listing.clone() }),
-            // It was damaged, and the host's has been made anew. Commits must not wait on it for ever.
+            // It was damaged, and the host's has been made anew. Commits must not wait on it for
+            // ever.
             _ => match Listed::of_suspect(pair, first) {
                 Err(GitError::Failed { .. }) => None,
                 listed => Some(listed?),

@@ -28,7 +28,8 @@ fn a_sync_can_be_killed_at_any_moment() {
         let line = lines.find(|line| line.contains('\t')).expect("the next run starts");
         let (private, admin) = line.split_once('\t').unwrap();
         let door = Door { private: private.into(), admin: admin.into() };
-        // It moves a branch, makes one, switches and stages, so one sync has each kind of write to do.
+        // It moves a branch, makes one, switches and stages, so one sync has each kind of write to
+        // do.
         let script = format!(
             "git commit -qm staged --allow-empty; git switch -qc b{round}; save a{round}; touch s{round}; git add ."
         );

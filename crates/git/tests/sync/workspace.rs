@@ -1,4 +1,5 @@
-//! Files in the workspace that the host may later run: nested repositories, hooks and tools' settings.
+//! Files in the workspace that the host may later run: nested repositories, hooks and tools'
+//! settings.
 
 use std::time::Duration;
 
@@ -125,7 +126,8 @@ fn folders_that_an_earlier_run_remembered_hide_no_change() {
     assert_eq!(summary.disarmed, ["b/planted/.git/config"]);
     assert_eq!(Vec::from_iter(summary.sensitive_files.keys()), ["c/.vscode/tasks.json"]);
 
-    // The first edit shows that the file is believed. One from another version, or a damaged one, is not.
+    // The first edit shows that the file is believed. One from another version, or a damaged one,
+    // is not.
     let forget = r#"s/"sensitive":\[[^]]*\]/"sensitive":[]/g"#;
     for (damage, noticed) in [("", 0), (r#"s/"rules":"/&0/"#, 1), ("s/.$//", 1)] {
         world.host(&format!("sed -i '{forget}; {damage}' ../store/folders.json"));

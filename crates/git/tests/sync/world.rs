@@ -18,7 +18,8 @@ const INSIDE: &str = r#"git() { HOME=/nonexistent GIT_DIR=$G GIT_WORK_TREE=$PWD 
 /// What an orchestrator reads.
 const VIEW: &str = "git rev-parse -q --verify HEAD || :; git --no-optional-locks status --porcelain";
 
-/// The repository `main` on its branch `main`, with the remote `origin`, and `work` on the branch `task`.
+/// The repository `main` on its branch `main`, with the remote `origin`, and `work` on the branch
+/// `task`.
 const LINKED: &str = "create main; git clone -q --bare main origin.git; cd main
     git remote add origin \"$PWD/../origin.git\"; git fetch -q origin; git worktree add -q -b task ../work";
 
@@ -74,7 +75,8 @@ impl World {
         self.shell(script).ok()
     }
 
-    /// Puts one arm of a `case $*` before the real git. Returns the script that puts it on the path.
+    /// Puts one arm of a `case $*` before the real git. Returns the script that puts it on the
+    /// path.
     pub(crate) fn shim(&self, arm: &str) -> &'static str {
         let script =
             format!("#!/bin/sh\nPATH=${{PATH#*:}} ROOT=${ROOT}\ncase $* in {arm} ;; esac\nexec git \"$@\"\n");

@@ -1,5 +1,5 @@
-//! The host's `git status` would obey the settings of a repository planted at a gitlink. So during a
-//! run each is closed: marked assume-unchanged in the host's index.
+//! The host's `git status` would obey the settings of a repository planted at a gitlink. So during
+//! a run each is closed: marked assume-unchanged in the host's index.
 
 use std::collections::BTreeSet;
 
