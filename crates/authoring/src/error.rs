@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use cofferdam_devcontainer::config::{ConfigError, Cycle};
+use cofferdam_devcontainer::config::ConfigError;
 use cofferdam_diagnostic::Diagnose;
 use cofferdam_image::ImageError;
 use cofferdam_registry::RegistryError;
@@ -24,8 +24,6 @@ pub enum AuthoringError {
     MissingScript(PathBuf),
     #[error("{0}")]
     Scenario(String),
-    #[error(transparent)]
-    Cycle(#[from] Cycle),
     #[error("{step} failed:\n{output}")]
     TestFailed { step: String, output: String },
     #[error("the test was stopped after {seconds} s, at {step}:\n{output}")]
@@ -60,9 +58,7 @@ impl AuthoringError {
             Self::MissingScript(_) => {
                 ("missing_test_script", "write that script; it passes by exiting with 0")
             }
-            Self::Scenario(_) | Self::Cycle(_) => {
-                ("invalid_scenario", "correct the scenario, or its Features' metadata")
-            }
+            Self::Scenario(_) => ("invalid_scenario", "correct the scenario, or its Features' metadata"),
             Self::TestFailed { .. } => ("feature_test_failed", "correct the Feature or its test"),
             Self::TestTimeout { .. } => ("feature_test_timeout", "correct what hangs, or raise --timeout"),
             Self::Io(_) => ("feature_io", "check that path, and the rights to it"),

@@ -61,13 +61,6 @@ impl ProjectOptions {
         }
     }
 
-    /// Notes what the sandbox changed before the host can write over it. The next build looks again.
-    pub(crate) fn after_run(&self, context: &Context, workspace: &Workspace) {
-        let project =
-            context.folders().and_then(|folders| Project::open(workspace, &folders, self.config.as_deref()));
-        let _ = project.map(|project| project.note_changes());
-    }
-
     /// A Feature of the command line. What is no folder and reads as a published one's name is downloaded.
     pub(crate) fn feature(
         &self,

@@ -78,12 +78,6 @@ impl VariableOptions {
 }
 
 impl RunOptions {
-    pub(crate) fn after_run(&self, context: &Context, workspace: &Workspace) {
-        if self.image.is_none() {
-            self.build.project.after_run(context, workspace);
-        }
-    }
-
     /// Finds the mistakes that depend on no worktree, variable or engine.
     pub(crate) fn check(&self, context: &Context) -> Result<(), Failure> {
         self.name.as_deref().map(str::parse::<Name>).transpose()?;

@@ -24,9 +24,12 @@ pub use self::expansion::expanding_word;
 pub use self::limits::MAX_DOCUMENT_BYTES;
 pub use self::lockfile::{Locked, Lockfile};
 pub use self::merge::{Entry, Merged, Sourced};
-pub use self::metadata::{Command, Hook, Lifecycle, Metadata, OneOrMany, Port, Probe, Scalar, Settings};
+pub use self::metadata::{
+    Command, Hook, Lifecycle, Metadata, OneOrMany, Port, Probe, Scalar, Settings, option_text,
+};
 pub use self::mount::{Mount, MountKind};
-pub use self::order::{Cycle, Node, install_order};
+pub use self::order::Cycle;
+pub(crate) use self::order::{Node, install_order};
 pub use self::reference::{FeatureRef, Oci, ReferenceError, Wanted};
 pub use self::run_args::{RunArg, split_run_args};
 pub use self::variables::{Variables, expand_container_env, host_variables};
@@ -64,6 +67,14 @@ pub struct Build {
     pub args: IndexMap<String, String>,
     pub cache_from: Vec<String>,
     pub options: Vec<String>,
+}
+
+impl Build {
+    /// `options`, and the flag that `cacheFrom` stands for.
+    pub fn flags(&self) -> Vec<RunArg> {
+        let caches = self.cache_from.iter().map(|image| RunArg::new("--cache-from", Some(image)));
+        split_run_args(&self.options).into_iter().chain(caches).collect()
+    }
 }
 
 /// The properties that only a configuration has. The rest are [`Metadata`].

@@ -2,5 +2,4 @@
 
 pub mod config;
 pub mod feature;
-pub mod jsonc;
 pub mod render;

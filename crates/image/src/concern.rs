@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cofferdam_devcontainer::feature::{OptionKind, OptionSpec, option_text, short_id};
+use cofferdam_devcontainer::feature::{OptionKind, OptionSpec, option_text, stands_for};
 use serde::Serialize;
 
 use crate::{Feature, ImageError, Recipe};
@@ -42,9 +42,7 @@ impl Recipe {
 }
 
 fn holds(features: &[Feature], reference: &str) -> bool {
-    features.iter().any(|feature| {
-        feature.metadata.answers_to(reference) || short_id(&feature.label_id) == short_id(reference)
-    })
+    features.iter().any(|feature| stands_for(&feature.metadata, &feature.label_id, reference))
 }
 
 fn of_fields(feature: &Feature) -> Vec<Concern> {

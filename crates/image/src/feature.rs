@@ -5,15 +5,16 @@ pub(crate) mod files;
 
 use std::path::Path;
 
-use cofferdam_devcontainer::config::MAX_DOCUMENT_BYTES;
-use cofferdam_devcontainer::feature::{Metadata, MetadataError, Options, Request, variable_name, variables};
+use cofferdam_devcontainer::config::{Document, Variables};
+pub use cofferdam_devcontainer::feature::METADATA_FILE;
+use cofferdam_devcontainer::feature::{Metadata, Options, Request, Resolved, variable_name, variables};
 use cofferdam_devcontainer::render;
+use cofferdam_diagnostic::Failure;
 use include_dir::{Dir, include_dir};
 
 use self::files::Files;
 use crate::ImageError;
 
-pub const METADATA_FILE: &str = "devcontainer-feature.json";
 const INSTALL_FILE: &str = "install.sh";
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../features/src");
@@ -48,6 +49,12 @@ impl Feature {
             return Err(missing(folder, METADATA_FILE));
         }
         Self::new(folder, Files::read(folder)?, options)
+    }
+
+    /// One that a configuration asks for. `folder` is its own, or a copy of that.
+    pub fn configured(resolved: &Resolved, folder: &Path, variables: &Variables) -> Result<Self, Failure> {
+        let feature = Self::from_folder(folder, resolved.options(variables)?)?;
+        Ok(Self { label_id: resolved.wanted.id.clone(), expands_options: true, ..feature })
     }
 
     pub fn built_in(id: &str, options: Options) -> Result<Self, ImageError> {
@@ -99,15 +106,9 @@ fn missing(folder: &Path, file: &str) -> ImageError {
 /// Also refuses metadata that no choice of options could build.
 fn parse_metadata(file: &Path, bytes: &[u8]) -> Result<Metadata, ImageError> {
     let invalid = |line, reason| ImageError::InvalidFeature { file: file.to_owned(), line, reason };
-    if bytes.len() > MAX_DOCUMENT_BYTES {
-        return Err(invalid(None, "it is over the limit of 1 MiB".into()));
-    }
-    let text =
-        str::from_utf8(bytes).map_err(|_| invalid(None, "it is not UTF-8 text; save it as UTF-8".into()))?;
-    let metadata = Metadata::parse(text).map_err(|error| match error {
-        MetadataError::Syntax(error) => invalid(Some(error.line), format!("invalid JSON: {}", error.reason)),
-        error => invalid(None, error.to_string()),
-    })?;
+    let metadata = Document::parse(file.to_owned(), bytes).and_then(Metadata::parse);
+    let metadata =
+        metadata.map_err(|error| invalid(Some(error.position().line), error.message().to_owned()))?;
     variables(&metadata, &Options::new()).map_err(|error| invalid(None, error.to_string()))?;
     render::container_env(&metadata.container_env)
         .map_err(|error| invalid(None, format!("`containerEnv`: {error}")))?;

@@ -1,208 +1,152 @@
-//! What a Dockerfile takes from outside itself: images, and files of its context.
+//! A project's Dockerfile, and the part of its context that the build may see.
 
-use std::collections::HashMap;
+mod needs;
+mod patterns;
+mod selection;
 
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cofferdam_devcontainer::config::{Build, host_variables, split_run_args};
+use cofferdam_image::DockerfileBase;
+use cofferdam_trust::{Judge, Privilege};
 use indexmap::IndexMap;
-use parse_dockerfile::{Flag, Instruction, Source};
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Needs {
-    /// The image that the target stage descends from.
-    pub(crate) base: String,
-    /// Every image that a stage starts from.
-    pub(crate) images: Vec<String>,
-    /// Patterns for the files that it copies or mounts.
-    pub(crate) sources: Vec<String>,
-    /// What reaches beyond an ordinary build: flags of `RUN`, and a program of its own to read the file.
-    pub(crate) entitlements: Vec<String>,
+use self::needs::Needs;
+pub(crate) use self::selection::Selection;
+use crate::ProjectError;
+use crate::config::{Configuration, Location, Text};
+
+/// Flags that choose what is built, and reach nothing of the host's.
+const SAFE_OPTIONS: [&str; 6] = ["--no-cache", "--pull", "--platform", "--label", "--force-rm", "--rm"];
+
+#[derive(Debug)]
+pub(crate) struct Dockerfile {
+    file: PathBuf,
+    text: Text,
+    context: PathBuf,
+    /// Whether files of the context that are not the project's may be copied.
+    whole_context: bool,
+    target: Option<String>,
+    args: IndexMap<String, String>,
+    options: Vec<String>,
+    pub(crate) needs: Needs,
 }
 
-pub(crate) fn needs(
-    text: &str,
-    args: &IndexMap<String, String>,
-    target: Option<&str>,
-) -> Result<Needs, String> {
-    // BuildKit looks for directives below a shebang too.
-    let text = if text.starts_with("#!") { text.split_once('\n').map_or("", |(_, rest)| rest) } else { text };
-    let dockerfile = parse_dockerfile::parse(text).map_err(|error| error.to_string())?;
-    let mut values = HashMap::new();
-    for declared in dockerfile.global_args().flat_map(|arg| shlex::split(&arg.arguments.value)).flatten() {
-        let (name, default) =
-            declared.split_once('=').map_or((&*declared, None), |(name, it)| (name, Some(it)));
-        let value = args.get(name).cloned().or_else(|| Some(expand(default?, &values)));
-        values.extend(value.map(|value| (name.to_owned(), value)));
-    }
-    let (mut needs, mut stages) = (Needs::default(), HashMap::<String, String>::new());
-    let directive = dockerfile.parser_directives.syntax.as_ref().map(|syntax| syntax.value.value);
-    for frontend in directive.into_iter().chain(args.get("BUILDKIT_SYNTAX").map(String::as_str)) {
-        let name = frontend.trim_start_matches("docker.io/").split([':', '@']).next();
-        needs
-            .entitlements
-            .extend((name != Some("docker/dockerfile")).then(|| format!("# syntax={frontend}")));
-    }
-    // A stage after the target can be drawn in with `from=`.
-    let instructions = dockerfile.stages().flat_map(|stage| stage.instructions);
-    needs.entitlements.extend(instructions.flat_map(entitlements));
-    for stage in dockerfile.stages() {
-        let from = expand(&stage.from.image.value.replace('"', ""), &values);
-        needs.base = stages.get(&from.to_lowercase()).cloned().unwrap_or(from);
-        if !needs.images.contains(&needs.base) {
-            needs.images.push(needs.base.clone());
-        }
-        if let Some((_, name)) = &stage.from.as_ {
-            stages.insert(name.value.to_lowercase(), needs.base.clone());
-        }
-        stage.instructions.iter().for_each(|instruction| needs.add(instruction));
-        if target.is_some_and(|target| stages.contains_key(&target.to_lowercase())) {
-            return Ok(needs);
-        }
-    }
-    target.map_or(Ok(needs), |target| Err(format!("it has no stage named `{target}`")))
-}
-
-/// A flag's name and value. Builders take quotes and escapes out of both.
-fn pair(flag: &Flag<'_>) -> (String, String) {
-    let bare = |text: &str| text.replace(['"', '\'', '\\'], "");
-    (bare(&flag.name.value), bare(flag.value.as_ref().map_or("", |value| &value.value)))
-}
-
-/// Every flag of `RUN` that is not known to stay within the build.
-fn entitlements(instruction: &Instruction<'_>) -> Vec<String> {
-    let is_ordinary = |(name, value): &(String, String)| {
-        matches!(
-            (&**name, &**value),
-            ("mount", _) | ("network", "none" | "default") | ("security", "sandbox")
-        )
-    };
-    match instruction {
-        Instruction::Onbuild(trigger) => entitlements(&trigger.instruction),
-        Instruction::Run(run) => {
-            let others = run.options.iter().map(pair).filter(|flag| !is_ordinary(flag));
-            others.map(|(name, value)| format!("RUN --{name}={value}")).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-impl Needs {
-    fn add(&mut self, instruction: &Instruction<'_>) {
-        let (flags, sources) = match instruction {
-            Instruction::Copy(copy) => (&copy.options, &copy.src[..]),
-            Instruction::Add(add) => (&add.options, &add.src[..]),
-            Instruction::Run(run) => (&run.options, &[][..]),
-            Instruction::Onbuild(trigger) => return self.add(&trigger.instruction),
-            _ => return,
+impl Dockerfile {
+    /// `None` if it cannot be built without something that is withheld.
+    pub(crate) fn judge(
+        configuration: &Configuration,
+        build: &Build,
+        judge: &mut Judge<'_>,
+    ) -> Result<Option<Self>, ProjectError> {
+        let (location, origin) = (&configuration.location, configuration.origin());
+        let expand = |text: &String| configuration.variables.expand(text);
+        let document = &configuration.config.document;
+        let real = |path: &String, key: &str, old_key: &str| {
+            let path = location.config_folder().join(expand(path));
+            let keys =
+                if document.value()["build"].get(key).is_some() { &["build", key][..] } else { &[old_key] };
+            path.canonicalize().map_err(|why| {
+                io::Error::other(document.error(keys, format!("cannot open {}: {why}", path.display())))
+            })
         };
-        for (name, value) in flags.iter().map(pair) {
-            let field = |keys: &[&str]| {
-                value
-                    .split(',')
-                    .filter_map(|field| field.split_once('='))
-                    .find(|(key, _)| keys.contains(key))
-                    .map(|f| f.1)
-            };
-            match name.as_str() {
-                "from" => return,
-                "mount"
-                    if field(&["type"]).is_none_or(|kind| kind == "bind") && field(&["from"]).is_none() =>
-                {
-                    self.add_source(field(&["source", "src"]).unwrap_or("."));
+        let mut may_read = |what: &str, path: &Path| {
+            location.holds(path)
+                || judge.ask(Privilege::HostFile, &format!("{what} {}", path.display()), &origin)
+        };
+        let file = real(&build.dockerfile, "dockerfile", "dockerFile")?;
+        let context = match &build.context {
+            Some(context) => real(context, "context", "context")?,
+            None => file.parent().unwrap_or(&file).to_owned(),
+        };
+        let (readable, whole_context) = (may_read("Dockerfile", &file), may_read("build context", &context));
+        if !readable {
+            return Ok(None);
+        }
+        let mut args: IndexMap<_, _> =
+            build.args.iter().map(|(name, value)| (name.clone(), expand(value))).collect();
+        let mut target = build.target.as_ref().map(expand).filter(|target| !target.is_empty());
+        let mut options = Vec::new();
+        for option in build.flags() {
+            let (written, value) = (option.to_string(), option.value.as_ref().map(expand));
+            let assignment = value.as_ref().and_then(|value| value.split_once('='));
+            match (option.flag.as_str(), assignment) {
+                ("--build-arg", Some((name, value))) => {
+                    args.insert(name.to_owned(), value.to_owned());
                 }
+                // It would take the host's value into the image.
+                ("--build-arg", None) => {}
+                ("--target", _) => target = value,
+                ("--cache-from", None) => options.push(expand(&written)),
+                (flag, _) if SAFE_OPTIONS.contains(&flag) => options.push(expand(&written)),
+                _ if judge.ask(Privilege::BuildOption, &written, &origin) => options.push(expand(&written)),
                 _ => {}
             }
         }
-        for source in sources {
-            match source {
-                Source::Path(path) if !path.value.contains("://") && !path.value.starts_with("git@") => {
-                    self.add_source(path.value.trim_matches(['"', '\'']));
-                }
-                _ => {}
-            }
+        let text = Text::read(&file)?;
+        let needs = needs::needs(text.as_str(), &args, target.as_deref());
+        let needs = needs.map_err(|why| ProjectError::Dockerfile { path: file.clone(), why })?;
+        let place = location.short(&file).display().to_string();
+        let mut is_granted = true;
+        for flag in &needs.entitlements {
+            is_granted &= judge.ask(Privilege::BuildOption, flag, &place);
         }
+        Ok(is_granted.then_some(Self { file, text, context, whole_context, target, args, options, needs }))
     }
 
-    /// A variable may stand for any path, so the folder before it is taken whole.
-    fn add_source(&mut self, source: &str) {
-        let known = source
-            .split_once('$')
-            .map(|(before, _)| before.rsplit_once('/').map_or(".", |(folder, _)| folder));
-        self.sources.push(known.unwrap_or(source).to_owned());
-    }
-}
-
-/// Expands `$NAME`, `${NAME}`, `${NAME:-word}` and `${NAME:+word}`, and the last two without their colon.
-fn expand(text: &str, values: &HashMap<String, String>) -> String {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('$') {
-        let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
-        let (inside, next) = braced.unwrap_or_else(|| split_name(after));
-        let (name, modifier) = split_name(inside);
-        let value = values.get(name).map_or("", String::as_str);
-        let (modifier, is_unset) = match modifier.strip_prefix(':') {
-            Some(modifier) => (modifier, value.is_empty()),
-            None => (modifier, !values.contains_key(name)),
-        };
-        expanded.push_str(before);
-        expanded.push_str(&match (modifier.split_at_checked(1), is_unset) {
-            (Some(("-", word)), true) | (Some(("+", word)), false) => expand(word, values),
-            _ => value.to_owned(),
-        });
-        rest = next;
-    }
-    expanded + rest
-}
-
-fn split_name(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const TEXT: &str = "ARG V=\"1\" R\nARG IMAGE=${R:-reg}/img:$V\nFROM ${IMAGE} AS Dev\r\n\
-        COPY --chown=1 a.txt \\\n  lib/*.sh /x/\nADD https://h.example/f conf/${V}.d /y/\n\
-        RUN --mount=type=bind,source=m,target=/m --mount=type=cache,target=/c --network=host true\n\
-        RUN <<EOF\nFROM not-a-stage\nEOF\nFROM dev AS more\nCOPY --from=dev /x /x\nFROM other\n";
-
-    #[test]
-    fn stages_arguments_and_sources_are_followed() {
-        let args = IndexMap::from([("V".to_owned(), "2".to_owned())]);
-        let found = needs(TEXT, &args, Some("more")).unwrap();
-        assert_eq!(found.base, "reg/img:2");
-        assert_eq!(found.images, ["reg/img:2"]);
-        assert_eq!(found.sources, ["a.txt", "lib/*.sh", "conf", "m"]);
-        assert_eq!(found.entitlements, ["RUN --network=host"]);
-        assert_eq!(needs(TEXT, &args, None).unwrap().base, "other");
-        assert!(needs(TEXT, &args, Some("absent")).unwrap_err().contains("`absent`"));
-    }
-
-    #[test]
-    fn a_default_without_a_colon_is_for_an_unset_argument_alone() {
-        let text = "ARG UNSET EMPTY=\nFROM ${UNSET-a}${EMPTY-b}${EMPTY+c}${UNSET+d}${EMPTY:-e}\n";
-        assert_eq!(needs(text, &IndexMap::new(), None).unwrap().base, "ace");
-    }
-
-    #[test]
-    fn no_spelling_or_place_hides_an_entitlement() {
-        for (text, asked) in [
-            ("FROM a AS t\nRUN --\"network\"=host true", "RUN --network=host"),
-            ("FROM a AS t\nRUN --net\\work='host' true", "RUN --network=host"),
-            ("FROM a AS t\nRUN --device=gpu true", "RUN --device=gpu"),
-            (
-                "FROM a AS t\nRUN --mount=from=b,target=/b true\nFROM a AS b\nRUN --security=insecure true",
-                "RUN --security=insecure",
-            ),
-            ("#!/usr/bin/env x\n# syntax=other\nFROM a AS t", "# syntax=other"),
-        ] {
-            assert_eq!(needs(text, &IndexMap::new(), Some("t")).unwrap().entitlements, [asked], "{text}");
+    /// One that the user names, to learn which of the project's files it reads. `None` if it reads none.
+    pub(crate) fn named(base: &DockerfileBase, is_ours: impl Fn(&Path) -> bool) -> Option<Self> {
+        let (file, context) = (base.file.canonicalize().ok()?, base.context.canonicalize().ok()?);
+        if !(file.is_file() && context.is_dir() && (is_ours(&file) || is_ours(&context))) {
+            return None;
         }
+        let (text, target) = (Text::read(&file).unwrap_or_default(), base.target.clone());
+        let args = base.args.iter().cloned().collect();
+        // The engine has the last word on the syntax.
+        let needs = needs::needs(text.as_str(), &args, target.as_deref())
+            .unwrap_or_else(|_| Needs { sources: vec![".".into()], ..Needs::default() });
+        Some(Self { file, text, context, whole_context: false, target, args, options: Vec::new(), needs })
     }
 
-    #[test]
-    fn only_dockers_own_frontend_needs_no_grant() {
-        let asks = |syntax: &str| needs(&format!("# syntax={syntax}\nFROM a\n"), &IndexMap::new(), None);
-        assert!(asks("docker.io/docker/dockerfile:1.7-labs").unwrap().entitlements.is_empty());
-        assert_eq!(asks("docker/dockerfile-x:1").unwrap().entitlements, ["# syntax=docker/dockerfile-x:1"]);
+    /// The host variables that the build would have read, had it been allowed any.
+    pub(crate) fn host_variables(build: &Build) -> Vec<String> {
+        let options =
+            split_run_args(&build.options).into_iter().filter(|option| option.flag == "--build-arg");
+        let by_name = options.filter_map(|option| option.value).filter(|value| !value.contains('='));
+        let texts = build.args.values().chain(&build.options).chain(&build.target).chain(&build.context);
+        texts.chain([&build.dockerfile]).flat_map(|text| host_variables(text)).chain(by_name).collect()
+    }
+
+    /// All that decides the image, apart from the files that it copies and the images that it starts from.
+    pub(crate) fn identity(&self, location: &Location) -> serde_json::Value {
+        serde_json::json!([
+            location.short(&self.file),
+            self.text.as_str(),
+            location.short(&self.context),
+            self.target,
+            self.args,
+            self.options
+        ])
+    }
+
+    /// Writes the Dockerfile and what it copies into an empty folder.
+    pub(crate) fn stage(&self, selection: &Selection, folder: &Path) -> Result<DockerfileBase, ProjectError> {
+        selection.recipe.require_bytes(&self.file, self.text.bytes())?;
+        let (file, context) = (folder.join("Dockerfile"), folder.join("context"));
+        fs_err::write(&file, self.text.as_str())?;
+        selection.copied.copy(&self.context, &context)?;
+        Ok(DockerfileBase { file, context, ..self.in_place() })
+    }
+
+    pub(crate) fn in_place(&self) -> DockerfileBase {
+        DockerfileBase {
+            file: self.file.clone(),
+            context: self.context.clone(),
+            target: self.target.clone(),
+            args: self.args.clone().into_iter().collect(),
+            base_image: None,
+            options: self.options.clone(),
+        }
     }
 }

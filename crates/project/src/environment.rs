@@ -8,13 +8,15 @@ use std::path::PathBuf;
 
 use cofferdam_broker::Rule;
 use cofferdam_devcontainer::config::{
-    Base, Entry, Merged, Port, Sourced, expand_container_env, host_variables,
+    Base, Entry, Merged, Metadata, Port, Sourced, expand_container_env, host_variables,
 };
 use cofferdam_spec::Additions;
+use cofferdam_trust::{Judge, Privilege, Request};
 use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
 
-use crate::trust::Judge;
-use crate::{Privilege, Project, Request};
+use crate::config::Configuration;
 
 /// Properties of a configuration that only an editor or Compose acts on.
 const NOT_OURS: [&str; 7] = [
@@ -46,7 +48,7 @@ pub(crate) struct ImageFacts<'a> {
 }
 
 struct Decision<'a, 'j> {
-    project: &'a Project,
+    configuration: &'a Configuration,
     merged: Merged<'a>,
     judge: &'a mut Judge<'j>,
     host: &'a dyn Fn(&str) -> Option<String>,
@@ -59,27 +61,40 @@ struct Decision<'a, 'j> {
     unsupported: Vec<String>,
 }
 
+/// `labels` are the entries of the image's label, without the configuration's own.
 pub(crate) fn decide(
-    project: &Project,
-    entries: &[Entry],
+    configuration: &Configuration,
+    labels: &[Value],
     image: &ImageFacts<'_>,
     judge: &mut Judge<'_>,
     host: &dyn Fn(&str) -> Option<String>,
 ) -> Environment {
-    let (merged, result) = (Merged(entries), Additions::default());
+    let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+    for label in labels {
+        let origin =
+            label["id"].as_str().map_or("the base image's label".into(), |id| format!("Feature {id}"));
+        match Metadata::deserialize(label) {
+            Ok(metadata) => entries.push(Entry { origin, metadata }),
+            Err(why) => unreadable.push(format!("the metadata of {origin} is left out: {why}")),
+        }
+    }
+    entries.push(Entry { origin: configuration.origin(), metadata: configuration.config.metadata.clone() });
+    let (merged, result) = (Merged(&entries), Additions::default());
     let mut decision = Decision {
-        project,
+        configuration,
         merged,
         judge,
         host,
         user: None,
-        folder: project.location.folder.clone(),
+        folder: configuration.location.folder.clone(),
         env: IndexMap::new(),
         result,
         unsupported: Vec::new(),
     };
     decision.workspace();
-    merged.mounts().into_iter().for_each(|Sourced { origin, value }| decision.mount(value, origin));
+    for Sourced { origin, value } in merged.mounts() {
+        decision.mount(value, origin);
+    }
     decision.privileges();
     for (name, Sourced { origin, value }) in merged.container_env() {
         let value = decision.text(&format!("containerEnv.{name}"), value, origin);
@@ -91,6 +106,7 @@ pub(crate) fn decide(
     let runs_as_root = decision.users(image);
     decision.steps(runs_as_root);
     decision.rest();
+    decision.unsupported.append(&mut unreadable);
     Environment { additions: decision.result, withheld: Vec::new(), unsupported: decision.unsupported }
 }
 
@@ -101,11 +117,11 @@ impl Decision<'_, '_> {
         if reads_host && self.judge.ask(Privilege::HostVariable, &format!("{place}={written}"), origin) {
             return self.granted_text(written);
         }
-        self.project.variables.expand(written)
+        self.configuration.variables.expand(written)
     }
 
     fn granted_text(&self, written: &str) -> String {
-        self.project.variables.expand_with(written, self.host)
+        self.configuration.variables.expand_with(written, self.host)
     }
 
     fn unsupported(&mut self, what: &str, origin: &str, why: &str) {
@@ -114,36 +130,28 @@ impl Decision<'_, '_> {
 
     /// Returns whether the container's own user, who runs the entrypoints, is root.
     fn users(&mut self, image: &ImageFacts<'_>) -> bool {
-        let (merged, origin) = (self.merged, self.project.origin());
+        let (merged, origin) = (self.merged, self.configuration.origin());
         let container = merged.container_user().map(|user| self.text("containerUser", user, &origin));
         let container = self.user.clone().or(container).filter(|user| !user.is_empty());
         let container = container.as_deref().unwrap_or(image.user);
         let remote = merged.remote_user().map(|user| self.text("remoteUser", user, &origin));
         let name = |user: &str| user.split(':').next().filter(|name| !name.is_empty()).map(str::to_owned);
         let container = name(container).unwrap_or("root".into());
-        if self.project.is_configured || remote.is_some() {
+        if self.configuration.is_present() || remote.is_some() {
             self.result.setup.user = remote.as_deref().and_then(name).or(Some(container.clone()));
         }
         matches!(container.as_str(), "root" | "0")
     }
 
     fn privileges(&mut self) {
-        for Sourced { origin, .. } in self.merged.all(|metadata| metadata.privileged.then_some(())) {
-            self.flag("--privileged", None, origin);
-        }
-        for Sourced { origin, value } in self.merged.all(|metadata| &metadata.cap_add) {
-            self.flag("--cap-add", Some(value), origin);
-        }
-        for Sourced { origin, value } in self.merged.all(|metadata| &metadata.security_opt) {
-            self.flag("--security-opt", Some(value), origin);
+        for Sourced { origin, value } in self.merged.privileges() {
+            self.flag(&value, origin);
         }
         for Sourced { origin, value: (name, value) } in
             self.merged.all(|metadata| &metadata.host_requirements)
         {
-            match name.as_str() {
-                "gpu" if value == true || value.is_object() => self.flag("--gpus", Some("all"), origin),
-                "gpu" if value == false => {}
-                _ => self.unsupported(&format!("hostRequirements.{name}"), origin, "the host is not checked"),
+            if name != "gpu" || !(value.is_boolean() || value.is_object()) {
+                self.unsupported(&format!("hostRequirements.{name}"), origin, "the host is not checked");
             }
         }
         for Sourced { origin, value: settings } in self.merged.settings() {
@@ -170,11 +178,14 @@ impl Decision<'_, '_> {
             container.get(name).cloned().or_else(|| inherited(name).or(usual(name)).map(str::to_owned))
         };
         for (name, Sourced { origin, value }) in self.merged.remote_env() {
-            match value.map(|value| self.text(&format!("remoteEnv.{name}"), value, origin)) {
-                Some(value) => drop(self.env.insert(name.to_owned(), expand_container_env(&value, &lookup))),
+            if let Some(value) = value {
+                let value = self.text(&format!("remoteEnv.{name}"), value, origin);
+                self.env.insert(name.to_owned(), expand_container_env(&value, &lookup));
+            } else if inherited(name).is_some() {
                 // A variable of the image cannot be taken away, only emptied.
-                None if inherited(name).is_some() => drop(self.env.insert(name.to_owned(), String::new())),
-                None => drop(self.env.shift_remove(name)),
+                self.env.insert(name.to_owned(), String::new());
+            } else {
+                self.env.shift_remove(name);
             }
         }
         for (name, value) in std::mem::take(&mut self.env) {
@@ -193,8 +204,9 @@ impl Decision<'_, '_> {
     }
 
     fn ports(&mut self) {
-        let origin = self.project.origin();
-        let app_ports = self.project.config.app_ports.iter().map(|value| Sourced { origin: &origin, value });
+        let origin = self.configuration.origin();
+        let app_ports =
+            self.configuration.config.app_ports.iter().map(|value| Sourced { origin: &origin, value });
         for Sourced { origin, value } in self.merged.ports().into_iter().chain(app_ports) {
             match value {
                 Port::Number(port) => self.port(&port.to_string(), origin),
@@ -224,7 +236,7 @@ impl Decision<'_, '_> {
     }
 
     fn rest(&mut self) {
-        let (config, origin) = (&self.project.config, self.project.origin());
+        let (config, origin) = (&self.configuration.config, self.configuration.origin());
         for name in NOT_OURS.into_iter().filter(|name| config.document.value().get(name).is_some()) {
             self.unsupported(name, &origin, "it is for an editor or for Compose");
         }

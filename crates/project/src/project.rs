@@ -1,153 +1,399 @@
-//! A project, and what is remembered about it between runs.
+//! What can be done with a project. It holds what is remembered, and leaves the work to the other modules.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use cofferdam_devcontainer::config::{Config, Document, Variables};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
-use cofferdam_store::Folders;
+use cofferdam_image::{Budget, Built, Composer, Concern, Event, Recipe, StrictRefusal};
+use cofferdam_registry::Freshness;
+use cofferdam_store::{Folders, Keyed};
+use cofferdam_trust::{Approval, GrantFile, Grants, Inputs, Judge, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ProjectError;
-use crate::approval::Approval;
-use crate::image::LastImage;
-use crate::inputs::Inputs;
-use crate::location::{self, Location};
-use crate::stored::Stored;
-use crate::trust::{Grants, Judge};
+use crate::build::{self, Gatherer, HostCommand, LastImage, Outline, OwnImage, Sources};
+use crate::config::{self, Choices, Configuration, Location};
+use crate::dockerfile::Dockerfile;
+use crate::environment::{self, Environment, ImageFacts};
+use crate::{ProjectError, Survey};
 
 #[derive(Debug)]
 pub struct Project {
-    pub(crate) location: Location,
-    pub(crate) folders: Folders,
-    /// Empty where there is no file, or none that may be used.
-    pub(crate) config: Config,
-    pub(crate) is_configured: bool,
-    pub(crate) variables: Variables,
-    pub(crate) record: Record,
-    pub(crate) grants: Grants,
+    configuration: Configuration,
+    folders: Folders,
+    record: Record,
+    grants: Grants,
+    approval: Approval,
+    /// Of the files that a command line has named.
+    named: Approval,
     /// Build inputs that a sandbox may have changed, and that the user has not agreed to.
-    pub(crate) held: BTreeSet<PathBuf>,
+    held: BTreeSet<PathBuf>,
 }
 
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-pub(crate) struct Record {
-    pub(crate) approval: Approval,
-    pub(crate) last: Option<LastImage>,
+/// What is remembered about a configuration between runs.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Record {
+    last: Option<LastImage>,
     /// The label's entries that came from the command line's base and Features, in the last run.
-    pub(crate) other_entries: Vec<Value>,
+    other_entries: Vec<Value>,
     /// The notices that have been shown, so that a warm start is quiet.
-    pub(crate) told: Vec<String>,
+    told: Vec<String>,
 }
 
+/// Opening.
 impl Project {
     /// The project to build. If a sandbox changed it, it has the configuration of its last image.
     pub fn open(workspace: &Workspace, folders: &Folders, chosen: Option<&Path>) -> Result<Self, Failure> {
-        let (mut project, found) = Self::locate(workspace, folders, chosen)?;
-        if found {
-            let bytes = location::read(&project.location.file).map_err(ProjectError::from)?;
-            project.hold(project.suspects(&Inputs::default())?)?;
-            if project.held.is_empty() {
-                project.configure(&bytes)?;
-            }
+        let Some(location) = Location::find(workspace, chosen)? else {
+            return Self::none(workspace, folders);
+        };
+        let mut project = Self::at(location, folders)?;
+        project.recall()?;
+        let file = &project.location().file;
+        let bytes = config::read(file).map_err(ProjectError::from)?;
+        // The configuration always counts, also before the first build.
+        let inputs = Inputs::of([file], project.approval.known()).map_err(ProjectError::from)?;
+        let suspects = project.approval.suspects(&inputs)?;
+        if suspects.is_empty() {
+            // A fault of the file itself is the one to report.
+            let is_stamped = inputs.require_bytes(file, &bytes);
+            project.configure(Some(bytes))?;
+            is_stamped?;
+        } else {
+            project.hold(suspects)?;
         }
         Ok(project)
     }
 
     /// The project as it is now, for the user to look at.
     pub fn inspect(workspace: &Workspace, folders: &Folders, chosen: Option<&Path>) -> Result<Self, Failure> {
-        let (mut project, found) = Self::locate(workspace, folders, chosen)?;
-        if found {
-            project.configure(&location::read(&project.location.file).map_err(ProjectError::from)?)?;
-        } else {
-            project.recall()?;
+        let found = Location::find(workspace, chosen)?;
+        let mut project = Self::at(found.clone().unwrap_or_else(|| Location::bare(workspace)), folders)?;
+        project.recall()?;
+        project.named = Approval::open(folders, &workspace.root, None)?;
+        if let Some(location) = found {
+            project.configure(Some(config::read(&location.file).map_err(ProjectError::from)?))?;
         }
         Ok(project)
     }
 
-    /// A project without a configuration. Its image's label is still judged.
+    /// A project without a configuration. Nothing is read, but its image's label is still judged.
     pub fn none(workspace: &Workspace, folders: &Folders) -> Result<Self, Failure> {
         Self::at(Location::bare(workspace), folders)
     }
 
-    /// Without a configuration, nothing is read.
-    fn locate(
-        workspace: &Workspace,
-        folders: &Folders,
-        chosen: Option<&Path>,
-    ) -> Result<(Self, bool), Failure> {
-        let Some(location) = Location::find(workspace, chosen)? else {
-            return Ok((Self::none(workspace, folders)?, false));
-        };
-        let mut project = Self::at(location, folders)?;
-        project.recall()?;
-        Ok((project, true))
+    pub fn is_configured(&self) -> bool {
+        self.configuration.is_present()
     }
 
     fn at(location: Location, folders: &Folders) -> Result<Self, Failure> {
         Ok(Self {
-            config: Config::parse(Document::parse(location.file.clone(), b"{}")?)?,
-            is_configured: false,
-            variables: Variables::new(&location.file, &location.folder, &location.folder.to_string_lossy()),
-            location,
+            approval: Approval::unread(folders, &location.root, Some(&location.file)),
+            named: Approval::unread(folders, &location.root, None),
+            configuration: Configuration::parse(location, None)?,
             folders: folders.clone(),
             record: Record::default(),
-            grants: Grants::new(),
+            grants: Grants::default(),
             held: BTreeSet::new(),
         })
     }
 
-    pub(crate) fn recall(&mut self) -> Result<(), ProjectError> {
-        (self.record, self.grants) = (self.record_file().load()?, self.grants_file().load()?);
+    fn recall(&mut self) -> Result<(), ProjectError> {
+        self.approval = Approval::open(&self.folders, &self.location().root, Some(&self.location().file))?;
+        self.record = self.record_file().load()?;
+        self.grants = self.grant_file().load()?;
         Ok(())
     }
 
-    fn configure(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        let Location { file, folder, root, .. } = &self.location;
-        let config = Config::parse(Document::parse(file.clone(), bytes)?)?;
-        let usual = Path::new("/workspaces")
-            .join(folder.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(folder));
-        let inside = config.workspace_folder.clone().unwrap_or_else(|| usual.display().to_string());
-        (self.variables, self.config, self.is_configured) =
-            (Variables::new(file, folder, &inside), config, true);
+    fn configure(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Failure> {
+        self.configuration = Configuration::parse(self.location().clone(), bytes)?;
         Ok(())
     }
 
-    /// Sets the present configuration aside if any input is suspect.
-    pub(crate) fn hold(&mut self, suspects: BTreeSet<PathBuf>) -> Result<(), Failure> {
-        if suspects.is_empty() {
+    /// Sets the present configuration aside for that of the last image.
+    fn hold(&mut self, suspects: BTreeSet<PathBuf>) -> Result<(), Failure> {
+        self.held = suspects;
+        self.configure(self.record.last.as_ref().map(|last| last.config.clone().into_bytes()))
+    }
+
+    fn location(&self) -> &Location {
+        &self.configuration.location
+    }
+
+    fn record_file(&self) -> Keyed<Record> {
+        Keyed::new(&self.folders.state.join("projects"), &self.location().file)
+    }
+
+    fn grant_file(&self) -> GrantFile {
+        GrantFile::of(&self.folders, self.location().repository())
+    }
+}
+
+/// Planning, which runs, downloads and writes nothing.
+impl Project {
+    /// Fails if inputs were changed in a sandbox.
+    pub fn require_approval(&self) -> Result<(), ProjectError> {
+        if self.held.is_empty() { Ok(()) } else { Err(self.unapproved()) }
+    }
+
+    pub fn outline(&self, choices: &Choices, top: &Recipe) -> Result<Outline, Failure> {
+        if !self.is_configured() {
+            return Ok(Outline { recipe: top.clone(), missing: Vec::new(), copied: None });
+        }
+        self.configuration.refuse_compose(choices)?;
+        Outline::new(&self.configuration, self.sources(choices)?, choices, top)
+    }
+
+    /// Needs no engine.
+    pub fn survey(&self, choices: &Choices) -> Result<Survey, Failure> {
+        let Configuration { location, config, variables, .. } = &self.configuration;
+        let mut survey = Survey { warnings: self.build_warnings(choices), ..Survey::default() };
+        let (mut judge, mut labels, known) = (self.judge(), Vec::new(), self.approval.known());
+        survey.named_inputs = Inputs::of(self.named.held(), known).map_err(ProjectError::from)?;
+        let mut suspects = self.named.suspects(&survey.named_inputs)?;
+        HostCommand::judge(&self.configuration, known, &mut judge)?;
+        if self.is_configured() {
+            match self.gatherer(choices).gather(&mut judge) {
+                Ok(sources) => {
+                    labels = self.labels(&sources);
+                    let last = self.last_on(&sources.base_name);
+                    survey.add_sources(sources, last, variables);
+                }
+                Err(failure) if may_come_later(&failure) => survey.unresolved.push(failure.message),
+                Err(failure) => return Err(failure),
+            }
+            let earlier = Inputs::of(self.approval.used().chain([&location.file]), known);
+            survey.inputs.extend(&earlier.map_err(ProjectError::from)?);
+            suspects.extend(self.approval.suspects(&survey.inputs)?);
+            survey.file = Some(location.file.clone());
+            survey.configuration = variables.expand_json(config.document.value());
+        }
+        labels.extend(self.record.other_entries.iter().cloned());
+        let image = ImageFacts::default();
+        survey.add_environment(environment::decide(
+            &self.configuration,
+            &labels,
+            &image,
+            &mut judge,
+            &|_| None,
+        ));
+        survey.workspace_folder = variables.container_folder().to_owned();
+        survey.requests = judge.requests;
+        survey.changed_in_sandbox = location.all_short(&suspects);
+        Ok(survey)
+    }
+
+    /// What a sandbox would get, as far as that is known with nothing built.
+    pub fn preview_environment(&self, choices: &Choices) -> Result<Environment, Failure> {
+        let mut labels = Vec::new();
+        if self.is_usable() {
+            labels = self.labels(&self.sources(choices)?);
+        }
+        Ok(self.environment_on(choices, &labels, &ImageFacts::default())?)
+    }
+
+    /// What a build goes without.
+    pub fn withheld_from_build(&self, choices: &Choices) -> Result<Vec<Request>, ProjectError> {
+        Ok(self.judge_build(choices)?.withheld())
+    }
+
+    /// Faults of the file, and the host variables that a build does not get.
+    pub fn build_warnings(&self, choices: &Choices) -> Vec<String> {
+        build::warnings(&self.configuration, choices)
+    }
+
+    fn is_usable(&self) -> bool {
+        self.is_configured() && self.held.is_empty()
+    }
+
+    fn unapproved(&self) -> ProjectError {
+        ProjectError::Unapproved(self.location().all_short(&self.held))
+    }
+
+    fn judge(&self) -> Judge<'_> {
+        self.configuration.judge(&self.grants)
+    }
+
+    fn judge_build(&self, choices: &Choices) -> Result<Judge<'_>, ProjectError> {
+        let mut judge = self.judge();
+        if self.held.is_empty() {
+            HostCommand::judge(&self.configuration, self.approval.known(), &mut judge)?;
+            if let Some(build) = self.configuration.build(choices) {
+                Dockerfile::judge(&self.configuration, build, &mut judge)?;
+            }
+        }
+        Ok(judge)
+    }
+
+    fn gatherer<'a>(&'a self, choices: &'a Choices) -> Gatherer<'a> {
+        let (cache, known) = (&self.folders.cache, self.approval.known());
+        Gatherer { configuration: &self.configuration, choices, cache, known }
+    }
+
+    fn sources(&self, choices: &Choices) -> Result<Sources, Failure> {
+        self.gatherer(choices).gather(&mut self.judge())
+    }
+
+    fn last_on(&self, base_name: &str) -> Option<&LastImage> {
+        self.record.last.as_ref().filter(|last| last.base_name == base_name)
+    }
+
+    fn labels(&self, sources: &Sources) -> Vec<Value> {
+        sources.labels(self.last_on(&sources.base_name).map_or(&[], |last| &last.base_entries))
+    }
+
+    fn environment_on(
+        &self,
+        choices: &Choices,
+        labels: &[Value],
+        image: &ImageFacts<'_>,
+    ) -> Result<Environment, ProjectError> {
+        let mut judge = self.judge_build(choices)?;
+        let host = |name: &str| std::env::var(name).ok();
+        let mut environment = environment::decide(&self.configuration, labels, image, &mut judge, &host);
+        environment.unsupported.splice(..0, self.build_warnings(choices));
+        Ok(Environment { withheld: judge.withheld(), ..environment })
+    }
+}
+
+/// Acting.
+impl Project {
+    /// Downloads the Features that are missing, unless a sandbox may have named them.
+    pub fn fetch(&self, choices: &Choices) -> Result<(), Failure> {
+        if !self.is_configured() {
             return Ok(());
         }
-        let last = self.record.last.as_ref().map(|last| last.config.clone());
-        self.configure(last.as_deref().unwrap_or("{}").as_bytes())?;
-        (self.is_configured, self.held) = (last.is_some(), suspects);
+        let choices = &Choices { freshness: Freshness::Cached, ..choices.clone() };
+        let mut sources = match self.sources(choices) {
+            Err(failure) if may_come_later(&failure) => return Ok(()),
+            sources => sources?,
+        };
+        if self.approval.suspects(&sources.inputs)?.is_empty() {
+            self.gatherer(choices).download(&mut sources, Budget::default())?;
+        }
         Ok(())
     }
 
-    pub fn is_configured(&self) -> bool {
-        self.is_configured
+    /// Builds `top` on the project's image. Also returns what is amiss with the project's Features, if they
+    /// were installed just now.
+    pub fn build(
+        &mut self,
+        choices: &Choices,
+        top: &Recipe,
+        builder: &Composer<'_>,
+    ) -> Result<(Built, Vec<Concern>), Failure> {
+        build::admit_named(self.location(), &self.folders, choices)?;
+        let sources = self.admit(choices, builder)?;
+        self.approval.hold(&self.held)?;
+        if !self.is_configured() {
+            return Ok((builder.build(top)?, Vec::new()));
+        }
+        if choices.strict {
+            let concerns = self.outline(choices, top)?.recipe.concerns()?;
+            if !concerns.is_empty() {
+                return Err(StrictRefusal(concerns).into());
+            }
+        }
+        let mut top = build::top_recipe(&self.configuration, top.clone());
+        top.features.drain(..choices.first.len());
+        let Some(sources) = &sources else {
+            let last = self.record.last.as_ref().filter(|last| last.can_stand_in(choices, builder));
+            return Ok((builder.build(&last.ok_or_else(|| self.unapproved())?.under(&top))?, Vec::new()));
+        };
+        let (configuration, cache) = (&self.configuration, &self.folders.cache);
+        let own = OwnImage { configuration, sources, choices, cache, builder };
+        let (image, built, concerns) = match own.find(self.record.last.as_ref(), &top)? {
+            Some((image, built)) => (image, built, Vec::new()),
+            None => {
+                let (image, concerns) = own.build()?;
+                (image, None, concerns)
+            }
+        };
+        if self.record.last.as_ref() != Some(&image) {
+            let saved = self.record_file().update(|record| record.last = Some(image.clone()));
+            saved.map_err(ProjectError::from)?;
+            self.record.last = Some(image.clone());
+        }
+        match built {
+            Some(built) => Ok((built, concerns)),
+            None => Ok((builder.build(&image.under(&top))?, concerns)),
+        }
     }
 
-    pub(crate) fn new_judge(&self) -> Judge<'_> {
-        Judge::new(&self.grants, self.config.workspace_folder.as_deref())
+    /// What a sandbox on this image gets. `built` is the result of a recipe that went through [`Self::build`].
+    pub fn environment(&mut self, choices: &Choices, built: &Built) -> Result<Environment, Failure> {
+        let labels = &built.metadata[..built.metadata.len().saturating_sub(self.is_configured().into())];
+        let asks_nothing =
+            |entry: &Value| entry.as_object().is_none_or(|entry| entry.keys().all(|key| key == "id"));
+        if !self.is_configured() && self.held.is_empty() {
+            if labels.iter().all(asks_nothing) {
+                return Ok(Environment::default());
+            }
+            self.recall()?;
+        }
+        let image = ImageFacts { user: &built.base_user, env: &built.env };
+        let mut environment = self.environment_on(choices, labels, &image)?;
+        let last = self.record.last.as_ref().filter(|_| self.is_configured());
+        let others = labels.get(last.map_or(0, |last| last.entry_count)..).unwrap_or_default().to_vec();
+        let told = environment.unsupported.clone();
+        environment.unsupported.retain(|notice| !self.record.told.contains(notice));
+        if (&others, &told) != (&self.record.other_entries, &self.record.told) {
+            let saved =
+                self.record_file().update(|record| (record.other_entries, record.told) = (others, told));
+            saved.map_err(ProjectError::from)?;
+        }
+        Ok(environment)
     }
 
-    /// The configuration, as the user knows it.
-    pub(crate) fn origin(&self) -> String {
-        self.location.short(&self.location.file).display().to_string()
+    /// Lets the inputs be built as the survey found them.
+    pub fn agree(&self, survey: &Survey) -> Result<(), ProjectError> {
+        let Location { root, file, .. } = self.location();
+        Approval::open(&self.folders, root, None)?.approve(&survey.named_inputs)?;
+        Ok(Approval::open(&self.folders, root, Some(file))?.approve(&survey.inputs)?)
     }
 
-    pub(crate) fn record_file(&self) -> Stored<Record> {
-        Stored::new(&self.folders.state, "projects", &self.location.file)
+    pub fn grant(&self, requests: &[&Request]) -> Result<(), ProjectError> {
+        Ok(self.grant_file().grant(requests)?)
     }
 
-    pub(crate) fn grants_file(&self) -> Stored<Grants> {
-        Stored::new(
-            &self.folders.state,
-            "grants",
-            self.location.git_dir.as_ref().unwrap_or(&self.location.root),
-        )
+    /// `None` withdraws all that the repository was ever granted.
+    pub fn revoke(&self, requests: Option<&[&Request]>) -> Result<(), ProjectError> {
+        Ok(self.grant_file().revoke(requests)?)
     }
+
+    /// What to build, unless there is no configuration or a sandbox may have changed it.
+    fn admit(&mut self, choices: &Choices, builder: &Composer<'_>) -> Result<Option<Sources>, Failure> {
+        if !self.is_usable() {
+            return Ok(None);
+        }
+        self.configuration.refuse_compose(choices)?;
+        let budget = builder.budget();
+        if let Some(command) =
+            HostCommand::judge(&self.configuration, self.approval.known(), &mut self.judge())?
+        {
+            command.run(budget).map_err(|why| budget.explain("initializeCommand", why.into()))?;
+        }
+        // Nothing is downloaded on the word of a file that a sandbox has written.
+        let mut sources = self.sources(choices)?;
+        let suspects = self.approval.suspects(&sources.inputs)?;
+        if !suspects.is_empty() {
+            tracing::debug!("{} build inputs await the user's agreement", suspects.len());
+            self.hold(suspects)?;
+            return Ok(None);
+        }
+        if !sources.graph.missing.is_empty() && choices.freshness != Freshness::Offline {
+            builder.announce(Event::Downloading { features: sources.graph.missing.clone() });
+        }
+        let gatherer = self.gatherer(choices);
+        gatherer.download(&mut sources, budget)?;
+        gatherer.lock(&mut sources)?;
+        self.approval.approve(&sources.inputs)?;
+        Ok(Some(sources))
+    }
+}
+
+/// Whether a file is missing, which an `initializeCommand` may be what writes.
+fn may_come_later(failure: &Failure) -> bool {
+    failure.code == "project_io"
 }

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::Document;
+pub(crate) use cofferdam_devcontainer::feature::METADATA_FILE;
+use cofferdam_devcontainer::feature::Metadata;
 use cofferdam_diagnostic::Failure;
 use semver::Version;
 use serde_json::{Value, json};
@@ -10,7 +12,6 @@ use serde_json::{Value, json};
 use crate::error::Fault;
 use crate::{RegistryError, archive};
 
-pub(crate) const METADATA_FILE: &str = "devcontainer-feature.json";
 pub(crate) const COLLECTION_FILE: &str = "devcontainer-collection.json";
 
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub struct Collection {
 #[derive(Debug)]
 pub(crate) struct Package {
     id: String,
+    legacy_ids: Vec<String>,
     pub(crate) version: Version,
     pub(crate) metadata: Value,
     pub(crate) archive: Vec<u8>,
@@ -72,13 +74,12 @@ impl Package {
         let path = folder.join(METADATA_FILE);
         let document =
             Document::parse(path.clone(), &fs_err::read(path).map_err(|error| fail(error.into()))?)?;
+        let Metadata { id, version, legacy_ids, document, .. } = Metadata::parse(document)?;
         let mut metadata = document.value().clone();
-        let text = |key: &str| {
-            metadata[key].as_str().ok_or_else(|| document.error(&[key], format!("`{key}` must be a string")))
-        };
-        text("name")?;
-        let id = text("id")?.to_owned();
-        let version = text("version")?.parse::<Version>().ok().filter(|version| version.build.is_empty());
+        if !metadata["name"].is_string() {
+            return Err(document.error(&["name"], "`name` must be a string").into());
+        }
+        let version = version.and_then(|text| text.parse::<Version>().ok()).filter(|it| it.build.is_empty());
         let version =
             version.ok_or_else(|| document.error(&["version"], "expected a version such as 1.0.0"))?;
         if !folder.join("install.sh").is_file() {
@@ -87,7 +88,8 @@ impl Package {
         if metadata.get("legacyIds").is_some() {
             metadata["currentId"] = id.clone().into();
         }
-        let package = Self { id, version, metadata, archive: archive::pack(folder).map_err(fail)? };
+        let package =
+            Self { id, legacy_ids, version, metadata, archive: archive::pack(folder).map_err(fail)? };
         let is_name =
             |id: &str| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         if let Some(id) = package.ids().find(|id| !is_name(id)) {
@@ -100,8 +102,7 @@ impl Package {
 
     /// Its id, and the ones that it had before.
     pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {
-        let legacy = self.metadata["legacyIds"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        [self.id.as_str()].into_iter().chain(legacy)
+        [&self.id].into_iter().chain(&self.legacy_ids).map(String::as_str)
     }
 
     pub(crate) fn file_name(&self) -> String {

@@ -5,6 +5,7 @@ pub mod confined;
 mod error;
 pub mod files;
 mod folders;
+pub mod keyed;
 pub mod lock;
 pub mod text;
 pub mod versioned;
@@ -12,6 +13,7 @@ pub mod versioned;
 pub use confined::Confined;
 pub use error::StoreError;
 pub use folders::{Folders, make_private};
+pub use keyed::Keyed;
 pub use lock::Lock;
 
 use sha2::{Digest, Sha256};

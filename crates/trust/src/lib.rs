@@ -1,5 +1,18 @@
 //! What the user has granted a repository, and what a sandbox may have changed in it.
 
-mod period;
+mod approval;
+mod content;
+mod error;
+mod grants;
+mod inputs;
+mod request;
+mod stored;
+mod writes;
 
-pub use period::{Exposure, WritePeriod};
+pub use approval::Approval;
+pub use content::open_regular;
+pub use error::TrustError;
+pub use grants::{GrantFile, Grants, Judge};
+pub use inputs::Inputs;
+pub use request::{Privilege, Request};
+pub use writes::WritePeriod;

@@ -1,7 +1,10 @@
 //! Turns a test's configuration into a recipe: finds its Features and their dependencies, and orders them.
 
-use cofferdam_devcontainer::config::{Base as WrittenBase, FeatureRef, Node, Wanted, install_order};
-use cofferdam_devcontainer::feature::{Options, short_id};
+use std::path::{Path, PathBuf};
+
+use cofferdam_devcontainer::config::{Base as WrittenBase, FeatureRef, Variables, Wanted};
+use cofferdam_devcontainer::feature::{Graph, GraphError, Located, Metadata, Options, Source, short_id};
+use cofferdam_diagnostic::Failure;
 use cofferdam_image::{Base, DockerfileBase, Feature, Recipe};
 use cofferdam_registry::Store;
 use serde_json::{Value, json};
@@ -9,47 +12,37 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::{AuthoringError, Collection};
 
-/// An image has room for little more than 120 layers.
-const FEATURE_LIMIT: usize = 100;
-
-pub(super) fn of_case(case: &Case, collection: &Collection, store: &Store) -> Result<Recipe, AuthoringError> {
+pub(super) fn of_case(case: &Case, collection: &Collection, store: &Store) -> Result<Recipe, Failure> {
     let finder = Finder { case, collection, store };
-    let mut found: Vec<Found> = Vec::new();
+    let (mut first, mut again) = (Vec::<Wanted>::new(), Vec::new());
     for (id, options) in &case.features {
-        let (mut wanted, feature) = finder.find(id, options)?;
-        // References decide the order, and the second install of a duplicate test goes last.
-        if found.iter().any(|(earlier, _)| earlier.id == *id) {
-            wanted.reference = FeatureRef::Local(format!("./{id}-again"));
+        let wanted = finder.wanted(id, options)?;
+        if first.iter().any(|earlier| earlier.id == wanted.id) {
+            again.push(wanted);
+        } else {
+            first.push(wanted);
         }
-        found.push((wanted, feature));
     }
-    let mut visited = 0;
-    while let Some((_, feature)) = found.get(visited) {
-        for (id, options) in finder.needs(feature) {
-            let next = finder.find(&id, &options)?;
-            let serves = |it: &Wanted| {
-                it.reference == next.0.reference && (it.options == options || options == json!({}))
-            };
-            if !found.iter().any(|(wanted, _)| serves(wanted)) {
-                found.push(next);
-            }
-        }
-        if found.len() > FEATURE_LIMIT {
-            return Err(AuthoringError::Scenario(format!("more than {FEATURE_LIMIT} Features are needed")));
-        }
-        visited += 1;
+    let mut graph = finder.resolve(&first)?;
+    while let Some(sibling) = finder.absent_sibling(&graph) {
+        first.push(finder.wanted(sibling, &json!({}))?);
+        graph = finder.resolve(&first)?;
     }
-    let metadata = &case.config.metadata;
+    // The second install of a duplicate test goes last. Its dependencies are there by then.
+    for wanted in again {
+        graph.features.extend(finder.resolve(&[wanted])?.features.pop());
+    }
+    let config = &case.config;
+    let variables = Variables::new(config.document.path(), config.folder(), "");
+    let features = graph.features.iter().map(|found| Feature::configured(found, &found.folder, &variables));
     Ok(Recipe {
         base: base(case)?,
-        features: in_order(&found, case)?,
-        container_user: metadata.container_user.clone(),
-        remote_user: metadata.remote_user.clone(),
+        features: features.collect::<Result<_, _>>()?,
+        container_user: config.metadata.container_user.clone(),
+        remote_user: config.metadata.remote_user.clone(),
         ..Recipe::default()
     })
 }
-
-type Found = (Wanted, Feature);
 
 struct Finder<'a> {
     case: &'a Case,
@@ -58,48 +51,62 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// A bare name is a Feature of the collection. So is `./NAME`, unless the scenario's folder has one.
-    fn find(&self, id: &str, options: &Value) -> Result<Found, AuthoringError> {
+    /// A bare name is a Feature of the collection.
+    fn wanted(&self, id: &str, options: &Value) -> Result<Wanted, AuthoringError> {
         let invalid = |why: String| AuthoringError::Scenario(format!("{}: {why}", self.case.name));
-        let written = if id.contains('/') { id.to_owned() } else { format!("./{id}") };
-        let reference = written.parse::<FeatureRef>().map_err(|error| invalid(error.to_string()))?;
-        let folder = match &reference {
-            FeatureRef::Local(path) => {
-                let own =
-                    Some(self.case.config.folder().join(path)).filter(|own| id == written && own.is_dir());
-                own.unwrap_or_else(|| self.collection.source(short_id(path)))
-            }
-            remote => self.store.fetch(remote, None)?.folder,
+        let (id, reference) = if id.contains('/') {
+            (id.to_owned(), id.parse::<FeatureRef>().map_err(|why| invalid(why.to_string()))?)
+        } else {
+            (format!("./{id}"), FeatureRef::Local(id.to_owned()))
         };
-        let wanted = Wanted { id: id.to_owned(), reference, options: options.clone() };
-        let mut feature = Feature::from_folder(&folder, Options::new())?;
-        feature
-            .options
-            .extend(wanted.values(feature.metadata.options.contains_key("version")).map_err(invalid)?);
-        feature.label_id = written;
-        Ok((wanted, feature))
+        let wanted = Wanted { id, reference, options: options.clone() };
+        wanted.values(true).map_err(invalid)?;
+        Ok(wanted)
     }
 
-    fn needs(&self, feature: &Feature) -> Vec<(String, Value)> {
-        let after = feature.metadata.installs_after.iter().map(|reference| short_id(reference).to_owned());
-        let siblings = after.filter(|id| self.case.with_siblings && self.collection.ids.contains(id));
-        feature.metadata.depends_on.clone().into_iter().chain(siblings.map(|id| (id, json!({})))).collect()
+    fn resolve(&self, wanted: &[Wanted]) -> Result<Graph, Failure> {
+        Graph::resolve(wanted, &self.case.config.install_order, self).map_err(|failure| {
+            match failure.cause.as_ref().filter(|cause| cause.is::<GraphError>()) {
+                Some(cause) => AuthoringError::Scenario(cause.to_string()).into(),
+                None => failure,
+            }
+        })
+    }
+
+    /// A Feature of the collection that one of the graph installs after, if the case takes those in.
+    fn absent_sibling(&self, graph: &Graph) -> Option<&String> {
+        let named = graph.features.iter().flat_map(|found| &found.metadata.installs_after);
+        let is_named = |id: &str| named.clone().any(|reference| short_id(reference) == id);
+        let is_there = |id: &str| graph.local_folders().any(|folder| folder.ends_with(id));
+        self.collection.ids.iter().find(|id| self.case.with_siblings && is_named(id) && !is_there(id))
     }
 }
 
-fn in_order(found: &[Found], case: &Case) -> Result<Vec<Feature>, AuthoringError> {
-    let earlier = |(_, feature): &Found| -> Vec<usize> {
-        let named = feature.metadata.installs_after.iter().chain(feature.metadata.depends_on.keys());
-        let is_named = |other: &Feature| named.clone().any(|reference| other.metadata.answers_to(reference));
-        let others = (0..found.len()).filter(|&index| found[index].1.metadata.id != feature.metadata.id);
-        others.filter(|&index| is_named(&found[index].1)).collect()
-    };
-    let edges: Vec<_> = found.iter().map(earlier).collect();
-    let nodes = found.iter().zip(&edges);
-    let nodes =
-        nodes.map(|((wanted, _), depends_on)| Node { wanted, aliases: &[], depends_on, installs_after: &[] });
-    let order = install_order(&nodes.collect::<Vec<_>>(), &case.config.install_order)?;
-    Ok(order.into_iter().map(|index| found[index].1.clone()).collect())
+impl Source for Finder<'_> {
+    /// `./NAME` is a Feature of the collection too, unless the scenario's folder has one.
+    fn folder(&self, written: &str) -> PathBuf {
+        let own = Some(self.case.config.folder().join(written));
+        let own = own.filter(|own| written.contains('/') && own.is_dir());
+        own.unwrap_or_else(|| self.collection.source(short_id(written)))
+    }
+
+    fn find(&self, wanted: &Wanted) -> Result<Option<Located>, Failure> {
+        Ok(Some(match &wanted.reference {
+            FeatureRef::Local(folder) => Located { folder: folder.into(), digest: None },
+            published => {
+                let fetched = self.store.fetch(published, None)?;
+                Located { folder: fetched.folder, digest: Some(fetched.digest) }
+            }
+        }))
+    }
+
+    fn metadata(&self, folder: &Path) -> Result<Metadata, Failure> {
+        Ok(Feature::from_folder(folder, Options::new())?.metadata)
+    }
+
+    fn has_stand_ins(&self) -> bool {
+        true
+    }
 }
 
 fn base(case: &Case) -> Result<Base, AuthoringError> {

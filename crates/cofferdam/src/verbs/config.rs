@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::Base;
 use cofferdam_project::{Choices, Project, Request, Survey};
-use cofferdam_registry::Freshness;
 use cofferdam_sandbox::Workspace;
 
 use crate::context::Context;
@@ -38,12 +37,11 @@ impl Subject {
     pub(super) fn survey(&self, context: &Context) -> Result<(Project, Survey), Failure> {
         let workspace = Workspace::around(".".as_ref())?;
         let project = Project::inspect(&workspace, &context.folders()?, self.config.as_deref())?;
-        let freshness = if self.fetch { Freshness::Cached } else { Freshness::Offline };
-        let survey = project.survey(&Choices {
-            base: self.base.clone().map(Base::Image),
-            freshness,
-            ..Choices::default()
-        })?;
+        let choices = Choices { base: self.base.clone().map(Base::Image), ..Choices::default() };
+        if self.fetch {
+            project.fetch(&choices)?;
+        }
+        let survey = project.survey(&choices)?;
         Ok((project, survey))
     }
 }

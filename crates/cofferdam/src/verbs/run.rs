@@ -44,7 +44,6 @@ impl Run {
         session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
         if !self.detach {
             let outcome = session.run(launch.job, |text| output::notice(text))?;
-            self.options.after_run(context, &workspace);
             return Ok(conclude(&outcome, context.json));
         }
         session.detach(launch.job)?;

@@ -29,13 +29,16 @@ fn bad_input_names_its_file_and_cause_before_any_engine_call() {
     type Damage = fn(&Scratch);
     const METADATA: &str = "work/f/devcontainer-feature.json";
     let damages: [(Damage, &str); 12] = [
-        (|it| drop(it.write(METADATA, " ".repeat(2 << 20))), "json: it is over the limit of 1 MiB"),
-        (|it| drop(it.write(METADATA, "[".repeat(500_000))), "json:1: invalid JSON: Maximum nesting"),
+        (|it| drop(it.write(METADATA, " ".repeat(2 << 20))), "json:1: the file is larger than 1 MiB"),
+        (|it| drop(it.write(METADATA, "[".repeat(500_000))), "json:1: Maximum nesting"),
         (
             |it| drop(it.write(METADATA, "{\n\"id\": \"f\"\n\"name\": 1}")),
-            "f/devcontainer-feature.json:2: invalid JSON",
+            "f/devcontainer-feature.json:2: Expected comma",
         ),
-        (|it| drop(it.write(METADATA, b"\xff\xfe{\0}\0")), "f/devcontainer-feature.json: it is not UTF-8"),
+        (
+            |it| drop(it.write(METADATA, b"\xff\xfe{\0}\0")),
+            "f/devcontainer-feature.json:1: this is not UTF-8",
+        ),
         (
             |it| fs::remove_file(it.path(METADATA)).unwrap(),
             "f/devcontainer-feature.json: every Feature needs",

@@ -79,6 +79,18 @@ fn a_scenario_gets_its_base_order_users_hooks_and_environment_but_no_privileges(
 }
 
 #[test]
+fn a_variable_in_an_option_expands_as_it_does_in_a_project() {
+    let scratch = scratch();
+    let metadata = json!({"options": {"text": {"type": "string", "default": ""}}});
+    scratch.write_feature("src/f", metadata, "echo \"$TEXT\" >/text");
+    let options = json!({"text": "$_REMOTE_USER ${localEnv:UNSET:default}"});
+    let scenario = json!({"one": {"image": DEBIAN_12, "features": {"f": options}}});
+    scratch.write("work/test/_global/scenarios.json", scenario.to_string());
+    scratch.write("work/test/_global/one.sh", format!("{HEAD}grep -x 'root default' /text"));
+    assert_eq!(scratch.cofferdam(&["feature", "test", "--only", "_global"]).ok(), "passed _global/one");
+}
+
+#[test]
 fn a_test_that_hangs_is_stopped_and_its_container_removed() {
     const HANG: &str = "echo waiting in $(cat /etc/hostname); sleep 600";
     for (metadata, step) in [(json!({}), "test.sh"), (json!({"entrypoint": HANG}), "the container's start")] {

@@ -125,6 +125,24 @@ fn a_dockerfile_is_built_from_what_it_may_see_and_again_when_that_changes() {
 }
 
 #[test]
+fn a_new_worktree_takes_over_the_image_unless_its_path_is_in_it() {
+    let scratch = scratch().with_worktree();
+    scratch.write("work/.devcontainer/Dockerfile", format!("FROM {DEBIAN_12}\nARG A\nLABEL a=a$A\n"));
+    for (folder, argument, is_shared) in [("one", "plain", true), ("two", "${localWorkspaceFolder}", false)] {
+        scratch.configure(&json!({"build": {"dockerfile": "Dockerfile", "args": {"A": argument}}}));
+        scratch.git("work", &["add", "."]);
+        scratch.git("work", &["commit", "-qm", folder]);
+        let first = scratch.cofferdam(&["build"]).ok();
+        scratch.git("work", &["worktree", "add", "-q", &format!("../{folder}")]);
+        let mut build = scratch.cofferdam(&["-C", &format!("../{folder}"), "build"]);
+        if is_shared {
+            assert_eq!(engine_calls(&scratch, &mut build), ["image"]);
+        }
+        assert_eq!(build.ok() == first, is_shared);
+    }
+}
+
+#[test]
 fn git_works_at_the_workspace_mount_in_every_layout() {
     let scratch = scratch().with_worktree();
     scratch.git(".", &["clone", "-q", "--bare", "main", "bare.git"]);

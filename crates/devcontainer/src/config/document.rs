@@ -5,15 +5,29 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::Diagnose;
+use cofferdam_store::text::without_bom;
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ast, parse_to_ast};
+use jsonc_parser::{CollectOptions, ParseOptions, ast, parse_to_ast};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::keys::MAX_WARNINGS;
 use super::limits::{self, MAX_DOCUMENT_BYTES};
-use crate::jsonc::OPTIONS as SYNTAX;
+
+/// Comments and trailing commas, and no other extension.
+const SYNTAX: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
 
 #[derive(Debug, Clone)]
 pub struct Document {
@@ -50,9 +64,9 @@ impl Document {
             let why = "this is not UTF-8 text; it may have been saved as UTF-16";
             return Err(refuse(str::from_utf8(&bytes[..at]).unwrap_or_default(), why));
         }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let text = str::from_utf8(bytes).map_err(|error| {
-            refuse(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]), "this is not UTF-8 text")
+        let text = str::from_utf8(bytes).map(without_bom).map_err(|error| {
+            let before = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+            refuse(without_bom(&before), "this is not UTF-8 text")
         })?;
         let parsed = parse_to_ast(text, &CollectOptions::default(), &SYNTAX).map_err(|error| {
             refuse(text.get(..error.range().start).unwrap_or(text), &error.kind().to_string())
@@ -154,6 +168,10 @@ impl Display for Position {
 }
 
 impl ConfigError {
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
     /// Without the position.
     pub fn message(&self) -> &str {
         &self.message

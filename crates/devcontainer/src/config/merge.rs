@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Hook, Lifecycle, Metadata, Mount, Port, Probe, Settings};
+use super::{Hook, Lifecycle, Metadata, Mount, Port, Probe, RunArg, Settings};
 
 /// One party's metadata. The origin names that party to the user.
 #[derive(Debug, Clone)]
@@ -37,6 +37,23 @@ impl<'a> Merged<'a> {
 
     pub fn hooks(self, hook: Hook) -> Vec<Sourced<'a, &'a Lifecycle>> {
         self.all(|metadata| metadata.hook(hook))
+    }
+
+    /// The `runArgs` that `privileged`, `capAdd`, `securityOpt` and `hostRequirements.gpu` stand for.
+    pub fn privileges(self) -> Vec<Sourced<'a, RunArg>> {
+        let each = |flag: &str, values: &[String]| -> Vec<_> {
+            values.iter().map(|value| RunArg::new(flag, Some(value))).collect()
+        };
+        let needs_gpu = |metadata: &Metadata| {
+            metadata.host_requirements.get("gpu").is_some_and(|gpu| gpu == true || gpu.is_object())
+        };
+        [
+            self.all(|metadata| metadata.privileged.then(|| RunArg::new("--privileged", None))),
+            self.all(|metadata| each("--cap-add", &metadata.cap_add)),
+            self.all(|metadata| each("--security-opt", &metadata.security_opt)),
+            self.all(|metadata| needs_gpu(metadata).then(|| RunArg::new("--gpus", Some("all")))),
+        ]
+        .concat()
     }
 
     /// The last for each target.

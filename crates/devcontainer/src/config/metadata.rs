@@ -153,6 +153,14 @@ impl<T> From<OneOrMany<T>> for Vec<T> {
     }
 }
 
+/// A JSON value as a script sees it. An object or `null` has no such form.
+pub fn option_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Array(items) => Some(items.iter().map(option_text).collect::<Option<Vec<_>>>()?.join(",")),
+        value => Scalar::try_from(value.clone()).ok().map(|scalar| scalar.0),
+    }
+}
+
 impl TryFrom<Value> for Scalar {
     type Error = &'static str;
 

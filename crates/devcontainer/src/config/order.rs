@@ -8,13 +8,13 @@ use super::{FeatureRef, Wanted};
 
 /// A Feature to install. Local references must be spelt one way for one folder.
 #[derive(Debug)]
-pub struct Node<'a> {
-    pub wanted: &'a Wanted,
+pub(crate) struct Node<'a> {
+    pub(crate) wanted: &'a Wanted,
     /// Its `legacyIds` and its current id, which all name it within its namespace.
-    pub aliases: &'a [String],
+    pub(crate) aliases: &'a [String],
     /// Indices of the nodes that it needs.
-    pub depends_on: &'a [usize],
-    pub installs_after: &'a [FeatureRef],
+    pub(crate) depends_on: &'a [usize],
+    pub(crate) installs_after: &'a [FeatureRef],
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,7 +22,7 @@ pub struct Node<'a> {
 pub struct Cycle(pub Vec<String>);
 
 /// Indices of `nodes`. Each round takes the ready Features of the highest priority, sorted.
-pub fn install_order(nodes: &[Node<'_>], preferred: &[FeatureRef]) -> Result<Vec<usize>, Cycle> {
+pub(crate) fn install_order(nodes: &[Node<'_>], preferred: &[FeatureRef]) -> Result<Vec<usize>, Cycle> {
     let priority = |index: usize| {
         preferred.iter().position(|named| nodes[index].is(named)).map_or(0, |place| preferred.len() - place)
     };

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-use super::{ConfigError, Document, Scalar};
+use super::{ConfigError, Document, option_text};
 
 const OFFICIAL: &str = "ghcr.io/devcontainers/features";
 
@@ -181,15 +181,9 @@ impl Wanted {
             version => Vec::from_iter(has_version.then_some(("version", version))),
         };
         let as_text = |(name, value): (&str, &Value)| {
-            let scalar = |value: &Value| Scalar::try_from(value.clone()).map(|scalar| scalar.0);
-            let text = match value {
-                Value::Array(items) => {
-                    items.iter().map(scalar).collect::<Result<Vec<_>, _>>().map(|all| all.join(","))
-                }
-                Value::Null => Ok("null".to_owned()),
-                value => scalar(value),
-            };
-            text.map(|text| (name.to_owned(), text)).map_err(|why| format!("the option `{name}`: {why}"))
+            let text = if value.is_null() { Some("null".to_owned()) } else { option_text(value) };
+            let text = text.ok_or_else(|| format!("the option `{name}`: expected a string"))?;
+            Ok((name.to_owned(), text))
         };
         options.into_iter().map(as_text).collect()
     }

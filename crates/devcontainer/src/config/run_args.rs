@@ -23,20 +23,34 @@ const ALIASES: [(&str, &str); 11] = [
     ("--net", "--network"),
 ];
 
-/// A word that does not start with a dash is the value of the flag before it.
+impl RunArg {
+    pub fn new(flag: &str, value: Option<&str>) -> Self {
+        Self { flag: flag.to_owned(), value: value.map(str::to_owned) }
+    }
+}
+
+/// Those of the aliases that take a value.
+const WITH_VALUE: usize = 8;
+
+/// No flag starts with a digit, and a flag that is known to take a value takes any word.
+fn is_value(word: &str, flag: &str) -> bool {
+    word.strip_prefix('-').is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        || ALIASES[..WITH_VALUE].iter().any(|(short, long)| flag == *short || flag == *long)
+}
+
 pub fn split_run_args(words: &[String]) -> Vec<RunArg> {
     let mut words = words.iter().filter(|word| !word.is_empty()).peekable();
     let mut args = Vec::new();
     while let Some(word) = words.next() {
-        let joined_short = word
-            .split_at_checked(2)
-            .filter(|(flag, rest)| !rest.is_empty() && ALIASES[..8].iter().any(|(short, _)| short == flag));
+        let joined_short = word.split_at_checked(2).filter(|(flag, rest)| {
+            !rest.is_empty() && ALIASES[..WITH_VALUE].iter().any(|(short, _)| short == flag)
+        });
         let (flag, value) = match (joined_short, word.split_once('=')) {
             (Some((flag, rest)), _) => {
                 (flag, Some(rest.strip_prefix('=').unwrap_or(rest).trim_start().to_owned()))
             }
             (None, Some((flag, value))) => (flag, Some(value.to_owned())),
-            (None, None) => (word.as_str(), words.next_if(|next| !next.starts_with('-')).cloned()),
+            (None, None) => (word.as_str(), words.next_if(|next| is_value(next, word)).cloned()),
         };
         let long = ALIASES.iter().find(|(alias, _)| *alias == flag).map_or(flag, |(_, long)| long);
         args.push(RunArg { flag: long.to_owned(), value });
@@ -57,6 +71,16 @@ impl fmt::Display for RunArg {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_may_start_with_a_dash() {
+        let words = ["--oom-score-adj", "-500", "--init", "-it", "--pids-limit", "-1", "-l", "-x"];
+        let args = split_run_args(&words.map(str::to_owned));
+        assert_eq!(
+            args.iter().map(RunArg::to_string).collect::<Vec<_>>(),
+            ["--oom-score-adj=-500", "--init", "-it", "--pids-limit=-1", "--label=-x"]
+        );
+    }
 
     #[test]
     fn every_spelling_gives_one_long_word() {

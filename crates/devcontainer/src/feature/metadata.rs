@@ -2,11 +2,11 @@
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::option_text;
-use crate::jsonc::{self, SyntaxError};
+use crate::config::{ConfigError, Document, option_text};
+
+pub const METADATA_FILE: &str = "devcontainer-feature.json";
 
 /// The fields that a build acts on, or that only describe.
 const BUILD_FIELDS: [&str; 14] = [
@@ -46,6 +46,7 @@ const RUN_TIME_FIELDS: [&str; 12] = [
 pub struct Metadata {
     pub id: String,
     pub version: Option<String>,
+    pub deprecated: bool,
     pub legacy_ids: Vec<String>,
     pub options: IndexMap<String, OptionSpec>,
     /// In written order, since a value may name an earlier variable.
@@ -54,7 +55,7 @@ pub struct Metadata {
     /// Each reference, with its options as written.
     pub depends_on: Map<String, Value>,
     /// The whole file as written, unknown fields included.
-    pub fields: Map<String, Value>,
+    pub document: Document,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -76,44 +77,67 @@ pub enum OptionKind {
     Boolean,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum MetadataError {
-    #[error(transparent)]
-    Syntax(#[from] SyntaxError),
-    #[error("it does not hold a JSON object")]
-    NotAnObject,
-    #[error("`{field}`: {reason}")]
-    Field { field: String, reason: String },
+/// `null` counts as absent.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Written {
+    id: Option<String>,
+    version: Option<String>,
+    deprecated: Option<bool>,
+    legacy_ids: Option<Vec<String>>,
+    options: Option<IndexMap<String, OptionSpec>>,
+    container_env: Option<Map<String, Value>>,
+    installs_after: Option<Vec<String>>,
+    depends_on: Option<Map<String, Value>>,
 }
 
 impl Metadata {
-    pub fn parse(text: &str) -> Result<Self, MetadataError> {
-        let Value::Object(fields) = jsonc::parse(text)? else { return Err(MetadataError::NotAnObject) };
-        let id: String = field(&fields, "id")?;
+    pub fn parse(document: Document) -> Result<Self, ConfigError> {
+        let written: Written = document.read()?;
+        let invalid = |keys: &[&str], why: &str| document.error(keys, format!("`{}`: {why}", keys.join(".")));
+        let id = written.id.unwrap_or_default();
         if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
-            return Err(invalid("id", "every Feature needs one, made of letters, digits, `-`, `_` and `.`"));
+            return Err(invalid(
+                &["id"],
+                "every Feature needs one, made of letters, digits, `-`, `_` and `.`",
+            ));
+        }
+        let options = written.options.unwrap_or_default();
+        for (name, spec) in &options {
+            if spec.default.as_ref().is_some_and(|default| option_text(default).is_none()) {
+                return Err(invalid(&["options", name], "the default must be a string or a boolean"));
+            }
+        }
+        let mut container_env = IndexMap::new();
+        for (name, value) in written.container_env.unwrap_or_default() {
+            let text = option_text(&value);
+            let text = text.ok_or_else(|| invalid(&["containerEnv", &name], "the value must be a string"))?;
+            container_env.insert(name, text);
         }
         Ok(Self {
             id,
-            version: field(&fields, "version")?,
-            legacy_ids: field(&fields, "legacyIds")?,
-            options: members(&fields, "options", option_spec)?,
-            container_env: members(&fields, "containerEnv", |value| {
-                option_text(value).ok_or_else(|| "the value must be a string".to_owned())
-            })?,
-            installs_after: field(&fields, "installsAfter")?,
-            depends_on: field(&fields, "dependsOn")?,
-            fields,
+            version: written.version,
+            deprecated: written.deprecated.unwrap_or_default(),
+            legacy_ids: written.legacy_ids.unwrap_or_default(),
+            options,
+            container_env,
+            installs_after: written.installs_after.unwrap_or_default(),
+            depends_on: written.depends_on.unwrap_or_default(),
+            document,
         })
     }
 
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.document.value().as_object().into_iter().flatten()
+    }
+
     pub fn run_time_fields(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.fields.iter().filter(|(name, _)| RUN_TIME_FIELDS.contains(&name.as_str()))
+        self.fields().filter(|(name, _)| RUN_TIME_FIELDS.contains(&name.as_str()))
     }
 
     pub fn unknown_fields(&self) -> impl Iterator<Item = &String> {
-        self.fields
-            .keys()
+        self.fields()
+            .map(|(name, _)| name)
             .filter(|name| !BUILD_FIELDS.iter().chain(&RUN_TIME_FIELDS).any(|known| known == name))
     }
 
@@ -122,51 +146,12 @@ impl Metadata {
         let fields = self.run_time_fields().map(|(name, value)| (name.clone(), value.clone()));
         Value::Object([("id".to_owned(), id.into())].into_iter().chain(fields).collect())
     }
-
-    /// Whether a reference, as in `installsAfter`, ends in this Feature's id or a former one.
-    pub fn answers_to(&self, reference: &str) -> bool {
-        [&self.id].into_iter().chain(&self.legacy_ids).any(|id| id.eq_ignore_ascii_case(short_id(reference)))
-    }
 }
 
-/// The last part of a reference, without a tag or digest: `node` in `ghcr.io/devcontainers/features/node:1`.
-pub fn short_id(reference: &str) -> &str {
-    let path = reference.strip_prefix("builtin:").unwrap_or(reference).trim_end_matches('/');
-    let last = path.rsplit('/').next().unwrap_or(path);
-    last.split([':', '@']).next().unwrap_or(last)
-}
-
-fn invalid(field: &str, reason: impl ToString) -> MetadataError {
-    MetadataError::Field { field: field.to_owned(), reason: reason.to_string() }
-}
-
-fn field<T: DeserializeOwned + Default>(fields: &Map<String, Value>, name: &str) -> Result<T, MetadataError> {
-    match fields.get(name) {
-        None | Some(Value::Null) => Ok(T::default()),
-        Some(value) => T::deserialize(value).map_err(|error| invalid(name, error)),
-    }
-}
-
-fn members<T>(
-    fields: &Map<String, Value>,
-    name: &str,
-    read: impl Fn(&Value) -> Result<T, String>,
-) -> Result<IndexMap<String, T>, MetadataError> {
-    let object: Map<String, Value> = field(fields, name)?;
-    let member = |(key, value): (String, Value)| match read(&value) {
-        Ok(member) => Ok((key, member)),
-        Err(reason) => Err(invalid(&format!("{name}.{key}"), reason)),
-    };
-    object.into_iter().map(member).collect()
-}
-
-fn option_spec(value: &Value) -> Result<OptionSpec, String> {
-    let spec = OptionSpec::deserialize(value).map_err(|error| error.to_string())?;
-    match &spec.default {
-        Some(default) if option_text(default).is_none() => {
-            Err("the default must be a string or a boolean".into())
-        }
-        _ => Ok(spec),
+#[cfg(test)]
+impl Metadata {
+    pub(super) fn sample(text: &str) -> Result<Self, ConfigError> {
+        Self::parse(Document::parse("f".into(), text.as_bytes())?)
     }
 }
 
@@ -180,7 +165,7 @@ mod tests {
     fn a_file_saved_on_windows_keeps_its_order_and_sorts_its_fields() {
         let text = "\u{feff}{\r\n// why\r\n\"id\": \"a\", \"containerEnv\": {\"Z\": \"1\", \"A\": \"$Z\",},\r\n\
                     \"privileged\": true, \"Mounts\": []}\r\n";
-        let metadata = Metadata::parse(text).unwrap();
+        let metadata = Metadata::sample(text).unwrap();
         assert_eq!(metadata.container_env.keys().collect::<Vec<_>>(), ["Z", "A"]);
         assert_eq!(metadata.label_entry("./a"), json!({"id": "./a", "privileged": true}));
         assert_eq!(metadata.unknown_fields().collect::<Vec<_>>(), ["Mounts"]);
@@ -189,24 +174,25 @@ mod tests {
     #[test]
     fn a_fault_is_named_with_its_place() {
         for (text, expected) in [
-            ("{\n\"id\": \"a\"\n\"name\": \"b\"}", "line 2"),
-            ("", "JSON object"),
+            ("{\n\"id\": \"a\"\n\"name\": \"b\"}", "f:2:"),
+            ("", "expected an object"),
             ("{}", "`id`"),
             (r#"{"id": "../a"}"#, "`id`"),
-            (r#"{"id": "a", "options": {"x": {"type": "int"}}}"#, "`options.x`"),
+            (r#"{"id": "a", "options": {"x": {"type": "int"}}}"#, "options.x"),
             (r#"{"id": "a", "options": {"x": {"type": "string", "default": {}}}}"#, "`options.x`"),
             (r#"{"id": "a", "containerEnv": {"X": {}}}"#, "`containerEnv.X`"),
-            (r#"{"id": "a", "installsAfter": "b"}"#, "`installsAfter`"),
+            (r#"{"id": "a", "installsAfter": "b"}"#, "installsAfter"),
+            (r#"{"id": "a", "name": "\u0000"}"#, "NUL"),
         ] {
-            let message = Metadata::parse(text).unwrap_err().to_string();
+            let message = Metadata::sample(text).unwrap_err().to_string();
             assert!(message.contains(expected), "{text}: {message}");
         }
     }
 
     #[test]
-    fn a_reference_ends_in_an_id() {
-        for reference in ["go", "./go/", "builtin:go", "localhost:5000/x/go:1", "ghcr.io/x/go@sha256:00"] {
-            assert_eq!(short_id(reference), "go");
-        }
+    fn a_number_reads_the_same_as_a_default_and_as_a_given_value() {
+        let text = r#"{"id": "a", "options": {"x": {"type": "string", "default": 3.0}}}"#;
+        let default = Metadata::sample(text).unwrap().options["x"].default.clone().unwrap();
+        assert_eq!(option_text(&default).unwrap(), "3");
     }
 }

@@ -1,9 +1,8 @@
 //! Turns a Feature's options into the variables that its `install.sh` reads.
 
 use indexmap::IndexMap;
-use serde_json::Value;
 
-use super::Metadata;
+use super::{Metadata, option_text};
 
 /// Values by option id, in written order.
 pub type Options = IndexMap<String, String>;
@@ -30,16 +29,6 @@ pub fn variable_name(option: &str) -> String {
     }
 }
 
-/// A JSON value as a script sees it. An object or `null` has no such form.
-pub fn option_text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
-        Value::Array(items) => Some(items.iter().map(option_text).collect::<Option<Vec<_>>>()?.join(",")),
-        Value::Null | Value::Object(_) => None,
-    }
-}
-
 /// The declared options in their order, then the undeclared. One with neither value nor default is left unset.
 pub fn variables(metadata: &Metadata, given: &Options) -> Result<IndexMap<String, String>, OptionError> {
     let undeclared = given.keys().filter(|option| !metadata.options.contains_key(*option));
@@ -56,7 +45,9 @@ pub fn variables(metadata: &Metadata, given: &Options) -> Result<IndexMap<String
         let default = || option_text(metadata.options.get(option)?.default.as_ref()?);
         match given.get(option).cloned().or_else(default) {
             Some(value) if value.contains('\0') => return Err(OptionError::Nul(option.clone())),
-            Some(value) => drop(variables.insert(variable, value)),
+            Some(value) => {
+                variables.insert(variable, value);
+            }
             None => {}
         }
     }
@@ -78,7 +69,7 @@ mod tests {
 
     #[test]
     fn given_values_replace_defaults_and_a_shared_variable_is_refused() {
-        let metadata = Metadata::parse(
+        let metadata = Metadata::sample(
             r#"{"id": "a", "options": {"on": {"type": "boolean", "default": true},
                 "a-b": {"type": "string", "default": "x"}, "bare": {"type": "string"}}}"#,
         )

@@ -7,27 +7,27 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Mount, MountKind, host_variables};
 use cofferdam_spec::{Content, HOME, OWN_FOLDER, Role};
+use cofferdam_store::files::tidy;
+use cofferdam_trust::Privilege;
 use cofferdam_wire::Link;
 
 use super::Decision;
-use crate::Privilege;
-use crate::location::normalise;
 
 const SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
 
 impl Decision<'_, '_> {
     pub(super) fn workspace(&mut self) {
-        if !self.project.is_configured {
+        if !self.configuration.is_present() {
             return;
         }
-        let (location, origin) = (&self.project.location, self.project.origin());
+        let (location, origin) = (&self.configuration.location, self.configuration.origin());
         let under_workspaces =
             |folder: &Path| Path::new("/workspaces").join(folder.file_name().unwrap_or_default());
-        match &self.project.config.workspace_mount {
+        match &self.configuration.config.workspace_mount {
             Some(mount) => self.mount(mount, &origin),
             None => self.link(under_workspaces(&location.root), &location.root, true),
         }
-        let folder = normalise(Path::new(self.project.variables.container_folder()));
+        let folder = tidy(Path::new(self.configuration.variables.container_folder()));
         if folder.is_absolute()
             && self.through_links(&folder) == folder
             && self.target(&folder.to_string_lossy()).is_ok()
@@ -36,7 +36,7 @@ impl Decision<'_, '_> {
         }
         if self.through_links(&folder).starts_with(&location.root) && !folder.starts_with(HOME) {
             self.folder = folder;
-        } else if let Some(written) = &self.project.config.workspace_folder {
+        } else if let Some(written) = &self.configuration.config.workspace_folder {
             self.unsupported(
                 &format!("workspaceFolder {written}"),
                 &origin,
@@ -54,7 +54,7 @@ impl Decision<'_, '_> {
     fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
         let links = &mut self.result.setup.links;
         let overlaps = |other: &Path| other.starts_with(&path) || path.starts_with(other);
-        if !overlaps(&self.project.location.root) && !links.iter().any(|link| overlaps(&link.path)) {
+        if !overlaps(&self.configuration.location.root) && !links.iter().any(|link| overlaps(&link.path)) {
             links.push(Link { path, target: target.to_owned(), replaces });
         }
     }
@@ -62,23 +62,23 @@ impl Decision<'_, '_> {
     pub(super) fn through_links(&self, path: &Path) -> PathBuf {
         let mut links = self.result.setup.links.iter();
         links
-            .find_map(|link| Some(normalise(&link.target.join(path.strip_prefix(&link.path).ok()?))))
+            .find_map(|link| Some(tidy(&link.target.join(path.strip_prefix(&link.path).ok()?))))
             .unwrap_or(path.into())
     }
 
     pub(super) fn mount(&mut self, written: &Mount, origin: &str) {
-        let (what, location) = (written.to_string(), &self.project.location);
+        let (what, location) = (written.to_string(), &self.configuration.location);
         let reads_host = !host_variables(&what).is_empty();
         let source = self.granted_text(&written.source);
-        let host_path = normalise(&location.folder.join(&source));
+        let host_path = tidy(&location.folder.join(&source));
         let in_worktree =
             written.kind == MountKind::Bind && !reads_host && host_path.starts_with(&location.root);
         let is_tmpfs_option =
             |option: &String| option.starts_with("tmpfs-size=") || option.starts_with("tmpfs-mode=");
         // Judged without the host's values, so that `trust` sees the same request as `run`.
-        let name = self.project.variables.expand(&written.source);
-        let is_private =
-            written.source.is_empty() || (name.contains(self.project.variables.id()) && !name.contains('/'));
+        let name = self.configuration.variables.expand(&written.source);
+        let is_private = written.source.is_empty()
+            || (name.contains(self.configuration.variables.id()) && !name.contains('/'));
         let needs = match written.kind {
             MountKind::Bind if in_worktree => None,
             MountKind::Bind if SOCKETS.iter().any(|name| written.source.ends_with(name)) => {
@@ -164,8 +164,8 @@ impl Decision<'_, '_> {
 
     /// Where in the container a mount really goes.
     fn target(&self, written: &str) -> Result<PathBuf, &'static str> {
-        let target = self.through_links(&normalise(Path::new(written)));
-        let location = &self.project.location;
+        let target = self.through_links(&tidy(Path::new(written)));
+        let location = &self.configuration.location;
         let dot_git = location.root.join(".git");
         let git_dir = location.git_dir.as_ref().unwrap_or(&dot_git);
         let covers = [&location.root, git_dir, Path::new(HOME), Path::new(OWN_FOLDER), Path::new("/etc")];

@@ -1,9 +1,11 @@
 //! `runArgs`, and the properties that stand for one of its flags.
 
 use cofferdam_devcontainer::config::{Mount, RunArg, split_run_args};
+use cofferdam_store::files::tidy;
+use cofferdam_trust::Privilege;
 
 use super::Decision;
-use crate::{Privilege, location};
+use crate::config::Text;
 
 /// Every sandbox has these already.
 const IN_EFFECT: [&str; 6] = ["--init", "--cap-drop", "--interactive", "--tty", "-it", "-ti"];
@@ -13,14 +15,14 @@ const NAMESPACES: [&str; 5] = ["--pid", "--ipc", "--uts", "--userns", "--cgroupn
 
 impl Decision<'_, '_> {
     pub(super) fn run_args(&mut self) {
-        let origin = self.project.origin();
-        for RunArg { flag, value } in split_run_args(&self.project.config.run_args) {
-            self.flag(&flag, value.as_deref(), &origin);
+        let origin = self.configuration.origin();
+        for arg in split_run_args(&self.configuration.config.run_args) {
+            self.flag(&arg, &origin);
         }
     }
 
-    pub(super) fn flag(&mut self, flag: &str, value: Option<&str>, origin: &str) {
-        let written = RunArg { flag: flag.to_owned(), value: value.map(str::to_owned) }.to_string();
+    pub(super) fn flag(&mut self, arg: &RunArg, origin: &str) {
+        let (flag, value, written) = (arg.flag.as_str(), arg.value.as_deref(), arg.to_string());
         let mut given = |value| Some(self.text(flag, value, origin)).filter(|text| !text.is_empty());
         match (flag, value) {
             _ if IN_EFFECT.contains(&flag) => {}
@@ -99,25 +101,30 @@ impl Decision<'_, '_> {
 
     /// Even one in the worktree needs a grant, since it may be a hidden file. The grant names its real path.
     fn env_file(&mut self, written: &str, origin: &str) {
-        let location = &self.project.location;
+        let location = &self.configuration.location;
         let path = location.folder.join(self.granted_text(written));
         let real = path.canonicalize().unwrap_or(path.clone());
         let mut what = format!("--env-file {written}");
-        if real != location::normalise(&path) && path.starts_with(&location.root) {
+        if real != tidy(&path) && path.starts_with(&location.root) {
             what = format!("{what}, which leads to {}", location.short(&real).display());
         }
         if !self.judge.ask(Privilege::HostFile, &what, origin) {
             return;
         }
-        let text = match location::read_text(&real) {
+        let text = match Text::read(&real) {
             Ok(text) => text,
             Err(why) => return self.unsupported(&what, origin, &why.to_string()),
         };
-        for line in
-            text.lines().map(str::trim_start).filter(|line| !line.is_empty() && !line.starts_with('#'))
+        for line in text
+            .as_str()
+            .lines()
+            .map(str::trim_start)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
         {
             match line.split_once('=') {
-                Some((name, value)) => drop(self.env.insert(name.to_owned(), value.to_owned())),
+                Some((name, value)) => {
+                    self.env.insert(name.to_owned(), value.to_owned());
+                }
                 None => self.unsupported(
                     &format!("a line without `=` in {written}"),
                     origin,

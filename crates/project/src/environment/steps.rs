@@ -5,10 +5,11 @@ use std::ffi::OsString;
 
 use cofferdam_devcontainer::config::{Hook, Lifecycle, Probe, Sourced, host_variables};
 use cofferdam_spec::{Step, When};
+use cofferdam_trust::Privilege;
 use cofferdam_wire::GUEST_PATH;
 
 use super::Decision;
-use crate::{Privilege, location};
+use crate::config::Text;
 
 impl Decision<'_, '_> {
     pub(super) fn steps(&mut self, entrypoints_as_root: bool) {
@@ -27,14 +28,15 @@ impl Decision<'_, '_> {
             if hook == Hook::PostStart && self.result.steps.len() > first_hook {
                 self.probe("userEnvProbe, after the create commands", When::Create);
             }
-            self.merged
-                .hooks(hook)
-                .into_iter()
-                .for_each(|Sourced { origin, value }| self.hook(hook, value, origin));
+            for Sourced { origin, value } in self.merged.hooks(hook) {
+                self.hook(hook, value, origin);
+            }
         }
         // A command may well fail for want of what was withheld, and the run is to go on without that.
         let is_anything_withheld = self.judge.requests.iter().any(|request| !request.granted);
-        self.result.steps.iter_mut().for_each(|step| step.optional |= is_anything_withheld);
+        for step in &mut self.result.steps {
+            step.optional |= is_anything_withheld;
+        }
     }
 
     /// Only the container can tell whether the account exists.
@@ -73,7 +75,7 @@ impl Decision<'_, '_> {
         if commands.iter().flatten().any(|word| self.uses_sudo(word)) {
             self.result.limits.sudo |= self.judge.ask(Privilege::Sudo, &written, origin);
         }
-        let variables = &self.project.variables;
+        let variables = &self.configuration.variables;
         let expand =
             |word: &String| if may_read_host { self.granted_text(word) } else { variables.expand(word) };
         let label = format!("{} of {origin}", hook.property());
@@ -104,12 +106,15 @@ impl Decision<'_, '_> {
                 .collect()
         };
         let is_sudo = |word: &String| word == "sudo" || word == "/usr/bin/sudo";
-        let location = &self.project.location;
+        let location = &self.configuration.location;
         let script = |word: &String| {
             let path = location.own(&location.folder.join(self.through_links(word.as_ref()))).ok()?;
-            location::read_text(&path).ok().filter(|text| text.starts_with("#!") || word.ends_with("sh"))
+            Text::read(&path)
+                .ok()
+                .map(|text| text.as_str().to_owned())
+                .filter(|text| text.starts_with("#!") || word.ends_with("sh"))
         };
-        let named = words(&self.project.variables.expand(text));
+        let named = words(&self.configuration.variables.expand(text));
         named
             .iter()
             .any(|word| is_sudo(word) || script(word).is_some_and(|text| words(&text).iter().any(is_sudo)))

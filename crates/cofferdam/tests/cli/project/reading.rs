@@ -101,3 +101,21 @@ fn keys_without_effect_are_named_and_shown_as_text() {
         assert!(warnings.contains(expected), "{expected}: {warnings}");
     }
 }
+
+#[test]
+fn every_verb_refuses_the_same_metadata_of_a_feature() {
+    let scratch = super::configured(&json!({"image": "base", "features": {"./f": {}}}));
+    for fault in [json!({"options": {"x": {"type": "int"}}}), json!({"description": "\0"})] {
+        let mut metadata = json!({"name": "F", "version": "1.0.0"});
+        metadata.as_object_mut().unwrap().extend(fault.as_object().unwrap().clone());
+        scratch.write_feature(".devcontainer/f", metadata, "");
+        for (args, code) in [
+            (&["config"][..], "config_invalid"),
+            (&["feature", "package", ".devcontainer/f"], "config_invalid"),
+            (&["build", "--no-config", "--feature", ".devcontainer/f"], "invalid_feature"),
+        ] {
+            let outcome = super::without_engine(&scratch, args).finish();
+            assert!(outcome.failed(1, code).contains("devcontainer-feature.json:"), "{outcome:#?}");
+        }
+    }
+}

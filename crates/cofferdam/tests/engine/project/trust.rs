@@ -1,8 +1,8 @@
 //! What a base image or an agent asks for, and cannot have without the user.
 
-use cofferdam_testkit::Finish;
 use cofferdam_testkit::engine::{DEBIAN_12, docker};
 use cofferdam_testkit::project::{CONFIG, each};
+use cofferdam_testkit::{Background, Finish, eventually};
 use serde_json::json;
 
 use super::run;
@@ -98,4 +98,56 @@ fn a_configuration_or_a_named_feature_that_an_agent_wrote_awaits_agreement() {
     assert!(on_base(&named).failed(125, "changed_in_sandbox").contains("f/install.sh"));
     scratch.cofferdam(&["trust", "--changes"]).ok();
     assert_eq!(on_base(&named).ok(), "set new");
+}
+
+#[test]
+fn a_change_is_held_after_a_stash_however_its_run_began_and_ended() {
+    const EDIT: &str = "echo LABEL a=b >>tools/Dockerfile; mkdir -p .devcontainer; \
+                        echo {} >.devcontainer/devcontainer.json; touch edited";
+    for how in ["detached", "killed", "foreground"] {
+        let scratch = scratch().with_worktree();
+        scratch.write("work/tools/Dockerfile", format!("FROM {DEBIAN_12}\n"));
+        scratch.write("work/tools/config.json", json!({"build": {"dockerfile": "Dockerfile"}}).to_string());
+        scratch.git("work", &["add", "."]);
+        scratch.git("work", &["commit", "-qm", "tools"]);
+        let mut command = scratch.cofferdam(&["run", "--name", "s"]);
+        match how {
+            "detached" => {
+                command.args(["--no-config", "--base", DEBIAN_12, "-d", "-c", EDIT]).ok();
+                scratch.cofferdam(&["wait", "s"]).ok();
+            }
+            "killed" => {
+                command.args(["--config", "tools/config.json", "-c", &format!("{EDIT}; echo; sleep 600")]);
+                let client = Background::start(&mut command);
+                eventually("the edit is made", || scratch.path("work/edited").exists());
+                drop(client);
+                scratch.cofferdam(&["stop", "s"]).finish();
+            }
+            _ => drop(command.args(["--image", DEBIAN_12, "-c", EDIT]).ok()),
+        }
+        scratch.git("work", &["stash", "-qu"]);
+        scratch.git("work", &["stash", "pop", "-q"]);
+        for (args, changed) in [
+            (&["--config", "tools/config.json"][..], "tools/Dockerfile"),
+            (&["--no-config", "--dockerfile", "tools/Dockerfile"], "tools/Dockerfile"),
+            (&["--base", DEBIAN_12], ".devcontainer/devcontainer.json"),
+        ] {
+            let refused = scratch.cofferdam(&["build"]).args(args).finish();
+            assert!(refused.failed(1, "changed_in_sandbox").contains(changed), "{how}: {refused:#?}");
+        }
+    }
+}
+
+#[test]
+fn the_users_own_edits_between_runs_are_built_with_no_question() {
+    let scratch = scratch().with_worktree();
+    scratch.write("work/older", "older\n");
+    scratch.cofferdam(&["run", "--image", DEBIAN_12, "-c", "touch unrelated"]).ok();
+    scratch.configure(&json!({"build": {"dockerfile": "Dockerfile", "context": ".."}}));
+    for name in ["older", "newer"] {
+        scratch.write("work/newer", "newer\n");
+        scratch.write("work/.devcontainer/Dockerfile", format!("FROM {DEBIAN_12}\nCOPY {name} /seen\n"));
+        let outcome = run(&scratch, "cat /seen").finish();
+        assert!(outcome.ok() == name && !outcome.stderr.contains("trust"), "{outcome:#?}");
+    }
 }

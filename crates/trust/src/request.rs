@@ -1,10 +1,6 @@
-//! What a project asks for, and what the user has granted.
-
-use std::collections::BTreeMap;
+//! What a project can ask for.
 
 use serde::{Deserialize, Serialize};
-
-use crate::stored::hash;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -38,47 +34,6 @@ pub struct Request {
     pub granted: bool,
     #[serde(skip)]
     pub(crate) key: String,
-}
-
-/// From each request's key to what it said.
-pub(crate) type Grants = BTreeMap<String, String>;
-
-/// Answers requests from the grants, and keeps a list of all that was asked.
-#[derive(Debug)]
-pub(crate) struct Judge<'a> {
-    grants: &'a Grants,
-    /// The configuration's `workspaceFolder`, which a request can draw on through a variable.
-    folder: Option<&'a str>,
-    pub(crate) requests: Vec<Request>,
-}
-
-impl<'a> Judge<'a> {
-    pub(crate) fn new(grants: &'a Grants, folder: Option<&'a str>) -> Self {
-        Self { grants, folder, requests: Vec::new() }
-    }
-
-    pub(crate) fn ask(&mut self, kind: Privilege, what: &str, origin: &str) -> bool {
-        self.ask_while(kind, what, origin, "")
-    }
-
-    /// A grant holds only for as long as `condition` stays the same.
-    pub(crate) fn ask_while(&mut self, kind: Privilege, what: &str, origin: &str, condition: &str) -> bool {
-        let what = match self.folder.filter(|_| what.contains("${containerWorkspaceFolder")) {
-            Some(folder) => format!("{what}, where workspaceFolder is {folder}"),
-            None => what.to_owned(),
-        };
-        let key = hash(serde_json::json!([kind, what, condition]).to_string());
-        let granted = self.grants.contains_key(&key);
-        match self.requests.iter_mut().find(|request| request.key == key) {
-            Some(known) if known.origins.iter().any(|known| known == origin) => {}
-            Some(known) => known.origins.push(origin.to_owned()),
-            None => {
-                let (id, origins) = (key[..16].to_owned(), vec![origin.to_owned()]);
-                self.requests.push(Request { id, kind, what, origins, granted, key });
-            }
-        }
-        granted
-    }
 }
 
 impl Privilege {
@@ -127,23 +82,5 @@ impl Privilege {
             ),
             Self::Network => ("network rule", "The agent can connect there, and send what it likes."),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_grant_covers_exactly_what_was_asked() {
-        let none = Grants::new();
-        let mut first = Judge::new(&none, None);
-        assert!(!first.ask_while(Privilege::HostCommand, "make", "a", "v1"));
-        let grants = Grants::from([(first.requests[0].key.clone(), String::new())]);
-        let mut judge = Judge::new(&grants, None);
-        assert!(judge.ask_while(Privilege::HostCommand, "make", "another origin", "v1"));
-        assert!(!judge.ask_while(Privilege::HostCommand, "make", "a", "v2"));
-        assert!(!judge.ask_while(Privilege::HostCommand, "make all", "a", "v1"));
-        assert!(!judge.ask_while(Privilege::Sudo, "make", "a", "v1"));
     }
 }

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use cofferdam_store::files::tidy;
 use globset::{GlobBuilder, GlobMatcher};
-
-use crate::location::normalise;
 
 /// A pattern matches a path and all that is below it. The last one to match decides.
 #[derive(Debug, Default)]
-pub(crate) struct Patterns(Vec<Pattern>);
+pub(super) struct Patterns(Vec<Pattern>);
 
 #[derive(Debug)]
 struct Pattern {
@@ -19,7 +18,7 @@ struct Pattern {
 }
 
 impl Patterns {
-    pub(crate) fn ignore_file(text: &str) -> Result<Self, String> {
+    pub(super) fn ignore_file(text: &str) -> Result<Self, String> {
         let lines =
             text.lines().filter(|line| !line.starts_with('#')).map(str::trim).filter(|line| !line.is_empty());
         let pattern = |line: &str| match line.strip_prefix('!') {
@@ -30,29 +29,29 @@ impl Patterns {
         lines.filter(|line| *line != ".").map(pattern).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(crate) fn sources(sources: &[String]) -> Result<Self, String> {
+    pub(super) fn sources(sources: &[String]) -> Result<Self, String> {
         sources.iter().map(|source| Pattern::new(source, false)).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(crate) fn matches(&self, path: &Path) -> bool {
+    pub(super) fn matches(&self, path: &Path) -> bool {
         let hit = |pattern: &&Pattern| path.ancestors().any(|part| pattern.glob.is_match(part));
         self.0.iter().rfind(hit).is_some_and(|pattern| !pattern.negated)
     }
 
     /// Whether something below the folder could match, though the folder does not.
-    pub(crate) fn may_match_below(&self, folder: &Path) -> bool {
+    pub(super) fn may_match_below(&self, folder: &Path) -> bool {
         self.0.iter().any(|pattern| !pattern.negated && pattern.reaches(folder))
     }
 
     /// Whether something below a folder that matches could be excepted.
-    pub(crate) fn may_except_below(&self, folder: &Path) -> bool {
+    pub(super) fn may_except_below(&self, folder: &Path) -> bool {
         self.0.iter().any(|pattern| pattern.negated && pattern.reaches(folder))
     }
 }
 
 impl Pattern {
     fn new(text: &str, negated: bool) -> Result<Self, String> {
-        let path = normalise(Path::new(text.trim_start_matches('/')));
+        let path = tidy(Path::new(text.trim_start_matches('/')));
         let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '\\']);
         let glob = path.to_string_lossy().replace('{', "\\{").replace('}', "\\}");
         // To an engine, `**.log` means any depth.

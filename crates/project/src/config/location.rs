@@ -1,12 +1,10 @@
 //! Where a project's configuration is, and which files belong to the project.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use cofferdam_devcontainer::config::MAX_DOCUMENT_BYTES;
 use cofferdam_git::Workspace;
-use rustix::fs::OFlags;
+use cofferdam_store::files::tidy;
 
 use crate::ProjectError;
 
@@ -32,7 +30,7 @@ impl Location {
         let root = &workspace.root;
         let (file, folder) = if let Some(chosen) = chosen {
             // A sandbox can turn a file of the worktree into a link to another project's configuration.
-            let is_inside = normalise(&std::path::absolute(chosen)?).starts_with(root);
+            let is_inside = tidy(&std::path::absolute(chosen)?).starts_with(root);
             let file = confine(chosen, |real| !is_inside || real.starts_with(root))?;
             let owner =
                 file.ancestors().find(|path| path.ends_with(FOLDER) || path.ends_with(".devcontainer.json"));
@@ -56,6 +54,11 @@ impl Location {
         let root = workspace.root.clone();
         let git_dir = workspace.repository.as_ref().map(|found| found.common_dir().to_owned());
         Self { file: root.join(FOLDER).join(FILE), folder: root.clone(), git_dir, root }
+    }
+
+    /// What names the repository in all of its worktrees.
+    pub(crate) fn repository(&self) -> &Path {
+        self.git_dir.as_ref().unwrap_or(&self.root)
     }
 
     pub(crate) fn config_folder(&self) -> &Path {
@@ -90,7 +93,7 @@ impl Location {
     }
 }
 
-pub(crate) fn configs_in(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn configs_in(folder: &Path) -> Vec<PathBuf> {
     let usual = [folder.join(FOLDER).join(FILE), folder.join(".devcontainer.json")];
     if let Some(file) = usual.into_iter().find(|file| file.symlink_metadata().is_ok()) {
         return vec![file];
@@ -104,41 +107,4 @@ pub(crate) fn configs_in(folder: &Path) -> Vec<PathBuf> {
 fn confine(path: &Path, holds: impl Fn(&Path) -> bool) -> Result<PathBuf, ProjectError> {
     let real = fs_err::canonicalize(path)?;
     if holds(&real) { Ok(real) } else { Err(ProjectError::Outside { path: path.to_owned(), real }) }
-}
-
-/// Resolves `.` and `..` by the text alone.
-pub(crate) fn normalise(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut clean, part| {
-        match part {
-            Component::ParentDir => drop(clean.pop()),
-            Component::CurDir => {}
-            other => clean.push(other),
-        }
-        clean
-    })
-}
-
-/// Opens a regular file. A link is not followed, and a pipe does not block.
-pub(crate) fn open(path: &Path) -> io::Result<fs_err::File> {
-    use fs_err::os::unix::fs::OpenOptionsExt;
-    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
-    let file = fs_err::OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other(format!("{} is not a regular file", path.display())));
-    }
-    Ok(file)
-}
-
-/// Reads one byte more than a document may have, so that its parser can refuse it.
-pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open(path)?.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let text = String::from_utf8(read(path)?).ok().filter(|text| text.len() <= MAX_DOCUMENT_BYTES);
-    let text =
-        text.ok_or_else(|| io::Error::other(format!("{} is not UTF-8 text of up to 1 MiB", path.display())))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, json};
 
+use super::location::configs_in;
 use crate::ProjectError;
-use crate::location::configs_in;
 
 const BASE: &str = "mcr.microsoft.com/devcontainers/base:bookworm";
 

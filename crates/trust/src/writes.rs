@@ -1,0 +1,249 @@
+//! What sandboxes have written to the host's folders.
+//!
+//! A period keeps a snapshot of each writable folder from before its first command. When it ends, each
+//! difference becomes a mark in that folder's ledger, and the snapshot is deleted.
+
+mod ledger;
+mod migration;
+mod snapshot;
+
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use cofferdam_diagnostic::log::{self, OrLog};
+use cofferdam_store::keyed::Envelope;
+use cofferdam_store::{Folders, Keyed, Lock, files, versioned};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use self::ledger::{LEDGERS, Ledger};
+use self::snapshot::{Entry, Snapshot, watched};
+use crate::stored::Approved;
+use crate::{Inputs, TrustError};
+
+/// Holds a locked file for each running sandbox. Its own lock gives one process the turn.
+const PERIODS: &str = "write-periods";
+/// A folder that is gone may be on a disk that is not mounted.
+const KEPT_WHEN_GONE: Duration = Duration::from_secs(90 * 24 * 3600);
+
+/// A time in which a sandbox can write. If it is dropped, the next reader ends it.
+#[derive(Debug)]
+pub struct WritePeriod {
+    folders: Folders,
+    file: PathBuf,
+    _alive: Lock,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Period {
+    snapshots: Vec<Snapshot>,
+}
+
+impl WritePeriod {
+    /// No command may run in the sandbox until this has returned.
+    pub fn begin(folders: &Folders, writable: Vec<PathBuf>) -> io::Result<Self> {
+        let _step = log::step("note the writable folders' content");
+        let begun = Writes::take_turn(folders).and_then(|writes| writes.begin(&writable));
+        begun.map_err(io::Error::other)
+    }
+
+    /// Nothing may be running in the sandbox.
+    pub fn end(self) -> io::Result<()> {
+        let _step = log::step("note what the sandbox wrote");
+        let writes = Writes::take_turn(&self.folders).map_err(io::Error::other)?;
+        writes.end(&self.file).map_err(io::Error::other)?;
+        for file in files::children(&self.folders.state.join(LEDGERS)) {
+            remove_if_abandoned(&file).or_log("tidy a ledger");
+        }
+        Ok(())
+    }
+}
+
+/// While one exists, no period begins or ends elsewhere.
+pub(crate) struct Writes<'a> {
+    folders: &'a Folders,
+    _turn: Lock,
+}
+
+impl<'a> Writes<'a> {
+    fn take_turn(folders: &'a Folders) -> Result<Self, TrustError> {
+        fs_err::create_dir_all(folders.state.join(PERIODS))?;
+        Ok(Self { folders, _turn: Lock::wait(&folders.state.join(PERIODS))? })
+    }
+
+    /// `None` if no sandbox has ever run.
+    fn existing(folders: &'a Folders) -> Result<Option<Self>, TrustError> {
+        if !folders.state.join(PERIODS).exists() && !migration::is_due(folders) {
+            return Ok(None);
+        }
+        Self::take_turn(folders).map(Some)
+    }
+
+    /// Ends the periods that nobody else will.
+    pub(crate) fn recover(folders: &'a Folders) -> Result<(), TrustError> {
+        match Self::existing(folders)? {
+            Some(writes) => writes.end_abandoned(),
+            None => Ok(()),
+        }
+    }
+
+    /// Those of `paths` whose content in `now` may be a sandbox's.
+    pub(crate) fn suspects(
+        folders: &'a Folders,
+        paths: &BTreeSet<&Path>,
+        now: &Inputs,
+    ) -> Result<BTreeSet<PathBuf>, TrustError> {
+        let Some(writes) = Self::existing(folders)? else { return Ok(BTreeSet::new()) };
+        let (running, own) = (writes.snapshots()?, files::real(&folders.state));
+        let names: Vec<_> = paths.iter().map(|path| (*path, true_name(path))).collect();
+        let mut ledgers = Vec::new();
+        for file in writes.ledgers_over(names.iter().flat_map(|(path, name)| [*path, name]))? {
+            ledgers.push(file.load()?);
+        }
+        // A sandbox may have put a file back and ended, since `now` was read.
+        let again = Inputs::of(paths, now)?;
+        let is_suspect = |path: &Path, name: &Path| {
+            let entry = Entry::of(now, path);
+            let differs = |before: &Snapshot| before.entry(name).is_none_or(|was| !was.is_same(&entry));
+            name.starts_with(&own)
+                || again.content(path) != now.content(path)
+                || ledgers.iter().any(|ledger| ledger.suspects(name, now.content(path)))
+                || running.iter().any(|before| name.starts_with(&before.top) && differs(before))
+        };
+        let found = names.iter().filter(|(path, name)| is_suspect(path, path) || is_suspect(path, name));
+        Ok(found.map(|(path, _)| path.to_path_buf()).collect())
+    }
+
+    /// From now on a change to one of `paths` is the user's, if it is still as in `approved`.
+    pub(crate) fn settle(
+        folders: &'a Folders,
+        paths: &BTreeSet<PathBuf>,
+        approved: &Inputs,
+    ) -> Result<(), TrustError> {
+        let Some(writes) = Self::existing(folders)? else { return Ok(()) };
+        for file in writes.ledgers_over(paths.iter().map(PathBuf::as_path))? {
+            let ledger = file.load()?;
+            let mut open: Vec<_> =
+                paths.iter().filter(|path| ledger.is_open(path, approved.content(path))).collect();
+            let now = Inputs::of(&open, approved)?;
+            open.retain(|path| now.content(path) == approved.content(path));
+            if !open.is_empty() {
+                file.update(|ledger| {
+                    for path in open {
+                        ledger.settle(path, approved.content(path));
+                    }
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&self, writable: &[PathBuf]) -> Result<WritePeriod, TrustError> {
+        self.end_abandoned()?;
+        let (running, mut snapshots) = (self.snapshots()?, Vec::new());
+        for top in watched(self.folders, writable) {
+            let known = self.known(&top)?;
+            let snapshot = Snapshot::take(&top, &known, None);
+            // Otherwise one sandbox could plant a file for as long as the other takes to start.
+            for before in &running {
+                if top.starts_with(&before.top) || before.top.starts_with(&top) {
+                    self.record(before, &snapshot, &known)?;
+                }
+            }
+            snapshots.push(snapshot);
+        }
+        let name = format!("{:032x}.json", fastrand::u128(..));
+        let file = self.folders.state.join(PERIODS).join(name);
+        versioned::save(&file, &Period { snapshots })?;
+        Ok(WritePeriod { folders: self.folders.clone(), _alive: Lock::wait(&file)?, file })
+    }
+
+    fn end(&self, file: &Path) -> Result<(), TrustError> {
+        for before in versioned::load(file)?.iter().flat_map(|period: &Period| &period.snapshots) {
+            let known = self.known(&before.top)?;
+            self.record(before, &Snapshot::take(&before.top, &known, Some(before)), &known)?;
+        }
+        Ok(files::remove(file)?)
+    }
+
+    fn end_abandoned(&self) -> Result<(), TrustError> {
+        if migration::is_due(self.folders) {
+            migration::run(self.folders)?;
+        }
+        for file in self.period_files()? {
+            if !Lock::is_held(&file) {
+                tracing::debug!("end the abandoned period {}", file.display());
+                self.end(&file)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One snapshot's top is within the other's.
+    fn record(&self, before: &Snapshot, after: &Snapshot, known: &Inputs) -> Result<(), TrustError> {
+        let top = if after.top.starts_with(&before.top) { &after.top } else { &before.top };
+        let file = Ledger::file(self.folders, top);
+        let old = file.load()?;
+        let mut new = old.clone();
+        new.record(top, before, after, known);
+        if new != old {
+            file.update(|ledger| *ledger = new)?;
+        }
+        Ok(())
+    }
+
+    fn known(&self, top: &Path) -> Result<Inputs, TrustError> {
+        Ok(Approved::file(self.folders, top).load()?.known)
+    }
+
+    fn ledgers_over<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> io::Result<Vec<Keyed<Ledger>>> {
+        let stored = json_files(&self.folders.state.join(LEDGERS))?;
+        let tops: HashSet<&Path> = paths.flat_map(Path::ancestors).collect();
+        Ok(tops
+            .into_iter()
+            .map(|top| Ledger::file(self.folders, top))
+            .filter(|file| stored.contains(file.path()))
+            .collect())
+    }
+
+    fn period_files(&self) -> io::Result<HashSet<PathBuf>> {
+        json_files(&self.folders.state.join(PERIODS))
+    }
+
+    /// Of every period that has not ended.
+    fn snapshots(&self) -> Result<Vec<Snapshot>, TrustError> {
+        let mut all = Vec::new();
+        for file in self.period_files()? {
+            all.extend(versioned::load(&file)?.into_iter().flat_map(|period: Period| period.snapshots));
+        }
+        Ok(all)
+    }
+}
+
+/// A folder that cannot be listed is an error, since it may hold the evidence.
+fn json_files(folder: &Path) -> io::Result<HashSet<PathBuf>> {
+    let entries = files::optional(fs_err::read_dir(folder))?.into_iter().flatten();
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<HashSet<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+    Ok(paths)
+}
+
+/// As a listing spells it, where the file system ignores case.
+fn true_name(path: &Path) -> PathBuf {
+    if path.is_symlink() { path.to_owned() } else { files::real(path) }
+}
+
+fn remove_if_abandoned(file: &Path) -> Result<(), TrustError> {
+    if fs_err::metadata(file)?.modified()?.elapsed().is_ok_and(|age| age > KEPT_WHEN_GONE)
+        && let Some(Envelope::<IgnoredAny> { subject, .. }) = versioned::load(file)?
+    {
+        if Path::new(&subject).try_exists()? {
+            fs_err::File::open(file)?.file().set_modified(SystemTime::now())?;
+        } else {
+            fs_err::remove_file(file)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Which paths of one folder sandboxes have written.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use cofferdam_store::{Folders, Keyed};
+use serde::{Deserialize, Serialize};
+
+use super::snapshot::{MAX_ENTRIES, Snapshot, is_below};
+use crate::Inputs;
+use crate::content::ABSENT;
+
+pub(super) const LEDGERS: &str = "written";
+/// How many of the contents that sandboxes gave a file are remembered.
+const MAX_VERSIONS: usize = 8;
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    marks: BTreeMap<PathBuf, Mark>,
+    /// All in these folders is suspect, unless it has a mark that says otherwise.
+    pub(super) unlisted: BTreeSet<PathBuf>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Mark {
+    /// What sandboxes left there. It stays suspect when it comes back, as from a stash.
+    written: Vec<String>,
+    /// While set, so is other content: a formatter on the host does not make the change the user's.
+    is_pending: bool,
+    /// Except this, which the file had at first.
+    original: Option<String>,
+}
+
+impl Ledger {
+    pub(super) fn file(folders: &Folders, top: &Path) -> Keyed<Self> {
+        Keyed::new(&folders.state.join(LEDGERS), top)
+    }
+
+    pub(super) fn suspects(&self, path: &Path, content: &str) -> bool {
+        let Some(mark) = self.marks.get(path) else { return is_below(path, &self.unlisted) };
+        mark.written.iter().any(|written| written == content)
+            || (mark.is_pending && mark.original.as_deref() != Some(content))
+    }
+
+    /// Whether [`Self::settle`] has anything to do.
+    pub(super) fn is_open(&self, path: &Path, content: &str) -> bool {
+        self.suspects(path, content) || self.marks.get(path).is_some_and(|mark| mark.is_pending)
+    }
+
+    pub(super) fn settle(&mut self, path: &Path, approved: &str) {
+        let mut written = self.marks.remove(path).unwrap_or_default().written;
+        written.retain(|content| content != approved);
+        if !written.is_empty() || is_below(path, &self.unlisted) {
+            self.marks.insert(path.to_owned(), Mark { written, ..Mark::default() });
+        }
+    }
+
+    /// `None` stands for content that is not known.
+    pub(super) fn mark(&mut self, path: &Path, before: Option<String>, after: Option<String>) {
+        let original = before.filter(|content| !self.suspects(path, content));
+        let mark = self.marks.entry(path.to_owned()).or_default();
+        // What is later made in place of a removed file owes nothing to the sandbox.
+        if !mark.is_pending && after.as_deref() != Some(ABSENT) {
+            (mark.is_pending, mark.original) = (true, original);
+        }
+        match after {
+            Some(content) if mark.written.contains(&content) => {}
+            Some(content) => mark.written.insert(0, content),
+            None => mark.original = None,
+        }
+        mark.written.truncate(MAX_VERSIONS);
+    }
+
+    /// Marks what differs at or below `top`, except where the user has approved the result.
+    pub(super) fn record(&mut self, top: &Path, before: &Snapshot, after: &Snapshot, known: &Inputs) {
+        let listed = before.entries.keys().chain(after.entries.keys()).map(PathBuf::as_path);
+        let mut paths: Vec<&Path> =
+            listed.chain(known.paths()).filter(|path| path.starts_with(top)).collect();
+        paths.sort_unstable_by_key(|path| path.as_os_str());
+        paths.dedup_by_key(|path| path.as_os_str());
+        for path in paths {
+            let (was, Some(now)) = (before.entry(path), after.entry(path)) else { continue };
+            let is_same = was.as_ref().is_some_and(|was| was.is_same(&now));
+            let was_unlisted = !self.marks.contains_key(path) && is_below(path, &self.unlisted);
+            let is_approved = known.stamp(path).is_some_and(|it| now.content.as_ref() == Some(&it.content));
+            if (is_same && !was_unlisted) || is_approved {
+                continue;
+            }
+            let is_gone = now.content.as_deref() == Some(ABSENT) && known.stamp(path).is_none();
+            if is_gone && self.marks.get(path).is_some_and(|it| it.original.as_deref() == Some(ABSENT)) {
+                self.marks.remove(path);
+            } else {
+                self.mark(path, was.and_then(|was| was.content), now.content);
+            }
+        }
+        self.relist(top, before, after);
+        if self.marks.len() + self.unlisted.len() > 2 * (after.entries.len() + MAX_ENTRIES) {
+            tracing::debug!("too many marks, so all of {} is suspect", top.display());
+            self.marks.retain(|path, _| known.stamp(path).is_some());
+            self.unlisted = [top.to_owned()].into();
+            for path in known.paths().filter(|path| after.entries.contains_key(*path)) {
+                self.marks.entry(path.to_owned()).or_default();
+            }
+        }
+    }
+
+    /// A folder that is listed now has passed its doubt on to its entries.
+    fn relist(&mut self, top: &Path, before: &Snapshot, after: &Snapshot) {
+        let within = |folder: &&PathBuf| folder.starts_with(top);
+        let mut unlisted: BTreeSet<PathBuf> = after.unlisted.iter().filter(within).cloned().collect();
+        if after.entry(top).is_none() {
+            unlisted.insert(top.to_owned());
+        }
+        for (_, mark) in self.marks.iter_mut().filter(|(path, _)| is_below(path, &unlisted)) {
+            (mark.is_pending, mark.original) = (true, None);
+        }
+        self.unlisted.extend(before.unlisted.iter().filter(within).cloned());
+        self.unlisted.retain(|folder| !after.entries.contains_key(folder));
+        self.unlisted.append(&mut unlisted);
+    }
+}
