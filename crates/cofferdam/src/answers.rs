@@ -8,34 +8,23 @@ use cofferdam_authoring::Finding;
 use cofferdam_broker::Rule;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Summary;
-use cofferdam_image::{Concern, Pushed};
 use cofferdam_project::Request;
 use cofferdam_registry::Published;
-use cofferdam_sandbox::{Name, Status};
+use cofferdam_spec::Name;
+use cofferdam_supervisor::Status;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Failed<'a> {
     pub(crate) error: &'a Failure,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Build<'a, T> {
-    #[serde(flatten)]
-    pub(crate) result: T,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) pushed: Option<Pushed>,
-    pub(crate) concerns: &'a [Concern],
-}
-
 /// It goes to stderr, since stdout is the command's.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Ended<'a> {
     pub(crate) status: u8,
-    #[schemars(with = "Option<Summary>")]
-    pub(crate) git: &'a Value,
+    pub(crate) git: &'a Option<Summary>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -74,8 +63,7 @@ pub(crate) struct Synced<'a> {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct SyncedSandbox<'a> {
     pub(crate) name: &'a Name,
-    #[schemars(with = "Option<Summary>")]
-    pub(crate) git: &'a Value,
+    pub(crate) git: &'a Option<Summary>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]

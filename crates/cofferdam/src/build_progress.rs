@@ -1,7 +1,7 @@
 //! Shows a build's events on stderr: as a live line per Feature, as plain lines, or as JSON lines.
 
-use std::cell::RefCell;
 use std::io::{self, IsTerminal};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use cofferdam_diagnostic::printable;
@@ -27,7 +27,7 @@ pub(crate) enum Style {
 
 pub(crate) struct Progress {
     style: Style,
-    live: RefCell<Option<ProgressBar>>,
+    live: Mutex<Option<ProgressBar>>,
 }
 
 impl Progress {
@@ -40,20 +40,26 @@ impl Progress {
             Style::Auto | Style::Live => Style::Steps,
             style => style,
         };
-        Self { style, live: RefCell::new(None) }
+        Self { style, live: Mutex::new(None) }
     }
 
     pub(crate) fn show(&self, event: &Event) {
         match (self.style, event) {
             (Style::Json, _) => output::json_notice(event),
             (Style::Live, Event::Output { .. } | Event::Cached) => {
-                self.live.borrow().iter().for_each(|line| line.set_message(printable(&text(event))));
+                if let Some(line) = self.live().as_ref() {
+                    line.set_message(printable(&text(event)));
+                }
             }
             (Style::Live, _) => self.start(event),
             (Style::None, _) | (Style::Steps, Event::Output { .. }) => {}
             (_, Event::Output { .. } | Event::Cached) => output::notice(format_args!("  {}", text(event))),
             _ => output::notice(text(event)),
         }
+    }
+
+    fn live(&self) -> MutexGuard<'_, Option<ProgressBar>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn start(&self, event: &Event) {
@@ -63,12 +69,12 @@ impl Progress {
             line.set_style(style);
         }
         line.enable_steady_tick(Duration::from_millis(100));
-        self.live.replace(Some(line));
+        *self.live() = Some(line);
     }
 
     /// Replaces the live line with a lasting one.
     pub(crate) fn finish(&self, succeeded: bool) {
-        let Some(line) = self.live.take() else { return };
+        let Some(line) = self.live().take() else { return };
         line.finish_and_clear();
         let outcome = match succeeded {
             false => "failed".to_owned(),

@@ -2,10 +2,15 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_runtime::Engine;
-use cofferdam_sandbox::{Folders, Name, Profile, Workspace};
+use cofferdam_git::Workspace;
+use cofferdam_launch::{Observer, User};
+use cofferdam_runtime::Runtime;
+use cofferdam_spec::Name;
+use cofferdam_store::Folders;
+use cofferdam_supervisor::Sandboxes;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]
@@ -19,6 +24,9 @@ pub(crate) struct Context {
     /// Print results and failures as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    /// Say on stderr what is being done, and how long it takes
+    #[arg(long, short, global = true, env = "COFFERDAM_LOG", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(crate) verbose: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,20 +42,24 @@ impl Context {
         std::env::set_current_dir(path).map_err(|source| BadDirectory { path: path.clone(), source }.into())
     }
 
-    pub(crate) fn engine(&self) -> Result<Engine, Failure> {
-        Ok(Engine::find(self.engine.as_deref().map(str::parse).transpose()?)?)
+    pub(crate) fn runtime(&self) -> Result<Arc<dyn Runtime>, Failure> {
+        Ok(cofferdam_runtime::find(self.engine.as_deref())?)
+    }
+
+    pub(crate) fn user<'a>(&'a self, observer: &'a dyn Observer) -> Result<User<'a>, Failure> {
+        User::current(self.engine.as_deref(), observer)
+    }
+
+    pub(crate) fn sandboxes(&self) -> Result<Sandboxes, Failure> {
+        Ok(Sandboxes::new(self.folders()?))
     }
 
     /// The named sandbox, or else the current worktree's.
     pub(crate) fn sandbox(&self, name: Option<&str>) -> Result<Name, Failure> {
         match name {
             Some(name) => Ok(name.parse()?),
-            None => Ok(cofferdam_sandbox::locate(&self.folders()?, &Workspace::around(".".as_ref())?.root)?),
+            None => Ok(self.sandboxes()?.locate(&Workspace::around(".".as_ref())?.root)?),
         }
-    }
-
-    pub(crate) fn profile(&self, name: &str) -> Result<Profile, Failure> {
-        Ok(Profile::load(name, &self.folders()?.config)?)
     }
 
     pub(crate) fn folders(&self) -> Result<Folders, Failure> {

@@ -4,9 +4,45 @@ pub(crate) mod error;
 pub(crate) mod image;
 pub(crate) mod sandbox;
 
-use cofferdam_runtime::{Engine, EngineError};
+use std::sync::{Mutex, PoisonError};
 
-fn engine(name: Option<&str>) -> Result<Engine, EngineError> {
-    let name = name.map(str::to_owned).or_else(|| std::env::var("COFFERDAM_ENGINE").ok());
-    Engine::find(name.as_deref().map(str::parse).transpose()?)
+use cofferdam_diagnostic::Failure;
+use cofferdam_launch::{ImageOptions, Observer, User};
+
+/// Of what the steps before a command print, this much is kept.
+const STEP_OUTPUT_LIMIT: usize = 1 << 20;
+
+/// Keeps what a use case tells, since a library prints nothing.
+#[derive(Default)]
+struct Kept {
+    notices: Mutex<Vec<String>>,
+    step_output: Mutex<Vec<u8>>,
+}
+
+impl Observer for Kept {
+    fn notice(&self, text: &str) {
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(text.to_owned());
+    }
+
+    fn step_output(&self, bytes: &[u8]) {
+        let mut kept = self.step_output.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(bytes);
+        let excess = kept.len().saturating_sub(STEP_OUTPUT_LIMIT);
+        kept.drain(..excess);
+    }
+}
+
+fn as_user<T>(
+    engine: Option<&str>,
+    kept: &Kept,
+    work: impl FnOnce(&User<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let usual = std::env::var("COFFERDAM_ENGINE").ok();
+    work(&User::current(engine.or(usual.as_deref()), kept)?)
+}
+
+fn image_options(base: Option<String>) -> ImageOptions {
+    let mut options = ImageOptions { base, ..ImageOptions::default() };
+    options.building.network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
+    options
 }

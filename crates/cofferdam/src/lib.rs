@@ -6,11 +6,14 @@
 //! let image = Image::from_base("debian:trixie-slim").toolchain("rust").build()?;
 //! let output = Sandbox::new("path/to/worktree", image).output(["cargo", "test"])?;
 //! assert_eq!(output.status, 0);
+//!
+//! // With the project's own devcontainer.json, and an agent.
+//! Sandbox::for_project("path/to/worktree").agent_output("claude", ["-p", "fix the failing test"])?;
 //! # Ok::<(), cofferdam::Error>(())
 //! ```
 //!
-//! Both calls block. They use the same state, cache and `config.toml` as the `cofferdam` command, which need not be
-//! installed. For agents, terminals and a project's `devcontainer.json`, run the command and read its JSON.
+//! The calls block. They use the same state, cache and `config.toml` as the `cofferdam` command, which need not be
+//! installed. For a terminal or a detached sandbox, run the command and read its JSON.
 #![warn(missing_docs)]
 
 mod facade;

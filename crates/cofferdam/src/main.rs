@@ -2,37 +2,20 @@
 
 mod answers;
 mod build_progress;
-mod composition;
 mod context;
-mod hook_options;
-mod image_options;
-mod limit_options;
-mod network_options;
+mod flags;
+mod observer;
 mod output;
 mod process_name;
-mod project_options;
-mod run_options;
 mod teardown;
-mod usage;
 mod verbs;
-mod worktree_options;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches};
+use cofferdam_diagnostic::log::{self, OrLog};
 
-use crate::context::Context;
-use crate::verbs::Verb;
-
-/// Run a coding agent, prompts off, in a container composed from Dev Container Features
-#[derive(Debug, Parser)]
-#[command(name = "cofferdam", version)]
-struct Cli {
-    #[command(flatten)]
-    context: Context,
-    #[command(subcommand)]
-    verb: Verb,
-}
+use crate::verbs::Cli;
 
 fn main() -> ExitCode {
     let parsed = Cli::command().try_get_matches().and_then(|given| {
@@ -40,10 +23,17 @@ fn main() -> ExitCode {
     });
     let (Cli { context, verb }, runs_a_command) = match parsed {
         Ok(parsed) => parsed,
-        Err(error) => return usage::report(&error),
+        Err(error) => return verbs::usage::report(&error),
     };
-    verb.process_name().into_iter().for_each(process_name::assume);
+    if let Some(name) = verb.process_name() {
+        process_name::assume(name);
+    }
+    // A supervisor has a log of its own.
+    if context.verbose && !matches!(verb, verbs::Verb::Supervise) {
+        tracing::dispatcher::set_global_default(log::to(output::log_line)).or_log("start the log");
+    }
     context.enter().and_then(|()| verb.run(&context)).unwrap_or_else(|failure| {
+        failure.log();
         output::failure(&failure, context.json);
         verbs::failure_status(&failure, runs_a_command)
     })

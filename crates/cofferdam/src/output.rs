@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::{Failure, printable};
-use cofferdam_sandbox::Report;
+use cofferdam_supervisor::Report;
 use serde::Serialize;
 
 use crate::answers;
@@ -33,6 +33,18 @@ pub(crate) fn json(value: &impl Serialize) {
 
 pub(crate) fn notice(text: impl Display) {
     let _ = writeln!(io::stderr(), "cofferdam: {}", printable(&text.to_string()));
+}
+
+/// A terminal may be in raw mode, where a line feed does not return to the margin.
+pub(crate) fn log_line(line: &str) {
+    let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let _ = io::stderr().write_all(format!("{line}{end}").as_bytes());
+}
+
+pub(crate) fn notices(texts: impl IntoIterator<Item: Display>) {
+    for text in texts {
+        notice(text);
+    }
 }
 
 pub(crate) fn json_notice(value: &impl Serialize) {

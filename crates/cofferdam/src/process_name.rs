@@ -17,7 +17,7 @@ pub(crate) fn own_command(name: impl AsRef<OsStr>) -> Command {
 pub(crate) fn assume(name: &str) {
     let mut args = std::env::args_os();
     if args.next().is_some_and(|current| current != name) {
-        // If it fails, the name is all that is lost.
+        // If this or the next call fails, the name is all that is lost.
         let _ = own_command(name).args(args).exec();
     }
     #[cfg(target_os = "linux")]

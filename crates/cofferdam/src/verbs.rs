@@ -17,17 +17,29 @@ mod run;
 mod stop;
 mod sync;
 mod trust;
+pub(crate) mod usage;
 mod wait;
 mod wrap;
 
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
+use cofferdam_supervisor::SandboxError;
 
 use crate::context::Context;
 
 /// What `run` and `exec` exit with for a failure of our own, as engines do.
 pub(crate) const OWN_FAILURE: u8 = 125;
+
+/// Run a coding agent, prompts off, in a container composed from Dev Container Features
+#[derive(Debug, clap::Parser)]
+#[command(name = "cofferdam", version)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) context: Context,
+    #[command(subcommand)]
+    pub(crate) verb: Verb,
+}
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Verb {
@@ -76,7 +88,11 @@ impl Verb {
             Self::Login(verb) => verb.run(context),
             Self::Generate(verb) => verb.run(context),
             Self::Doctor(verb) => verb.run(context),
-            Self::Supervise => Ok(cofferdam_sandbox::supervise().map(|()| ExitCode::SUCCESS)?),
+            Self::Supervise => {
+                cofferdam_supervisor::supervise(cofferdam_runtime::connect)
+                    .map_err(SandboxError::NoSupervisor)?;
+                Ok(ExitCode::SUCCESS)
+            }
         }
     }
 

@@ -5,12 +5,11 @@ pub mod log;
 use std::borrow::Cow;
 use std::error::Error;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::log::without_logins;
 
 /// A typed error that programs can match on, and that tells a person what to do next.
 pub trait Diagnose: Error + Send + Sync + 'static {
@@ -55,13 +54,23 @@ impl<E: Diagnose> From<E> for Failure {
 }
 
 impl Failure {
+    /// Names the log that tells how it came about.
+    pub fn with_log(mut self, path: &Path) -> Self {
+        self.details.insert("log".into(), path.to_string_lossy().into());
+        self
+    }
+
+    pub fn log_file(&self) -> Option<&str> {
+        self.details.get("log")?.as_str()
+    }
+
     /// Logs it, with each cause that its message does not hold.
     pub fn log(&self) {
-        tracing::debug!("error[{}]: {}", self.code, without_logins(&self.message));
+        tracing::debug!("error[{}]: {}", self.code, self.message);
         let first = self.cause.as_deref().map(|cause| cause as &dyn Error);
         for cause in std::iter::successors(first, |&cause| cause.source()).map(ToString::to_string) {
             if !self.message.contains(cause.trim_end()) {
-                tracing::debug!("caused by: {}", without_logins(&cause));
+                tracing::debug!("caused by: {cause}");
             }
         }
     }
@@ -69,7 +78,8 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error[{}]: {}\n  hint: {}", self.code, printable(&self.message), printable(&self.hint))
+        write!(f, "error[{}]: {}\n  hint: {}", self.code, printable(&self.message), printable(&self.hint))?;
+        self.log_file().map_or(Ok(()), |path| write!(f, "\n  log: {}", printable(path)))
     }
 }
 

@@ -1,9 +1,42 @@
 //! What code says to the debug log, beside `tracing::debug!`. No secret may be among it.
 
 use std::fmt::Display;
+use std::io;
 use std::process::Command;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
+
+use tracing::{Dispatch, Level};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+
+/// A log that gives each line to `write`, with the time since this call.
+pub fn to(write: impl Fn(&str) + Send + Sync + 'static) -> Dispatch {
+    let lines = Arc::new(Lines { write, began: Instant::now() });
+    let format = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
+    // Other people's crates log headers and URLs.
+    let ours = Targets::new().with_target("cofferdam", Level::DEBUG);
+    Dispatch::new(tracing_subscriber::registry().with(format.with_writer(lines)).with(ours))
+}
+
+struct Lines<F> {
+    write: F,
+    began: Instant,
+}
+
+impl<F: Fn(&str)> io::Write for &Lines<F> {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = crate::printable(&without_logins(String::from_utf8_lossy(event).trim()));
+        let seconds = self.began.elapsed().as_secs_f64();
+        (self.write)(&format!("{seconds:7.3} {}", text.replace('\n', r"\n")));
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 /// For a result that changes nothing about what happens next.
 pub trait OrLog<T> {

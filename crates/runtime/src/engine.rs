@@ -5,10 +5,140 @@ mod apple;
 mod build;
 mod cli;
 mod container;
-mod limits;
-mod runnable;
+mod docker;
+mod images;
+mod start;
+
+use std::path::PathBuf;
+
+use cofferdam_spec::Spec;
+use cofferdam_store::Folders;
+use cofferdam_wire::Setup;
 
 pub use self::build::describe_usual;
-pub use self::cli::{Engine, Kind};
-pub use self::container::{Container, Host, Mount};
-pub use self::limits::Limits;
+pub(crate) use self::cli::Engine;
+use self::container::{Container, Machine, STATE_LABEL};
+use crate::attached::Started;
+use crate::builder::Builder;
+use crate::error::EngineError;
+use crate::kind::Kind;
+use crate::runtime::{Description, Endpoint, Pending, Runtime};
+
+impl Runtime for Engine {
+    fn endpoint(&self) -> Endpoint {
+        Endpoint { name: self.kind().to_string(), address: Some(self.address()) }
+    }
+
+    fn version(&self) -> Result<String, EngineError> {
+        self.ask_version()
+    }
+
+    fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError> {
+        Runtime::describe(self, spec, folders)?;
+        docker::check_enforced(self.kind(), &spec.limits, Machine::this())
+    }
+
+    fn check_installed(&self, spec: &Spec) -> Result<(), EngineError> {
+        let Some(wanted) = &spec.limits.oci_runtime else { return Ok(()) };
+        let known = match self.kind() {
+            Kind::Docker => self
+                .call(["info", "--format", "{{range $name, $_ := .Runtimes}}{{println $name}}{{end}}"])?
+                .lines()
+                .any(|name| name == wanted),
+            Kind::Podman => match self.call([&format!("--runtime={wanted}"), "info"]) {
+                Err(EngineError::Failed { .. }) => false,
+                answer => answer.map(|_| true)?,
+            },
+            // Nothing is built for it, so its own refusal comes soon enough.
+            Kind::Apple => true,
+        };
+        if known {
+            Ok(())
+        } else {
+            Err(EngineError::UnknownRuntime { kind: self.kind(), name: wanted.clone() })
+        }
+    }
+
+    fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError> {
+        let container = Container::new(self.kind(), spec, folders, Machine::this())?;
+        let args = |name: &str| match self.kind() {
+            Kind::Apple => apple::run_args(&container, name),
+            Kind::Docker | Kind::Podman => docker::run_args(&container, name),
+        };
+        let mut identity = args("")?.join("\0");
+        if !container.kept {
+            // The engine may still be removing the last one.
+            identity += &fastrand::u64(..).to_string();
+        }
+        // Apple's engine takes 63 characters.
+        let name = format!("cofferdam-{:.40}-{}", spec.name, cofferdam_store::digest(identity, 12));
+        let argv = [vec![self.kind().to_string()], args(&name)?].concat();
+        let Container { mounts, transport, kept, .. } = container;
+        Ok(Description { container: name, mounts, transport, kept, argv })
+    }
+
+    fn image_to_run(&self, reference: &str) -> Result<String, EngineError> {
+        self.find_or_pull(reference)
+    }
+
+    fn start<'a>(
+        &'a self,
+        description: &'a Description,
+        folders: &'a Folders,
+        reuse: bool,
+        setup: Setup,
+    ) -> Pending<'a, Result<Started, EngineError>> {
+        Box::pin(start::start(self, description, folders, reuse, setup))
+    }
+
+    fn stop(&self, container: &str) -> Result<(), EngineError> {
+        unless_gone(self.call(["stop", "-t", "0", container]))
+    }
+
+    fn remove(&self, container: &str) -> Result<(), EngineError> {
+        let args: &[&str] = match self.kind() {
+            Kind::Docker => &["rm", "--force", "--volumes", container],
+            // Podman would first ask it to stop, and wait.
+            Kind::Podman => &["rm", "--force", "--volumes", "--time=0", container],
+            Kind::Apple => &["delete", "--force", container],
+        };
+        match self.call(args) {
+            Err(EngineError::Failed { stderr, .. }) if stderr.contains("already in progress") => Ok(()),
+            removed => unless_gone(removed),
+        }
+    }
+
+    fn list(&self) -> Result<Vec<(String, PathBuf)>, EngineError> {
+        if self.kind() == Kind::Apple {
+            return apple::read_list(&self.call(["list", "--all", "--format", "json"])?);
+        }
+        let filter = format!("label={STATE_LABEL}");
+        let template = format!("{{{{index .Config.Labels {STATE_LABEL:?}}}}}");
+        let mut found = Vec::new();
+        for name in self.call(["ps", "--all", "--format", "{{.Names}}", "--filter", &filter])?.lines() {
+            match self.call(["container", "inspect", "--format", &template, name]) {
+                Err(error) if error.is_not_found() => {}
+                folder => found.push((name.to_owned(), folder?.trim_end_matches('\n').into())),
+            }
+        }
+        Ok(found)
+    }
+
+    fn inspect(&self, container: &str) -> Result<String, EngineError> {
+        self.call(["inspect", container])
+    }
+
+    fn builder(&self) -> Result<&dyn Builder, EngineError> {
+        match self.kind() {
+            Kind::Apple => Err(EngineError::CannotBuild { name: self.kind().program() }),
+            Kind::Docker | Kind::Podman => Ok(self),
+        }
+    }
+}
+
+fn unless_gone(answer: Result<String, EngineError>) -> Result<(), EngineError> {
+    match answer {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Diagnose;
+use cofferdam_store::StoreError;
 
-use crate::Kind;
+use crate::kind::Kind;
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
@@ -16,8 +17,8 @@ pub enum EngineError {
     Unsupported { name: String },
     #[error("the engine `{kind}` cannot take {what}")]
     Lacks { kind: Kind, what: String },
-    #[error("cofferdam builds no images with the engine `{kind}`")]
-    CannotBuild { kind: Kind },
+    #[error("cofferdam builds no images with the engine `{name}`")]
+    CannotBuild { name: &'static str },
     #[error("cannot run {kind}: {source}")]
     Unrunnable { kind: Kind, source: io::Error },
     #[error("{kind} does not answer: {stderr}")]
@@ -36,6 +37,12 @@ pub enum EngineError {
     Unenforced { flag: &'static str },
     #[error("engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space")]
     Unmountable { path: PathBuf },
+    #[error("--nested-docker needs a runtime in which root is not the host's")]
+    NeedsRuntime,
+    #[error("the sandbox did not start: {why}")]
+    NotStarted { why: String },
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 impl EngineError {
@@ -68,7 +75,12 @@ impl EngineError {
         PHRASES.iter().any(|phrase| text.contains(phrase))
     }
 
-    pub fn is_name_taken(&self) -> bool {
+    /// Whether no engine could be asked at all.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Down { .. } | Self::Missing { .. })
+    }
+
+    pub(crate) fn is_name_taken(&self) -> bool {
         matches!(self, Self::Failed { stderr, .. } if stderr.contains("is already in use"))
     }
 }
@@ -86,6 +98,9 @@ impl Diagnose for EngineError {
             Self::Unenforced { .. } => "limit_unenforced",
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
+            Self::NeedsRuntime => "needs_runtime",
+            Self::NotStarted { .. } => "sandbox_not_started",
+            Self::Store(error) => error.code(),
         }
     }
 
@@ -98,6 +113,11 @@ impl Diagnose for EngineError {
             Self::Unenforced { .. } => "leave the option out, or switch the machine to cgroups v2".into(),
             Self::UnknownRuntime { kind, .. } => format!("install it, and register it with {kind}"),
             Self::Unmountable { .. } => "rename it".into(),
+            Self::NeedsRuntime => "install Sysbox, and add --runtime sysbox-runc".into(),
+            Self::NotStarted { .. } => {
+                "check the options, and that the image is for this machine's architecture; --dry-run shows the plan".into()
+            }
+            Self::Store(error) => error.hint(),
             Self::Unsupported { .. } => "give --engine docker, podman or container".into(),
             Self::Lacks { .. } => "leave that out, or use Docker or Podman".into(),
             Self::CannotBuild { .. } => "build and push the image with Docker or Podman, and run it with --image".into(),

@@ -1,10 +1,21 @@
 //! What runs a sandbox, and what builds its image. No other crate knows an engine's name or flags.
 
+mod attached;
 pub mod builder;
+mod choice;
 mod engine;
 mod error;
+mod first_process;
+pub mod guest;
+mod kind;
+mod plain;
+mod runtime;
 
+pub use attached::{Attached, Exit, Started};
 pub use builder::{BuildError, Builder};
+pub use choice::{NAMES, connect, find, name_schema};
 pub use engine::describe_usual;
-pub use engine::{Container, Engine, Host, Kind, Limits, Mount};
 pub use error::EngineError;
+pub use first_process::FirstProcess;
+pub use plain::Plain;
+pub use runtime::{Connect, Description, Endpoint, Pending, Runtime};

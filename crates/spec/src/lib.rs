@@ -1,6 +1,7 @@
 //! A sandbox as data. Nothing here has an effect, or names an engine.
 
 mod limits;
+mod merge;
 mod mount;
 mod name;
 mod step;
@@ -9,6 +10,7 @@ use cofferdam_wire::{ProjectSetup, Transport};
 use serde::{Deserialize, Serialize};
 
 pub use limits::Limits;
+pub use merge::{BadMount, merge, reserved};
 pub use mount::{Content, HOME, Mount, OWN_FOLDER, Role};
 pub use name::{BadName, Name};
 pub use step::{Step, When};
@@ -18,7 +20,7 @@ pub use step::{Step, When};
 pub struct Spec {
     pub name: Name,
     pub image: String,
-    /// By target, so that a folder comes before what is mounted in it.
+    /// A runtime gets them as [`merge`] gives them.
     pub mounts: Vec<Mount>,
     pub limits: Limits,
     /// Whether it is on the runtime's usual network. Otherwise it has none.

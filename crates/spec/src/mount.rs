@@ -78,6 +78,11 @@ impl Mount {
         }
     }
 
+    /// Whether the user or the project chose it.
+    pub fn is_requested(&self) -> bool {
+        matches!(self.role, Role::User | Role::Project)
+    }
+
     /// The host's path, and whether it is read-only.
     pub fn bind(&self) -> Option<(&Path, bool)> {
         match &self.content {

@@ -18,7 +18,11 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Writes the whole file or nothing, never through a link, and returns once it is on the disk.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let name = path.file_name().unwrap_or_default();
+    let mut draft = tempfile::Builder::new()
+        .prefix(name)
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder)?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     // Closed before it has its name: a file that is open for writing cannot be executed.

@@ -31,6 +31,18 @@ impl Folders {
         })
     }
 
+    /// As they are where no variable moves them.
+    pub fn below(home: &Path) -> Self {
+        let ours = |base: &str| home.join(base).join("cofferdam");
+        Self {
+            home: home.to_owned(),
+            state: ours(".local/state"),
+            cache: ours(".cache"),
+            config: ours(".config"),
+            data: ours(".local/share"),
+        }
+    }
+
     /// Holds a state folder for each sandbox.
     pub fn sandboxes(&self) -> PathBuf {
         self.state.join("sandboxes")

@@ -7,6 +7,7 @@ pub mod files;
 mod folders;
 pub mod keyed;
 pub mod lock;
+pub mod socket;
 pub mod text;
 pub mod versioned;
 

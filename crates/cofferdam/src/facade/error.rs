@@ -16,6 +16,11 @@ impl Error {
     pub fn hint(&self) -> &str {
         &self.0.hint
     }
+
+    /// The path of the sandbox's log, if that tells how it came about.
+    pub fn log(&self) -> Option<&std::path::Path> {
+        self.0.log_file().map(AsRef::as_ref)
+    }
 }
 
 impl fmt::Display for Error {
@@ -24,4 +29,8 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref()?.source()
+    }
+}

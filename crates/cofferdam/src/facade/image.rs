@@ -1,9 +1,10 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Base, Budget, Composer, Feature, Recipe, Selection, Settings};
-use cofferdam_sandbox::Folders;
+use cofferdam_image::Budget;
+use cofferdam_launch::{BuildOptions, ConfigChoice, User};
 
 use super::error::Error;
 
@@ -57,20 +58,16 @@ impl Image {
     }
 
     fn try_build(&self) -> Result<String, Failure> {
-        let toolchains =
-            Selection { toolchains: self.toolchains.clone(), ..Selection::default() }.requests()?;
-        let folders = (self.features.iter())
-            .map(|(folder, options)| Feature::from_folder(folder, options.iter().cloned().collect()));
-        let features = toolchains.iter().map(Feature::load).chain(folders).collect::<Result<_, _>>()?;
-        let recipe = Recipe { base: Base::Image(self.base.clone()), features, ..Recipe::default() };
-        let concerns = recipe.concerns()?;
-        if !concerns.is_empty() {
-            return Err(cofferdam_image::StrictRefusal(concerns).into());
+        let mut image = super::image_options(Some(self.base.clone()));
+        (image.config, image.toolchains) = (ConfigChoice::None, self.toolchains.clone());
+        image.building.budget = Budget::start(self.timeout);
+        for (folder, options) in &self.features {
+            // A bare name would mean a built-in Feature.
+            let reference = Path::new(".").join(folder).to_string_lossy().into_owned();
+            image.features.push(Request { reference, options: options.iter().cloned().collect() });
         }
-        let engine = super::engine(self.engine.as_deref())?;
-        engine.check_builds()?;
-        let network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
-        let settings = Settings { budget: Budget::start(self.timeout), network, ..Settings::default() };
-        Ok(Composer::new(&engine, &Folders::of_user()?, &settings, &drop).build(&recipe)?.image_id)
+        let options = BuildOptions { folder: ".".into(), image, strict: true, ..BuildOptions::default() };
+        let build = |user: &User<'_>| Ok(cofferdam_launch::build(user, &options)?.result.image_id);
+        super::as_user(self.engine.as_deref(), &Default::default(), build)
     }
 }

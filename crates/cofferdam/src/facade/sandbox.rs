@@ -2,11 +2,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{
-    Captured, Folders, Invocation, Launch, Network, NetworkRequest, Purpose, Request, Session, Settings,
-    Supervision, Variable, Workspace,
+use cofferdam_launch::{
+    Command, NetworkOptions, Observer, Ready, RunOptions, User, Variable, VariableOptions,
 };
+use cofferdam_supervisor::{Captured, Supervision};
 
+use super::Kept;
 use super::error::Error;
 
 /// A container on one worktree. Each method stands for the option of `cofferdam run` that has its name.
@@ -14,7 +15,9 @@ use super::error::Error;
 #[must_use]
 pub struct Sandbox {
     folder: PathBuf,
-    image: String,
+    image: Option<String>,
+    base: Option<String>,
+    secrets: Vec<String>,
     name: Option<String>,
     variables: Vec<OsString>,
     mounts: Vec<String>,
@@ -31,7 +34,7 @@ pub struct Output {
     pub status: u8,
     /// What it wrote to stdout.
     pub stdout: Vec<u8>,
-    /// What it wrote to stderr.
+    /// What it wrote to stderr, after the output of the project's lifecycle commands.
     pub stderr: Vec<u8>,
     /// What the user should be told, such as a host that was refused or a branch that was parked.
     pub notices: Vec<String>,
@@ -40,7 +43,20 @@ pub struct Output {
 impl Sandbox {
     /// Commands will start in `folder`, and can change the worktree that holds it. `image` is a name or an ID.
     pub fn new(folder: impl Into<PathBuf>, image: impl Into<String>) -> Self {
-        Self { folder: folder.into(), image: image.into(), ..Self::default() }
+        Self { folder: folder.into(), image: Some(image.into()), ..Self::default() }
+    }
+
+    /// As [`Self::new`], with the image and the set-up of the `devcontainer.json` around `folder`, if there is one.
+    ///
+    /// What that file asks for is withheld, with a notice, until the user grants it with `cofferdam trust`.
+    pub fn for_project(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), ..Self::default() }
+    }
+
+    /// Builds on this base in place of the project's. It has no effect after [`Self::new`].
+    pub fn base(mut self, base: impl Into<String>) -> Self {
+        self.base = Some(base.into());
+        self
     }
 
     /// Keeps the home between commands, until `cofferdam rm NAME`. Without a name, nothing is kept.
@@ -73,6 +89,12 @@ impl Sandbox {
         self
     }
 
+    /// Keeps this process's variable outside, and adds it to requests: `NAME=HOST[:PORT][,header=HEADER]`.
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
+    }
+
     /// Chooses the engine. The default is `$COFFERDAM_ENGINE`, or else the first that answers.
     pub fn engine(mut self, name: impl Into<String>) -> Self {
         self.engine = Some(name.into());
@@ -84,46 +106,64 @@ impl Sandbox {
     /// It is an error if either stream carries 64 MiB. If this process is killed, the container ends, and
     /// `cofferdam sync` or the next command brings in its last commits.
     pub fn output(&self, command: impl IntoIterator<Item: Into<OsString>>) -> Result<Output, Error> {
-        let argv = command.into_iter().map(Into::into).collect();
-        self.try_output(argv).map_err(|failure| Error(failure.into()))
+        self.run(None, Command::Program(command.into_iter().map(Into::into).collect()))
     }
 
-    fn try_output(&self, argv: Vec<OsString>) -> Result<Output, Failure> {
-        let Launch { plan, job, .. } = self.resolve(argv)?;
-        let (Captured { status, stdout, stderr }, notices) =
-            Session::open(&plan, Supervision::Thread)?.capture(job)?;
-        Ok(Output { status, stdout, stderr, notices })
+    /// Runs an agent such as `claude`, prompts off, with these arguments, and otherwise as [`Self::output`].
+    ///
+    /// Its key is read from this process's variables, and stays outside. Without one, its stored login is used.
+    pub fn agent_output(
+        &self,
+        agent: &str,
+        args: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Result<Output, Error> {
+        self.run(Some(agent.to_owned()), Command::Agent(args.into_iter().map(Into::into).collect()))
     }
 
-    fn resolve(&self, argv: Vec<OsString>) -> Result<Launch, Failure> {
-        let (folders, workspace) = (Folders::of_user()?, Workspace::around(&self.folder)?);
-        let settings = Settings::load(&folders.config)?;
-        let rules = NetworkRequest {
+    fn run(&self, agent: Option<String>, command: Command) -> Result<Output, Error> {
+        let kept = Kept::default();
+        let captured = super::as_user(self.engine.as_deref(), &kept, |user: &User<'_>| {
+            let options = self.options(agent, command)?;
+            let Ready { session, job, .. } = cofferdam_launch::launch(user, options, Supervision::Thread)?;
+            session.capture(job, &|text| kept.notice(text))
+        });
+        let mut notices = kept.notices.into_inner().unwrap_or_default();
+        let of_steps = kept.step_output.into_inner().unwrap_or_default();
+        match captured {
+            Ok((Captured { status, stdout, stderr }, report)) => {
+                notices.extend(report.urgent.then_some(report.text));
+                Ok(Output { status, stdout, stderr: [of_steps, stderr].concat(), notices })
+            }
+            Err(mut failure) => {
+                if failure.code == "step_failed" {
+                    failure.message =
+                        format!("{}\n{}", failure.message, String::from_utf8_lossy(&of_steps).trim_end());
+                }
+                Err(Error(failure.into()))
+            }
+        }
+    }
+
+    fn options(&self, agent: Option<String>, command: Command) -> Result<RunOptions, Failure> {
+        let network = NetworkOptions {
             mode: self.mode.as_deref().map(str::parse).transpose()?,
             allow: self.allowed.iter().map(|rule| rule.parse()).collect::<Result<_, _>>()?,
-            ..NetworkRequest::default()
+            secrets: self.secrets.iter().map(|secret| secret.parse()).collect::<Result<_, _>>()?,
+            ..NetworkOptions::default()
         };
-        let variables = self.variables.iter().map(|text| Variable::parse(text)).collect::<Result<_, _>>()?;
-        let request = Request {
-            folders,
-            settings: &settings,
-            workspace: &workspace,
+        let named = self.variables.iter().map(|text| Variable::parse(text)).collect::<Result<_, _>>()?;
+        Ok(RunOptions {
+            folder: self.folder.clone(),
             name: self.name.as_deref().map(str::parse).transpose()?,
             remove: true,
-            transport: None,
-            mounts: &self.mounts,
-            hide: &[],
-            network: Network::resolve(rules, &settings.network, &workspace.remote_urls()?, None)?,
-            limits: Default::default(),
-            hooks: Default::default(),
-            preparation: Vec::new(),
-            profile: None,
-            purpose: Purpose::Run,
-            invocation: Invocation { argv, variables, allowlist: None },
-        };
-        cofferdam_sandbox::resolve(request, || {
-            let engine = super::engine(self.engine.as_deref())?;
-            Ok((engine.kind(), engine.image_to_run(&self.image)?, Default::default()))
+            agent,
+            command,
+            variables: VariableOptions { named, ..VariableOptions::default() },
+            mounts: self.mounts.clone(),
+            image: self.image.clone(),
+            build: super::image_options(self.base.clone()),
+            network,
+            ..RunOptions::default()
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::Session;
+use cofferdam_supervisor::Session;
 
 use crate::context::Context;
 use crate::output;
@@ -17,17 +17,9 @@ pub(crate) struct Attach {
 
 impl Attach {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (folders, name) = (context.folders()?, context.sandbox(self.name.as_deref())?);
-        match Session::attach(&folders, &name, |text| output::notice(text)) {
-            Err(failure)
-                if failure.code == "sandbox_not_running"
-                    && cofferdam_sandbox::last_output(&folders, &name) =>
-            {
-                let status =
-                    cofferdam_sandbox::status(&folders, &name)?.and_then(|status| status.exit_status);
-                status.map(ExitCode::from).ok_or(failure)
-            }
-            outcome => Ok(super::run::conclude(&outcome?, context.json)),
-        }
+        let (sandboxes, name) = (context.sandboxes()?, context.sandbox(self.name.as_deref())?);
+        let outcome = Session::attach(&sandboxes, &name, &|text| output::notice(text));
+        output::notices(sandboxes.take_news(&name)?);
+        Ok(super::run::conclude(&outcome?, context.json))
     }
 }

@@ -4,13 +4,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Budget, Built, Preview, Pushed, Recipe, StrictRefusal};
-use cofferdam_sandbox::Workspace;
+use cofferdam_image::{Budget, Preview};
+use cofferdam_launch::BuildOptions;
 
-use crate::composition::Composition;
 use crate::context::Context;
-use crate::image_options::{ImageOptions, announce};
-use crate::{answers, output};
+use crate::flags::ImageFlags;
+use crate::observer::Stderr;
+use crate::output;
 
 /// Compose an image from a base and Features, and print its ID
 #[derive(Debug, clap::Args)]
@@ -46,7 +46,7 @@ pub(crate) struct Build {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    image: ImageOptions,
+    image: ImageFlags,
 }
 
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -56,87 +56,48 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Build {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let budget = Budget::start(self.timeout);
-        let recipe = self.recipe(context, budget)?;
-        let mut concerns = recipe.concerns()?;
-        let workspace = Workspace::around(".".as_ref())?;
-        let mut composition =
-            self.image.compose(context, &workspace, recipe, &self.hide)?.strict(self.strict);
-        composition.check_build()?;
-        if self.dry_run {
-            concerns = composition.concerns()?;
-        }
-        if self.strict && !concerns.is_empty() {
-            return Err(StrictRefusal(concerns).into());
-        }
-        if !context.json {
-            announce(&concerns);
-        }
-        if self.dry_run {
-            let preview =
-                composition.preview(&self.image.engine.settings(budget), context.engine().ok().as_ref())?;
-            if context.json {
-                output::json(&answers::Build { result: preview, pushed: None, concerns: &concerns });
-            } else {
-                self.show(&preview);
+        let mut observer = Stderr::new(self.image.building.progress, context.json);
+        observer.shows_concerns = !context.json;
+        let Self { agent, user, workdir, tag: tags, repository, push, strict, hide, .. } = self;
+        let (folder, image) = (".".into(), self.image.options(Budget::start(self.timeout)));
+        let options =
+            BuildOptions { folder, image, agent, user, workdir, tags, repository, push, strict, hide };
+        let user = context.user(&observer)?;
+        match (self.dry_run, context.json) {
+            (true, true) => output::json(&cofferdam_launch::preview_build(&user, &options)?),
+            (true, false) => show(&cofferdam_launch::preview_build(&user, &options)?.result, &options),
+            (false, true) => output::json(&cofferdam_launch::build(&user, &options)?),
+            (false, false) => {
+                let outcome = cofferdam_launch::build(&user, &options)?;
+                output::line(outcome.result.image_id);
+                if let Some(pushed) = outcome.pushed {
+                    output::line(pushed.digest);
+                }
             }
-            return Ok(ExitCode::SUCCESS);
-        }
-        let (built, pushed) = self.build(context, &mut composition, budget)?;
-        if context.json {
-            output::json(&answers::Build { result: built, pushed, concerns: &composition.concerns()? });
-        } else {
-            output::line(built.image_id);
-            pushed.into_iter().for_each(|pushed| output::line(pushed.digest));
         }
         Ok(ExitCode::SUCCESS)
     }
+}
 
-    fn recipe(&self, context: &Context, budget: Budget) -> Result<Recipe, Failure> {
-        let profile = self.agent.as_deref().map(|name| context.profile(name)).transpose()?;
-        let mut recipe = self.image.recipe(context, profile.as_ref(), budget)?;
-        recipe.user = self.user.clone().or(recipe.user);
-        recipe.workdir = self.workdir.clone().or(recipe.workdir);
-        Ok(recipe)
+/// The whole text is a Dockerfile: the rest is in comments.
+fn show(preview: &Preview, options: &BuildOptions) {
+    let quoted = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    let tag = preview.tag.clone().unwrap_or("not known until the engine has the base".into());
+    let comments = [
+        ("context", preview.context.clone()),
+        ("base context", preview.base_context.clone()),
+        ("base", preview.base_argv.iter().map(quoted).collect()),
+        ("build", Some(&preview.argv).filter(|argv| !argv.is_empty()).into_iter().map(quoted).collect()),
+        ("tag", [vec![tag], options.tags.clone()].concat()),
+        ("repository", options.repository.iter().cloned().collect()),
+        ("push", options.push.iter().cloned().collect()),
+    ];
+    for line in preview.dockerfile.lines() {
+        output::line(line);
     }
-
-    fn build(
-        &self,
-        context: &Context,
-        composition: &mut Composition,
-        budget: Budget,
-    ) -> Result<(Built, Option<Pushed>), Failure> {
-        let engine = context.engine()?;
-        self.image.engine.with_builder(context, &engine, budget, |builder| {
-            let (mut built, of_project) = composition.build_alone(builder)?;
-            if !context.json {
-                announce(&of_project);
-            }
-            if let Some(repository) = &self.repository {
-                built.tag = format!("{repository}:{}", built.hash);
-                builder.tag(&built.image_id, &built.tag)?;
-            }
-            self.tag.iter().try_for_each(|tag| builder.tag(&built.image_id, tag))?;
-            let pushed = self.push.as_ref().map(|repository| builder.push(&built.image_id, repository));
-            Ok((built, pushed.transpose()?))
-        })
-    }
-
-    /// The whole text is a Dockerfile: the rest is in comments.
-    fn show(&self, preview: &Preview) {
-        let comment =
-            |label: &str, text: &str| output::line(format_args!("# {label}: {}", text.replace('\n', r"\n")));
-        let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
-        preview.dockerfile.lines().for_each(output::line);
-        preview.context.iter().for_each(|file| comment("context", file));
-        preview.base_context.iter().for_each(|file| comment("base context", file));
-        preview.base_argv.iter().for_each(|argv| comment("base", &quoted(argv)));
-        if !preview.argv.is_empty() {
-            comment("build", &quoted(&preview.argv));
+    for (label, texts) in comments {
+        for text in texts {
+            output::line(format_args!("# {label}: {}", text.replace('\n', r"\n")));
         }
-        comment("tag", preview.tag.as_deref().unwrap_or("not known until the engine has the base"));
-        self.tag.iter().for_each(|tag| comment("tag", tag));
-        self.repository.iter().for_each(|repository| comment("repository", repository));
-        self.push.iter().for_each(|repository| comment("push", repository));
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
+use cofferdam_git::Workspace;
 use cofferdam_image::Base;
 use cofferdam_project::{Choices, Project, Request, Survey};
-use cofferdam_sandbox::Workspace;
 
 use crate::context::Context;
 use crate::output;

@@ -6,9 +6,10 @@ mod scene;
 mod trial;
 
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_runtime::Engine;
+use cofferdam_runtime::Runtime;
 
 use self::error::DoctorError;
 use crate::answers::{Check, Examined};
@@ -46,7 +47,9 @@ impl Checks {
         output::table(self.0.iter().map(|it| [verdict(it).into(), it.name.into(), it.detail.clone()]));
         let mut hints: Vec<&str> = self.failures().map(|failure| failure.hint.as_str()).collect();
         hints.dedup();
-        hints.into_iter().for_each(|hint| output::line(format_args!("hint: {hint}")));
+        for hint in hints {
+            output::line(format_args!("hint: {hint}"));
+        }
     }
 
     fn failures(&self) -> impl Iterator<Item = &Failure> {
@@ -64,7 +67,8 @@ impl Doctor {
             checks.note("image", found.map(|id| (id, self.image.clone())).map_err(Failure::from))
         });
         if let (Some(engine), Some(()), Some(image)) = (engine, git, image) {
-            let evidence = context.folders().and_then(|folders| trial::hold(&engine, &image, folders));
+            let evidence =
+                context.folders().and_then(|folders| trial::hold(engine.as_ref(), &image, folders));
             let evidence =
                 checks.note("sandbox", evidence.map(|it| (it, "starts on a scratch repository".into())));
             for (name, promise, faults) in evidence.iter().flat_map(promises::judge) {
@@ -77,9 +81,9 @@ impl Doctor {
     }
 }
 
-fn engine(context: &Context) -> Result<(Engine, String), Failure> {
-    let engine = context.engine()?;
-    let detail = format!("{} {}", engine.kind(), engine.version()?);
+fn engine(context: &Context) -> Result<(Arc<dyn Runtime>, String), Failure> {
+    let engine = context.runtime()?;
+    let detail = format!("{} {}", engine.endpoint().name, engine.version()?);
     Ok((engine, detail))
 }
 

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{SandboxError, Session};
+use cofferdam_supervisor::{SandboxError, Session};
+use cofferdam_wire::Job;
 
 use crate::context::Context;
+use crate::flags::VariableFlags;
 use crate::output;
-use crate::run_options::VariableOptions;
 
 /// Run one more command in a sandbox that is running
 #[derive(Debug, clap::Args)]
@@ -20,7 +21,7 @@ pub(crate) struct Exec {
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    variables: VariableOptions,
+    variables: VariableFlags,
 }
 
 impl Exec {
@@ -28,8 +29,7 @@ impl Exec {
         let first = self.command[0].to_string_lossy().into_owned();
         self.execute(context).map_err(|failure| {
             // The other verbs take a sandbox's name in this place.
-            let names =
-                context.folders().map(|folders| cofferdam_sandbox::names(&folders)).unwrap_or_default();
+            let names = context.sandboxes().map(|sandboxes| sandboxes.names()).unwrap_or_default();
             match names.iter().find(|name| name.to_string() == first) {
                 Some(name) => {
                     Failure { hint: format!("to choose that sandbox, write --name {name}"), ..failure }
@@ -40,13 +40,12 @@ impl Exec {
     }
 
     fn execute(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (folders, name) = (context.folders()?, context.sandbox(self.name.as_deref())?);
-        let invocation = self.variables.invocation(self.command)?;
-        let session = Session::join(&folders, &name)?;
-        let worktree =
-            cofferdam_sandbox::status(&folders, &name)?.ok_or(SandboxError::Unknown { name })?.worktree;
+        let (sandboxes, name) = (context.sandboxes()?, context.sandbox(self.name.as_deref())?);
+        let (env, tell) = (self.variables.options()?.environment()?, |text: &str| output::notice(text));
+        let session = Session::join(&sandboxes, &name, &tell)?;
+        let worktree = sandboxes.status(&name)?.ok_or(SandboxError::Unknown { name })?.worktree;
         let cwd = std::env::current_dir().ok().filter(|cwd| cwd.starts_with(&worktree)).unwrap_or(worktree);
-        let outcome = session.run(invocation.into_job(cwd, None)?, |text| output::notice(text))?;
+        let outcome = session.run(Job { argv: self.command, env, cwd, ..Job::default() }, &tell)?;
         Ok(super::run::conclude(&outcome, context.json))
     }
 }

@@ -11,8 +11,9 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use cofferdam_diagnostic::{Diagnose, Failure};
 
+use super::Cli;
 use crate::context::Context;
-use crate::{Cli, output};
+use crate::output;
 
 /// Make shell completions, man pages or a JSON schema
 #[derive(Debug, clap::Args)]

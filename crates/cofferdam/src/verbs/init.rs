@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::Workspace;
+use cofferdam_git::Workspace;
 
 use crate::context::Context;
 use crate::{answers, output};

@@ -3,13 +3,15 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use cofferdam_agent::{Profile, StoredLogin};
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Purpose, SandboxError, Session, Workspace};
+use cofferdam_launch::Command;
 
 use super::run;
 use crate::context::Context;
+use crate::flags::RunFlags;
+use crate::observer::Stderr;
 use crate::output;
-use crate::run_options::RunOptions;
 
 /// Run an agent's own login, and keep it for all your sandboxes
 ///
@@ -27,34 +29,27 @@ pub(crate) struct Login {
     #[arg(long, conflicts_with = "args")]
     forget: bool,
     #[command(flatten)]
-    options: RunOptions,
+    flags: RunFlags,
 }
 
 impl Login {
-    pub(crate) fn run(mut self, context: &Context) -> Result<ExitCode, Failure> {
-        let (profile, folders) = (context.profile(&self.profile)?, context.folders()?);
-        let mut argv: Vec<OsString> = profile.login_command()?.into_iter().map(Into::into).collect();
+    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+        let observer = Stderr::new(self.flags.progress(), context.json);
+        let user = context.user(&observer)?;
+        let profile = Profile::load(&self.profile, &user.folders.config)?;
         if self.forget {
-            let news =
-                if profile.forget_login(&folders)? { "the login is deleted" } else { "there was no login" };
-            output::notice(news);
-            return Ok(ExitCode::SUCCESS);
+            let login = StoredLogin::of(&profile, &user.folders);
+            let existed = login.exists();
+            login.forget()?;
+            output::notice(if existed { "the login is deleted" } else { "there was no login" });
+        } else {
+            let options = self.flags.options(Command::default())?;
+            cofferdam_launch::log_in(&user, &profile, self.args, options, run::SUPERVISION)?;
+            output::notice(format_args!(
+                "{} will use this login whenever none of its keys is set",
+                profile.name
+            ));
         }
-        if !self.args.is_empty() {
-            argv.splice(1.., self.args);
-        }
-        // A login needs no project, and gets none.
-        let empty = tempfile::tempdir().map_err(SandboxError::from)?;
-        let cwd = empty.path().canonicalize().map_err(SandboxError::from)?;
-        let workspace = Workspace { root: cwd.clone(), cwd, repository: None };
-        self.options.rm = true;
-        let launch = self.options.resolve_in(context, &workspace, Some(&profile), argv, Purpose::LogIn)?;
-        profile.make_room_for_login(&folders)?;
-        let session = Session::open(&launch.plan, run::SUPERVISION)?;
-        session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
-        let status = session.run(launch.job, |text| output::notice(text))?.status;
-        profile.check_login(&folders, status)?;
-        output::notice(format_args!("{} will use this login whenever none of its keys is set", profile.name));
         Ok(ExitCode::SUCCESS)
     }
 }

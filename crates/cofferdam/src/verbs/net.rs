@@ -6,10 +6,9 @@ use std::process::ExitCode;
 use cofferdam_broker::Rule;
 use cofferdam_broker::log::{self, Entry, Verdict};
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::network;
 
 use crate::context::Context;
-use crate::network_options::parse_all;
+use crate::flags::parse_all;
 use crate::{answers, output};
 
 /// Show a sandbox's connections, or let it reach more
@@ -40,29 +39,34 @@ enum Action {
 
 impl Net {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (folders, name) = (context.folders()?, context.sandbox(self.name.as_deref())?);
+        let (sandboxes, name) = (context.sandboxes()?, context.sandbox(self.name.as_deref())?);
         match self.action {
-            Action::Log if context.json => network::log(&folders, &name)?.iter().for_each(output::json),
-            Action::Log => show_log(&network::log(&folders, &name)?),
+            Action::Log if context.json => {
+                for entry in sandboxes.network_log(&name)? {
+                    output::json(&entry);
+                }
+            }
+            Action::Log => show_log(&sandboxes.network_log(&name)?),
             Action::Allow { rules } => {
                 let rules: Vec<Rule> = parse_all(&rules)?;
-                network::allow(&folders, &name, &rules)?;
+                sandboxes.allow(&name, &rules)?;
                 if context.json {
                     output::json(&answers::Allowed { name, allowed: rules });
                 }
             }
-            Action::Suggest => match log::suggest(&network::log(&folders, &name)?) {
+            Action::Suggest => match log::suggest(&sandboxes.network_log(&name)?) {
                 (used, refused) if context.json => output::json(&answers::Suggested { allow: used, refused }),
                 (used, refused) => show_settings(&used, &refused),
             },
             Action::Ports => {
-                let ports = network::published(&folders, &name)?.into_iter();
+                let ports = sandboxes.published(&name)?.into_iter();
                 if context.json {
                     let ports = ports.map(|it| answers::Port { port: it.port, host_port: it.host_port });
                     output::json(&answers::Ports { ports: ports.collect() });
                 } else {
-                    ports
-                        .for_each(|it| output::line(format_args!("{}\tlocalhost:{}", it.port, it.host_port)));
+                    for it in ports {
+                        output::line(format_args!("{}\tlocalhost:{}", it.port, it.host_port));
+                    }
                 }
             }
         }
@@ -93,7 +97,11 @@ fn show_log(entries: &[Entry]) {
 /// The sandbox chose the refused hosts, so each is left for the user to take.
 fn show_settings(used: &BTreeSet<Rule>, refused: &BTreeSet<Rule>) {
     output::line("[network]\nmode = \"allowlist\"\nallow = [");
-    used.iter().for_each(|rule| output::line(format_args!("  \"{rule}\",")));
-    refused.iter().for_each(|rule| output::line(format_args!("  # \"{rule}\",  # was refused")));
+    for rule in used {
+        output::line(format_args!("  \"{rule}\","));
+    }
+    for rule in refused {
+        output::line(format_args!("  # \"{rule}\",  # was refused"));
+    }
     output::line("]");
 }

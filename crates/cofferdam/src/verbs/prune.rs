@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::Pruner;
+use cofferdam_supervisor::Leftover;
 
 use crate::context::Context;
 use crate::teardown::Teardown;
@@ -18,24 +19,21 @@ pub(crate) struct Prune {
 
 impl Prune {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (folders, engine) = (context.folders()?, context.engine()?);
+        let (sandboxes, runtime) = (context.sandboxes()?, context.runtime()?);
         let mut teardown = Teardown::new(context.json);
-        for leftover in cofferdam_sandbox::leftovers(&folders, &engine)? {
+        for leftover in Leftover::find(&sandboxes, runtime.as_ref())? {
             let (kind, name) = leftover.describe();
-            let removed = if self.dry_run { Ok(()) } else { leftover.remove(&folders, &engine) };
+            let removed = if self.dry_run { Ok(()) } else { leftover.remove(&sandboxes, runtime.as_ref()) };
             teardown.note(kind, &name, removed.map(|()| true));
         }
-        if engine.check_builds().is_err() {
-            return Ok(teardown.finish());
-        }
-        let Some(pruner) = Pruner::new(&engine, &folders)? else {
+        let Ok(builder) = runtime.builder() else { return Ok(teardown.finish()) };
+        let Some(pruner) = Pruner::new(builder, &sandboxes.folders)? else {
             if !context.json {
                 crate::output::notice("images are kept, since a build or another prune is under way");
             }
             return Ok(teardown.finish());
         };
-        let sandboxes = cofferdam_sandbox::list(&folders).into_iter().flatten();
-        let kept: Vec<String> = sandboxes.map(|status| status.image).collect();
+        let kept: Vec<String> = sandboxes.list().into_iter().flatten().map(|status| status.image).collect();
         for tag in pruner.unused_images(&kept)? {
             let removed = if self.dry_run { Ok(()) } else { pruner.remove_image(&tag) };
             teardown.note("image", &tag, removed.map(|()| true).map_err(Failure::from));

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::Status;
+use cofferdam_supervisor::Status;
 
 use crate::context::Context;
 use crate::{answers, output};
@@ -16,18 +16,26 @@ pub(crate) struct Ps {}
 
 impl Ps {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let folders = context.folders()?;
-        let listed = cofferdam_sandbox::list(&folders).into_iter();
-        let sandboxes: Vec<Status> =
-            listed.filter_map(|status| status.inspect_err(|error| output::notice(error)).ok()).collect();
+        let (all, mut sandboxes) = (context.sandboxes()?, Vec::new());
+        for status in all.list() {
+            match status {
+                Ok(status) => sandboxes.push(status),
+                Err(error) => output::notice(error),
+            }
+        }
         if context.json {
             output::json(&answers::Listed { sandboxes });
         } else {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             let heading = ["NAME", "STATE", "STARTED", "BRANCH", "WORKTREE"].map(Into::into);
             output::table(
-                [heading].into_iter().chain(sandboxes.iter().map(|it| row(it, now, &folders.home))),
+                [heading].into_iter().chain(sandboxes.iter().map(|it| row(it, now, &all.folders.home))),
             );
+            for name in all.with_news() {
+                output::notice(format_args!(
+                    "{name} ended with something to tell; see `cofferdam sync {name}`"
+                ));
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -19,11 +19,9 @@ pub(crate) struct Rm {
 
 impl Rm {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        self.selection.tear_down(context, |folders, name| {
-            let stopped = if self.force { cofferdam_sandbox::stop(folders, name)? } else { None };
-            Ok(cofferdam_sandbox::remove(folders, name)?
-                .map(|removed| stopped.clone().unwrap_or(removed))
-                .or(stopped))
+        self.selection.tear_down(context, |sandboxes, name| {
+            let stopped = if self.force { sandboxes.stop(name)? } else { None };
+            Ok(sandboxes.remove(name)?.map(|removed| stopped.clone().unwrap_or(removed)).or(stopped))
         })
     }
 }

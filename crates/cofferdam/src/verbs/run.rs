@@ -1,13 +1,15 @@
 //! `cofferdam run`
 
 use std::ffi::OsString;
-use std::process::{Command, ExitCode};
+use std::process::{self, ExitCode};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Outcome, Preview, Profile, Session, Supervision};
+use cofferdam_launch::{Command, Preview, Ready, RunOptions};
+use cofferdam_supervisor::{Outcome, Supervision};
 
 use crate::context::Context;
-use crate::run_options::RunOptions;
+use crate::flags::RunFlags;
+use crate::observer::Stderr;
 use crate::{answers, output, process_name};
 
 /// Run an agent, a program or a shell string in this worktree's sandbox
@@ -29,29 +31,27 @@ pub(crate) struct Run {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    pub(super) options: RunOptions,
+    flags: RunFlags,
 }
 
 impl Run {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (profile, argv) = self.command_line(context)?;
-        let (launch, workspace) = self.options.resolve(context, profile.as_ref(), argv, self.dry_run)?;
-        if self.dry_run {
-            show(&cofferdam_sandbox::preview(launch, &workspace)?, context.json);
+        let (observer, detach, dry_run) =
+            (Stderr::new(self.flags.progress(), context.json), self.detach, self.dry_run);
+        let (user, options) = (context.user(&observer)?, self.options()?);
+        if dry_run {
+            show(&cofferdam_launch::preview(&user, options)?, context.json);
             return Ok(ExitCode::SUCCESS);
         }
-        let session = Session::open(&launch.plan, SUPERVISION)?;
-        session.prepare(&launch.preparation, &launch.job, |text| output::notice(text))?;
-        if !self.detach {
-            let outcome = session.run(launch.job, |text| output::notice(text))?;
-            return Ok(conclude(&outcome, context.json));
+        let Ready { name, session, job } = cofferdam_launch::launch(&user, options, SUPERVISION)?;
+        if !detach {
+            return Ok(conclude(&session.run(job, &|text| output::notice(text))?, context.json));
         }
-        session.detach(launch.job)?;
-        let name = launch.plan.name();
+        session.detach(job)?;
         if context.json {
-            output::json(&answers::Detached { name })
+            output::json(&answers::Detached { name: &name });
         } else {
-            output::line(name)
+            output::line(name);
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -60,21 +60,19 @@ impl Run {
     pub(crate) fn process_name(&self) -> Option<&str> {
         let agent =
             self.command.first().filter(|_| !follows_dashes(&self.command)).and_then(|word| word.to_str());
-        self.options.shown_as.as_deref().or(agent).or(self.options.agent.as_deref())
+        self.flags.shown_as.as_deref().or(agent).or(self.flags.agent.as_deref())
     }
 
-    fn command_line(&self, context: &Context) -> Result<(Option<Profile>, Vec<OsString>), Failure> {
-        let argv = match (&self.string, self.command.split_first()) {
-            (Some(string), _) => vec!["/bin/sh".into(), "-c".into(), string.clone()],
+    pub(super) fn options(mut self) -> Result<RunOptions, Failure> {
+        let command = match (self.string, self.command.split_first()) {
+            (Some(string), _) => Command::Program(vec!["/bin/sh".into(), "-c".into(), string]),
             (None, Some((agent, args))) if !follows_dashes(&self.command) => {
-                let profile = context.profile(&agent.to_string_lossy())?;
-                let preset = [&profile.program].into_iter().chain(&profile.args).map(OsString::from);
-                let argv = preset.chain(args.iter().cloned()).collect();
-                return Ok((Some(profile), argv));
+                self.flags.agent = Some(agent.to_string_lossy().into_owned());
+                Command::Agent(args.to_vec())
             }
-            (None, _) => self.command.clone(),
+            (None, _) => Command::Program(self.command),
         };
-        Ok((self.options.agent.as_deref().map(|name| context.profile(name)).transpose()?, argv))
+        self.flags.options(command)
     }
 }
 
@@ -85,7 +83,7 @@ fn follows_dashes(command: &[OsString]) -> bool {
 
 pub(super) const SUPERVISION: Supervision = Supervision::Process(supervisor);
 
-fn supervisor() -> Command {
+fn supervisor() -> process::Command {
     let mut command = process_name::own_command("cofferdam");
     command.arg("supervise");
     command
@@ -94,7 +92,7 @@ fn supervisor() -> Command {
 /// Stdout is the command's, so the JSON summary goes to stderr.
 pub(super) fn conclude(Outcome { status, report }: &Outcome, as_json: bool) -> ExitCode {
     if as_json {
-        output::json_notice(&answers::Ended { status: *status, git: &report.json });
+        output::json_notice(&answers::Ended { status: *status, git: &report.git });
     } else {
         output::report(report);
     }

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{Folders, Name, Report};
+use cofferdam_spec::Name;
+use cofferdam_supervisor::{Report, Sandboxes};
 
 use crate::context::Context;
 use crate::output;
@@ -28,7 +29,7 @@ pub(super) struct Selection {
 
 impl Stop {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        self.selection.tear_down(context, cofferdam_sandbox::stop)
+        self.selection.tear_down(context, Sandboxes::stop)
     }
 }
 
@@ -37,22 +38,29 @@ impl Selection {
     pub(super) fn tear_down(
         &self,
         context: &Context,
-        act: impl Fn(&Folders, &Name) -> Result<Option<Report>, Failure> + Sync,
+        act: impl Fn(&Sandboxes, &Name) -> Result<Option<Report>, Failure> + Sync,
     ) -> Result<ExitCode, Failure> {
-        let folders = context.folders()?;
+        let sandboxes = context.sandboxes()?;
         let names = match self.names.as_slice() {
-            [] if self.all => cofferdam_sandbox::names(&folders).iter().map(Name::to_string).collect(),
+            [] if self.all => sandboxes.names().iter().map(Name::to_string).collect(),
             [] => vec![context.sandbox(None)?.to_string()],
             names => names.to_vec(),
         };
         let mut teardown = Teardown::new(context.json);
         std::thread::scope(|scope| {
-            let running: Vec<_> =
-                names.iter().map(|name| scope.spawn(|| act(&folders, &name.parse()?))).collect();
+            let act = |name: &str| {
+                let name = name.parse()?;
+                let report = act(&sandboxes, &name)?;
+                output::notices(sandboxes.take_news(&name)?);
+                Ok(report)
+            };
+            let running: Vec<_> = names.iter().map(|name| scope.spawn(move || act(name))).collect();
             for (name, thread) in names.iter().zip(running) {
                 let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                result.iter().flatten().for_each(output::report);
-                let is_known = || cofferdam_sandbox::names(&folders).iter().any(|it| it.to_string() == *name);
+                if let Ok(Some(report)) = &result {
+                    output::report(report);
+                }
+                let is_known = || sandboxes.names().iter().any(|it| it.to_string() == *name);
                 if matches!(result, Ok(None)) && !context.json && !is_known() {
                     output::notice(format_args!("there is no sandbox named {name}"));
                 }

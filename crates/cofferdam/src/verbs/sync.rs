@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::{SandboxError, Workspace};
+use cofferdam_git::Workspace;
+use cofferdam_supervisor::SandboxError;
 
 use crate::context::Context;
 use crate::{answers, output};
@@ -22,17 +23,20 @@ impl Sync {
             Some(name) => name.parse()?,
             None => Workspace::around(".".as_ref())?.name(),
         };
-        let reports = cofferdam_sandbox::sync(&context.folders()?, &name)?;
-        if reports.is_empty() && self.name.is_some() {
+        let sandboxes = context.sandboxes()?;
+        let (reports, news) = (sandboxes.sync(&name)?, sandboxes.take_news(&name)?);
+        output::notices(&news);
+        if reports.is_empty() && news.is_empty() && self.name.is_some() {
             return Err(SandboxError::Unknown { name }.into());
         }
         if context.json {
             let synced =
-                reports.iter().map(|(name, report)| answers::SyncedSandbox { name, git: &report.json });
+                reports.iter().map(|(name, report)| answers::SyncedSandbox { name, git: &report.git });
             output::json(&answers::Synced { sandboxes: synced.collect() });
         } else {
-            let changed = reports.iter().filter(|(_, report)| !report.text.is_empty());
-            changed.for_each(|(_, report)| output::line(report.text.trim_end()));
+            for (_, report) in reports.iter().filter(|(_, report)| !report.text.is_empty()) {
+                output::line(report.text.trim_end());
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_sandbox::State;
+use cofferdam_supervisor::State;
 
 use crate::context::Context;
 use crate::output;
@@ -25,7 +25,10 @@ pub(crate) struct Wait {
 impl Wait {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let (name, limit) = (context.sandbox(self.name.as_deref())?, self.timeout.map(Duration::from_secs));
-        let status = cofferdam_sandbox::wait(&context.folders()?, &name, &self.until, limit)?;
+        let sandboxes = context.sandboxes()?;
+        let status = sandboxes.wait(&name, &self.until, limit);
+        output::notices(sandboxes.take_news(&name)?);
+        let status = status?;
         if context.json {
             output::json(&status)
         } else {

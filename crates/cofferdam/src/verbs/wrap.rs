@@ -10,16 +10,17 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser};
+use cofferdam_agent::Profile;
 use cofferdam_diagnostic::Failure;
 
 use self::crew::{Crew, CrewError};
-use super::Verb;
+use super::{Cli, Verb, usage};
 use crate::context::Context;
-use crate::run_options::RunOptions;
-use crate::{Cli, answers, output, usage};
+use crate::flags::RunFlags;
+use crate::{answers, output};
 
 /// These are the wrapper's own, or are written anew.
-const NOT_FORWARDED: [&str; 6] = ["string", "config_dir", "rm", "json", "directory", "engine"];
+const NOT_FORWARDED: [&str; 7] = ["verbose", "string", "config_dir", "rm", "json", "directory", "engine"];
 
 /// Print a launch string that runs STRING in a sandbox, or STRING itself if DIR has no crew-container file
 #[derive(Debug, clap::Args)]
@@ -31,7 +32,7 @@ pub(crate) struct Wrap {
     #[arg(long, value_name = "DIR")]
     config_dir: PathBuf,
     #[command(flatten)]
-    options: RunOptions,
+    flags: RunFlags,
 }
 
 impl Wrap {
@@ -58,10 +59,15 @@ impl Wrap {
         words.extend(["run", "--rm", &format!("--engine={}", crew.engine)].map(Into::into));
         if let Some(image) = &crew.image {
             // An agent's Feature needs something to be installed on.
-            let flag = if self.options.agent.is_some() { "base" } else { "image" };
+            let flag = if self.flags.agent.is_some() { "base" } else { "image" };
             words.push(format!("--{flag}={image}").into());
         }
-        words.extend(crew.variables.iter().map(|name| format!("--env={name}").into()));
+        let agents = Profile::all(&context.folders()?.config)?;
+        for name in &crew.variables {
+            // `--env` would let an agent's key in by its value.
+            let is_key = agents.iter().any(|agent| agent.secret(name).is_some());
+            words.push(format!("--{}={name}", if is_key { "env-listed" } else { "env" }).into());
+        }
         words.extend(crew.args.iter().map(Into::into).chain(forwarded(given)));
         let command = ["-c".into(), self.string.clone()];
         check(words.iter().chain(&command), context)?;
@@ -101,7 +107,12 @@ fn forwarded(given: &ArgMatches) -> Vec<OsString> {
 /// A mistake should stop the spawn, and not show up later in a pane that nobody watches.
 fn check<'a>(words: impl Iterator<Item = &'a OsString>, context: &Context) -> Result<(), Failure> {
     let parsed = Cli::try_parse_from(words).map_err(|error| CrewError::Options(usage::summary(&error)))?;
-    if let Verb::Run(run) = parsed.verb { run.options.check(context) } else { Ok(()) }
+    if let Verb::Run(run) = parsed.verb
+        && let Some(agent) = run.options()?.agent
+    {
+        Profile::load(&agent, &context.folders()?.config)?;
+    }
+    Ok(())
 }
 
 /// Only NUL cannot be quoted, and no argument holds one.

@@ -1,11 +1,15 @@
 //! The command line of Apple's `container`, written from its reference. It has never run against the real one.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use cofferdam_spec::Content;
+use cofferdam_wire::{GUEST_PATH, Transport};
 use serde::Deserialize;
 
-use crate::{Container, Engine, EngineError, Kind, Mount};
+use super::container::{Container, STATE_LABEL};
+use crate::error::EngineError;
+use crate::kind::Kind;
 
 #[derive(Deserialize)]
 struct Listed {
@@ -20,46 +24,61 @@ struct Configuration {
 }
 
 /// It has no option against new privileges. The guest forbids them for each command.
-pub(crate) fn run_args(container: &Container, name: &str) -> Result<Vec<String>, EngineError> {
-    let limits = &container.limits;
+pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<String>, EngineError> {
+    let (spec, limits) = (container.spec, &container.spec.limits);
     let asked = [("--gpus", limits.gpus.is_some()), ("--device", !limits.devices.is_empty())];
     if let Some((what, _)) = asked.into_iter().find(|(_, asked)| *asked) {
         return Err(lacks(what.into()));
     }
     let mut args = vec!["run".to_owned()];
-    args.extend(container.stdin.then(|| "--interactive".into()));
-    args.extend(container.remove_on_exit.then(|| "--rm".into()));
+    if container.transport == Transport::Stdio {
+        args.push("--interactive".into());
+    }
+    args.push("--rm".into());
     let mut option = |flag: &str, value: &str| args.extend([flag.to_owned(), value.to_owned()]);
     option("--name", name);
     option("--progress", "none");
-    if !container.networked {
+    if !spec.networked {
         option("--network", "none");
     }
     option("--user", "0:0");
     option("--workdir", "/");
     option("--cap-drop", "ALL");
-    container.capabilities.iter().for_each(|capability| option("--cap-add", capability));
-    container.labels.iter().for_each(|(key, value)| option("--label", &format!("{key}={value}")));
+    for capability in &container.capabilities {
+        option("--cap-add", capability);
+    }
+    for label in &container.labels {
+        option("--label", label);
+    }
     for mount in &container.mounts {
-        match mount {
+        let target = plain(&mount.target)?;
+        match &mount.content {
             // `--mount` takes no single file.
-            Mount::Bind { source, target, read_only } => {
+            Content::Bind { source, read_only } => {
                 let mode = if *read_only { ":ro" } else { "" };
-                option("--volume", &format!("{}:{}{mode}", plain(source)?, plain(target)?));
+                option("--volume", &format!("{}:{target}{mode}", plain(source)?));
             }
-            Mount::Hide { target } => option("--tmpfs", plain(target)?),
+            Content::Hide => option("--tmpfs", target),
+            Content::Volume { .. } | Content::Tmpfs { .. } => {
+                return Err(lacks(format!("the volume at {target}")));
+            }
         }
     }
-    option("--entrypoint", container.entrypoint);
+    option("--entrypoint", GUEST_PATH);
     option("--ulimit", &format!("nproc={}", limits.most_processes()));
     let sizes = [
         ("--memory", &limits.memory),
         ("--cpus", &limits.cpus),
         ("--shm-size", &limits.shm_size),
-        ("--runtime", &limits.runtime),
+        ("--runtime", &limits.oci_runtime),
     ];
-    sizes.into_iter().for_each(|(flag, value)| value.iter().for_each(|value| option(flag, value)));
-    args.extend(limits.engine_args.iter().chain([&container.image]).chain(&container.args).cloned());
+    for (flag, value) in sizes {
+        if let Some(value) = value {
+            option(flag, value);
+        }
+    }
+    args.extend(limits.engine_args.iter().cloned());
+    args.extend([spec.image.clone(), container.transport.name().into()]);
     Ok(args)
 }
 
@@ -73,20 +92,12 @@ fn lacks(what: String) -> EngineError {
     EngineError::Lacks { kind: Kind::Apple, what }
 }
 
-/// It runs an image by name alone.
-pub(crate) fn image_to_run(engine: &Engine, reference: &str) -> Result<String, EngineError> {
-    engine.call(["image", "inspect", "--", reference]).map(|_| reference.to_owned())
-}
-
-pub(crate) fn labelled_containers(
-    engine: &Engine,
-    label: &str,
-) -> Result<Vec<(String, String)>, EngineError> {
-    let listed: Vec<Listed> =
-        serde_json::from_str(&engine.call(["list", "--all", "--format", "json"])?).map_err(|error| {
-            EngineError::Failed { kind: Kind::Apple, verb: "list".into(), stderr: error.to_string() }
-        })?;
-    let labelled =
-        |Listed { configuration: Configuration { id, mut labels } }| Some((id, labels.remove(label)?));
-    Ok(listed.into_iter().filter_map(labelled).collect())
+pub(super) fn read_list(json: &str) -> Result<Vec<(String, PathBuf)>, EngineError> {
+    let listed: Vec<Listed> = serde_json::from_str(json).map_err(|error| EngineError::Failed {
+        kind: Kind::Apple,
+        verb: "list".into(),
+        stderr: error.to_string(),
+    })?;
+    let ours = |Listed { configuration: mut it }| Some((it.id, it.labels.remove(STATE_LABEL)?.into()));
+    Ok(listed.into_iter().filter_map(ours).collect())
 }

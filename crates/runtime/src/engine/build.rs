@@ -13,11 +13,12 @@ use serde_json::Value;
 
 use self::output::Output;
 use self::process::Ending;
-use super::{Engine, Kind};
+use super::Engine;
 use crate::EngineError;
 use crate::builder::{
     Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test, TestContainer,
 };
+use crate::kind::Kind;
 
 type Result<T> = std::result::Result<T, BuildError>;
 

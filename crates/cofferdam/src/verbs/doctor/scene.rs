@@ -55,7 +55,9 @@ impl Scene {
     /// A command in `folder`, which no variable points at a repository of the user's.
     pub(super) fn command(&self, mut command: Command, folder: &str) -> Command {
         let for_git = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"));
-        for_git.for_each(|(name, _)| _ = command.env_remove(name));
+        for (name, _) in for_git {
+            command.env_remove(name);
+        }
         command.current_dir(self.root.join(folder));
         command
     }

@@ -9,8 +9,11 @@ use std::thread;
 use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_runtime::Engine;
-use cofferdam_sandbox::{Folders, Name};
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_runtime::Runtime;
+use cofferdam_spec::Name;
+use cofferdam_store::Folders;
+use cofferdam_supervisor::Sandboxes;
 use rustix::process::{Pid, Signal, kill_process};
 use walkdir::WalkDir;
 
@@ -28,22 +31,22 @@ const LIFELINE: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_millis(500);
 
 struct Trial<'a> {
-    engine: &'a Engine,
+    runtime: &'a dyn Runtime,
     scene: Scene,
-    folders: Folders,
+    sandboxes: Sandboxes,
     name: Name,
     secret: String,
 }
 
-pub(super) fn hold(engine: &Engine, image: &str, folders: Folders) -> Result<Evidence, Failure> {
+pub(super) fn hold(runtime: &dyn Runtime, image: &str, folders: Folders) -> Result<Evidence, Failure> {
     let scene = Scene::set(&folders.home, image).map_err(DoctorError::from)?;
-    let folders = Folders { state: scene.root.join("state/cofferdam"), ..folders };
+    let sandboxes = Sandboxes::new(Folders { state: scene.root.join("state/cofferdam"), ..folders });
     let secret = format!("made-up-{:032x}", fastrand::u128(..));
-    let trial = Trial { engine, scene, folders, name: NAME.parse()?, secret };
+    let trial = Trial { runtime, scene, sandboxes, name: NAME.parse()?, secret };
     let evidence = trial.gather();
     // A failure here would hide the findings, and the scratch folder goes in any case.
-    let _ = cofferdam_sandbox::stop(&trial.folders, &trial.name);
-    let _ = cofferdam_sandbox::remove(&trial.folders, &trial.name);
+    trial.sandboxes.stop(&trial.name).or_log("stop the trial");
+    trial.sandboxes.remove(&trial.name).or_log("remove the trial");
     evidence
 }
 
@@ -55,11 +58,11 @@ impl Trial<'_> {
         let mut run = self.start_probe(api_port, &unnamed).map_err(local)?;
         let printed = self.await_probe(&mut run)?;
 
-        let container = cofferdam_sandbox::container_name(&self.folders, &self.name)?.unwrap_or_default();
-        let inspected = self.engine.call(["inspect", &container])?;
+        let container = self.sandboxes.container(&self.name)?.unwrap_or_default();
+        let inspected = self.runtime.inspect(&container)?;
         let pulse = self.kill_supervisor()?;
-        let _ = run.wait();
-        let recovery = cofferdam_sandbox::sync(&self.folders, &self.name).err();
+        run.wait().or_log("wait for the trial");
+        let recovery = self.sandboxes.sync(&self.name).err();
         let notices = self.notices();
         let mut leaks: Vec<String> =
             self.files_with_secret().map(|path| path.display().to_string()).collect();
@@ -86,7 +89,7 @@ impl Trial<'_> {
     fn run(&self) -> Command {
         let mut run = self.scene.command(process_name::own_command("cofferdam"), "work");
         run.env("XDG_STATE_HOME", self.scene.root.join("state"));
-        run.args(["run", "--rm", "--name", NAME, "--net=public", "--engine", self.engine.kind().program()]);
+        run.args(["run", "--rm", "--name", NAME, "--net=public", "--engine", &self.runtime.endpoint().name]);
         run
     }
 
@@ -109,7 +112,7 @@ impl Trial<'_> {
         let (mut reader, mut printed) = (BufReader::new(stdout.take(OUTPUT_LIMIT)), Vec::new());
         while !printed.ends_with(b"\nready\n") {
             if reader.read_until(b'\n', &mut printed)? == 0 {
-                let _ = (run.kill(), run.wait());
+                run.kill().and_then(|()| run.wait()).or_log("end the trial");
                 let notices = self.notices();
                 let failure = notices.find("error[").map_or(notices.as_str(), |start| &notices[start..]);
                 return Err(DoctorError::Probe(failure.split("\n  hint").next().unwrap_or_default().into()));
@@ -124,7 +127,7 @@ impl Trial<'_> {
 
     /// Counts the probe's beats once the container should have ended, and again a little later.
     fn kill_supervisor(&self) -> Result<[u64; 2], Failure> {
-        let pid = cofferdam_sandbox::status(&self.folders, &self.name)?.and_then(|status| status.pid);
+        let pid = self.sandboxes.status(&self.name)?.and_then(|status| status.pid);
         let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
         let pid = pid.ok_or_else(|| DoctorError::Probe("the sandbox ended by itself".into()))?;
         kill_process(pid, Signal::KILL).map_err(|error| DoctorError::Scratch(error.into()))?;
@@ -161,7 +164,7 @@ fn mock_api() -> io::Result<(u16, Receiver<String>)> {
     thread::spawn(move || {
         let (connection, _) = listener.accept()?;
         let lines = BufReader::new((&connection).take(OUTPUT_LIMIT)).lines().map_while(Result::ok);
-        let _ = sender.send(lines.take_while(|line| !line.is_empty()).collect());
+        sender.send(lines.take_while(|line| !line.is_empty()).collect()).map_err(io::Error::other)?;
         (&connection).write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
     });
     Ok((port, receiver))

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use cofferdam_authoring::{Choice, Collection, Runner, Told};
 use cofferdam_diagnostic::Failure;
+use cofferdam_image::{Budget, Composer};
 use cofferdam_registry::{Freshness, Store};
 
+use crate::build_progress::Progress;
 use crate::context::Context;
-use crate::image_options::BuilderOptions;
+use crate::flags::BuildingFlags;
 use crate::{answers, output};
 
 /// Build the Features in DIR/src, and run the scripts in DIR/test in the images
@@ -40,7 +42,7 @@ pub(super) struct Test {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    builder: BuilderOptions,
+    building: BuildingFlags,
 }
 
 impl Test {
@@ -59,14 +61,18 @@ impl Test {
             return Ok(ExitCode::SUCCESS);
         }
 
-        let engine = context.engine()?;
+        let (runtime, folders) = (context.runtime()?, context.folders()?);
+        let (builder, settings) = (runtime.builder()?, self.building.settings(Budget::default()));
         let runner = Runner {
             collection: &collection,
-            builder: &engine,
-            store: &Store::new(&context.folders()?.cache, Freshness::Cached),
+            builder,
+            store: &Store::new(&folders.cache, Freshness::Cached),
             build: &|recipe| {
-                self.builder
-                    .with_builder(context, &engine, Default::default(), |builder| Ok(builder.build(recipe)?))
+                let progress = Progress::new(self.building.progress, context.json);
+                let built =
+                    Composer::new(builder, &folders, &settings, &|event| progress.show(&event)).build(recipe);
+                progress.finish(built.is_ok());
+                Ok(built?)
             },
             tell: &|told| tell(&told, context.json),
             grant_privileges: self.grant_privileges,

@@ -1,8 +1,9 @@
 //! JSON schemas, made from the types that are read and printed.
 
 use cofferdam_image::{Built, Event};
+use cofferdam_launch::{BuildOutcome, Config};
 use cofferdam_project::Survey;
-use cofferdam_sandbox::{Settings, Status};
+use cofferdam_supervisor::Status;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::json;
@@ -14,8 +15,8 @@ type Describe = fn(&mut SchemaGenerator) -> Schema;
 /// Each is named for its command.
 const OUTPUTS: &[(&str, Describe)] = &[
     ("attach", answers::Ended::json_schema),
-    ("build", answers::Build::<Built>::json_schema),
-    ("build-dry-run", answers::Build::<cofferdam_image::Preview>::json_schema),
+    ("build", BuildOutcome::<Built>::json_schema),
+    ("build-dry-run", BuildOutcome::<cofferdam_image::Preview>::json_schema),
     ("build-event", Event::json_schema),
     ("config", Survey::json_schema),
     ("doctor", answers::Examined::json_schema),
@@ -38,7 +39,7 @@ const OUTPUTS: &[(&str, Describe)] = &[
     ("rm", answers::TornDown::json_schema),
     ("run", answers::Ended::json_schema),
     ("run-detach", answers::Detached::json_schema),
-    ("run-dry-run", cofferdam_sandbox::Preview::json_schema),
+    ("run-dry-run", cofferdam_launch::Preview::json_schema),
     ("stop", answers::TornDown::json_schema),
     ("sync", answers::Synced::json_schema),
     ("trust", answers::Trust::json_schema),
@@ -47,10 +48,7 @@ const OUTPUTS: &[(&str, Describe)] = &[
 ];
 
 pub(super) fn config() -> String {
-    format!(
-        "{:#}\n",
-        SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>().as_value()
-    )
+    format!("{:#}\n", SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>().as_value())
 }
 
 pub(super) fn output() -> String {

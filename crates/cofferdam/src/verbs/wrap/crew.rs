@@ -4,8 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_runtime::Kind;
-use cofferdam_sandbox::{read_allowlist, read_text};
+use cofferdam_launch::read_allowlist;
+use cofferdam_runtime::NAMES;
+use cofferdam_store::text;
 
 use crate::output;
 
@@ -28,7 +29,7 @@ const HOST_ONLY: [&str; 11] = [
 const HOST_ONLY_PREFIXES: [&str; 7] = ["TMUX", "ZELLIJ", "HERDR_", "CMUX_", "XDG_", "DOCKER_", "COFFERDAM_"];
 
 pub(super) struct Crew {
-    pub(super) engine: Kind,
+    pub(super) engine: &'static str,
     pub(super) image: Option<String>,
     /// Further options of `run`.
     pub(super) args: Vec<String>,
@@ -50,9 +51,10 @@ impl Crew {
     /// `None` if containment is off.
     pub(super) fn read(folder: &Path) -> Result<Option<Self>, Failure> {
         let Some(path) = present(folder, "crew-container")? else { return Ok(None) };
-        let engine = one_word(&path)?.and_then(|word| word.to_ascii_lowercase().parse().ok());
         let engine =
-            engine.ok_or(CrewError::File { path, why: "it must hold docker, podman or container".into() })?;
+            one_word(&path)?.and_then(|word| NAMES.into_iter().find(|name| word.eq_ignore_ascii_case(name)));
+        let engine = engine
+            .ok_or(CrewError::File { path, why: format!("it must hold one of {}", NAMES.join(", ")) })?;
         let image = present(folder, "crew-container-image")?.as_deref().map(one_word).transpose()?.flatten();
         let args =
             present(folder, "crew-container-args")?.as_deref().map(words).transpose()?.unwrap_or_default();
@@ -92,7 +94,7 @@ fn present(folder: &Path, name: &str) -> Result<Option<PathBuf>, CrewError> {
 
 /// Split as a shell would, with `#` comments and no expansion.
 fn words(path: &Path) -> Result<Vec<String>, Failure> {
-    let split = shlex::split(&read_text(path)?);
+    let split = shlex::split(&text::read(path)?);
     Ok(split.ok_or_else(|| CrewError::File { path: path.to_owned(), why: "a quote is not closed".into() })?)
 }
 

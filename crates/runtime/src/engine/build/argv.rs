@@ -7,7 +7,7 @@ use cofferdam_devcontainer::render::BASE_ARGUMENT;
 use cofferdam_diagnostic::log::without_logins;
 
 use crate::builder::{Build, Secret, Source};
-use crate::engine::Kind;
+use crate::kind::Kind;
 
 /// Engines pass these to each step, and keep them out of the image's history and the cache key.
 const PROXY_VARIABLES: [&str; 6] =

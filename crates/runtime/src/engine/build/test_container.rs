@@ -10,6 +10,7 @@ use cofferdam_diagnostic::log::OrLog;
 use super::process::{self, Tail};
 use crate::builder::{BuildError, Privilege, Test, TestContainer};
 use crate::engine::Engine;
+use crate::runtime::Runtime;
 
 const READY: &str = "cofferdam: the entrypoints have run";
 
@@ -115,6 +116,6 @@ impl Drop for Running<'_> {
     fn drop(&mut self) {
         // The client goes first, since it may still be making the container.
         process::kill(&mut self.client);
-        self.engine.remove_container(&self.name).or_log("remove the test's container");
+        Runtime::remove(self.engine, &self.name).or_log("remove the test's container");
     }
 }

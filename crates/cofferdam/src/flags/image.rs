@@ -1,0 +1,123 @@
+//! The options that compose an image.
+
+use std::path::PathBuf;
+
+use cofferdam_devcontainer::feature::Request;
+use cofferdam_image::{Budget, Secret, Settings};
+use cofferdam_launch::ImageOptions;
+
+use super::project::ProjectFlags;
+use crate::build_progress::Style;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Image")]
+// clap leaves the group empty for a struct that flattens another.
+#[group(args = ["base", "dockerfile", "feature", "toolchain", "pip", "agent_version", "ca_bundle", "config"])]
+pub(crate) struct ImageFlags {
+    /// Build on this base, a name or a bare image ID [default: the project's, else debian:trixie-slim]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Build on this Dockerfile, which gets --base as its argument BASE_IMAGE
+    #[arg(long, value_name = "FILE")]
+    dockerfile: Option<PathBuf>,
+    /// The Dockerfile's context [default: its folder]
+    #[arg(long, value_name = "DIR", requires = "dockerfile")]
+    context: Option<PathBuf>,
+    /// The Dockerfile's stage to build on
+    #[arg(long, value_name = "STAGE", requires = "dockerfile")]
+    target: Option<String>,
+    /// Set an argument of the Dockerfile
+    #[arg(long, value_name = "NAME=VALUE", requires = "dockerfile", value_parser = assignment)]
+    build_arg: Vec<(String, String)>,
+    /// Install a Feature, in the order given. A field that holds a comma is quoted as in CSV
+    #[arg(long, value_name = "REF[,KEY=VALUE...]")]
+    feature: Vec<Request>,
+    /// Install rust, go or container-runtime
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    toolchain: Vec<String>,
+    /// Install a Python requirement
+    #[arg(long, value_name = "REQ")]
+    pip: Vec<String>,
+    /// Install this version of the agent, or `latest`, in place of the pinned one
+    #[arg(long, value_name = "VERSION")]
+    agent_version: Option<String>,
+    /// Trust the certificates in this PEM file, while Features install and in the image
+    #[arg(long, value_name = "FILE")]
+    ca_bundle: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) building: BuildingFlags,
+    #[command(flatten)]
+    project: ProjectFlags,
+}
+
+/// How the engine builds.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Building")]
+pub(crate) struct BuildingFlags {
+    /// Run every step again, even if the image exists
+    #[arg(long)]
+    no_cache: bool,
+    /// Reuse the layers of this image
+    #[arg(long, value_name = "REF", conflicts_with = "no_cache")]
+    cache_from: Vec<String>,
+    /// Give each step /run/secrets/ID, from FILE or else from $ID. It reaches no layer
+    #[arg(long, value_name = "ID[=FILE]", value_parser = secret)]
+    build_secret: Vec<Secret>,
+    /// Give each step this shell's HTTP_PROXY, HTTPS_PROXY and NO_PROXY
+    #[arg(long)]
+    build_proxy: bool,
+    /// The engine's network for the steps, such as `host`
+    #[arg(long, value_name = "NAME", env = "COFFERDAM_BUILD_NETWORK")]
+    build_network: Option<String>,
+    /// How a build shows its progress, on stderr
+    #[arg(long, value_name = "STYLE", default_value = "auto")]
+    pub(crate) progress: Style,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn secret(text: &str) -> Result<Secret, &'static str> {
+    let (id, file) = text.split_once('=').map_or((text, None), |(id, file)| (id, Some(file.into())));
+    if id.is_empty() || text.contains(",src=") || text.contains(",env=") {
+        return Err("write ID, to read the variable of that name, or ID=FILE");
+    }
+    Ok(Secret { id: id.to_owned(), file })
+}
+
+impl ImageFlags {
+    pub(crate) fn options(self, budget: Budget) -> ImageOptions {
+        ImageOptions {
+            base: self.base,
+            dockerfile: self.dockerfile,
+            context: self.context,
+            target: self.target,
+            build_args: self.build_arg,
+            features: self.feature,
+            toolchains: self.toolchain,
+            pip: self.pip,
+            agent_version: self.agent_version,
+            ca_bundle: self.ca_bundle,
+            freshness: self.project.freshness(),
+            locking: self.project.locking(),
+            config: self.project.config(),
+            building: self.building.settings(budget),
+        }
+    }
+}
+
+impl BuildingFlags {
+    pub(crate) fn settings(&self, budget: Budget) -> Settings {
+        Settings {
+            budget,
+            no_cache: self.no_cache,
+            cache_from: self.cache_from.clone(),
+            secrets: self.build_secret.clone(),
+            proxy: self.build_proxy,
+            network: self.build_network.clone(),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The options that describe a sandbox.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_image::Budget;
+use cofferdam_launch::{Command, RunOptions, Variable, VariableOptions};
+use cofferdam_wire::Transport;
+
+use super::bridges::BridgeFlags;
+use super::image::ImageFlags;
+use super::limits::LimitFlags;
+use super::network::NetworkFlags;
+use crate::build_progress::Style;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct RunFlags {
+    /// The sandbox's name [default: derived from the worktree]
+    #[arg(long)]
+    name: Option<String>,
+    /// Remove the container afterwards, and the home too unless the sandbox is named
+    #[arg(long)]
+    rm: bool,
+    /// Mount a host path, at the same path unless TARGET is given
+    #[arg(long, value_name = "PATH[:TARGET][:ro]")]
+    mount: Vec<String>,
+    #[command(flatten)]
+    variables: VariableFlags,
+    /// What carries the channel to the guest [default: socket on Linux, else stdio]
+    #[arg(long, value_name = "socket|stdio", env = "COFFERDAM_TRANSPORT", value_parser = transport)]
+    transport: Option<Transport>,
+    /// Add this agent and its set-up, for a command that starts it
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// The name that this process shows in the process table [default: the agent's]
+    #[arg(long = "as", value_name = "NAME")]
+    pub(crate) shown_as: Option<String>,
+    /// Run this image as it is: nothing is built, and no devcontainer.json is read
+    #[arg(long, value_name = "REF", conflicts_with_all = ["ImageFlags", "no_cache"])]
+    image: Option<String>,
+    /// Run none of the project's lifecycle commands and entrypoints
+    #[arg(long)]
+    skip_hooks: bool,
+    #[command(flatten)]
+    build: ImageFlags,
+    #[command(flatten)]
+    network: NetworkFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    bridges: BridgeFlags,
+    #[command(flatten)]
+    worktree: WorktreeFlags,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Worktree")]
+struct WorktreeFlags {
+    /// Run in BRANCH's worktree; the branch and the worktree are made if need be
+    #[arg(long, value_name = "BRANCH")]
+    worktree: Option<String>,
+    /// Show the matching files and folders of the worktree as empty and read-only
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct VariableFlags {
+    /// Pass a variable in; without a value, the host's
+    #[arg(long, short, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// Pass in the variables that FILE names, one a line
+    #[arg(long, value_name = "FILE")]
+    env_allowlist: Option<PathBuf>,
+    /// One line of such a file, as `wrap` passes it on
+    #[arg(long, hide = true)]
+    env_listed: Vec<OsString>,
+}
+
+fn transport(name: &str) -> Result<Transport, &'static str> {
+    Transport::named(name).ok_or("choose socket or stdio")
+}
+
+impl VariableFlags {
+    pub(crate) fn options(self) -> Result<VariableOptions, Failure> {
+        let parse =
+            |texts: &[OsString]| texts.iter().map(|text| Variable::parse(text)).collect::<Result<_, _>>();
+        Ok(VariableOptions {
+            named: parse(&self.env)?,
+            listed: parse(&self.env_listed)?,
+            allowlist: self.env_allowlist,
+        })
+    }
+}
+
+impl RunFlags {
+    pub(crate) fn progress(&self) -> Style {
+        self.build.building.progress
+    }
+
+    pub(crate) fn options(self, command: Command) -> Result<RunOptions, Failure> {
+        Ok(RunOptions {
+            folder: ".".into(),
+            branch: self.worktree.worktree,
+            name: self.name.as_deref().map(str::parse).transpose()?,
+            remove: self.rm,
+            agent: self.agent,
+            command,
+            variables: self.variables.options()?,
+            mounts: self.mount,
+            hide: self.worktree.hide,
+            transport: self.transport,
+            image: self.image,
+            build: self.build.options(Budget::default()),
+            skip_project_steps: self.skip_hooks,
+            network: self.network.options()?,
+            limits: self.limits.limits(),
+            bridges: self.bridges.options(),
+        })
+    }
+}

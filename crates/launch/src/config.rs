@@ -1,0 +1,146 @@
+//! The user's `config.toml`.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use cofferdam_broker::{BrokerError, Mode, Rule, Secret};
+use cofferdam_git::GitError;
+use cofferdam_store::{Folders, StoreError, text};
+use cofferdam_supervisor::Publish;
+use cofferdam_wire::Transport;
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "cofferdam's config.toml")]
+pub struct Config {
+    pub(crate) network: NetworkSettings,
+    /// What carries the channel to the container.
+    #[schemars(schema_with = "transport_schema", skip_serializing_if = "Option::is_none")]
+    pub(crate) transport: Option<Transport>,
+    pub(crate) worktree: WorktreeSettings,
+}
+
+impl Config {
+    pub(crate) fn load(folder: &Path) -> Result<Self, StoreError> {
+        let path = folder.join("config.toml");
+        // A dangling link is an error, not an absent file: its rules would silently lapse.
+        if path.symlink_metadata().is_err() {
+            return Ok(Self::default());
+        }
+        let parsed = toml::from_str(&text::read(&path)?);
+        parsed.map_err(|error| StoreError::BadFile { path, source: error.to_string().trim_end().into() })
+    }
+}
+
+/// Written here, so that the guest is built without schemars.
+pub(crate) fn transport_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let names = [Transport::Socket, Transport::Stdio].map(Transport::name);
+    schemars::json_schema!({ "enum": names })
+}
+
+/// The `[network]` table of `config.toml`.
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct NetworkSettings {
+    pub(crate) mode: Mode,
+    /// Each is `HOST[:PORT]`, where HOST may start with `*.`.
+    pub(crate) allow: Vec<Rule>,
+    /// These win over `allow`.
+    pub(crate) deny: Vec<Rule>,
+    /// Ports inside that appear on the host's loopback: `PORT` or `"HOSTPORT:PORT"`.
+    pub(crate) publish: Vec<Publish>,
+    /// By the variable that holds the placeholder inside.
+    secrets: BTreeMap<String, SecretSettings>,
+}
+
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct SecretSettings {
+    /// Exact hosts, on port 443 unless one is given.
+    hosts: Vec<String>,
+    /// The header that gets the value, in place of `Authorization`.
+    header: Option<String>,
+    /// A shell command that prints the value, in place of the host's variable.
+    command: Option<String>,
+}
+
+impl NetworkSettings {
+    pub(crate) fn secrets(&self) -> Result<Vec<Secret>, BrokerError> {
+        let secret = |(name, it): (&String, &SecretSettings)| {
+            Ok(Secret { command: it.command.clone(), ..Secret::new(name, &it.hosts, it.header.as_deref())? })
+        };
+        self.secrets.iter().map(secret).collect()
+    }
+}
+
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WorktreeSettings {
+    /// Where `--worktree` makes them.
+    folder: Option<Anchored>,
+    /// Globs of the ignored files that a new worktree gets.
+    pub(crate) copy: Vec<String>,
+    /// Globs that every run hides.
+    hide: Vec<String>,
+    shared_caches: Vec<InHome>,
+}
+
+/// An absolute path, or one that starts with `~/`.
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "PathBuf")]
+struct Anchored(PathBuf);
+
+/// A folder below the sandbox's home, relative to it.
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "PathBuf")]
+struct InHome(PathBuf);
+
+impl TryFrom<PathBuf> for Anchored {
+    type Error = &'static str;
+
+    fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
+        let anchored = path.is_absolute() || path.starts_with("~");
+        anchored.then_some(Self(path)).ok_or("write an absolute path, or one that starts with ~/")
+    }
+}
+
+impl TryFrom<PathBuf> for InHome {
+    type Error = &'static str;
+
+    fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
+        let plain = |below: &&Path| {
+            below.file_name().is_some() && below.components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        let below = path.strip_prefix("~").ok().filter(plain);
+        below
+            .map(|below| Self(below.to_owned()))
+            .ok_or("write a folder below the sandbox's home, such as ~/.npm")
+    }
+}
+
+impl WorktreeSettings {
+    /// These settings' globs of what to hide, and `more`.
+    pub(crate) fn hide(&self, more: &[String]) -> Result<Vec<String>, GitError> {
+        let mut hide = [&self.hide, more].concat();
+        cofferdam_git::check_patterns(&hide)?;
+        hide.sort();
+        hide.dedup();
+        Ok(hide)
+    }
+
+    /// Relative to the sandbox's home. None lies in another.
+    pub(crate) fn shared_caches(&self) -> Vec<&Path> {
+        let mut caches: Vec<&Path> = self.shared_caches.iter().map(|cache| cache.0.as_path()).collect();
+        caches.sort();
+        caches.dedup_by(|later, earlier| later.starts_with(earlier));
+        caches
+    }
+
+    pub(crate) fn folder(&self, folders: &Folders) -> PathBuf {
+        match &self.folder {
+            Some(Anchored(path)) => folders.home.join(path.strip_prefix("~").unwrap_or(path)),
+            None => folders.data.join("worktrees"),
+        }
+    }
+}

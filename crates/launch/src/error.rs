@@ -1,0 +1,58 @@
+//! What can be wrong with the options themselves.
+
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Diagnose;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error("{} cannot be a workspace: {why}", path.display())]
+    UnsafeWorkspace { path: PathBuf, why: String },
+    #[error("refusing to mount {}: {why}", path.display())]
+    UnsafeMount { path: PathBuf, why: String },
+    #[error("{place}: `{name}` is not a variable's name")]
+    BadVariable { place: String, name: String },
+    #[error("cannot use {option} {spec}: {why}")]
+    BadBridge { option: &'static str, spec: String, why: String },
+    #[error("with --net direct there is no broker to keep {name} on the host")]
+    SecretWithoutBroker { name: String },
+    #[error("--agent-version is given, but no agent")]
+    VersionWithoutAgent,
+    #[error("the agent's profile names the Feature `{feature}`: {reason}")]
+    ProfileFeature { feature: String, reason: String },
+}
+
+impl Diagnose for LaunchError {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::UnsafeWorkspace { .. } => "unsafe_workspace",
+            Self::UnsafeMount { .. } => "unsafe_mount",
+            Self::BadVariable { .. } => "bad_variable",
+            Self::BadBridge { .. } => "bad_hook",
+            Self::SecretWithoutBroker { .. } => "network_conflict",
+            Self::VersionWithoutAgent => "no_agent",
+            Self::ProfileFeature { .. } => "invalid_profile",
+        }
+    }
+
+    fn hint(&self) -> String {
+        match self {
+            Self::UnsafeWorkspace { .. } => "change to a project's folder, or name one with -C",
+            Self::UnsafeMount { .. } => {
+                "mount a narrower folder, by its real path, or add :ro if only writing is refused"
+            }
+            Self::BadVariable { .. } => {
+                "a name has only letters, digits and `_`, and does not start with a digit"
+            }
+            Self::BadBridge { .. } => {
+                "name a path in a folder that exists, outside the worktree and the writable mounts"
+            }
+            Self::SecretWithoutBroker { name } => {
+                return format!("use another mode, or let it in with --env {name}");
+            }
+            Self::VersionWithoutAgent => "name one with --agent NAME",
+            Self::ProfileFeature { .. } => "write the profile's `feature` as for --feature",
+        }
+        .into()
+    }
+}

@@ -1,0 +1,148 @@
+//! The project and the options' recipe, taken together, and what the user is told about them.
+
+mod recipe;
+
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_git::Workspace;
+use cofferdam_image::{Built, Composer, Concern, Preview, Recipe};
+use cofferdam_project::{Choices, Project, Request};
+use cofferdam_runtime::Runtime;
+use cofferdam_spec::Additions;
+
+pub(crate) use self::recipe::recipe;
+use crate::options::{ConfigChoice, ImageOptions};
+use crate::user::User;
+
+pub(crate) struct Composition<'a> {
+    user: &'a User<'a>,
+    options: &'a ImageOptions,
+    project: Project,
+    pub(crate) choices: Choices,
+    /// The options' own.
+    pub(crate) recipe: Recipe,
+}
+
+impl<'a> Composition<'a> {
+    pub(crate) fn new(
+        user: &'a User<'a>,
+        options: &'a ImageOptions,
+        workspace: &Workspace,
+        recipe: Recipe,
+        hide: Vec<String>,
+    ) -> Result<Self, Failure> {
+        let named = options.features.iter().map(|request| PathBuf::from(&request.reference));
+        let choices = Choices {
+            base: (options.base.is_some() || options.dockerfile.is_some()).then(|| recipe.base.clone()),
+            // The project's Features need a company's certificates as much as any.
+            first: recipe.features.iter().take_while(|it| it.label_id == "ca-bundle").cloned().collect(),
+            freshness: options.freshness,
+            locking: options.locking,
+            rebuild: options.building.no_cache,
+            strict: false,
+            hide,
+            folders: named.filter(|path| path.is_dir()).collect(),
+        };
+        let project = match &options.config {
+            ConfigChoice::Nearest => Project::open(workspace, &user.folders, None)?,
+            ConfigChoice::File(file) => Project::open(workspace, &user.folders, Some(file))?,
+            ConfigChoice::None => Project::none(workspace, &user.folders)?,
+        };
+        Ok(Self { user, options, project, choices, recipe })
+    }
+
+    /// What a build would do. It names the Features that cannot be shown yet.
+    pub(crate) fn preview(&self, runtime: Option<&dyn Runtime>) -> Result<Preview, Failure> {
+        let outline = self.project.outline(&self.choices, &self.recipe)?;
+        for id in &outline.missing {
+            self.tell(&format!("{id} is left out, until `cofferdam config --fetch` or a build downloads it"));
+        }
+        let builder = runtime.and_then(|runtime| runtime.builder().ok());
+        let mut preview = Preview::new(&outline.recipe, &self.options.building, builder)?;
+        preview.tag = preview.tag.filter(|_| !self.project.is_configured());
+        Ok(outline.copied.into_iter().fold(preview, Preview::on_copy))
+    }
+
+    /// Of the project's Features that have been downloaded, and the options'.
+    pub(crate) fn concerns(&self) -> Result<Vec<Concern>, Failure> {
+        // A dependency that is not met was refused earlier, or awaits its download.
+        Ok(self.project.outline(&self.choices, &self.recipe)?.recipe.concerns().unwrap_or_default())
+    }
+
+    /// `finish` can do more with the image, while the progress is still shown.
+    pub(crate) fn build<T>(
+        &mut self,
+        runtime: &dyn Runtime,
+        finish: impl FnOnce(&Self, &Composer<'_>, Built) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let _timed = cofferdam_diagnostic::log::step("find or build the image");
+        let User { folders, observer, .. } = self.user;
+        let report = |event| observer.build_event(&event);
+        let composer = Composer::new(runtime.builder()?, folders, &self.options.building, &report);
+        let built = self.project.build(&self.choices, &self.recipe, &composer);
+        let finished = built.and_then(|(built, concerns)| Ok((finish(self, &composer, built)?, concerns)));
+        observer.build_ended(finished.is_ok());
+        let (result, concerns) = finished?;
+        self.announce(&concerns);
+        Ok(result)
+    }
+
+    /// For `build`, which does not fall back on the last image.
+    pub(crate) fn require_approval(&self) -> Result<(), Failure> {
+        Ok(self.project.require_approval()?)
+    }
+
+    /// Says what a build goes without.
+    pub(crate) fn announce_withheld(&self) -> Result<(), Failure> {
+        self.tell_withheld(&self.project.withheld_from_build(&self.choices)?);
+        for warning in self.project.build_warnings(&self.choices) {
+            self.tell(&warning);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn announce(&self, concerns: &[Concern]) {
+        for concern in concerns {
+            self.user.observer.concern(concern);
+        }
+    }
+
+    /// What the sandbox gets. Without `built`, as far as that can be known beforehand.
+    /// It says what the sandbox goes without.
+    pub(crate) fn additions(&mut self, built: Option<&Built>) -> Result<Additions, Failure> {
+        let environment = match built {
+            Some(built) => self.project.environment(&self.choices, built)?,
+            None => self.project.preview_environment(&self.choices)?,
+        };
+        if let Err(changed) = self.project.require_approval() {
+            let configured = self.project.is_configured();
+            let instead =
+                if configured { "the last image and configuration are used" } else { "it is not used" };
+            self.tell(&format!("{changed}; {instead} until you agree with `cofferdam trust`"));
+        }
+        for text in &environment.unsupported {
+            self.tell(text);
+        }
+        self.tell_withheld(&environment.withheld);
+        Ok(environment.additions)
+    }
+
+    fn tell_withheld(&self, requests: &[Request]) {
+        const WIDTH: usize = 100;
+        let line = |request: &Request| {
+            let what = request.what.replace(['\n', '\t'], " ");
+            let more = if what.chars().count() > WIDTH { "…" } else { "" };
+            let origins = request.origins.join(", ").replace('\n', " ");
+            format!("\n  {}: {what:.WIDTH$}{more} ({origins})", request.kind.name())
+        };
+        if !requests.is_empty() {
+            let lines: String = requests.iter().map(line).collect();
+            self.tell(&format!("withheld until you grant them with `cofferdam trust`:{lines}"));
+        }
+    }
+
+    fn tell(&self, text: &str) {
+        self.user.observer.notice(text);
+    }
+}

@@ -1,0 +1,22 @@
+//! The use cases. Options are resolved once into settings, those are planned with no effects, and only
+//! then is anything built or started. The command and the library's facade both come through here.
+
+mod build;
+mod config;
+mod error;
+mod image;
+mod options;
+mod plan;
+mod run;
+mod settings;
+mod user;
+
+pub use build::{BuildOptions, BuildOutcome, build, preview_build};
+pub use config::Config;
+pub use error::LaunchError;
+pub use options::{
+    BridgeOptions, Command, ConfigChoice, ImageOptions, NetworkOptions, RunOptions, Variable,
+    VariableOptions, read_allowlist,
+};
+pub use run::{Preview, Ready, launch, log_in, preview};
+pub use user::{Observer, User};

@@ -1,0 +1,99 @@
+//! What a user asks for, whether on the command line or through the library.
+
+mod variables;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cofferdam_broker::{Mode, Rule, Secret};
+use cofferdam_devcontainer::feature::Request;
+use cofferdam_project::Locking;
+use cofferdam_registry::Freshness;
+use cofferdam_spec::{Limits, Name};
+use cofferdam_supervisor::Publish;
+use cofferdam_wire::Transport;
+
+pub use self::variables::{Variable, VariableOptions, read_allowlist};
+
+#[derive(Default)]
+pub struct RunOptions {
+    /// Where the command starts. The worktree around it is the workspace.
+    pub folder: PathBuf,
+    /// Run in this branch's worktree instead. Both are made if need be.
+    pub branch: Option<String>,
+    pub name: Option<Name>,
+    pub remove: bool,
+    pub agent: Option<String>,
+    pub command: Command,
+    pub variables: VariableOptions,
+    /// Each as `PATH[:TARGET][:ro]`.
+    pub mounts: Vec<String>,
+    /// Globs of the workspace's paths to mask.
+    pub hide: Vec<String>,
+    pub transport: Option<Transport>,
+    /// An image to run as it is, in place of `build`.
+    pub image: Option<String>,
+    pub build: ImageOptions,
+    pub skip_project_steps: bool,
+    pub network: NetworkOptions,
+    pub limits: Limits,
+    pub bridges: BridgeOptions,
+}
+
+pub enum Command {
+    Program(Vec<OsString>),
+    /// The agent, with its prompts off and then these arguments.
+    Agent(Vec<OsString>),
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self::Program(Vec::new())
+    }
+}
+
+#[derive(Default)]
+pub struct ImageOptions {
+    pub base: Option<String>,
+    pub dockerfile: Option<PathBuf>,
+    pub context: Option<PathBuf>,
+    pub target: Option<String>,
+    pub build_args: Vec<(String, String)>,
+    pub features: Vec<Request>,
+    pub toolchains: Vec<String>,
+    pub pip: Vec<String>,
+    pub agent_version: Option<String>,
+    pub ca_bundle: Option<PathBuf>,
+    pub config: ConfigChoice,
+    pub freshness: Freshness,
+    pub locking: Locking,
+    pub building: cofferdam_image::Settings,
+}
+
+/// Which devcontainer.json is read.
+#[derive(Default)]
+pub enum ConfigChoice {
+    #[default]
+    Nearest,
+    File(PathBuf),
+    None,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct NetworkOptions {
+    pub mode: Option<Mode>,
+    pub allow: Vec<Rule>,
+    pub deny: Vec<Rule>,
+    pub secrets: Vec<Secret>,
+    pub publish: Vec<Publish>,
+}
+
+#[derive(Debug, Default)]
+pub struct BridgeOptions {
+    /// Each as `PATH[:in]`.
+    pub relays: Vec<String>,
+    /// Each a program, and the arguments that every call must begin with.
+    pub host_commands: Vec<Vec<String>>,
+    /// Each as `PATH[=NAME]`.
+    pub programs: Vec<String>,
+}

@@ -1,0 +1,172 @@
+//! From settings to a plan. It looks at the host's paths, and changes nothing.
+
+mod boundary;
+mod bridges;
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use cofferdam_agent::HomeFile;
+use cofferdam_broker::BrokerError;
+use cofferdam_diagnostic::Failure;
+use cofferdam_git::Repository;
+use cofferdam_runtime::Endpoint;
+use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step, When};
+use cofferdam_store::digest;
+use cofferdam_supervisor::{Bridges, Kept, Network, Plan, Publish};
+use cofferdam_wire::Job;
+
+use self::boundary::Boundary;
+use crate::settings::Settings;
+use crate::user::User;
+
+/// Starts the image's own Docker engine, and waits up to a minute for it.
+const START_NESTED: &str =
+    "command -v dockerd >/dev/null || { echo 'add --toolchain container-runtime' >&2; exit 127; }
+rm -f /var/run/docker.pid; dockerd >/var/log/dockerd.log 2>&1 &
+for _ in $(seq 300); do docker version >/dev/null 2>&1 && exit; sleep 0.2; done
+tail /var/log/dockerd.log >&2; exit 1";
+
+/// A sandbox, and what to do in it.
+pub(crate) struct Launch {
+    pub(crate) plan: Plan,
+    pub(crate) home_files: Vec<HomeFile>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) job: Job,
+}
+
+/// Before a build this is called with no image and no additions, so that a mistake costs no time.
+pub(crate) fn spec(
+    user: &User<'_>,
+    settings: &Settings,
+    image: &str,
+    additions: &Additions,
+) -> Result<(Spec, Bridges), Failure> {
+    let Settings { options, workspace, name, .. } = settings;
+    let boundary = Boundary::new(workspace, &user.folders);
+    boundary.check_workspace()?;
+    let asked: Vec<Mount> =
+        options.mounts.iter().map(|text| boundary::read_mount(text)).collect::<Result<_, _>>()?;
+    let mut mounts = boundary.admit(&[asked, additions.mounts.clone()].concat())?;
+    let bridges = bridges::resolve(&options.bridges, &boundary, &mounts)?;
+    let home = cofferdam_supervisor::Sandboxes::new(user.folders.clone()).home(name);
+    mounts.insert(0, Mount::writable(Role::Workspace, &workspace.root, &workspace.root));
+    mounts.insert(0, Mount::writable(Role::Home, home, HOME));
+    mounts.extend(settings.agent.mount.clone());
+    mounts.extend(shared_caches(user, settings));
+    mounts.extend(bridges.mounts(&user.folders, name));
+    cofferdam_spec::merge(&mounts)?;
+    let spec = Spec {
+        name: name.clone(),
+        image: image.to_owned(),
+        mounts,
+        limits: options.limits.clone().with_project(additions.limits.clone()),
+        networked: settings.network.is_direct(),
+        transport: options.transport.or(user.config.transport),
+        kept: settings.kept == Kept::All,
+    };
+    Ok((spec, bridges))
+}
+
+pub(crate) fn launch(
+    user: &User<'_>,
+    settings: Settings,
+    endpoint: Endpoint,
+    image: &str,
+    additions: Additions,
+) -> Result<Launch, Failure> {
+    let (spec, bridges) = spec(user, &settings, image, &additions)?;
+    let Settings {
+        options,
+        workspace,
+        kept,
+        hide,
+        profile,
+        agent,
+        argv,
+        mut env,
+        mut network,
+        secret_digests,
+        ..
+    } = settings;
+    add_project(&mut network, &additions)?;
+    let project = additions.setup;
+    env.retain(|name, _| {
+        !options.variables.is_unasked(name) || project.env.iter().all(|(set, _)| set != name)
+    });
+    let mut steps = Vec::from_iter(spec.limits.nested_engine.then(start_nested));
+    if !options.skip_project_steps {
+        steps.extend(additions.steps);
+    }
+    // What the user or the project mounts into the home is left as it is.
+    let is_covered = |file: &HomeFile| {
+        let path = Path::new(HOME).join(&file.path);
+        spec.mounts
+            .iter()
+            .any(|mount| mount.is_requested() && mount.bind().is_some() && path.starts_with(&mount.target))
+    };
+    let home_files = agent.files.into_iter().filter(|file| !is_covered(file)).collect();
+    let plan = Plan {
+        groups: spec.limits.devices.iter().flat_map(|device| device_groups(device)).collect(),
+        spec,
+        endpoint,
+        kept,
+        folders: user.folders.clone(),
+        workspace: workspace.root,
+        repository: workspace.repository,
+        hide,
+        network,
+        secret_digests,
+        bridges,
+        project,
+        reports_state: profile.is_some_and(|profile| profile.reports_state),
+    };
+    Ok(Launch { plan, home_files, steps, job: Job { argv, env, cwd: workspace.cwd, ..Job::default() } })
+}
+
+/// The sandboxes of one repository share these. No tool of the host ever uses them.
+fn shared_caches(user: &User<'_>, Settings { workspace, .. }: &Settings) -> Vec<Mount> {
+    let owner = workspace.repository.as_ref().map_or_else(|| workspace.name().to_string(), Repository::label);
+    let shelf = user.folders.cache.join("shared").join(owner);
+    // Side by side, since a sandbox could swap a folder that lay in another cache for a link.
+    let mount = |cache: &Path| {
+        Mount::writable(
+            Role::Cache,
+            shelf.join(digest(cache.as_os_str().as_bytes(), 12)),
+            Path::new(HOME).join(cache),
+        )
+    };
+    user.config.worktree.shared_caches().into_iter().map(mount).collect()
+}
+
+/// The user's own ports and rules come first: what would clash with them is left out.
+fn add_project(network: &mut Network, additions: &Additions) -> Result<(), BrokerError> {
+    if network.policy.mode.is_brokered() {
+        for rule in &additions.allow {
+            match network.policy.permit(rule.parse()?) {
+                Ok(()) | Err(BrokerError::Denied { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    for &(host_port, port) in &additions.ports {
+        let wanted = Publish { port, host_port };
+        let loops = network.policy.allow.iter().any(|rule| Publish::check_free(&[wanted], rule).is_err());
+        if !loops && !network.publish.iter().any(|other| other.port == port || other.host_port == host_port) {
+            network.publish.push(wanted);
+        }
+    }
+    Ok(())
+}
+
+fn start_nested() -> Step {
+    let commands = vec![["/bin/sh", "-c", START_NESTED].map(Into::into).into()];
+    Step { label: "starting Docker".into(), when: When::Start, as_root: true, optional: false, commands }
+}
+
+/// Devices such as a GPU's are open to one group. A folder stands for the devices in it.
+fn device_groups(device: &str) -> impl Iterator<Item = u32> {
+    let nodes = walkdir::WalkDir::new(device.split(':').next().unwrap_or(device)).max_depth(1);
+    nodes.into_iter().filter_map(|node| Some(node.ok()?.metadata().ok()?.gid())).filter(|&group| group != 0)
+}

@@ -1,0 +1,170 @@
+//! Which host paths may be given to a sandbox.
+
+use std::path::{Component, Path, PathBuf};
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_git::Workspace;
+use cofferdam_spec::{BadMount, Content, Mount, Role, reserved};
+use cofferdam_store::Folders;
+use cofferdam_store::files::real;
+
+use crate::error::LaunchError;
+
+/// The places that no mount may expose, by their real paths.
+pub(super) struct Boundary<'a> {
+    workspace: &'a Workspace,
+    home: PathBuf,
+    /// Holds other sandboxes' homes, and sockets, which work even on a read-only mount.
+    sandboxes: PathBuf,
+    /// What is in these decides what later sandboxes may do.
+    trusted: [PathBuf; 3],
+}
+
+struct Written<'a> {
+    path: &'a str,
+    target: Option<&'a str>,
+    read_only: bool,
+}
+
+impl<'a> Boundary<'a> {
+    pub(super) fn new(workspace: &'a Workspace, folders: &Folders) -> Self {
+        Self {
+            workspace,
+            home: real(&folders.home),
+            sandboxes: real(&folders.sandboxes()),
+            trusted: [real(&folders.config), real(&folders.cache), real(&folders.state)],
+        }
+    }
+
+    pub(super) fn check_workspace(&self) -> Result<(), LaunchError> {
+        let root = &self.workspace.root;
+        let why = if root.parent().is_none() {
+            Some("it is the whole file system".into())
+        } else if self.home.starts_with(root) {
+            Some("it holds your home directory".into())
+        } else {
+            self.exposure(root, false).or_else(|| reserved(root))
+        };
+        why.map_or(Ok(()), |why| Err(LaunchError::UnsafeWorkspace { path: root.clone(), why }))
+    }
+
+    /// The mounts that the user and the project ask for, with the real paths of their sources.
+    pub(super) fn admit(&self, asked: &[Mount]) -> Result<Vec<Mount>, Failure> {
+        let mut admitted = asked.to_vec();
+        for mount in &mut admitted {
+            let Content::Bind { source, read_only } = &mut mount.content else { continue };
+            let unusable = |error: std::io::Error| BadMount {
+                what: source.display().to_string(),
+                why: error.to_string(),
+            };
+            let real = source.canonicalize().map_err(unusable)?;
+            if let Some(why) =
+                self.exposure(&real, *read_only).or_else(|| self.git_exposure(&real, *read_only))
+            {
+                return Err(LaunchError::UnsafeMount { path: source.clone(), why }.into());
+            }
+            *source = real;
+        }
+        let writable = self.writable(&admitted);
+        for (spelt, _) in asked.iter().filter_map(Mount::bind) {
+            check_links(spelt, &writable)?;
+        }
+        Ok(admitted)
+    }
+
+    /// The host paths that a sandbox with these mounts can change.
+    pub(super) fn writable(&self, mounts: &[Mount]) -> Vec<PathBuf> {
+        let sources = mounts.iter().filter_map(Mount::writable_source).map(Path::to_owned);
+        sources.chain([self.workspace.root.clone(), self.sandboxes.clone()]).collect()
+    }
+
+    /// Why the sandbox may not change this path, if it may not.
+    pub(super) fn objection(&self, path: &Path) -> Option<String> {
+        let holds_workspace =
+            || self.workspace.root.starts_with(path).then(|| "it holds the worktree".into());
+        self.exposure(path, false).or_else(|| self.git_exposure(path, false)).or_else(holds_workspace)
+    }
+
+    fn exposure(&self, source: &Path, read_only: bool) -> Option<String> {
+        let trusted = self.trusted.iter().filter(|_| !read_only);
+        let exposed = [&self.sandboxes].into_iter().chain(trusted).find(|ours| overlap(source, ours))?;
+        Some(format!("the sandbox would reach cofferdam's own files in {}", exposed.display()))
+    }
+
+    fn git_exposure(&self, source: &Path, read_only: bool) -> Option<String> {
+        let shared = self.workspace.repository.as_ref()?.common_dir();
+        (!read_only && *source != self.workspace.root && overlap(source, shared))
+            .then(|| format!("the sandbox could write to the shared repository in {}", shared.display()))
+    }
+}
+
+fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
+/// An earlier run could have replaced any part of the path that it could write with a link to elsewhere.
+fn check_links(path: &Path, writable: &[PathBuf]) -> Result<(), LaunchError> {
+    for link in path.ancestors().filter(|part| part.is_symlink()) {
+        let (place, end) = (real(link.parent().unwrap_or(link)), real(link));
+        if writable.iter().any(|root| place.starts_with(root) && !end.starts_with(root)) {
+            let why = format!(
+                "{} is a link that a sandbox can change, and it leads to {}",
+                link.display(),
+                end.display()
+            );
+            return Err(LaunchError::UnsafeMount { path: path.to_owned(), why });
+        }
+    }
+    Ok(())
+}
+
+/// The value of `--mount`, with its source as the user spelt it.
+pub(super) fn read_mount(text: &str) -> Result<Mount, BadMount> {
+    let bad = |why: String| BadMount { what: text.to_owned(), why };
+    let Written { path, target, read_only } = parse(text, |path| Path::new(path).exists());
+    let source = std::path::absolute(path).map_err(|error| bad(error.to_string()))?;
+    let real = source.canonicalize().map_err(|error| bad(error.to_string()))?;
+    let climbs = |path: &Path| path.components().any(|part| part == Component::ParentDir);
+    let target = match target.map(Path::new) {
+        Some(target) if climbs(target) => return Err(bad("its target holds `..`".into())),
+        Some(target) => target,
+        None if climbs(&source) => &real,
+        None => &source,
+    };
+    let target = target.components().collect();
+    Ok(Mount { content: Content::Bind { source, read_only }, target, role: Role::User })
+}
+
+/// Reads `PATH[:TARGET][:ro]`. A colon may be part of a path, so what exists decides.
+fn parse(text: &str, exists: impl Fn(&str) -> bool) -> Written<'_> {
+    let (paths, read_only) = match text.rsplit_once(':') {
+        Some((paths, mode @ ("ro" | "rw"))) => (paths, mode == "ro"),
+        _ => (text, false),
+    };
+    let split =
+        paths.rmatch_indices(":/").map(|(at, _)| at).find(|&at| !exists(paths) && exists(&paths[..at]));
+    Written {
+        path: &paths[..split.unwrap_or(paths.len())],
+        target: split.map(|at| &paths[at + 1..]),
+        read_only,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn colons_split_a_mount_only_where_the_path_exists() {
+        let read = |text| {
+            let Written { path, target, read_only } =
+                parse(text, |path| ["/a", "/a:b", "/c:/d"].contains(&path));
+            (path, target, read_only)
+        };
+        assert_eq!(read("/a:ro"), ("/a", None, true));
+        assert_eq!(read("/a:b"), ("/a:b", None, false));
+        assert_eq!(read("/a:b:/t:u:rw"), ("/a:b", Some("/t:u"), false));
+        assert_eq!(read("/c:/d"), ("/c:/d", None, false));
+        assert_eq!(read("/c:/d:/e:/f:ro"), ("/c:/d", Some("/e:/f"), true));
+    }
+}

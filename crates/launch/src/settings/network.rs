@@ -1,0 +1,101 @@
+//! What a sandbox may reach, from the options, the config, the agent and the repository's remotes.
+
+use std::collections::BTreeSet;
+
+use cofferdam_broker::{BrokerError, Mode, Policy, Secret};
+use cofferdam_diagnostic::Failure;
+use cofferdam_supervisor::{Network, Publish, secret_from_variable};
+
+use super::remote::{self, Remote};
+use crate::config::NetworkSettings;
+use crate::error::LaunchError;
+use crate::options::NetworkOptions;
+
+/// Options add to the config. Of the repository only `remote_urls` count, which lead to public hosts alone.
+pub(super) fn resolve(
+    options: &NetworkOptions,
+    config: &NetworkSettings,
+    remote_urls: &[String],
+) -> Result<Network, Failure> {
+    let mode = options.mode.unwrap_or(config.mode);
+    check_effect(options, mode)?;
+    let mut network = Network { policy: Policy { mode, ..Policy::default() }, ..Network::default() };
+    if mode.is_brokered() {
+        for rule in options.allow.iter().chain(&config.allow) {
+            network.policy.permit(rule.clone())?;
+        }
+        for secret in options.secrets.iter().cloned().chain(config.secrets()?) {
+            add_secret(&mut network, secret)?;
+        }
+        let remotes: Vec<Remote> = remote_urls.iter().filter_map(|url| Remote::parse(url)).collect();
+        network.policy.implied = sorted(remotes.iter().map(|remote| remote.target.clone().into()));
+        network.git_rewrites = remote::rewrites(&remotes, &network.secrets);
+    }
+    network.publish = sorted(options.publish.iter().chain(&config.publish).copied());
+    for rule in &network.policy.allow {
+        Publish::check_free(&network.publish, rule)?;
+    }
+    Ok(network)
+}
+
+/// These come after what the user allows, which they overrule without an error.
+pub(super) fn add_denials(network: &mut Network, options: &NetworkOptions, config: &NetworkSettings) {
+    if network.policy.mode.is_brokered() {
+        network.policy.deny = sorted(options.deny.iter().chain(&config.deny).cloned());
+    }
+}
+
+pub(super) fn allow(network: &mut Network, hosts: &[String]) -> Result<(), BrokerError> {
+    if network.policy.mode.is_brokered() {
+        for host in hosts {
+            network.policy.permit(host.parse()?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Brokers a secret and allows its hosts, unless there is one of that name already.
+pub(super) fn add_secret(network: &mut Network, secret: Secret) -> Result<(), Failure> {
+    if network.secret(&secret.name).is_some() {
+        return Ok(());
+    }
+    if network.is_direct() {
+        return Err(LaunchError::SecretWithoutBroker { name: secret.name }.into());
+    }
+    if secret.command.is_none() {
+        secret.clone().unlock(&secret_from_variable(&secret)?)?;
+    }
+    for rule in &secret.hosts {
+        match network.policy.permit(rule.clone()) {
+            // A deny rule wins, and so does the mode `none`.
+            Ok(()) | Err(BrokerError::Denied { .. } | BrokerError::NoEffect { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    network.secrets.push(secret);
+    network.secrets.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(())
+}
+
+fn check_effect(options: &NetworkOptions, mode: Mode) -> Result<(), BrokerError> {
+    let idle = [
+        ("--allow", !options.allow.is_empty() && !mode.is_brokered()),
+        ("--secret", !options.secrets.is_empty() && !mode.is_brokered()),
+        ("--deny", !options.deny.is_empty() && mode == Mode::Direct),
+    ];
+    if let Some((option, _)) = idle.into_iter().find(|(_, idle)| *idle) {
+        return Err(BrokerError::NoEffect { what: option.into(), mode });
+    }
+    for secret in &options.secrets {
+        if options.secrets.iter().any(|other| other.name == secret.name && other != secret) {
+            let why = "it is given twice; list all its hosts in one option".into();
+            return Err(BrokerError::BadSecret { name: secret.name.clone(), why });
+        }
+    }
+    Ok(())
+}
+
+/// The order of options must not keep a second `run` from joining.
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<BTreeSet<T>>().into_iter().collect()
+}

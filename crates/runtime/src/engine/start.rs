@@ -1,0 +1,90 @@
+//! Starts a container, or starts it again.
+
+use std::io;
+
+use cofferdam_diagnostic::log;
+use cofferdam_store::{Folders, StoreError};
+use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Setup, ToGuest};
+
+use super::cli::Engine;
+use super::docker;
+use crate::attached::{self, NotMet, Started};
+use crate::error::EngineError;
+use crate::guest;
+use crate::runtime::{Description, Runtime};
+
+pub(super) async fn start(
+    engine: &Engine,
+    description: &Description,
+    folders: &Folders,
+    reuse: bool,
+    setup: Setup,
+) -> Result<Started, EngineError> {
+    let Description { container, mounts, transport, argv, .. } = description;
+    let channel = mounts.iter().find(|mount| mount.target.as_os_str() == CHANNEL_FOLDER);
+    let socket = channel.and_then(|mount| Some(mount.bind()?.0.join(CHANNEL_SOCKET)));
+    let (folders, folder) = (folders.clone(), socket.as_ref().map(|socket| socket.with_file_name("")));
+    off_loop(move || {
+        if let Some(folder) = folder {
+            fs_err::create_dir_all(folder).map_err(StoreError::from)?;
+        }
+        Ok(guest::install(&folders)?)
+    })
+    .await?;
+
+    let setup = ToGuest::Setup(Box::new(setup));
+    let attempt = async |args: &[String], fresh| {
+        tracing::debug!("run {} {}", engine.kind(), without_values(args));
+        let mut command = engine.command();
+        command.args(args);
+        attached::start(command, socket.as_deref(), &setup, fresh).await.map_err(|failed| match failed {
+            NotMet::Child(words) => EngineError::from_stderr(engine.kind(), &args[0], &words),
+            NotMet::Guest(why) => EngineError::NotStarted { why },
+        })
+    };
+    let (run, restart) = (&argv[1..], docker::restart_args(engine.kind(), *transport, container));
+    let started = match attempt(if reuse { &restart } else { run }, !reuse).await {
+        Err(error) if reuse && error.is_not_found() => attempt(run, true).await,
+        // The sandbox's folder was deleted by hand, and its container was not.
+        Err(error) if error.is_name_taken() => {
+            let (engine, container) = (engine.clone(), container.clone());
+            off_loop(move || engine.remove(&container)).await?;
+            attempt(run, true).await
+        }
+        started => started,
+    };
+    started.map_err(|error| match error {
+        EngineError::Failed { stderr: why, .. } => EngineError::NotStarted { why },
+        error => error,
+    })
+}
+
+async fn off_loop(
+    work: impl FnOnce() -> Result<(), EngineError> + Send + 'static,
+) -> Result<(), EngineError> {
+    let done = tokio::task::spawn_blocking(log::carried(work)).await;
+    done.map_err(|panic| StoreError::from(io::Error::other(panic)))?
+}
+
+/// The flags that a user or a project adds come after the entrypoint, and may hold secrets.
+fn without_values(args: &[String]) -> String {
+    let ours = args.iter().position(|arg| arg == "--entrypoint").map_or(args.len(), |at| at + 2);
+    let shown = args.iter().enumerate().map(|(at, arg)| match arg.split('=').next() {
+        _ if at < ours || at + 2 >= args.len() => arg.clone(),
+        Some(flag) if flag.starts_with("--") => format!("{flag}…"),
+        _ => "…".into(),
+    });
+    shown.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_gets_no_value_of_an_added_flag() {
+        let args = "run --name n --entrypoint /guest --env=A=hunter2 -e B=hunter2 -eC=hunter2 image stdio";
+        let args: Vec<String> = args.split(' ').map(Into::into).collect();
+        assert_eq!(without_values(&args), "run --name n --entrypoint /guest --env… … … … image stdio");
+    }
+}

@@ -1,0 +1,89 @@
+//! All that the rest of cofferdam asks of whatever runs a sandbox.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use cofferdam_spec::{Mount, Spec};
+use cofferdam_store::Folders;
+use cofferdam_wire::{Setup, Transport};
+use serde::{Deserialize, Serialize};
+
+use crate::attached::Started;
+use crate::builder::Builder;
+use crate::error::EngineError;
+
+pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Finds a runtime again, in another process or on another day.
+pub type Connect = fn(&Endpoint) -> Result<Arc<dyn Runtime>, EngineError>;
+
+/// Every method but `start` may block.
+pub trait Runtime: Send + Sync {
+    fn endpoint(&self) -> Endpoint;
+
+    /// It fails unless the runtime answers.
+    fn version(&self) -> Result<String, EngineError>;
+
+    /// Refuses, by name, what it cannot do. It asks nobody, and needs no image.
+    fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError>;
+
+    /// Refuses a spec that needs something which is not installed, before minutes go into a build.
+    fn check_installed(&self, spec: &Spec) -> Result<(), EngineError>;
+
+    /// How it would run the spec. Nothing is changed.
+    fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError>;
+
+    /// What a spec calls the image that a user calls `reference`. It is fetched if need be.
+    fn image_to_run(&self, reference: &str) -> Result<String, EngineError>;
+
+    /// Returns once the guest has taken `setup`. With `reuse`, a kept container is started again,
+    /// if it is still there.
+    fn start<'a>(
+        &'a self,
+        description: &'a Description,
+        folders: &'a Folders,
+        reuse: bool,
+        setup: Setup,
+    ) -> Pending<'a, Result<Started, EngineError>>;
+
+    /// Returns once nothing in the container runs. One that does not exist is no error.
+    fn stop(&self, container: &str) -> Result<(), EngineError>;
+
+    /// One that does not exist is no error.
+    fn remove(&self, container: &str) -> Result<(), EngineError>;
+
+    /// Each container of ours, running or not, with the state folder of its sandbox.
+    fn list(&self) -> Result<Vec<(String, PathBuf)>, EngineError>;
+
+    /// All that the runtime has recorded about a container, in any form.
+    fn inspect(&self, container: &str) -> Result<String, EngineError>;
+
+    /// It fails for a runtime that builds no images.
+    fn builder(&self) -> Result<&dyn Builder, EngineError>;
+}
+
+/// Which runtime, and which instance of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// As `--engine` takes it.
+    #[serde(rename = "engine")]
+    pub name: String,
+    /// Only that runtime reads it. Without one, the user's present settings lead the way.
+    #[serde(default)]
+    pub address: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Description {
+    /// Two descriptions with one name have the same options.
+    pub container: String,
+    /// The spec's, and the runtime's own.
+    pub mounts: Vec<Mount>,
+    pub transport: Transport,
+    /// Whether the container outlasts its run.
+    pub kept: bool,
+    /// The command that makes and starts it.
+    pub argv: Vec<String>,
+}

@@ -1,0 +1,235 @@
+//! The supervisor's side of the network: it starts the broker, and joins it to the channel.
+
+mod ports;
+mod secrets;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::{self, PipeReader};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Rule, Target};
+use cofferdam_diagnostic::Failure;
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::{Channel, Environment, Job, NetworkCall, ProjectSetup, Route, Stream, ToGuest, ToHost};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+pub use self::secrets::from_variable;
+use crate::error::SandboxError;
+use crate::git::Git;
+use crate::journal::Journal;
+use crate::off_loop::off_loop;
+use crate::plan::{Network, Plan, Publish};
+use crate::state::{Rules, SandboxFolder};
+
+/// Every name takes connections on these, so that a refusal is explained and logged.
+const USUAL_PORTS: [u16; 3] = [22, 80, 443];
+/// Later refusals are only logged.
+const MAX_TOLD: usize = 5;
+/// Enough for every stream of the channel.
+const DESCRIPTORS: u64 = 8192;
+
+#[derive(Clone)]
+pub(crate) struct Egress {
+    broker: Arc<Broker>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    network: Network,
+    folder: SandboxFolder,
+    journal: Journal,
+    told: Mutex<BTreeSet<String>>,
+    git: OnceLock<Git>,
+    /// Held while rules are added.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Egress {
+    /// It blocks. A secret's command is killed once the other end of `cancel` is closed.
+    pub(crate) fn new(plan: &Plan, journal: Journal, cancel: &PipeReader) -> Result<Self, Failure> {
+        let (network, folder) = (plan.network.clone(), plan.folder());
+        let mut policy = network.policy.clone();
+        if network.is_direct() {
+            journal.notice(
+                "--net direct: no rule or log applies, and the host and its networks can be reached".into(),
+            );
+        }
+        for rule in Rules::load(&folder)?.allow.into_iter().filter(|_| network.policy.mode.is_brokered()) {
+            if let Err(clash) = Publish::check_free(&network.publish, &rule) {
+                journal.notice(format!("{clash}, so the stored rule for it is left out"));
+            } else if let Err(overruled) = policy.permit(rule) {
+                journal.notice(overruled.to_string());
+            }
+        }
+        let mut secrets = Vec::new();
+        for secret in &network.secrets {
+            secrets.push(secrets::unlock(secret, &plan.folders.home, cancel)?);
+        }
+        let (outside, trouble) = Outside::system();
+        if let Some(trouble) = trouble {
+            journal.notice(format!("the host's trust store is empty: {trouble}"));
+        }
+        raise_descriptor_limit();
+
+        let (sandbox, log_folder) = (folder.name.to_string(), folder.path().to_owned());
+        let (told, git, turn) = Default::default();
+        let shared = Arc::new(Shared { network, folder, journal, told, git, turn });
+        let broker =
+            Broker::new(Config { sandbox, policy, secrets, log_folder, outside, owner: shared.clone() })?;
+        Ok(Self { broker, shared })
+    }
+
+    /// What every command gets.
+    pub(crate) fn variables(&self) -> Environment {
+        let Network { secrets, git_rewrites, .. } = &self.shared.network;
+        let mut env: Environment =
+            secrets.iter().map(|secret| (secret.name.clone(), secret.placeholder().into())).collect();
+        if !git_rewrites.is_empty() {
+            env.insert("GIT_CONFIG_PARAMETERS".into(), git_parameters(git_rewrites).into());
+        }
+        env
+    }
+
+    pub(crate) fn for_guest(&self) -> cofferdam_wire::Network {
+        let policy = self.broker.policy();
+        let usual = USUAL_PORTS.map(|port| Route::Named { hosts: "*".into(), port });
+        let implied = policy.implied.iter().filter(|rule| !rule.host().is_some_and(Host::is_local));
+        cofferdam_wire::Network {
+            brokered: !self.shared.network.is_direct(),
+            routes: policy.allow.iter().chain(implied).filter_map(route).chain(usual).collect(),
+            certificates: self.broker.certificates(),
+        }
+    }
+
+    /// Publishes the ports, and returns them as they turned out. `git` says what a push may move.
+    pub(crate) async fn attach(&self, channel: &Channel, git: Git) -> Result<Vec<Publish>, SandboxError> {
+        self.shared.git.get_or_init(|| git);
+        let mut published = Vec::new();
+        for wanted in &self.shared.network.publish {
+            let (got, listener) = ports::listen(*wanted).await.map_err(SandboxError::Port)?;
+            if got != *wanted {
+                self.shared.journal.notice(format!(
+                    "the host's port {} is not free, so port {} is at localhost:{}",
+                    wanted.host_port, got.port, got.host_port
+                ));
+            }
+            tokio::spawn(ports::forward(listener, got.port, channel.clone()));
+            published.push(got);
+        }
+        Ok(published)
+    }
+
+    pub(crate) async fn serve(self, mut stream: Stream) {
+        match message::receive(&mut stream, Author::Sandbox).await {
+            Ok(ToHost::Proxy) => self.broker.serve_proxy(Box::new(stream)).await,
+            Ok(ToHost::Direct { host, port }) => {
+                self.broker.serve_direct(Box::new(stream), &host, port).await
+            }
+            Err(error) => tracing::debug!("the guest opened a stream with no purpose: {error}"),
+        }
+    }
+
+    /// Keeps the secrets' values out of a command, whichever variable or argument would bring them in.
+    pub(crate) fn conceal(&self, job: &mut Job) {
+        for secret in &self.shared.network.secrets {
+            job.env.entry(secret.name.clone()).and_modify(|value| *value = secret.placeholder().into());
+        }
+        for text in job.argv.iter_mut().chain(job.env.values_mut()) {
+            let shown = text.to_string_lossy();
+            let concealed = self.broker.conceal(&shown);
+            if concealed != shown {
+                *text = OsString::from(concealed);
+            }
+        }
+    }
+
+    /// The same for a project's variables, which may have been granted one of the host's.
+    pub(crate) fn conceal_project(&self, project: &mut ProjectSetup) {
+        project.env.retain(|(name, _)| self.shared.network.secret(name).is_none());
+        for (_, value) in &mut project.env {
+            *value = self.broker.conceal(value);
+        }
+    }
+
+    pub(crate) async fn allow(&self, rules: Vec<Rule>, channel: &Channel) -> Result<(), Failure> {
+        let _turn = self.shared.turn.lock().await;
+        let mut policy = self.broker.policy().as_ref().clone();
+        for rule in &rules {
+            policy.permit(rule.clone())?;
+            Publish::check_free(&self.shared.network.publish, rule)?;
+        }
+        for route in rules.iter().filter_map(route) {
+            open(route, channel).await.map_err(SandboxError::Port)?;
+        }
+        let folder = self.shared.folder.clone();
+        if !rules.is_empty() {
+            off_loop(move || Rules::add(&folder, &rules)).await?;
+            self.broker.set_policy(policy);
+        }
+        Ok(())
+    }
+}
+
+impl Owner for Shared {
+    fn branches(&self, creating: Vec<String>) -> Pending<Vec<String>> {
+        match self.git.get() {
+            Some(git) => Box::pin(git.clone().pushable(creating)),
+            None => Box::pin(async { Vec::new() }),
+        }
+    }
+
+    fn refused(&self, target: &Target, command: &str) {
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        if told.len() < MAX_TOLD && told.insert(command.to_owned()) {
+            let more = if told.len() == MAX_TOLD { "; `cofferdam net log` shows any more" } else { "" };
+            self.journal
+                .notice(format!("refused {target}; allow it with --allow, or with `{command}`{more}"));
+        }
+    }
+}
+
+/// A rule with no port needs no route beyond the usual ones.
+fn route(rule: &Rule) -> Option<Route> {
+    let port = rule.port()?;
+    let is_local = rule.host().is_some_and(Host::is_local);
+    Some(if is_local { Route::Local { port } } else { Route::Named { hosts: rule.hosts(), port } })
+}
+
+async fn open(route: Route, channel: &Channel) -> io::Result<()> {
+    let mut stream = channel.open(&ToGuest::Network(NetworkCall::Open(route))).await?;
+    let answer: Result<(), String> = message::receive(&mut stream, Author::Sandbox).await?;
+    answer.map_err(io::Error::other)
+}
+
+/// The value of `GIT_CONFIG_PARAMETERS`, which is how git passes `-c` on. Agents and users keep
+/// `GIT_CONFIG_COUNT`.
+fn git_parameters(rewrites: &BTreeMap<String, String>) -> String {
+    let setting = |(from, to)| format!("'{}'", format!("url.{to}.insteadof={from}").replace('\'', r"'\''"));
+    rewrites.iter().map(setting).collect::<Vec<_>>().join(" ")
+}
+
+/// macOS starts a process with 256, and Linux with 1024.
+fn raise_descriptor_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(DESCRIPTORS).min(DESCRIPTORS);
+    if current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+            .or_log("allow more descriptors");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_reads_a_rewrite_that_holds_a_quote() {
+        let rewrites = [("ssh://o'dd@git.test:2222/".into(), "https://git.test/".into())].into();
+        let mut git = std::process::Command::new("git");
+        git.args(["ls-remote", "--get-url", "ssh://o'dd@git.test:2222/a.git"]);
+        let output = git.env("GIT_CONFIG_PARAMETERS", git_parameters(&rewrites)).output().unwrap();
+        assert_eq!(output.stdout, b"https://git.test/a.git\n");
+    }
+}

@@ -1,0 +1,116 @@
+//! What can go wrong between a plan and a command's exit.
+
+use std::io;
+use std::path::PathBuf;
+
+use cofferdam_diagnostic::Diagnose;
+use cofferdam_spec::Name;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SandboxError {
+    #[error("there is no sandbox named {name}")]
+    Unknown { name: Name },
+    #[error("the sandbox {name} belongs to {}", workspace.display())]
+    Elsewhere { name: Name, workspace: PathBuf },
+    #[error("the sandbox {name} is running with another {difference}")]
+    Busy { name: Name, difference: String },
+    #[error("the sandbox {name} is running")]
+    Running { name: Name },
+    #[error("the sandbox {name} is run by another version of cofferdam")]
+    OtherVersion { name: Name, pid: Option<u32> },
+    #[error("the sandbox {name} is not running")]
+    NotRunning { name: Name },
+    #[error("the sandbox {name} has no detached command")]
+    NotDetached { name: Name },
+    #[error("several sandboxes run in this worktree: {}", names.iter().map(Name::as_str).collect::<Vec<_>>().join(", "))]
+    Ambiguous { names: Vec<Name> },
+    #[error("the time is up, and the state of {name} is {state}")]
+    WaitTimeout { name: Name, state: &'static str },
+    #[error("{label} failed: {why}")]
+    StepFailed { label: String, why: String },
+    #[error("the sandbox did not start: {why}")]
+    NotStarted { why: String },
+    #[error("the sandbox did not start: its supervisor failed: {0}")]
+    NoSupervisor(#[source] io::Error),
+    #[error("the sandbox was stopped while it was starting")]
+    Stopped,
+    #[error("the sandbox ended while the command was running: {why}")]
+    Lost { why: String },
+    #[error("the image has no program `{program}`")]
+    ProgramMissing { program: String },
+    #[error("cannot run `{program}` in the sandbox: {why}")]
+    ProgramUnrunnable { program: String, why: String },
+    #[error("cannot use the terminal: {0}")]
+    Terminal(#[source] io::Error),
+    #[error("{text:?} is not a port to publish")]
+    BadPublish { text: String },
+    #[error("port {port} inside cannot be both published and the host's localhost:{port}")]
+    PortTwice { port: u16 },
+    #[error("cannot open the port: {0}")]
+    Port(#[source] io::Error),
+}
+
+impl Diagnose for SandboxError {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::Unknown { .. } => "unknown_sandbox",
+            Self::Elsewhere { .. } => "sandbox_elsewhere",
+            Self::Busy { .. } | Self::Running { .. } => "sandbox_busy",
+            Self::OtherVersion { .. } => "other_version",
+            Self::NotRunning { .. } => "sandbox_not_running",
+            Self::NotDetached { .. } => "sandbox_not_detached",
+            Self::Ambiguous { .. } => "ambiguous_sandbox",
+            Self::WaitTimeout { .. } => "wait_timeout",
+            Self::StepFailed { .. } => "step_failed",
+            Self::NotStarted { .. } | Self::NoSupervisor(_) | Self::Stopped => "sandbox_not_started",
+            Self::Lost { .. } => "sandbox_lost",
+            Self::ProgramMissing { .. } => "program_missing",
+            Self::ProgramUnrunnable { .. } => "program_unrunnable",
+            Self::Terminal(_) => "terminal",
+            Self::BadPublish { .. } => "bad_publish",
+            Self::PortTwice { .. } => "network_conflict",
+            Self::Port(_) => "port_unavailable",
+        }
+    }
+
+    fn hint(&self) -> String {
+        match self {
+            Self::Unknown { .. } => {
+                "change to the sandbox's worktree, or give the name that it was started with"
+            }
+            Self::Elsewhere { name, .. } => {
+                return format!("choose another --name, or remove that sandbox with `cofferdam rm {name}`");
+            }
+            Self::Busy { .. } => {
+                "repeat its options to join it, or start a second sandbox with --name or --rm"
+            }
+            Self::Running { .. } => "stop it first with `cofferdam stop`, or use `cofferdam rm --force`",
+            Self::OtherVersion { pid: Some(pid), .. } => {
+                return format!(
+                    "let its command end, or end it with `kill {pid}`, which keeps its work; then try again"
+                );
+            }
+            Self::OtherVersion { .. } => "let its command end, then try again",
+            Self::NotRunning { .. } => "start it with `cofferdam run`; `cofferdam ps` lists all sandboxes",
+            Self::NotDetached { .. } => {
+                "use the terminal that started it, or open a shell with `cofferdam exec bash`"
+            }
+            Self::Ambiguous { .. } => "name one of them",
+            Self::WaitTimeout { .. } => "wait again, or allow more time with --timeout",
+            Self::StepFailed { .. } => "correct that command, and run again: it is tried until it succeeds",
+            Self::NotStarted { .. } => "check the options; --dry-run shows the plan",
+            Self::NoSupervisor(_) => "run again with -v, which shows each step",
+            Self::Stopped => "run it again",
+            Self::Lost { .. } => "run `cofferdam sync` to bring in its last commits, or just run again",
+            Self::ProgramMissing { .. } => {
+                "check the name, or install it with --feature, --toolchain or another --base"
+            }
+            Self::ProgramUnrunnable { .. } => "make it executable, or name its interpreter first",
+            Self::Terminal(_) => "run it in the foreground, or redirect stdin and stdout",
+            Self::BadPublish { .. } => "write --publish PORT or --publish HOSTPORT:PORT, from 1 to 65535",
+            Self::PortTwice { .. } => "move one of the two servers to another port",
+            Self::Port(_) => "stop the server that has that port, and try again",
+        }
+        .into()
+    }
+}

@@ -1,0 +1,28 @@
+//! The process that owns a running sandbox, its clients, and what is stored about a sandbox.
+//!
+//! A [supervisor](supervise) carries out a [`Plan`]. Commands reach the sandbox in a [`Session`],
+//! and [`Sandboxes`] works on sandboxes from outside, whether they run or not.
+
+mod bridge;
+mod client;
+mod console;
+mod control;
+mod egress;
+mod error;
+mod git;
+mod journal;
+mod manage;
+mod off_loop;
+mod plan;
+mod state;
+mod supervisor;
+
+pub use bridge::{Bridges, HostCommand, Relayed};
+pub use client::{Captured, Outcome, Session, Supervision, Tell};
+pub use control::Report;
+pub use egress::from_variable as secret_from_variable;
+pub use error::SandboxError;
+pub use manage::{Leftover, Sandboxes};
+pub use plan::{Network, Plan, Publish};
+pub use state::{Kept, State, Status};
+pub use supervisor::supervise;

@@ -1,0 +1,62 @@
+//! Finds what is ours and of no more use.
+
+use std::path::{Path, PathBuf};
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_runtime::{Runtime, guest};
+use cofferdam_spec::Name;
+use cofferdam_store::StoreError;
+
+use super::Sandboxes;
+use crate::state::{Kept, Record, SandboxFolder};
+
+#[derive(Debug)]
+pub enum Leftover {
+    /// Its worktree is gone, or it was started with `--rm` and crashed.
+    Sandbox(Name),
+    /// No sandbox knows of it.
+    Container(String),
+    /// Another version's.
+    Guest(PathBuf),
+}
+
+impl Leftover {
+    /// Only this user's: containers are told by their sandboxes' state folders.
+    pub fn find(sandboxes: &Sandboxes, runtime: &dyn Runtime) -> Result<Vec<Self>, Failure> {
+        let useless = |record: Record| record.kept == Kept::Nothing || !record.workspace.exists();
+        let ended = (SandboxFolder::all(&sandboxes.folders).into_iter())
+            .filter(|it| !it.is_claimed() && it.record().is_ok_and(|record| record.is_some_and(useless)))
+            .map(|folder| Self::Sandbox(folder.name));
+        let containers = (runtime.list()?.into_iter())
+            .filter(|(name, state)| is_stray(sandboxes, name, state))
+            .map(|(name, _)| Self::Container(name));
+        let guests = guest::unused(&sandboxes.folders).into_iter().map(Self::Guest);
+        Ok(ended.chain(containers).chain(guests).collect())
+    }
+
+    /// What it is, and its name.
+    pub fn describe(&self) -> (&'static str, String) {
+        match self {
+            Self::Sandbox(name) => ("sandbox", name.to_string()),
+            Self::Container(name) => ("container", name.clone()),
+            Self::Guest(path) => ("file", path.display().to_string()),
+        }
+    }
+
+    pub fn remove(&self, sandboxes: &Sandboxes, runtime: &dyn Runtime) -> Result<(), Failure> {
+        match self {
+            Self::Sandbox(name) => sandboxes.remove(name).map(drop),
+            Self::Container(name) => Ok(runtime.remove(name)?),
+            Self::Guest(path) => Ok(fs_err::remove_file(path).map_err(StoreError::from)?),
+        }
+    }
+}
+
+fn is_stray(sandboxes: &Sandboxes, container: &str, state: &Path) -> bool {
+    let name =
+        state.strip_prefix(sandboxes.folders.sandboxes()).ok().and_then(|it| it.to_str()?.parse().ok());
+    name.map(|name| sandboxes.folder(&name)).is_some_and(|folder| {
+        let known = |record: Record| record.container.as_deref() == Some(container);
+        !folder.is_claimed() && folder.record().is_ok_and(|record| !record.is_some_and(known))
+    })
+}

@@ -1,0 +1,136 @@
+//! Carries what hooks inside have to say to the host. Git is synced first, so news never outruns a commit.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::{Answer, Callback, ToGuest};
+use tokio::sync::{Mutex, Notify};
+use tokio::task::JoinSet;
+
+use super::shared::{Running, Shared};
+use crate::bridge::{Relay, refusal};
+use crate::off_loop::off_loop;
+use crate::state::State;
+
+/// How many callbacks are served at once. Others wait inside.
+const WORKERS: usize = 4;
+const RELAY_POLL: Duration = Duration::from_millis(20);
+/// How long an agent may take from its start to a prompt on its command line.
+const FIRST_PROMPT: Duration = Duration::from_secs(5);
+const AFTER_FAULT: Duration = Duration::from_millis(500);
+
+pub(super) struct Callbacks {
+    tasks: JoinSet<io::Result<()>>,
+    relay: Arc<Mutex<Relay>>,
+}
+
+impl Callbacks {
+    pub(super) fn start(shared: &Arc<Shared>, running: &Arc<Running>, relay: Relay) -> Self {
+        let mut tasks = JoinSet::new();
+        let ready = Arc::new(Notify::new());
+        for _ in 0..WORKERS {
+            tasks.spawn(serve(shared.clone(), running.clone(), ready.clone()));
+        }
+        tasks.spawn(settle(shared.clone(), ready));
+        let relay = Arc::new(Mutex::new(relay));
+        if !shared.plan.bridges.relays.is_empty() {
+            tasks.spawn(poll(shared.clone(), running.clone(), relay.clone()));
+        }
+        Self { tasks, relay }
+    }
+
+    /// The container has ended. The result relays its last words, for when git has been synced.
+    pub(super) async fn stop(mut self) -> impl FnOnce() -> Vec<String> + Send {
+        self.tasks.shutdown().await;
+        let mut relay = self.relay.lock_owned().await;
+        move || {
+            // Twice, in case an earlier collection is still waiting.
+            for _ in 0..2 {
+                relay.collect();
+                relay.deliver();
+            }
+            relay.take_faults()
+        }
+    }
+}
+
+async fn poll(shared: Arc<Shared>, running: Arc<Running>, relay: Arc<Mutex<Relay>>) -> io::Result<()> {
+    loop {
+        let mut turn = relay.clone().lock_owned().await;
+        let (news, mut turn) = off_loop(move || (turn.collect(), turn)).await;
+        let synced = if news { running.git.catch_up().await } else { Ok(()) };
+        let faults = match synced {
+            Ok(()) => {
+                off_loop(move || {
+                    turn.deliver();
+                    turn.take_faults()
+                })
+                .await
+            }
+            Err(error) => vec![format!("relayed files wait, since git is not synced: {error}")],
+        };
+        let pause = if faults.is_empty() { RELAY_POLL } else { AFTER_FAULT };
+        for fault in faults {
+            shared.journal.notice(fault);
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// An agent that has started is idle, unless its first prompt follows at once.
+async fn settle(shared: Arc<Shared>, ready: Arc<Notify>) -> io::Result<()> {
+    ready.notified().await;
+    tokio::time::sleep(FIRST_PROMPT).await;
+    if shared.journal.state() == State::Starting {
+        shared.journal.set_state(State::Idle);
+    }
+    Ok(())
+}
+
+async fn serve(shared: Arc<Shared>, running: Arc<Running>, ready: Arc<Notify>) -> io::Result<()> {
+    loop {
+        let mut stream = running.channel.open(&ToGuest::Callback).await?;
+        let answer = match message::receive(&mut stream, Author::Sandbox).await {
+            Ok(callback) => answer(&shared, &running, &ready, callback).await,
+            Err(error) => refusal(&error.to_string()),
+        };
+        if message::send(&mut stream, &answer).await.is_err() {
+            tokio::time::sleep(RELAY_POLL).await;
+        }
+    }
+}
+
+async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Callback) -> Answer {
+    match callback {
+        Callback::State(state) => {
+            // The agent's state is true regardless.
+            running.git.catch_up().await.or_log("sync before a change of state");
+            shared.journal.set_state(state.into());
+            shared.journal.flush().await;
+            Answer::default()
+        }
+        Callback::Ready => {
+            ready.notify_one();
+            Answer::default()
+        }
+        Callback::HostCommand { stub, args } => {
+            let Some(command) = shared.plan.bridges.host_commands.get(stub) else {
+                return refusal("there is no such host command");
+            };
+            if !command.allows(&args) {
+                let path = command.path.display();
+                shared
+                    .journal
+                    .notice(format!("refused a call of {path}: no --host-command allows its arguments"));
+                return refusal("no --host-command allows these arguments");
+            }
+            match running.git.catch_up().await {
+                Ok(()) => command.run(&args).await,
+                Err(error) => refusal(&format!("git is not synced: {error}")),
+            }
+        }
+    }
+}

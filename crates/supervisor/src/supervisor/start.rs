@@ -1,0 +1,217 @@
+//! The phases before any command may run. They can be broken off at every `await`.
+
+use std::io::{self, PipeReader};
+use std::sync::Arc;
+
+use cofferdam_diagnostic::{Failure, log};
+use cofferdam_git::Prepared;
+use cofferdam_runtime::{Description, Runtime, Started};
+use cofferdam_spec::{Content, HOME, Mount, Role, When};
+use cofferdam_store::{StoreError, files};
+use cofferdam_trust::WritePeriod;
+use cofferdam_wire::Setup;
+use tokio::sync::{Mutex, RwLock};
+
+use super::callbacks::Callbacks;
+use super::shared::{Phase, Running, Shared};
+use crate::bridge::{self, Relay};
+use crate::egress::Egress;
+use crate::git::Git;
+use crate::off_loop::off_loop;
+use crate::plan::Plan;
+use crate::state::{Claim, Record, steps};
+
+/// All that the start has taken so far, and that the finish must let go of.
+pub(super) struct Held {
+    pub(super) claim: Arc<Claim>,
+    pub(super) earlier: Option<Record>,
+    /// Shared by the work that is writing to the sandbox's folder.
+    pub(super) writing: Arc<RwLock<()>>,
+    pub(super) period: Arc<Mutex<Option<WritePeriod>>>,
+    pub(super) description: Option<(Arc<dyn Runtime>, Description)>,
+    pub(super) container: Option<Started>,
+    pub(super) running: Option<(Arc<Running>, Callbacks)>,
+}
+
+impl Held {
+    pub(super) fn new(claim: Claim, earlier: Option<Record>) -> Self {
+        let (writing, period) = Default::default();
+        Self {
+            claim: Arc::new(claim),
+            earlier,
+            writing,
+            period,
+            description: None,
+            container: None,
+            running: None,
+        }
+    }
+
+    /// As [`off_loop`], for work that the finish must wait for.
+    fn write<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+        &self,
+        name: &'static str,
+        work: W,
+    ) -> impl Future<Output = T> + use<T, W> {
+        let turn = self.writing.clone().try_read_owned();
+        off_loop(move || {
+            let (_turn, _timed) = (turn, log::step(name));
+            work()
+        })
+    }
+}
+
+struct Ready {
+    description: Description,
+    relay: Relay,
+    egress: Egress,
+    git: Prepared,
+}
+
+pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<Running>, Failure> {
+    shared.enter(Phase::Preparing);
+    let (on, earlier) = (shared.clone(), held.earlier.clone());
+    let runtime = off_loop(move || clear_the_way(&on, earlier.as_ref())).await?;
+    let (cancel, _wanted) = io::pipe().map_err(StoreError::from)?;
+    let (on, with) = (shared.clone(), runtime.clone());
+    let ready = held.write("prepare the sandbox's folder", move || prepare(&on, with.as_ref(), &cancel));
+    let Ready { description, relay, egress, git } = ready.await?;
+
+    // These grow with the repository, so they go on while the container starts.
+    let git = held.write("set up git", move || git.start());
+    let (on, slot) = (shared.clone(), held.period.clone());
+    let period = held.write("note what can be written", move || {
+        *slot.blocking_lock() = Some(WritePeriod::begin(&on.plan.folders, writable(&on.plan))?);
+        Ok::<(), io::Error>(())
+    });
+    let reuse = replace_record(shared, held, &description).await?;
+
+    shared.enter(Phase::Starting);
+    held.description = Some((runtime.clone(), description.clone()));
+    let setup = setup(&shared.plan, &description, &egress);
+    let started = runtime.start(&description, &shared.plan.folders, reuse, setup).await?;
+    let (channel, vanished) = (started.channel.clone(), reuse && started.fresh);
+    held.container = Some(started);
+    if vanished {
+        shared.journal.notice(made_anew("it is gone"));
+        let folder = shared.plan.folder();
+        held.write("forget its steps", move || steps::reset(&folder, When::Create))
+            .await
+            .map_err(StoreError::from)?;
+    }
+    period.await.map_err(StoreError::from)?;
+    let (isolation, notices) = git.await?;
+    for text in notices {
+        shared.journal.notice(text);
+    }
+    let git = Git::watch(isolation, description.transport, shared.journal.clone());
+    let published = egress.attach(&channel, git.clone()).await?;
+    let (variables, console, console_turn) = Default::default();
+    let running = Arc::new(Running { channel, egress, git, published, variables, console, console_turn });
+    held.running = Some((running.clone(), Callbacks::start(shared, &running, relay)));
+    Ok(running)
+}
+
+/// Deals with what earlier runs in this worktree left behind.
+fn clear_the_way(shared: &Shared, earlier: Option<&Record>) -> Result<Arc<dyn Runtime>, Failure> {
+    let Shared { plan, sandboxes, journal, .. } = shared;
+    for text in sandboxes.sweep(&plan.workspace, &plan.spec.name) {
+        journal.notice(text);
+    }
+    if let Some(record) = earlier {
+        sandboxes.stop_leftover(record)?;
+    }
+    Ok((sandboxes.connect)(&plan.endpoint)?)
+}
+
+fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Result<Ready, Failure> {
+    let (plan, folder) = (&shared.plan, shared.plan.folder());
+    let relay = make_sources(plan).map_err(StoreError::from)?;
+    let egress = Egress::new(plan, shared.journal.clone(), cancel)?;
+    cofferdam_git::lend_identity(&plan.workspace, &folder.home());
+    let (git, mounts) = plan.isolation(&folder.git()).prepare()?;
+    Ok(Ready { description: plan.describe_with(mounts, runtime)?, relay, egress, git })
+}
+
+/// Makes what is mounted, and the mount points in the home, which an engine would make as root.
+fn make_sources(plan: &Plan) -> io::Result<Relay> {
+    let folder = plan.folder();
+    fs_err::create_dir_all(folder.home())?;
+    files::remove(&folder.console_log())?;
+    for cache in plan.spec.mounts.iter().filter(|mount| mount.role == Role::Cache) {
+        if let (Some(source), Ok(place)) = (cache.writable_source(), cache.target.strip_prefix(HOME)) {
+            fs_err::create_dir_all(source)?;
+            files::force_folder(&folder.home(), place)?;
+        }
+    }
+    bridge::write_stubs(&folder, &plan.bridges.host_commands)?;
+    Relay::open(&folder, &plan.bridges.relays)
+}
+
+fn writable(plan: &Plan) -> Vec<std::path::PathBuf> {
+    let views = plan.spec.mounts.iter().filter(|mount| mount.is_requested() || mount.role == Role::Workspace);
+    views.filter_map(Mount::writable_source).map(Into::into).collect()
+}
+
+/// Removes the last container unless it can be started again, and says whether it can.
+async fn replace_record(
+    shared: &Arc<Shared>,
+    held: &Held,
+    description: &Description,
+) -> Result<bool, Failure> {
+    let plan = &shared.plan;
+    let record = Record {
+        workspace: plan.workspace.clone(),
+        kept: plan.kept,
+        endpoint: plan.endpoint.clone(),
+        container: Some(description.container.clone()),
+        running: true,
+    };
+    let kept = held.earlier.clone().filter(|earlier| earlier.container.is_some());
+    let reuse =
+        kept.as_ref().is_some_and(|it| it.container == record.container && it.endpoint == record.endpoint);
+    if let Some(earlier) = kept.filter(|_| !reuse) {
+        if earlier.kept == crate::state::Kept::All {
+            shared.journal.notice(made_anew("its image, its options or cofferdam itself have changed"));
+        }
+        let sandboxes = shared.sandboxes.clone();
+        if let Some(text) = off_loop(move || sandboxes.remove_container(&earlier)).await? {
+            shared.journal.notice(text);
+        }
+    }
+    let claim = held.claim.clone();
+    let saved = held.write("save the record", move || {
+        steps::reset(&claim.folder, When::Start)?;
+        if !reuse {
+            steps::reset(&claim.folder, When::Create)?;
+        }
+        claim.save(&record)
+    });
+    saved.await?;
+    Ok(reuse)
+}
+
+fn made_anew(why: &str) -> String {
+    format!("the container is made anew, since {why}; the home and the worktree are kept")
+}
+
+fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
+    let mut project = plan.project.clone();
+    egress.conceal_project(&mut project);
+    let of_host =
+        description.mounts.iter().filter(|it| matches!(it.content, Content::Bind { .. } | Content::Hide));
+    let private = plan.spec.mounts.iter().filter(|mount| matches!(mount.role, Role::Home | Role::Relay));
+    Setup {
+        uid: rustix::process::geteuid().as_raw(),
+        gid: rustix::process::getegid().as_raw(),
+        home: HOME.into(),
+        mount_points: of_host.map(|mount| mount.target.clone()).collect(),
+        private_folders: private.map(|mount| mount.target.clone()).collect(),
+        groups: plan.groups.clone(),
+        sudo: plan.spec.limits.sudo,
+        links: plan.bridges.programs.clone(),
+        env: egress.variables(),
+        network: egress.for_guest(),
+        project,
+    }
+}
