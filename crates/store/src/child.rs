@@ -102,7 +102,11 @@ impl Child {
                 return Err(ChildError::TooMuch(self.limit));
             }
             let status = if out.is_none() { child.try_wait()? } else { None };
+            let was_open = err.is_some();
             drain(&mut err, &mut stderr, 2 * STDERR_LIMIT)?;
+            if was_open && err.is_none() {
+                pause = PAUSES[0];
+            }
             stderr.truncate(STDERR_LIMIT);
             if let Some(status) = status {
                 return Ok(Output { status, stdout, stderr });

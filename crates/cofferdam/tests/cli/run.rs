@@ -141,3 +141,80 @@ fn a_mistyped_name_is_no_failure_and_is_named() {
         ("", "cofferdam: there is no sandbox named typo")
     );
 }
+
+#[test]
+fn a_mistake_in_the_options_leaves_no_branch_and_no_worktree() {
+    let scratch = scratch().with_worktree();
+    let run = |more: &[&str]| {
+        let args = [&["run", "--worktree=new", "--image=localhost/image"], more, &["--", "true"]].concat();
+        with_engine(&scratch, "[ $1 = image ] && echo sha256:1", &args).finish()
+    };
+    let is_made = || scratch.git("main", &["branch", "--list", "new"]).contains("new");
+    run(&["--mount=typo"]).failed(125, "bad_mount");
+    run(&["--agent=claude"]).failed(125, "missing_key");
+    run(&["--nested-docker"]).failed(125, "needs_runtime");
+    assert!(!is_made() && !scratch.path("home/.local/share").exists());
+    run(&[]).failed(125, "sandbox_not_started");
+    assert!(is_made());
+}
+
+#[test]
+fn a_read_only_mount_is_not_writable_through_a_projects_mount() {
+    let scratch = scratch();
+    let keep = scratch.write("share/keep/file", "").with_file_name("");
+    let mount = format!("type=bind,source={},target=/share", scratch.path("share").display());
+    scratch
+        .write("work/.devcontainer.json", json!({"image": "localhost/image", "mounts": [mount]}).to_string());
+    scratch.cofferdam(&["trust", "--all"]).ok();
+    let args = ["run", "--dry-run", "--json", &format!("--mount={}:/keep:ro", keep.display()), "--", "true"];
+    let plan = with_engine(&scratch, "echo 'no such image' >&2; exit 1", &args).finish().json();
+    let read_only = |target: &str| {
+        plan["mounts"].as_array().unwrap().iter().find(|it| it["target"] == target).unwrap()["read_only"]
+            .clone()
+    };
+    assert_eq!([read_only("/share"), read_only("/share/keep")], [false, true]);
+}
+
+#[test]
+fn a_container_is_removed_from_the_engine_that_made_it() {
+    let scratch = scratch();
+    let calls = scratch.path("calls");
+    let record = |name: &str, host: &str| {
+        let record = json!({"format": 1, "workspace": "/w", "kept": "all", "engine": "docker",
+            "address": {"DOCKER_HOST": host}, "container": name, "running": false});
+        scratch
+            .write(format!("home/.local/state/cofferdam/sandboxes/{name}/sandbox.json"), record.to_string());
+    };
+    let fake = format!(
+        "echo $DOCKER_HOST $1 >>{calls:?}; [ $DOCKER_HOST != unix:///gone ] || {{ echo 'error during connect' >&2; exit 1; }}"
+    );
+    let remove = |name, host| with_engine(&scratch, &fake, &["rm", name]).env("DOCKER_HOST", host).finish();
+    record("one", "unix:///first");
+    remove("one", "unix:///second").ok();
+    assert_eq!(scratch.read("calls"), "unix:///first rm\n");
+
+    record("two", "unix:///gone");
+    remove("two", "unix:///gone").failed(1, "engine_down");
+    let moved = remove("two", "unix:///second");
+    assert!(moved.ok() == "sandbox two" && moved.stderr.contains("left on another engine"));
+}
+
+#[test]
+fn an_agents_key_on_an_allowlist_stays_on_the_host_with_no_agent_named() {
+    let scratch = scratch();
+    scratch.write("config/crew-container", "docker");
+    scratch.write("config/crew-container-image", "localhost/image");
+    let list = scratch.write("config/launch-env-allowlist", "ANTHROPIC_API_KEY\nOPENAI_API_KEY\nPLAIN\n");
+    let launch = scratch.cofferdam(&["wrap", "--config-dir=../config", "true"]).ok();
+    let wrapped = shlex::split(&launch.replace(" run ", " run --dry-run --json ")).unwrap();
+    let wrapped: Vec<&str> = wrapped[1..].iter().map(String::as_str).collect();
+    let listed =
+        ["run", "--dry-run", "--json", "--image=i", "--env-allowlist", list.to_str().unwrap(), "--", "true"];
+    for args in [&wrapped[..], &listed] {
+        let variables = [("ANTHROPIC_API_KEY", "made-up"), ("PLAIN", "x")];
+        let plan = with_engine(&scratch, "exit 1", args).envs(variables).finish().json();
+        assert_eq!(plan["env"], json!(["PLAIN"]));
+        let secrets = plan["network"]["secrets"].as_array().unwrap();
+        assert_eq!(secrets.iter().map(|it| &it["name"]).collect::<Vec<_>>(), ["ANTHROPIC_API_KEY"]);
+    }
+}

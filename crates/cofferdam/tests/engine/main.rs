@@ -14,6 +14,7 @@ mod hooks;
 mod install;
 mod library;
 mod lifeline;
+mod log;
 mod mounts;
 mod network;
 mod project;

@@ -27,7 +27,8 @@ impl Sandboxes {
                 return Ok(Some(Vec::new()));
             }
             // Its supervisor may be about to remove the folder, which a claim would make again.
-            let claim = if folder.is_claimed() { None } else { folder.claim()? };
+            let claim =
+                if folder.is_claimed() || !folder.events().exists() { None } else { folder.claim()? };
             let Some(_claim) = claim else { return Ok(None) };
             let mut history = History::read(&folder)?;
             let news = history.untold();

@@ -13,10 +13,12 @@ fn a_sandbox_lasts_until_its_last_client_leaves() {
     let first = world.open().unwrap();
     let second = Session::join(&world.sandboxes, &world.name, &|_| {}).unwrap();
     let third = world.open().unwrap();
-    let guest = world.run_in(first, "echo $PPID").unwrap();
-    assert_eq!(world.run_in(second, "echo $PPID").unwrap(), guest);
-    assert_eq!(world.status().state, State::Working);
-    assert_eq!(world.run_in(third, "echo $PPID").unwrap(), guest);
+    let supervisor = world.status().pid;
+    for session in [first, second] {
+        assert_eq!(world.run_in(session, "exit 5").unwrap().0, 5);
+        assert_eq!((world.status().state, world.status().pid), (State::Working, supervisor));
+    }
+    assert_eq!(world.run_in(third, "exit 6").unwrap().0, 6);
     assert_eq!(world.status().state, State::Exited);
     let late = Session::join(&world.sandboxes, &world.name, &|_| {});
     assert_eq!(late.err().unwrap().code, "sandbox_not_running");

@@ -14,7 +14,7 @@ fn a_detached_runs_warning_waits_for_the_next_command() {
         world.open().unwrap().detach(world.job(PLANT)).unwrap();
         assert_eq!(world.await_end().exit_status, Some(4));
         until(|| world.sandboxes.with_news() == [world.name.clone()]);
-        assert_eq!(world.sandboxes.names().is_empty(), kept == Kept::Nothing);
+        until(|| world.sandboxes.names().is_empty() == (kept == Kept::Nothing));
 
         assert!(world.sandboxes.take_news(&world.name).unwrap().concat().contains("review .envrc"));
         assert!(world.sandboxes.take_news(&world.name).unwrap().is_empty());
