@@ -1,0 +1,3 @@
+#!/bin/bash
+set -e
+EXPECTED_MODULES=cowsay bash test.sh
