@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--target", choices=PLATFORMS, help="what the binary was built for (default: rustc's own)")
     args = parser.parse_args()
     if not args.binary.is_file():
-        parser.error(f"{args.binary} is not a file; build it with `cargo build --locked --release`")
+        parser.error(f"{args.binary} is not a file; build it with `cargo build --locked --profile dist`")
     target = args.target or output("rustc", "--print", "host-tuple").decode().strip()
     if target not in PLATFORMS:
         parser.error(f"there is no wheel platform for {target}")

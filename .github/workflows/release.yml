@@ -32,8 +32,8 @@ jobs:
           sudo apt-get update && sudo apt-get install -y musl-tools
           echo "CC_${TRIPLE//-/_}=musl-gcc" >>"$GITHUB_ENV"
       - run: rustup update stable && rustup default stable && rustup target add "$TRIPLE" "$GUEST_TRIPLE"
-      - run: cargo build --locked --release --package cofferdam --target "$TRIPLE"
-      - run: scripts/package.py --target "$TRIPLE" "target/$TRIPLE/release/cofferdam" dist
+      - run: cargo build --locked --profile dist --package cofferdam --target "$TRIPLE"
+      - run: scripts/package.py --target "$TRIPLE" "target/$TRIPLE/dist/cofferdam" dist
       - run: python -m venv trial && trial/bin/pip install --no-index dist/*.whl
       - if: github.ref_type == 'tag'
         run: test "$(trial/bin/cofferdam --version)" = "cofferdam ${GITHUB_REF_NAME#v}"
