@@ -25,6 +25,6 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-      - run: npm install --global "$(grep -o '@devcontainers/cli@[0-9.]*' scripts/setup/features.sh)"
+      - run: npm install --global "$(grep -o '@devcontainers/cli@[0-9.]*' scripts/lib/setup.sh)"
       - run: rustup update stable && cargo build --locked --package cofferdam
       - run: scripts/oracle defaults "$BASE"

@@ -23,6 +23,7 @@ need() {
   [ ${#missing[@]} -gt 0 ] || return 0
   command -v apt-get >/dev/null || die "install ${missing[*]} (Debian's package names), then run this again"
   say "installing Debian packages: ${missing[*]}"
-  as_root apt-get update -qq >&2
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  # apt fails if another job is using it.
+  as_root flock --close /etc/apt sh -ec 'apt-get update -qq >&2
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null' apt "${missing[@]}"
 }

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use crate::Finish;
+
 /// Debian 12 with git, curl and procps.
 pub const DEBIAN_12: &str = "localhost/cofferdam-base:bookworm";
 /// The same packages on Debian 13.
@@ -17,4 +19,10 @@ pub fn docker(args: &[&str]) -> Command {
     let mut command = Command::new(name());
     command.args(args);
     command
+}
+
+/// Keeps a costly image's layers for the next run, under a name that `scripts/test` does not remove.
+pub fn keep(image: String, name: &str) -> String {
+    docker(&["tag", &image, &format!("localhost/cofferdam-test-cache:{name}")]).ok();
+    image
 }

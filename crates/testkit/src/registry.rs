@@ -1,5 +1,6 @@
 //! A real OCI registry on loopback. It keeps its content in `store`, and logs to `registry.log`.
 
+use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command};
 use std::{env, fs};
 
@@ -19,7 +20,10 @@ impl Registry {
 
     /// On the loopback that the engine pushes from.
     pub fn for_engine(scratch: &Scratch) -> Self {
-        let namespace = env::var("COFFERDAM_TEST_NETNS").ok().filter(|_| engine::name() == "docker");
+        let inode = |path: &str| fs::metadata(path).unwrap().ino();
+        let is_elsewhere =
+            |namespace: &String| engine::name() == "docker" && inode(namespace) != inode("/proc/self/ns/net");
+        let namespace = env::var("COFFERDAM_TEST_NETNS").ok().filter(is_elsewhere);
         let registry = Self::start_in(scratch, namespace);
         // Docker speaks plain HTTP to loopback by itself. Podman has to be told.
         let insecure = format!("[[registry]]\nlocation = {:?}\ninsecure = true\n", registry.address);

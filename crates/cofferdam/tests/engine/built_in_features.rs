@@ -1,11 +1,11 @@
-//! The built-in Features, installed for real. scripts/setup/features.sh makes the base with the mirrors.
+//! The built-in Features, installed for real. scripts/lib/setup.sh makes the base with the mirrors.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock};
 
-use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::engine::{DEBIAN_12, docker, keep};
 use cofferdam_testkit::{Finish, Outcome};
 
 use crate::scratch;
@@ -19,7 +19,9 @@ pub(crate) static REFERENCE: Mutex<()> = Mutex::new(());
 /// An image with all four agents. Its first layer is that of `run claude`, and of the scenario `system`.
 pub(crate) fn all_agents() -> &'static str {
     static IMAGE: OnceLock<String> = OnceLock::new();
-    IMAGE.get_or_init(|| build(&only_claude(), &[r#"builtin:agent,"clis=codex,gemini,opencode""#]).ok())
+    IMAGE.get_or_init(|| {
+        keep(build(&only_claude(), &[r#"builtin:agent,"clis=codex,gemini,opencode""#]).ok(), "agents")
+    })
 }
 
 fn only_claude() -> String {

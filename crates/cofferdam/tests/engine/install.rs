@@ -1,8 +1,8 @@
 //! The product, installed outside the checkout in each of three ways, does its main job.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use cofferdam_testkit::engine::DEBIAN_12;
 use cofferdam_testkit::model::{LAST_WORDS, MockModel};
@@ -12,30 +12,21 @@ use crate::scratch;
 
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-/// A repository of what git would commit from the checkout.
-///
-/// Its path and dates are fixed, so that cargo keeps one copy, and builds the same content once.
-fn snapshot(scratch: &Scratch) -> PathBuf {
-    let repository = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install-source");
-    let _ = fs::remove_dir_all(&repository);
-    scratch.command("git").args(["init", "-q"]).arg(&repository).ok();
-    for args in [&["add", "--all"][..], &["commit", "-qm", "snapshot"]] {
-        let mut git = scratch.command("git");
-        git.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")));
-        git.env("GIT_DIR", repository.join(".git")).env("GIT_WORK_TREE", CHECKOUT);
-        git.current_dir(CHECKOUT).args(args).ok();
-    }
-    repository
-}
-
 fn cargo_install(scratch: &Scratch) -> PathBuf {
-    let url = format!("file://{}", snapshot(scratch).display());
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["install", "--locked", "--debug", "--quiet", "--git", &url, "cofferdam"]);
+    cargo.args(["install", "--locked", "--debug", "--quiet", "--path", env!("CARGO_MANIFEST_DIR")]);
+    // With an example, the dependencies get the features that they have in tests, so all is compiled already.
+    cargo.args(["--bins", "--example", "build_and_run"]);
     cargo.arg("--root").arg(scratch.path("cargo")).arg("--target-dir").arg(scratch.path("target"));
-    // This reuses the checkout's dependencies, and does not replace the binary that other tests are running.
+    // This reuses the checkout's build, and does not replace the binary that other tests are running.
     cargo.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
-    cargo.current_dir(scratch.path("work")).ok();
+    // `cargo test` sets these, and ring's build script runs again when one changes.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo.current_dir(CHECKOUT).ok();
     scratch.path("cargo/bin/cofferdam")
 }
 

@@ -11,7 +11,7 @@ use cofferdam_testkit::web::{MockWeb, Reply, Seen, reply};
 use cofferdam_testkit::{Finish, Scratch, eventually};
 use serde_json::Value;
 
-/// Made by scripts/setup/network.sh.
+/// Made by scripts/lib/setup.sh.
 const TOOLS: &str = "localhost/cofferdam-network-tools:1";
 /// The value of the host's KEY and GH_TOKEN.
 const CANARY: &str = "canary-5f2c9d41e7b3";

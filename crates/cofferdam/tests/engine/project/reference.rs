@@ -1,4 +1,4 @@
-//! Agreement with the reference CLI, which scripts/setup/features.sh installs.
+//! Agreement with the reference CLI, which scripts/lib/setup.sh installs.
 
 use std::path::PathBuf;
 use std::process::Command;

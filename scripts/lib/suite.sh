@@ -1,0 +1,110 @@
+# shellcheck shell=bash
+# The stages of scripts/test. Source it from the repository's top.
+
+# shellcheck source=scripts/lib/engine.sh
+. scripts/lib/engine.sh
+# shellcheck source=scripts/lib/jobs.sh
+. scripts/lib/jobs.sh
+# shellcheck source=scripts/lib/tester.sh
+. scripts/lib/tester.sh
+# shellcheck source=scripts/lib/setup.sh
+. scripts/lib/setup.sh
+
+# These take turns with the reference CLI, and are the longest chain.
+reference_tests='under_the_reference_cli|::each_tool_installs_'
+# These wait for one image with every agent.
+agent_tests='^agents::|::an_agent_goes_on_top_'
+# These hold the product to a number of seconds, so they do not run beside the long builds.
+prompt_tests='^(lifeline|doctor)::'
+# This runs cargo in the checkout, so it runs as whoever started the script.
+installing_tests='^install::'
+# Root can take any uid, and has paths of its own through the guest.
+root_tests='^run::(the_command_has_our_uid|an_ordinary_user_|an_image_of_one_static_file|sudo_)'
+root_tests+='|^project::(an_ordinary_user_|features_install_in_order)|_for_any_user$'
+root_tests+='|^git::everyday::a_linked_worktree_.*_socket$|^doctor::every_promise_holds$'
+
+# Compiles while it installs what the tests need. Sets `programs` and `engine_tests`.
+prepare() {
+  export COFFERDAM_TEST_TOOLS=${COFFERDAM_TEST_TOOLS:-/var/tmp/cofferdam-tools}
+  mkdir -p "$COFFERDAM_TEST_TOOLS"
+  [ -O "$COFFERDAM_TEST_TOOLS" ] || die "$COFFERDAM_TEST_TOOLS belongs to another user; set COFFERDAM_TEST_TOOLS"
+  command -v cargo >/dev/null || die "install Rust (https://rustup.rs), then run this again"
+  need cc:gcc git:git
+
+  start "compiling" compile
+  provide_engine
+  provide_packages
+  start "the images on Debian 12" provide_base bookworm
+  start "the images on Debian 13, and the tools" provide_the_rest
+  finish "the images on Debian 12" "the images on Debian 13, and the tools" "compiling"
+
+  programs=$(cd "${CARGO_TARGET_DIR:-target}/debug" && pwd)
+  engine_tests=$(cargo build --locked --workspace --test engine --quiet --message-format json |
+    jq -r 'select(.target.name == "engine") | .executable')
+}
+
+# The engine tests are no default target, so they are named. `--workspace` keeps the features, and so the build.
+compile() {
+  cargo build --locked --workspace --all-targets
+  cargo build --locked --workspace --test engine
+}
+
+run_engine_free_tests() {
+  # Many engine tests need this image. Each would build it for itself if they started together.
+  start "the image with Claude Code" env "XDG_CACHE_HOME=$job_folder/cache" "XDG_STATE_HOME=$job_folder/state" \
+    "XDG_CONFIG_HOME=$job_folder/config" "$programs/cofferdam" -C "$job_folder" build --no-config --agent claude \
+    --base localhost/cofferdam-base:bookworm --tag localhost/cofferdam-test-cache:claude
+  say "running the tests that need no engine"
+  cargo test --locked --workspace
+  finish "the image with Claude Code"
+}
+
+# run_engine_tests [FILTER]... runs groups of tests side by side, since each group often waits.
+run_engine_tests() {
+  local names as_user=()
+  names=$("$engine_tests" --list "$@" | sed -n 's/: test$//p')
+  [ -n "$names" ] || die "no engine test matches: $*"
+  if [ "$(id -u)" = 0 ] && [ "${COFFERDAM_ENGINE:-docker}" = docker ] && [ -n "${COFFERDAM_TEST_NETNS:-}" ]; then
+    provide_tester
+    admit_tester
+    # Only root could enter the engine's network later, as a test of a push must.
+    as_user=(nsenter --net="$COFFERDAM_TEST_NETNS" "${as_tester[@]}")
+    say "running the engine tests as $tester, and a few as root"
+  fi
+  local special="$reference_tests|$agent_tests|$prompt_tests|$installing_tests"
+
+  start_group "engine tests beside the reference CLI" 2 "$(matching "$reference_tests")" "${as_user[@]}"
+  start_group "engine tests of agents" 2 "$(matching "$agent_tests")" "${as_user[@]}"
+  start_group "engine tests" 3 "$(matching -v "$special")" "${as_user[@]}"
+  finish "engine tests" "engine tests of agents" "engine tests beside the reference CLI"
+
+  start_group "engine tests with a time limit" 2 "$(matching "$prompt_tests")" "${as_user[@]}"
+  start_group "engine tests of installing" 1 "$(matching "$installing_tests")"
+  [ ${#as_user[@]} = 0 ] || start_group "engine tests, again as root" 1 "$(matching "$root_tests")"
+  finish "engine tests with a time limit" "engine tests of installing" "engine tests, again as root"
+}
+
+matching() { grep -E "$@" <<<"$names" || true; }
+
+# start_group TITLE THREADS NAMES [STARTER]... starts the engine tests that NAMES lists, if any.
+start_group() {
+  local chosen
+  [ -n "$3" ] || return 0
+  mapfile -t chosen <<<"$3"
+  start "$1" "${@:4}" "$engine_tests" --test-threads "$2" --exact "${chosen[@]}"
+}
+
+test_tags() {
+  docker images --format '{{.Repository}}:{{.Tag}}' | sed '/:<none>$/d' | sort |
+    grep -E '^(localhost/cofferdam(-test|-test-base|-test-busybox)?:|127\.0\.0\.1:[0-9]{5}/|dev_container_feature_content_temp:)' ||
+    true
+}
+
+# Removes, when the script ends, the tags that tests have added by then. One test cannot do that for itself,
+# since another may be using the same image. Costly layers stay, under localhost/cofferdam-test-cache.
+remove_tags_at_exit() {
+  [ -z "${COFFERDAM_TEST_KEEP_IMAGES:-}" ] || return 0
+  test_tags >"$job_folder/tags"
+  # shellcheck disable=SC2016
+  at_exit 'test_tags | comm -13 "$job_folder/tags" - | xargs -r docker rmi >/dev/null'
+}

@@ -1,2 +1,0 @@
-# shellcheck shell=bash
-need git-lfs:git-lfs
