@@ -7,7 +7,7 @@ mod screen;
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
@@ -18,6 +18,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, mpsc, watch};
 
 use self::screen::Screen;
+use crate::off_loop::off_loop;
 
 /// Undoes what a full-screen program had no time to: the alternate screen, mouse and focus reports,
 /// bracketed paste, extended keys, a hidden cursor and colours.
@@ -27,7 +28,8 @@ const DETACH_KEYS: [&[u8]; 3] = [b"\x1c", b"\x1b[92;5u", b"\x1b[27;5;92~"];
 const CHUNK: usize = 16 << 10;
 
 pub(crate) struct Console {
-    screen: Mutex<Screen>,
+    /// The command chooses how long drawing takes, so that is done off the event loop.
+    screen: Arc<tokio::sync::Mutex<Screen>>,
     output: broadcast::Sender<Vec<u8>>,
     input: mpsc::Sender<Vec<u8>>,
     controls: mpsc::Sender<Control>,
@@ -66,7 +68,7 @@ impl Console {
         let stdout = channel.open(&ToGuest::Stdio { process, which: Stdio::Out }).await?;
         let ((to_input, input), (to_controls, controls)) = (mpsc::channel(16), mpsc::channel(16));
         let console = Self {
-            screen: Mutex::new(Screen::new(size)),
+            screen: Arc::new(Screen::new(size).into()),
             output: broadcast::Sender::new(64),
             input: to_input,
             controls: to_controls,
@@ -96,13 +98,15 @@ impl Console {
             _ = async { tokio::join!(typing, steering) } => None,
         };
         self.ended.send_replace(Some(status.unwrap_or(u8::MAX)));
-        (status, lock(&self.screen).tail())
+        (status, self.screen.lock().await.tail())
     }
 
     async fn record(&self, mut stdout: Stream) {
         let mut buffer = vec![0; CHUNK];
         while let Ok(count @ 1..) = stdout.read(&mut buffer).await {
-            let replies = lock(&self.screen).feed(&buffer[..count]);
+            let (mut screen, bytes) = (self.screen.clone().lock_owned().await, buffer[..count].to_vec());
+            // It stays locked, so that a new viewer gets these bytes either drawn or sent.
+            let (replies, _screen) = off_loop(move || (screen.feed(&bytes), screen)).await;
             // With a viewer, its own terminal answers.
             if self.output.send(buffer[..count].to_vec()).is_err() && !replies.is_empty() {
                 self.input.try_send(replies).or_log("answer for the terminal");
@@ -117,7 +121,7 @@ impl Console {
                 // No shell is there to resume it.
                 Event::Suspended => self.controls.send(Control::Signal(Signal::Continue)).await.ok()?,
                 Event::OutOfMemory => {
-                    lock(&self.screen).feed(b"\r\ncofferdam: the sandbox ran out of memory\r\n");
+                    self.screen.lock().await.feed(b"\r\ncofferdam: the sandbox ran out of memory\r\n");
                 }
                 _ => {}
             }
@@ -152,7 +156,7 @@ impl Console {
             loop {
                 // A viewer's signals are not for the command.
                 if let Some(Control::Resize(size)) = order {
-                    lock(&self.screen).resize(size);
+                    self.screen.lock().await.resize(size);
                     self.controls.send(Control::Resize(size)).await.or_log("resize the terminal");
                 }
                 let Ok(next) = message::receive(&mut orders, Author::Host).await else { break };
@@ -171,8 +175,11 @@ impl Console {
     }
 
     async fn show(&self, mut viewer: UnixStream, leaving: watch::Sender<Option<u8>>) -> io::Result<()> {
-        let fresh = || (self.output.subscribe(), lock(&self.screen).redraw());
-        let (mut output, mut bytes) = fresh();
+        let fresh = async || {
+            let screen = self.screen.lock().await;
+            (self.output.subscribe(), screen.redraw())
+        };
+        let (mut output, mut bytes) = fresh().await;
         loop {
             viewer.write_all(&bytes).await?;
             let next = tokio::select! {
@@ -183,11 +190,11 @@ impl Console {
             match next {
                 Ok(next) if leaving.borrow().is_none() => bytes = next,
                 // A slow viewer skips ahead, and never holds up the command.
-                Err(RecvError::Lagged(_)) => (output, bytes) = fresh(),
+                Err(RecvError::Lagged(_)) => (output, bytes) = fresh().await,
                 _ => break,
             }
         }
-        let farewell = [lock(&self.screen).leave(), RESET].concat();
+        let farewell = [self.screen.lock().await.leave(), RESET].concat();
         viewer.write_all(&farewell).await
     }
 

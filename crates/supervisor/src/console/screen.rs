@@ -9,11 +9,41 @@ use cofferdam_wire::Size;
 const TAIL: usize = 256 << 10;
 const LONGEST_SEQUENCE: usize = 1 << 20;
 const CANCEL: u8 = 0x18;
+const ESCAPE: u8 = 0x1b;
+/// No screen is larger. The parser would repeat an insertion or a scroll as often as it is told.
+const LARGEST_COUNT: u32 = 999;
 
 pub(super) struct Screen {
     parser: vt100::Parser<Replies>,
     tail: VecDeque<u8>,
     since_escape: usize,
+    place: Place,
+}
+
+/// Where in a control sequence the output is.
+#[derive(Clone, Copy)]
+enum Place {
+    Text,
+    Escape,
+    Count(u32),
+}
+
+impl Place {
+    /// Whether the byte is kept. Only a digit that would make a count too large is not.
+    fn keeps(&mut self, byte: u8) -> bool {
+        *self = match (*self, byte) {
+            (_, ESCAPE) => Self::Escape,
+            (Self::Escape, b'[') | (Self::Count(_), b';' | b':') => Self::Count(0),
+            (Self::Count(count), b'0'..=b'9') => match count * 10 + u32::from(byte - b'0') {
+                count @ ..=LARGEST_COUNT => Self::Count(count),
+                _ => return false,
+            },
+            // A private mode's number is no count.
+            (_, b' '..=b'~' | CANCEL) => Self::Text,
+            (place, _) => place,
+        };
+        true
+    }
 }
 
 /// Some programs give up if the terminal does not say where its cursor is, or what it is.
@@ -48,7 +78,7 @@ fn grid(size: Size) -> (u16, u16) {
 
 impl Screen {
     pub(super) fn new(size: Size) -> Self {
-        Self { parser: parser(grid(size)), tail: VecDeque::new(), since_escape: 0 }
+        Self { parser: parser(grid(size)), tail: VecDeque::new(), since_escape: 0, place: Place::Text }
     }
 
     /// Returns what a terminal would answer.
@@ -56,10 +86,11 @@ impl Screen {
         self.tail.extend(bytes);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
         self.since_escape =
-            bytes.iter().rev().position(|&byte| byte == 0x1b).unwrap_or(self.since_escape + bytes.len());
+            bytes.iter().rev().position(|&byte| byte == ESCAPE).unwrap_or(self.since_escape + bytes.len());
         let size = self.parser.screen().size();
+        let bytes: Vec<u8> = bytes.iter().copied().filter(|&byte| self.place.keeps(byte)).collect();
         // The output is the sandbox's. A fault that it provokes in the parser costs only the picture.
-        if catch_unwind(AssertUnwindSafe(|| self.parser.process(bytes))).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| self.parser.process(&bytes))).is_err() {
             self.parser = parser(size);
         }
         // The parser would buffer a title that never ends.
@@ -106,6 +137,14 @@ mod tests {
         viewer.process(&screen.redraw());
         assert_eq!(viewer.screen().contents(), "\n  new");
         assert!(viewer.screen().bracketed_paste());
+    }
+
+    #[test]
+    fn no_count_is_larger_than_a_screen() {
+        let mut place = Place::Text;
+        let given = "65535\x1b[65535@\x1b[1;0065\n535L\x1b[?1049h\x1b[38;5;255m";
+        let kept: Vec<u8> = given.bytes().filter(|&byte| place.keeps(byte)).collect();
+        assert_eq!(kept, b"65535\x1b[655@\x1b[1;0065\n5L\x1b[?1049h\x1b[38;5;255m");
     }
 
     #[test]
