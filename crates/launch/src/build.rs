@@ -42,20 +42,18 @@ pub struct BuildOutcome<T> {
 pub fn build(user: &User<'_>, options: &BuildOptions) -> Result<BuildOutcome<Built>, Failure> {
     let mut composition = compose(user, options)?;
     judge(&composition, options, composition.recipe.concerns()?)?;
-    let (result, pushed) =
-        composition.build(user.runtime()?.as_ref(), |composition, composer, mut built| {
-            composition.require_approval()?;
-            if let Some(repository) = &options.repository {
-                built.tag = format!("{repository}:{}", built.hash);
-                composer.tag(&built.image_id, &built.tag)?;
-            }
-            for tag in &options.tags {
-                composer.tag(&built.image_id, tag)?;
-            }
-            let Some(repository) = &options.push else { return Ok((built, None)) };
-            let pushed = composer.push(&built.image_id, repository)?;
-            Ok((built, Some(pushed)))
-        })?;
+    let (result, pushed) = composition.build(user.runtime()?.as_ref(), |_, composer, mut built| {
+        if let Some(repository) = &options.repository {
+            built.tag = format!("{repository}:{}", built.hash);
+            composer.tag(&built.image_id, &built.tag)?;
+        }
+        for tag in &options.tags {
+            composer.tag(&built.image_id, tag)?;
+        }
+        let Some(repository) = &options.push else { return Ok((built, None)) };
+        let pushed = composer.push(&built.image_id, repository)?;
+        Ok((built, Some(pushed)))
+    })?;
     Ok(BuildOutcome { result, pushed, concerns: composition.concerns()? })
 }
 
@@ -76,6 +74,7 @@ fn compose<'a>(user: &'a User<'a>, options: &'a BuildOptions) -> Result<Composit
     let (workspace, hide) = (Workspace::around(&options.folder)?, user.config.worktree.hide(&options.hide)?);
     let mut composition = Composition::new(user, &options.image, &workspace, recipe, hide)?;
     composition.choices.strict = options.strict;
+    composition.choices.needs_approval = true;
     composition.require_approval()?;
     composition.announce_withheld()?;
     Ok(composition)

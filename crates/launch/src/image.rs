@@ -41,6 +41,7 @@ impl<'a> Composition<'a> {
             locking: options.locking,
             rebuild: options.building.no_cache,
             strict: false,
+            needs_approval: false,
             hide,
             folders: named.filter(|path| path.is_dir()).collect(),
         };

@@ -286,6 +286,9 @@ impl Project {
         build::admit_named(self.location(), &self.folders, choices)?;
         let sources = self.admit(choices, builder)?;
         self.approval.hold(&self.held)?;
+        if choices.needs_approval {
+            self.require_approval()?;
+        }
         if !self.is_configured() {
             return Ok((builder.build(top)?, Vec::new()));
         }

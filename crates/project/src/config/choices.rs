@@ -16,6 +16,8 @@ pub struct Choices {
     pub rebuild: bool,
     /// Whether a Feature that a build cannot wholly honour is refused.
     pub strict: bool,
+    /// Whether changes that await agreement end the build, where a run would go on without them.
+    pub needs_approval: bool,
     /// Globs of the worktree's paths that no build may read.
     pub hide: Vec<String>,
     /// The folders of the command line's Features.

@@ -1,6 +1,6 @@
 //! What a base image or an agent asks for, and cannot have without the user.
 
-use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::engine::{self, DEBIAN_12, docker};
 use cofferdam_testkit::project::{CONFIG, each};
 use cofferdam_testkit::{Background, Finish, eventually};
 use serde_json::json;
@@ -127,12 +127,15 @@ fn a_change_is_held_after_a_stash_however_its_run_began_and_ended() {
         }
         scratch.git("work", &["stash", "-qu"]);
         scratch.git("work", &["stash", "pop", "-q"]);
+        // A refusal comes before anything is pulled or built.
+        scratch.write_program(format!("shim/{}", engine::name()), "#!/bin/sh\nexit 1\n");
+        let path = format!("{}:{}", scratch.path("shim").display(), std::env::var("PATH").unwrap());
         for (args, changed) in [
             (&["--config", "tools/config.json"][..], "tools/Dockerfile"),
             (&["--no-config", "--dockerfile", "tools/Dockerfile"], "tools/Dockerfile"),
             (&["--base", DEBIAN_12], ".devcontainer/devcontainer.json"),
         ] {
-            let refused = scratch.cofferdam(&["build"]).args(args).finish();
+            let refused = scratch.cofferdam(&["build"]).args(args).env("PATH", &path).finish();
             assert!(refused.failed(1, "changed_in_sandbox").contains(changed), "{how}: {refused:#?}");
         }
     }
