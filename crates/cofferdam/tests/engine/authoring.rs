@@ -91,6 +91,16 @@ fn a_variable_in_an_option_expands_as_it_does_in_a_project() {
 }
 
 #[test]
+fn a_sibling_stands_in_for_the_published_feature_that_is_to_come_first() {
+    let scratch = scratch();
+    scratch.write_feature("src/a", json!({"installsAfter": ["registry.example/n/z"]}), "echo a >>/order");
+    scratch.write_feature("src/z", json!({}), "echo z >>/order");
+    scratch.write("work/test/a/test.sh", format!("{HEAD}xargs </order | grep -x 'z a'"));
+    let mut test = scratch.cofferdam(&["feature", "test", "--only", "a/test", "--base", DEBIAN_12]);
+    assert_eq!(test.ok(), "passed a/test");
+}
+
+#[test]
 fn a_test_that_hangs_is_stopped_and_its_container_removed() {
     const HANG: &str = "echo waiting in $(cat /etc/hostname); sleep 600";
     for (metadata, step) in [(json!({}), "test.sh"), (json!({"entrypoint": HANG}), "the container's start")] {

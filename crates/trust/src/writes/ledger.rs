@@ -119,3 +119,24 @@ impl Ledger {
         self.unlisted.append(&mut unlisted);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_many_marks_give_way_to_a_doubt_of_all_that_is_not_approved() {
+        let folder = tempfile::tempdir().unwrap();
+        let (top, mut ledger) = (folder.path(), Ledger::default());
+        let approved = top.join("approved");
+        fs_err::write(&approved, "mine").unwrap();
+        let known = Inputs::of([&approved], &Inputs::default()).unwrap();
+        for index in 0..3 * MAX_ENTRIES {
+            ledger.mark(&top.join(index.to_string()), None, None);
+        }
+        let snapshot = Snapshot::take(top, &known, None);
+        ledger.record(top, &snapshot, &snapshot, &known);
+        assert_eq!(ledger.marks.len(), 1);
+        assert!(ledger.suspects(&top.join("7"), "any") && !ledger.suspects(&approved, "edited"));
+    }
+}
