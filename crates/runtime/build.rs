@@ -23,21 +23,36 @@ fn main() -> Result<(), Box<dyn Error>> {
         Err(_) => build(&out)?,
     };
     let bytes = fs::read(&guest).map_err(|error| format!("{}: {error}", guest.display()))?;
-    println!("cargo::rustc-env=GUEST_DIGEST={}", &hex::encode(Sha256::digest(&bytes))[..16]);
+    println!(
+        "cargo::rustc-env=GUEST_DIGEST={}",
+        &hex::encode(Sha256::digest(&bytes))[..16]
+    );
     Ok(fs::write(out.join("guest"), bytes)?)
 }
 
 fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    for input in ["../guest", "../wire", "../../Cargo.lock", "../../Cargo.toml"] {
+    for input in [
+        "../guest",
+        "../wire",
+        "../../Cargo.lock",
+        "../../Cargo.toml",
+    ] {
         println!("cargo::rerun-if-changed={input}");
     }
     let target = target()?;
     // Above OUT_DIR, so that `cargo build` and `cargo clippy` share one guest.
     let folder = out.ancestors().nth(2).unwrap_or(out).join("guest");
-    let linker = if target.ends_with("musl") { "\x1f-Clinker=rust-lld" } else { "" };
+    let linker = if target.ends_with("musl") {
+        "\x1f-Clinker=rust-lld"
+    } else {
+        ""
+    };
     // A debug build should be quick to make, and a release small.
-    let (profile, products) =
-        if env::var("PROFILE")? == "debug" { ("dev", "debug") } else { ("guest", "guest") };
+    let (profile, products) = if env::var("PROFILE")? == "debug" {
+        ("dev", "debug")
+    } else {
+        ("guest", "guest")
+    };
     let status = Command::new(env::var("CARGO")?)
         .args([
             "build",
@@ -51,7 +66,10 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
         ])
         .arg("--target-dir")
         .arg(&folder)
-        .env("CARGO_ENCODED_RUSTFLAGS", format!("-Ctarget-feature=+crt-static{linker}"))
+        .env(
+            "CARGO_ENCODED_RUSTFLAGS",
+            format!("-Ctarget-feature=+crt-static{linker}"),
+        )
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
@@ -66,13 +84,17 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
 /// musl where its standard library is installed, and otherwise a static glibc.
 fn target() -> Result<String, Box<dyn Error>> {
     let musl = format!("{}-unknown-linux-musl", env::var("CARGO_CFG_TARGET_ARCH")?);
-    let libraries =
-        Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", &musl]).output()?;
+    let libraries = Command::new(env::var("RUSTC")?)
+        .args(["--print", "target-libdir", "--target", &musl])
+        .output()?;
     if Path::new(String::from_utf8(libraries.stdout)?.trim_end()).is_dir() {
         Ok(musl)
     } else if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
         Ok(env::var("TARGET")?)
     } else {
-        Err(format!("the guest is a Linux program: run `rustup target add {musl}`, or set {PREBUILT}").into())
+        Err(format!(
+            "the guest is a Linux program: run `rustup target add {musl}`, or set {PREBUILT}"
+        )
+        .into())
     }
 }

@@ -35,7 +35,11 @@ pub(crate) fn choose(
         (true, true) => Ok(Access::Login),
         (true, false) => Err(ProfileError::MissingKey {
             agent: profile.name.clone(),
-            variables: profile.keys.iter().map(|key| key.variable.clone()).collect(),
+            variables: profile
+                .keys
+                .iter()
+                .map(|key| key.variable.clone())
+                .collect(),
             can_log_in: profile.login.is_some(),
         }),
     }
@@ -57,8 +61,13 @@ mod tests {
         .unwrap();
         let [a, b, c] = [0, 1, 2].map(|index| &profile.keys[index]);
         let with = |given: &str, exported: &str, logged_in| {
-            choose(&profile, |name| given == name, |name| exported.split(' ').any(|it| it == name), logged_in)
-                .ok()
+            choose(
+                &profile,
+                |name| given == name,
+                |name| exported.split(' ').any(|it| it == name),
+                logged_in,
+            )
+            .ok()
         };
         assert_eq!(with("B", "A", true), Some(Access::Given(Some(b))));
         assert_eq!(with("CLOUD", "A", true), Some(Access::Given(None)));

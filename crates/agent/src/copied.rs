@@ -23,7 +23,12 @@ pub(crate) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub(crate) fn new(home: &'a Path) -> Self {
-        Self { home, bytes_left: BYTE_LIMIT, files: Vec::new(), notices: Vec::new() }
+        Self {
+            home,
+            bytes_left: BYTE_LIMIT,
+            files: Vec::new(),
+            notices: Vec::new(),
+        }
     }
 
     /// Copies a file or a folder, if the user has it.
@@ -33,13 +38,16 @@ impl<'a> Copier<'a> {
             return;
         }
         let walk = WalkDir::new(&top).follow_links(true).sort_by_file_name();
-        let mut entries = walk.into_iter().filter_entry(|entry| entry.file_name() != ".git");
+        let mut entries = walk
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".git");
         while let Some(entry) = entries.next() {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => {
-                    let why =
-                        error.io_error().map_or("it links to a folder above it".into(), ToString::to_string);
+                    let why = error
+                        .io_error()
+                        .map_or("it links to a folder above it".into(), ToString::to_string);
                     self.leave_out(error.path().unwrap_or(&top), &why);
                     continue;
                 }
@@ -52,7 +60,10 @@ impl<'a> Copier<'a> {
             } else if entry.file_type().is_file() {
                 let size = entry.metadata().map_or(0, |found| found.len());
                 if size > self.bytes_left || self.files.len() >= FILE_LIMIT {
-                    return self.leave_out(&top, "some of it is past the limit of 64 MiB and 10,000 files");
+                    return self.leave_out(
+                        &top,
+                        "some of it is past the limit of 64 MiB and 10,000 files",
+                    );
                 }
                 self.bytes_left -= size;
                 if let Err(error) = self.add(entry.path(), size) {
@@ -69,10 +80,12 @@ impl<'a> Copier<'a> {
             return Document::new();
         }
         let text = text::read(&source).map_err(|error| error.to_string());
-        let mut document = text.and_then(|text| format.parse_users(&text)).unwrap_or_else(|why| {
-            self.leave_out(&source, &why);
-            Document::new()
-        });
+        let mut document = text
+            .and_then(|text| format.parse_users(&text))
+            .unwrap_or_else(|why| {
+                self.leave_out(&source, &why);
+                Document::new()
+            });
         document.retain(|name, _| keep.contains(name));
         document
     }
@@ -82,25 +95,37 @@ impl<'a> Copier<'a> {
         let executable = file.metadata()?.mode() & 0o100 != 0;
         let mut bytes = Vec::new();
         file.take(size).read_to_end(&mut bytes)?;
-        let path = source.strip_prefix(self.home).map_err(std::io::Error::other)?.to_owned();
-        self.files.push(HomeFile { path, content: Content::Bytes { bytes, executable } });
+        let path = source
+            .strip_prefix(self.home)
+            .map_err(std::io::Error::other)?
+            .to_owned();
+        self.files.push(HomeFile {
+            path,
+            content: Content::Bytes { bytes, executable },
+        });
         Ok(())
     }
 
     fn leave_out(&mut self, path: &Path, why: &str) {
-        self.notices.push(format!("{} is not copied in: {why}", path.display()));
+        self.notices
+            .push(format!("{} is not copied in: {why}", path.display()));
     }
 }
 
-/// Users link skills to their projects, where a sandbox can plant further links. Those are the user's
-/// own by uid, unlike the links in a package store or a system's `/home`.
+/// Users link skills to their projects, where a sandbox can plant further links. Those are the
+/// user's own by uid, unlike the links in a package store or a system's `/home`.
 fn is_direct(link: &Path) -> bool {
-    let target = link.read_link().ok().zip(link.parent().and_then(|folder| folder.canonicalize().ok()));
+    let target = link
+        .read_link()
+        .ok()
+        .zip(link.parent().and_then(|folder| folder.canonicalize().ok()));
     let Some(target): Option<PathBuf> = target.map(|(target, folder)| folder.join(target)) else {
         return false;
     };
     let own = rustix::process::geteuid().as_raw();
-    let mut steps = target.ancestors().filter_map(|step| step.components().as_path().symlink_metadata().ok());
+    let mut steps = target
+        .ancestors()
+        .filter_map(|step| step.components().as_path().symlink_metadata().ok());
     !steps.any(|step| step.is_symlink() && step.uid() == own)
 }
 
@@ -138,8 +163,14 @@ mod tests {
             symlink(target, home.join(link)).unwrap();
         }
         let mut copier = Copier::new(&home);
-        ["skills", "absent"].iter().for_each(|path| copier.copy(path.as_ref()));
-        let copied: Vec<_> = copier.files.iter().map(|file| file.path.to_str().unwrap()).collect();
+        ["skills", "absent"]
+            .iter()
+            .for_each(|path| copier.copy(path.as_ref()));
+        let copied: Vec<_> = copier
+            .files
+            .iter()
+            .map(|file| file.path.to_str().unwrap())
+            .collect();
         assert_eq!(copied, ["skills/a/x", "skills/b/y"]);
         assert!(
             matches!(&copier.notices[..], [one, two] if one.contains("b/planted") && two.contains("skills/c"))
@@ -149,7 +180,10 @@ mod tests {
     #[test]
     fn a_folder_past_the_limit_is_reported() {
         let home = home_with(&[("skills/big", "")]);
-        fs_err::File::create(home.path().join("skills/big")).unwrap().set_len(BYTE_LIMIT + 1).unwrap();
+        fs_err::File::create(home.path().join("skills/big"))
+            .unwrap()
+            .set_len(BYTE_LIMIT + 1)
+            .unwrap();
         let mut copier = Copier::new(home.path());
         copier.copy("skills".as_ref());
         assert!(copier.files.is_empty() && copier.notices[0].contains("64 MiB"));
@@ -158,14 +192,23 @@ mod tests {
     #[test]
     fn only_named_settings_are_taken_and_no_notice_quotes_the_rest() {
         let home = home_with(&[
-            ("a.json", "\u{feff}{\r\n// mine\r\n\"model\": \"m\", \"env\": {\"KEY\": \"hunter2\"},\r\n}"),
+            (
+                "a.json",
+                "\u{feff}{\r\n// mine\r\n\"model\": \"m\", \"env\": {\"KEY\": \"hunter2\"},\r\n}",
+            ),
             ("empty.json", "\n"),
             ("b.toml", "model = 'm'\nkey = hunter2"),
         ]);
         let mut copier = Copier::new(home.path());
-        let mut take = |name: &str, format| copier.settings(name.as_ref(), format, &["model".into()]);
-        assert_eq!(serde_json::Value::from(take("a.json", Format::Json)), serde_json::json!({"model": "m"}));
-        assert!(take("empty.json", Format::Json).is_empty() && take("b.toml", Format::Toml).is_empty());
+        let mut take =
+            |name: &str, format| copier.settings(name.as_ref(), format, &["model".into()]);
+        assert_eq!(
+            serde_json::Value::from(take("a.json", Format::Json)),
+            serde_json::json!({"model": "m"})
+        );
+        assert!(
+            take("empty.json", Format::Json).is_empty() && take("b.toml", Format::Toml).is_empty()
+        );
         assert!(
             matches!(&copier.notices[..], [one] if one.ends_with("b.toml is not copied in: line 2 is not valid TOML"))
         );

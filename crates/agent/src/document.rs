@@ -22,16 +22,21 @@ impl Format {
         }
     }
 
-    /// A file that a user wrote, perhaps with comments. An error never quotes it, since it may hold keys.
+    /// A file that a user wrote, perhaps with comments. An error never quotes it, since it may hold
+    /// keys.
     pub(crate) fn parse_users(self, text: &str) -> Result<Document, String> {
         match self {
-            Self::Json => {
-                jsonc_parser::parse_to_serde_value::<Option<Document>>(text, &ParseOptions::default())
-                    .map(Option::unwrap_or_default)
-                    .map_err(|error| format!("line {} is not valid JSON", error.line_display()))
-            }
+            Self::Json => jsonc_parser::parse_to_serde_value::<Option<Document>>(
+                text,
+                &ParseOptions::default(),
+            )
+            .map(Option::unwrap_or_default)
+            .map_err(|error| format!("line {} is not valid JSON", error.line_display())),
             Self::Toml => toml::from_str(text).map_err(|error| {
-                let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+                let before = error
+                    .span()
+                    .and_then(|span| text.get(..span.start))
+                    .unwrap_or_default();
                 format!("line {} is not valid TOML", before.split('\n').count())
             }),
         }
@@ -65,7 +70,10 @@ pub(crate) fn merge(document: &mut Document, changes: &Document) {
 
 /// Applies `change` to every name and string.
 pub(crate) fn map_text(document: &Document, change: &impl Fn(&str) -> String) -> Document {
-    document.iter().map(|(name, value)| (change(name), map_value(value, change))).collect()
+    document
+        .iter()
+        .map(|(name, value)| (change(name), map_value(value, change)))
+        .collect()
 }
 
 fn map_value(value: &Value, change: &impl Fn(&str) -> String) -> Value {

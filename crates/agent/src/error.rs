@@ -9,13 +9,21 @@ use cofferdam_store::StoreError;
 #[derive(Debug, thiserror::Error)]
 pub enum ProfileError {
     #[error("there is no agent named `{name}`")]
-    Unknown { name: String, known: Vec<String>, folder: PathBuf },
+    Unknown {
+        name: String,
+        known: Vec<String>,
+        folder: PathBuf,
+    },
     #[error("{}: {why}", path.display())]
     Invalid { path: PathBuf, why: String },
     #[error(transparent)]
     Unreadable(StoreError),
     #[error("{agent} has no key and no login")]
-    MissingKey { agent: String, variables: Vec<String>, can_log_in: bool },
+    MissingKey {
+        agent: String,
+        variables: Vec<String>,
+        can_log_in: bool,
+    },
     #[error("the profile of {agent} describes no login")]
     NoLogin { agent: String },
     #[error("{agent} ended with status {status}, without completing a login")]
@@ -38,7 +46,11 @@ impl Diagnose for ProfileError {
 
     fn hint(&self) -> String {
         match self {
-            Self::Unknown { name, known, folder } => format!(
+            Self::Unknown {
+                name,
+                known,
+                folder,
+            } => format!(
                 "choose one of {}, add a profile in {}, or run any program with `cofferdam run -- {name}`",
                 known.join(", "),
                 folder.display()
@@ -46,12 +58,23 @@ impl Diagnose for ProfileError {
             Self::Invalid { .. } | Self::Unreadable(_) => {
                 "correct that file, and save it as UTF-8; docs/agents.md lists its fields".into()
             }
-            Self::MissingKey { agent, variables, can_log_in } => {
-                let export = (!variables.is_empty()).then(|| format!("export {}", variables.join(" or ")));
+            Self::MissingKey {
+                agent,
+                variables,
+                can_log_in,
+            } => {
+                let export =
+                    (!variables.is_empty()).then(|| format!("export {}", variables.join(" or ")));
                 let log_in = can_log_in.then(|| format!("run `cofferdam login {agent}`"));
-                export.into_iter().chain(log_in).collect::<Vec<_>>().join(", or ")
+                export
+                    .into_iter()
+                    .chain(log_in)
+                    .collect::<Vec<_>>()
+                    .join(", or ")
             }
-            Self::NoLogin { .. } => "export its key instead, or add a [login] table to its profile".into(),
+            Self::NoLogin { .. } => {
+                "export its key instead, or add a [login] table to its profile".into()
+            }
             Self::LoginFailed { .. } => "see its own messages above, then try again".into(),
             Self::Home { .. } => {
                 "remove what is in the way from inside, or start afresh with `cofferdam rm`".into()

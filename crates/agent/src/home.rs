@@ -35,7 +35,10 @@ pub(crate) enum Content {
 pub fn write_home(home: &Path, files: &[HomeFile]) -> Result<(), ProfileError> {
     for file in files {
         let placed = Confined::open(home).and_then(|home| place(&home, file));
-        placed.map_err(|source| ProfileError::Home { path: file.path.clone(), source })?;
+        placed.map_err(|source| ProfileError::Home {
+            path: file.path.clone(),
+            source,
+        })?;
     }
     Ok(())
 }
@@ -50,8 +53,9 @@ fn place(home: &Confined, HomeFile { path, content }: &HomeFile) -> io::Result<(
             }
         }
         Content::Settings(format, changes) => {
-            let found =
-                read(SETTINGS_LIMIT).and_then(|bytes| format.parse_untrusted(&bytes)).unwrap_or_default();
+            let found = read(SETTINGS_LIMIT)
+                .and_then(|bytes| format.parse_untrusted(&bytes))
+                .unwrap_or_default();
             let mut merged = found.clone();
             document::merge(&mut merged, changes);
             // An agent may expect the folder, even with no settings in it.
@@ -92,10 +96,23 @@ mod tests {
     #[test]
     fn settings_are_merged_into_the_agents_own() {
         let home = tempfile::tempdir().unwrap();
-        write_home(home.path(), &[settings("a/b.json", json!({"own": 1, "table": {"own": 1, "ours": 1}}))])
-            .unwrap();
-        write_home(home.path(), &[settings("a/b.json", json!({"table": {"ours": 2}}))]).unwrap();
-        assert_eq!(json_at(home.path().join("a/b.json")), json!({"own": 1, "table": {"own": 1, "ours": 2}}));
+        write_home(
+            home.path(),
+            &[settings(
+                "a/b.json",
+                json!({"own": 1, "table": {"own": 1, "ours": 1}}),
+            )],
+        )
+        .unwrap();
+        write_home(
+            home.path(),
+            &[settings("a/b.json", json!({"table": {"ours": 2}}))],
+        )
+        .unwrap();
+        assert_eq!(
+            json_at(home.path().join("a/b.json")),
+            json!({"own": 1, "table": {"own": 1, "ours": 2}})
+        );
     }
 
     #[test]
@@ -105,10 +122,17 @@ mod tests {
         fs_err::write(&private, r#"{"private": 1}"#).unwrap();
         symlink(&private, home.path().join("x.json")).unwrap();
         symlink(outside.path(), home.path().join("folder")).unwrap();
-        assert_eq!(json_at(home.path().join("folder/x.json")), json_at(home.path().join("x.json")));
+        assert_eq!(
+            json_at(home.path().join("folder/x.json")),
+            json_at(home.path().join("x.json"))
+        );
 
         write_home(home.path(), &[settings("x.json", json!({"ours": 1}))]).unwrap();
-        let error = write_home(home.path(), &[settings("folder/x.json", json!({"ours": 1}))]).unwrap_err();
+        let error = write_home(
+            home.path(),
+            &[settings("folder/x.json", json!({"ours": 1}))],
+        )
+        .unwrap_err();
         assert!(error.to_string().contains("folder is a link"), "{error}");
         assert_eq!(json_at(home.path().join("x.json")), json!({"ours": 1}));
         assert_eq!(json_at(private), json!({"private": 1}));
@@ -125,10 +149,21 @@ mod tests {
                 .success()
         );
         fs_err::write(home.path().join("deep.json"), "{\"a\":".repeat(100_000)).unwrap();
-        fs_err::write(home.path().join("deep.toml"), format!("a = {}", "[".repeat(100_000))).unwrap();
-        let files = ["pipe.json", "deep.json", "deep.toml"].map(|path| settings(path, json!({"a": 1})));
+        fs_err::write(
+            home.path().join("deep.toml"),
+            format!("a = {}", "[".repeat(100_000)),
+        )
+        .unwrap();
+        let files =
+            ["pipe.json", "deep.json", "deep.toml"].map(|path| settings(path, json!({"a": 1})));
         write_home(home.path(), &files).unwrap();
-        assert_eq!(json_at(home.path().join("pipe.json")), json_at(home.path().join("deep.json")));
-        assert_eq!(fs_err::read_to_string(home.path().join("deep.toml")).unwrap(), "a = 1\n");
+        assert_eq!(
+            json_at(home.path().join("pipe.json")),
+            json_at(home.path().join("deep.json"))
+        );
+        assert_eq!(
+            fs_err::read_to_string(home.path().join("deep.toml")).unwrap(),
+            "a = 1\n"
+        );
     }
 }

@@ -15,13 +15,22 @@ pub struct StoredLogin {
 impl StoredLogin {
     pub fn of(profile: &Profile, folders: &Folders) -> Self {
         let folder = folders.state.join("logins").join(&profile.name);
-        let file = profile.login.as_ref().map(|login| folder.join(&login.file.0));
-        Self { state: folders.state.clone(), folder, file }
+        let file = profile
+            .login
+            .as_ref()
+            .map(|login| folder.join(&login.file.0));
+        Self {
+            state: folders.state.clone(),
+            folder,
+            file,
+        }
     }
 
     /// Sandboxes write that folder, so nothing in it is opened or followed.
     pub fn exists(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()))
+        self.file
+            .as_ref()
+            .is_some_and(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()))
     }
 
     pub fn make_room(&self) -> Result<(), StoreError> {

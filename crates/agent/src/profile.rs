@@ -110,7 +110,9 @@ impl TryFrom<PathBuf> for HomePath {
     type Error = &'static str;
 
     fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
-        let plain = path.components().all(|part| matches!(part, Component::Normal(name) if name != "~"));
+        let plain = path
+            .components()
+            .all(|part| matches!(part, Component::Normal(name) if name != "~"));
         (plain && path.file_name().is_some())
             .then_some(Self(path))
             .ok_or("write a path relative to the home, without `~`, `./` or `..`")
@@ -127,40 +129,71 @@ impl Profile {
         let folder = config_folder.join("agents");
         let known = names(&folder);
         if !known.iter().any(|known| known == name) {
-            return Err(ProfileError::Unknown { name: name.to_owned(), known, folder });
+            return Err(ProfileError::Unknown {
+                name: name.to_owned(),
+                known,
+                folder,
+            });
         }
         let file = format!("{name}.toml");
         let path = folder.join(&file);
-        let text = match BUILT_IN.get_file(&file).and_then(|file| file.contents_utf8()) {
+        let text = match BUILT_IN
+            .get_file(&file)
+            .and_then(|file| file.contents_utf8())
+        {
             Some(text) if path.symlink_metadata().is_err() => text.to_owned(),
             _ => text::read(&path).map_err(ProfileError::Unreadable)?,
         };
         let profile = Self::parse(&text).map_err(|why| ProfileError::Invalid { path, why })?;
-        Ok(Self { name: name.to_owned(), feature: anchor(&profile.feature, &folder), ..profile })
+        Ok(Self {
+            name: name.to_owned(),
+            feature: anchor(&profile.feature, &folder),
+            ..profile
+        })
     }
 
     /// The user's profiles and the built-in ones.
     pub fn all(config_folder: &Path) -> Result<Vec<Self>, ProfileError> {
-        names(&config_folder.join("agents")).iter().map(|name| Self::load(name, config_folder)).collect()
+        names(&config_folder.join("agents"))
+            .iter()
+            .map(|name| Self::load(name, config_folder))
+            .collect()
     }
 
     /// How the broker would send this variable, if it is one of the agent's keys.
     pub fn secret(&self, variable: &str) -> Option<Result<Secret, BrokerError>> {
-        self.keys.iter().find(|key| key.variable == variable).map(Key::secret)
+        self.keys
+            .iter()
+            .find(|key| key.variable == variable)
+            .map(Key::secret)
     }
 
     /// The command that runs its own login.
     pub fn login_command(&self) -> Result<Vec<String>, ProfileError> {
-        Ok([&self.program].into_iter().chain(&self.own_login()?.args).cloned().collect())
+        Ok([&self.program]
+            .into_iter()
+            .chain(&self.own_login()?.args)
+            .cloned()
+            .collect())
     }
 
     pub(crate) fn own_login(&self) -> Result<&Login, ProfileError> {
-        self.login.as_ref().ok_or_else(|| ProfileError::NoLogin { agent: self.name.clone() })
+        self.login.as_ref().ok_or_else(|| ProfileError::NoLogin {
+            agent: self.name.clone(),
+        })
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let profile: Self = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
-        for File { path: HomePath(path), text, keep, set, .. } in &profile.files {
+        let profile: Self =
+            toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        for File {
+            path: HomePath(path),
+            text,
+            keep,
+            set,
+            ..
+        } in &profile.files
+        {
             let why = match text {
                 Some(_) if !keep.is_empty() || !set.is_empty() => {
                     "has `text`, so it takes no `keep` or `set`"
@@ -176,20 +209,40 @@ impl Profile {
     }
 }
 
-/// A Feature's folder is relative to the profile, and never to a workspace, which a sandbox can write.
+/// A Feature's folder is relative to the profile, and never to a workspace, which a sandbox can
+/// write.
 fn anchor(feature: &str, folder: &Path) -> String {
     let (reference, options) = feature.split_at(feature.find(',').unwrap_or(feature.len()));
     if !reference.starts_with('.') {
         return feature.to_owned();
     }
-    format!("\"{}\"{options}", folder.join(reference).to_string_lossy().replace('"', "\"\""))
+    format!(
+        "\"{}\"{options}",
+        folder
+            .join(reference)
+            .to_string_lossy()
+            .replace('"', "\"\"")
+    )
 }
 
 fn names(folder: &Path) -> Vec<String> {
     let own = files::children(folder);
-    let paths = BUILT_IN.files().map(|file| file.path().to_owned()).chain(own);
-    let names = paths.filter_map(|path| Some(path.file_name()?.to_str()?.strip_suffix(".toml")?.to_owned()));
-    names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    let paths = BUILT_IN
+        .files()
+        .map(|file| file.path().to_owned())
+        .chain(own);
+    let names = paths.filter_map(|path| {
+        Some(
+            path.file_name()?
+                .to_str()?
+                .strip_suffix(".toml")?
+                .to_owned(),
+        )
+    });
+    names
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 #[cfg(test)]
@@ -212,7 +265,12 @@ mod tests {
         for name in names(nowhere) {
             let profile = Profile::load(&name, nowhere).unwrap();
             assert_eq!(profile.login_command().unwrap()[0], name);
-            assert!(profile.keys.iter().all(|key| profile.hosts.contains(&key.host)));
+            assert!(
+                profile
+                    .keys
+                    .iter()
+                    .all(|key| profile.hosts.contains(&key.host))
+            );
         }
     }
 
@@ -222,7 +280,10 @@ mod tests {
         for name in ["mine", "claude"] {
             let profile = load_own(name, &saved_on_windows).unwrap();
             assert_eq!(profile.program, "mine");
-            assert!(profile.feature.starts_with("\"/") && profile.feature.ends_with("/agents/./mine\",a=b"));
+            assert!(
+                profile.feature.starts_with("\"/")
+                    && profile.feature.ends_with("/agents/./mine\",a=b")
+            );
         }
     }
 
@@ -233,12 +294,24 @@ mod tests {
             ("copy = ['../x']", "relative to the home"),
             ("copy = ['~/x']", "relative to the home"),
             ("copy = ['']", "relative to the home"),
-            ("files = [{ path = '/etc/x', text = '' }]", "relative to the home"),
-            ("files = [{ path = 'x.yaml', set = { a = 1 } }]", "needs `text`"),
-            ("files = [{ path = 'x.json', text = '', keep = ['a'] }]", "takes no `keep`"),
+            (
+                "files = [{ path = '/etc/x', text = '' }]",
+                "relative to the home",
+            ),
+            (
+                "files = [{ path = 'x.yaml', set = { a = 1 } }]",
+                "needs `text`",
+            ),
+            (
+                "files = [{ path = 'x.json', text = '', keep = ['a'] }]",
+                "takes no `keep`",
+            ),
         ] {
             let message = load_own("mine", &format!("{LEAST}{more}")).unwrap_err();
-            assert!(message.contains("mine.toml") && message.contains(cause), "{message}");
+            assert!(
+                message.contains("mine.toml") && message.contains(cause),
+                "{message}"
+            );
         }
     }
 }

@@ -46,7 +46,8 @@ pub struct AgentSetup {
 }
 
 impl AgentSetup {
-    /// `env` and `secrets` are what the user asked for. It reads the user's files, and changes nothing.
+    /// `env` and `secrets` are what the user asked for. It reads the user's files, and changes
+    /// nothing.
     pub fn new(
         profile: &Profile,
         purpose: Purpose,
@@ -59,7 +60,9 @@ impl AgentSetup {
         let access = match choose(profile, &stored, env, secrets).map_err(Failure::from) {
             _ if purpose == Purpose::LogIn => Access::Login,
             Err(Failure { message, hint, .. }) if purpose == Purpose::Preview => {
-                setup.notices.push(format!("{message}, so this would not start; {hint}"));
+                setup
+                    .notices
+                    .push(format!("{message}, so this would not start; {hint}"));
                 Access::Given(None)
             }
             access => access?,
@@ -71,17 +74,28 @@ impl AgentSetup {
                 setup.hosts.clone_from(&login.hosts);
                 preset.extend(login.env.clone());
                 let content = Content::Link(Path::new(LOGIN_FOLDER).join(&login.file.0));
-                setup.files.extend(login.link.clone().map(|HomePath(path)| HomeFile { path, content }));
+                setup.files.extend(
+                    login
+                        .link
+                        .clone()
+                        .map(|HomePath(path)| HomeFile { path, content }),
+                );
                 setup.mount = Some(Mount::writable(Role::Login, stored.folder, LOGIN_FOLDER));
                 (Some(When::Login), None)
             }
             Access::Given(key) => (key.map(|_| When::Key), key),
             Access::Brokered(keys) => {
-                setup.secrets = keys.iter().map(|key| key.secret()).collect::<Result<_, _>>()?;
+                setup.secrets = keys
+                    .iter()
+                    .map(|key| key.secret())
+                    .collect::<Result<_, _>>()?;
                 (Some(When::Key), keys.first().copied())
             }
         };
-        setup.env = preset.into_iter().map(|(name, value)| (name, value.into())).collect();
+        setup.env = preset
+            .into_iter()
+            .map(|(name, value)| (name, value.into()))
+            .collect();
         let mut values = places(workspace);
         if let Some(key) = key {
             values.extend(key_values(key, env, &[secrets, &setup.secrets].concat()));
@@ -91,7 +105,11 @@ impl AgentSetup {
         for HomePath(path) in &profile.copy {
             copier.copy(path);
         }
-        for file in profile.files.iter().filter(|file| file.when.is_none() || file.when == when) {
+        for file in profile
+            .files
+            .iter()
+            .filter(|file| file.when.is_none() || file.when == when)
+        {
             let file = render(file, &values, &mut copier);
             copier.files.push(file);
         }
@@ -108,7 +126,8 @@ fn choose<'a>(
     secrets: &[Secret],
 ) -> Result<Access<'a>, ProfileError> {
     let filled = |value: &std::ffi::OsString| !value.as_encoded_bytes().trim_ascii().is_empty();
-    let given = |name: &str| env.get(name).is_some_and(filled) || secrets.iter().any(|it| it.name == name);
+    let given =
+        |name: &str| env.get(name).is_some_and(filled) || secrets.iter().any(|it| it.name == name);
     let exported = |name: &str| std::env::var_os(name).as_ref().is_some_and(filled);
     access::choose(profile, given, exported, login.exists())
 }
@@ -117,18 +136,34 @@ type Values = Vec<(&'static str, String)>;
 
 fn places(workspace: &Workspace) -> Values {
     // Agents record their trust of a linked worktree under the main checkout's path.
-    let common = workspace.repository.as_ref().map(|repository| repository.common_dir());
+    let common = workspace
+        .repository
+        .as_ref()
+        .map(|repository| repository.common_dir());
     let checkout = common.and_then(Path::parent).unwrap_or(&workspace.root);
-    vec![("workspace", workspace.root.display().to_string()), ("checkout", checkout.display().to_string())]
+    vec![
+        ("workspace", workspace.root.display().to_string()),
+        ("checkout", checkout.display().to_string()),
+    ]
 }
 
 /// The key as the sandbox sees it, which for a brokered one is the placeholder.
 fn key_values(key: &Key, env: &Environment, secrets: &[Secret]) -> Values {
-    let passed = env.get(&key.variable).map(|value| value.to_string_lossy().into_owned());
+    let passed = env
+        .get(&key.variable)
+        .map(|value| value.to_string_lossy().into_owned());
     let inside = passed
-        .or_else(|| secrets.iter().find(|it| it.name == key.variable).map(Secret::placeholder))
+        .or_else(|| {
+            secrets
+                .iter()
+                .find(|it| it.name == key.variable)
+                .map(Secret::placeholder)
+        })
         .unwrap_or_default();
-    let end = inside.chars().skip(inside.chars().count().saturating_sub(KEY_END)).collect();
+    let end = inside
+        .chars()
+        .skip(inside.chars().count().saturating_sub(KEY_END))
+        .collect();
     vec![("key", inside), ("key_end", end)]
 }
 
@@ -150,15 +185,24 @@ fn render(file: &File, values: &Values, copier: &mut Copier<'_>) -> HomeFile {
     let content = match (&file.text, Format::of(path)) {
         (None, Some(format)) => {
             let mut settings = copier.settings(path, format, &file.keep);
-            document::merge(&mut settings, &document::map_text(&file.set, &|text| expand(text, values)));
+            document::merge(
+                &mut settings,
+                &document::map_text(&file.set, &|text| expand(text, values)),
+            );
             Content::Settings(format, settings)
         }
         (text, _) => {
             let bytes = expand(text.as_deref().unwrap_or_default(), values).into_bytes();
-            Content::Bytes { bytes, executable: false }
+            Content::Bytes {
+                bytes,
+                executable: false,
+            }
         }
     };
-    HomeFile { path: path.clone(), content }
+    HomeFile {
+        path: path.clone(),
+        content,
+    }
 }
 
 #[cfg(test)]
@@ -167,8 +211,11 @@ mod tests {
 
     #[test]
     fn only_known_names_are_expanded_and_only_once() {
-        let values =
-            vec![("workspace", "/a/${key}".to_owned()), ("key", "k".to_owned()), ("key_end", "e".to_owned())];
+        let values = vec![
+            ("workspace", "/a/${key}".to_owned()),
+            ("key", "k".to_owned()),
+            ("key_end", "e".to_owned()),
+        ];
         assert_eq!(
             expand("${workspace} ${key}${key_end} ${HOME} $key ${", &values),
             "/a/${key} ke ${HOME} $key ${"

@@ -27,7 +27,11 @@ pub enum AuthoringError {
     #[error("{step} failed:\n{output}")]
     TestFailed { step: String, output: String },
     #[error("the test was stopped after {seconds} s, at {step}:\n{output}")]
-    TestTimeout { seconds: u64, step: String, output: String },
+    TestTimeout {
+        seconds: u64,
+        step: String,
+        output: String,
+    },
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -55,12 +59,19 @@ impl AuthoringError {
             Self::UnknownTest { known, .. } => {
                 return Ok(("unknown_test", format!("choose from {}", known.join(", "))));
             }
-            Self::MissingScript(_) => {
-                ("missing_test_script", "write that script; it passes by exiting with 0")
-            }
-            Self::Scenario(_) => ("invalid_scenario", "correct the scenario, or its Features' metadata"),
+            Self::MissingScript(_) => (
+                "missing_test_script",
+                "write that script; it passes by exiting with 0",
+            ),
+            Self::Scenario(_) => (
+                "invalid_scenario",
+                "correct the scenario, or its Features' metadata",
+            ),
             Self::TestFailed { .. } => ("feature_test_failed", "correct the Feature or its test"),
-            Self::TestTimeout { .. } => ("feature_test_timeout", "correct what hangs, or raise --timeout"),
+            Self::TestTimeout { .. } => (
+                "feature_test_timeout",
+                "correct what hangs, or raise --timeout",
+            ),
             Self::Io(_) => ("feature_io", "check that path, and the rights to it"),
             Self::Config(error) => return Err(error),
             Self::Image(error) => return Err(error),
@@ -73,14 +84,19 @@ impl AuthoringError {
 
 impl Diagnose for AuthoringError {
     fn code(&self) -> &'static str {
-        self.diagnosis().map_or_else(Diagnose::code, |(code, _)| code)
+        self.diagnosis()
+            .map_or_else(Diagnose::code, |(code, _)| code)
     }
 
     fn hint(&self) -> String {
-        self.diagnosis().map_or_else(Diagnose::hint, |(_, hint)| hint)
+        self.diagnosis()
+            .map_or_else(Diagnose::hint, |(_, hint)| hint)
     }
 
     fn details(&self) -> Vec<(&'static str, Value)> {
-        self.diagnosis().err().map(Diagnose::details).unwrap_or_default()
+        self.diagnosis()
+            .err()
+            .map(Diagnose::details)
+            .unwrap_or_default()
     }
 }

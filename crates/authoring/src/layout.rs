@@ -35,7 +35,10 @@ impl Collection {
             }
         }
         ids.sort();
-        Ok(Self { root: root.strip_prefix(".").unwrap_or(root).to_owned(), ids })
+        Ok(Self {
+            root: root.strip_prefix(".").unwrap_or(root).to_owned(),
+            ids,
+        })
     }
 
     pub(crate) fn source(&self, id: &str) -> PathBuf {

@@ -1,4 +1,5 @@
-//! Checks a collection against the rules that keep Features independent, and their builds from hanging.
+//! Checks a collection against the rules that keep Features independent, and their builds from
+//! hanging.
 
 mod network;
 mod shell;
@@ -84,7 +85,14 @@ pub struct Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}: {}", self.file, self.line, self.rule.name(), self.message)
+        write!(
+            f,
+            "{}:{}: {}: {}",
+            self.file,
+            self.line,
+            self.rule.name(),
+            self.message
+        )
     }
 }
 
@@ -101,19 +109,37 @@ pub fn lint(collection: &Collection, skipped: &[Rule]) -> Result<Vec<Finding>, A
     for id in &collection.ids {
         let folder = collection.source(id);
         match Feature::from_folder(&folder, Options::new()) {
-            Ok(feature) => subjects.push(Subject { id, folder, feature }),
+            Ok(feature) => subjects.push(Subject {
+                id,
+                folder,
+                feature,
+            }),
             Err(error) => findings.push(unusable(error)?),
         }
         let test = collection.tests(id).join("test.sh");
         if !test.is_file() {
-            findings.push(finding(Rule::TestMissing, &test, 1, "every Feature needs this test".into()));
+            findings.push(finding(
+                Rule::TestMissing,
+                &test,
+                1,
+                "every Feature needs this test".into(),
+            ));
         } else if let Err(error) = check_script(&test, &fs_err::read(&test)?) {
             findings.push(unusable(error)?);
         }
     }
     for subject in &subjects {
-        let found = [subject.metadata()?, subject.siblings(&collection.ids), subject.network()];
-        findings.extend(found.into_iter().flatten().filter(|finding| !subject.silences(finding)));
+        let found = [
+            subject.metadata()?,
+            subject.siblings(&collection.ids),
+            subject.network(),
+        ];
+        findings.extend(
+            found
+                .into_iter()
+                .flatten()
+                .filter(|finding| !subject.silences(finding)),
+        );
     }
     findings.extend(differing_helpers(&subjects));
     findings.retain(|finding| !skipped.contains(&finding.rule));
@@ -122,50 +148,77 @@ pub fn lint(collection: &Collection, skipped: &[Rule]) -> Result<Vec<Finding>, A
 }
 
 fn finding(rule: Rule, file: &Path, line: usize, message: String) -> Finding {
-    Finding { rule, file: file.display().to_string(), line, message }
+    Finding {
+        rule,
+        file: file.display().to_string(),
+        line,
+        message,
+    }
 }
 
 fn unusable(error: ImageError) -> Result<Finding, ImageError> {
-    let ImageError::InvalidFeature { file, line, reason } = error else { return Err(error) };
-    Ok(finding(Rule::InvalidFeature, &file, line.unwrap_or(1), reason))
+    let ImageError::InvalidFeature { file, line, reason } = error else {
+        return Err(error);
+    };
+    Ok(finding(
+        Rule::InvalidFeature,
+        &file,
+        line.unwrap_or(1),
+        reason,
+    ))
 }
 
 impl Subject<'_> {
     fn texts(&self) -> impl Iterator<Item = (&Path, &str)> {
-        self.feature.files().filter_map(|(path, content)| Some((path, str::from_utf8(content).ok()?)))
+        self.feature
+            .files()
+            .filter_map(|(path, content)| Some((path, str::from_utf8(content).ok()?)))
     }
 
     fn text(&self, name: &str) -> Option<&str> {
-        self.texts().find(|(path, _)| path.as_os_str() == name).map(|(_, text)| text)
+        self.texts()
+            .find(|(path, _)| path.as_os_str() == name)
+            .map(|(_, text)| text)
     }
 
     /// The numbered lines of what may run at install time, without lines that are only a comment.
     fn code(&self) -> impl Iterator<Item = (&Path, usize, &str)> {
         let runs = |(path, text): &(&Path, &str)| is_shell(path, text) || text.starts_with("#!");
-        let lines = self
-            .texts()
-            .filter(runs)
-            .flat_map(|(path, text)| text.lines().zip(1..).map(move |(line, number)| (path, number, line)));
+        let lines = self.texts().filter(runs).flat_map(|(path, text)| {
+            text.lines()
+                .zip(1..)
+                .map(move |(line, number)| (path, number, line))
+        });
         lines.filter(|(.., line)| !line.trim_start().starts_with('#'))
     }
 
     fn metadata(&self) -> Result<Vec<Finding>, AuthoringError> {
         let file = self.folder.join(METADATA_FILE);
-        let document =
-            Document::parse(file.clone(), self.text(METADATA_FILE).unwrap_or_default().as_bytes())?;
+        let document = Document::parse(
+            file.clone(),
+            self.text(METADATA_FILE).unwrap_or_default().as_bytes(),
+        )?;
         let metadata = &self.feature.metadata;
         let mut findings = Vec::new();
         let mut add = |rule, keys: &[&str], message| {
             findings.push(finding(rule, &file, document.locate(keys).line, message));
         };
         if metadata.id != self.id {
-            add(Rule::Metadata, &["id"], format!("the id must be the folder's name, `{}`", self.id));
+            add(
+                Rule::Metadata,
+                &["id"],
+                format!("the id must be the folder's name, `{}`", self.id),
+            );
         }
         if metadata.version.is_none() {
             add(Rule::Metadata, &[], "there is no `version`".into());
         }
         for field in metadata.unknown_fields() {
-            add(Rule::Metadata, &[field], format!("the specification has no field `{field}`"));
+            add(
+                Rule::Metadata,
+                &[field],
+                format!("the specification has no field `{field}`"),
+            );
         }
         for (option, spec) in &metadata.options {
             let variable = variable_name(option);
@@ -177,7 +230,11 @@ impl Subject<'_> {
                 );
             }
             if !self.code().any(|(.., line)| has_word(line, &variable, "_")) {
-                add(Rule::OptionUnread, &["options", option], format!("no script reads ${variable}"));
+                add(
+                    Rule::OptionUnread,
+                    &["options", option],
+                    format!("no script reads ${variable}"),
+                );
             }
         }
         Ok(findings)
@@ -185,36 +242,60 @@ impl Subject<'_> {
 
     fn siblings(&self, ids: &[String]) -> Vec<Finding> {
         let metadata = &self.feature.metadata;
-        let declared: Vec<_> = metadata.installs_after.iter().chain(metadata.depends_on.keys()).collect();
-        let undeclared = ids
+        let declared: Vec<_> = metadata
+            .installs_after
             .iter()
-            .filter(|id| *id != self.id && !declared.iter().any(|reference| short_id(reference) == *id));
+            .chain(metadata.depends_on.keys())
+            .collect();
+        let undeclared = ids.iter().filter(|id| {
+            *id != self.id && !declared.iter().any(|reference| short_id(reference) == *id)
+        });
         let first_mention = |id: &String| {
-            let mut own = self.code().filter(|(path, ..)| path.as_os_str() != HELPERS_FILE);
+            let mut own = self
+                .code()
+                .filter(|(path, ..)| path.as_os_str() != HELPERS_FILE);
             let (path, number, _) = own.find(|(.., line)| has_word(line, id, "_-"))?;
-            let message = format!("it names the Feature `{id}`; list that in installsAfter or dependsOn");
-            Some(finding(Rule::UndeclaredSibling, &self.folder.join(path), number, message))
+            let message =
+                format!("it names the Feature `{id}`; list that in installsAfter or dependsOn");
+            Some(finding(
+                Rule::UndeclaredSibling,
+                &self.folder.join(path),
+                number,
+                message,
+            ))
         };
         undeclared.filter_map(first_mention).collect()
     }
 
     fn network(&self) -> Vec<Finding> {
-        let scripts =
-            self.texts().filter(|(path, text)| is_shell(path, text) && path.as_os_str() != HELPERS_FILE);
+        let scripts = self
+            .texts()
+            .filter(|(path, text)| is_shell(path, text) && path.as_os_str() != HELPERS_FILE);
         let of_script = |(path, text): (&Path, &str)| {
             let file = self.folder.join(path);
-            network::bare_calls(text).into_iter().map(move |(line, program)| {
-                let message = format!("`{program}` can hang or fail once; call it through {HELPERS_FILE}");
-                finding(Rule::BareNetwork, &file, line, message)
-            })
+            network::bare_calls(text)
+                .into_iter()
+                .map(move |(line, program)| {
+                    let message = format!(
+                        "`{program}` can hang or fail once; call it through {HELPERS_FILE}"
+                    );
+                    finding(Rule::BareNetwork, &file, line, message)
+                })
         };
         scripts.flat_map(of_script).collect()
     }
 
     fn silences(&self, finding: &Finding) -> bool {
-        let mut texts = self.texts().filter(|(path, _)| self.folder.join(path) == Path::new(&finding.file));
-        let Some((_, text)) = texts.next() else { return false };
-        let near = text.lines().take(finding.line).skip(finding.line.saturating_sub(2));
+        let mut texts = self
+            .texts()
+            .filter(|(path, _)| self.folder.join(path) == Path::new(&finding.file));
+        let Some((_, text)) = texts.next() else {
+            return false;
+        };
+        let near = text
+            .lines()
+            .take(finding.line)
+            .skip(finding.line.saturating_sub(2));
         near.filter_map(|line| line.split_once(SKIP_MARK))
             .any(|(_, rules)| has_word(rules, finding.rule.name(), "-"))
     }
@@ -222,31 +303,49 @@ impl Subject<'_> {
 
 /// The copies that differ from the most common one.
 fn differing_helpers(subjects: &[Subject<'_>]) -> Vec<Finding> {
-    let copies =
-        subjects.iter().filter_map(|it| Some((it.folder.join(HELPERS_FILE), it.text(HELPERS_FILE)?)));
+    let copies = subjects
+        .iter()
+        .filter_map(|it| Some((it.folder.join(HELPERS_FILE), it.text(HELPERS_FILE)?)));
     let copies: Vec<_> = copies.collect();
     let count = |text: &str| copies.iter().filter(|(_, other)| *other == text).count();
     let Some((model_file, model)) = copies.iter().rev().max_by_key(|(_, text)| count(text)) else {
         return vec![];
     };
-    let differing = copies.iter().filter(|(_, text)| text != model).map(|(file, text)| {
-        let same = text.lines().zip(model.lines()).take_while(|(ours, theirs)| ours == theirs).count();
-        finding(Rule::HelpersDiffer, file, same + 1, format!("it differs from {}", model_file.display()))
-    });
+    let differing = copies
+        .iter()
+        .filter(|(_, text)| text != model)
+        .map(|(file, text)| {
+            let same = text
+                .lines()
+                .zip(model.lines())
+                .take_while(|(ours, theirs)| ours == theirs)
+                .count();
+            finding(
+                Rule::HelpersDiffer,
+                file,
+                same + 1,
+                format!("it differs from {}", model_file.display()),
+            )
+        });
     differing.collect()
 }
 
 fn is_shell(path: &Path, text: &str) -> bool {
     let first_line = text.lines().next().filter(|line| line.starts_with("#!"));
     match first_line {
-        Some(line) => ["sh", "bash", "dash", "ash", "zsh"].iter().any(|shell| has_word(line, shell, "")),
-        None => path.extension().is_some_and(|extension| extension == "sh" || extension == "bash"),
+        Some(line) => ["sh", "bash", "dash", "ash", "zsh"]
+            .iter()
+            .any(|shell| has_word(line, shell, "")),
+        None => path
+            .extension()
+            .is_some_and(|extension| extension == "sh" || extension == "bash"),
     }
 }
 
 /// `joiners` are the characters, besides letters and digits, that continue a word.
 fn has_word(text: &str, word: &str, joiners: &str) -> bool {
     let continues = |c: char| c.is_alphanumeric() || joiners.contains(c);
-    text.match_indices(word)
-        .any(|(at, _)| !text[..at].ends_with(continues) && !text[at + word.len()..].starts_with(continues))
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(continues) && !text[at + word.len()..].starts_with(continues)
+    })
 }

@@ -49,9 +49,14 @@ pub struct Runner<'a> {
 impl Runner<'_> {
     pub fn run(&self, case: &Case) -> Result<(), Failure> {
         let recipe = recipe::of_case(case, self.collection, self.store)?;
-        let concerns =
-            recipe.concerns()?.into_iter().filter(|it| !matches!(it, Concern::RunTimeFields { .. }));
-        for text in case.notices().chain(concerns.map(|concern| concern.to_string())) {
+        let concerns = recipe
+            .concerns()?
+            .into_iter()
+            .filter(|it| !matches!(it, Concern::RunTimeFields { .. }));
+        for text in case
+            .notices()
+            .chain(concerns.map(|concern| concern.to_string()))
+        {
             (self.tell)(Told::Notice(text));
         }
         let built = (self.build)(&recipe)?;
@@ -62,12 +67,17 @@ impl Runner<'_> {
         let _timed = log::step("run a Feature's test");
         let entries = entries(built, case)?;
         let merged = Merged(&entries);
-        let staging = tempfile::Builder::new().prefix("cofferdam-feature-test-").tempdir()?;
+        let staging = tempfile::Builder::new()
+            .prefix("cofferdam-feature-test-")
+            .tempdir()?;
         let workspace = staging.path().join(&WORKSPACE[1..]);
         stage(case, &workspace)?;
 
         for mount in merged.mounts() {
-            let text = format!("withheld from {}: the mount at {}", mount.origin, mount.value.target);
+            let text = format!(
+                "withheld from {}: the mount at {}",
+                mount.origin, mount.value.target
+            );
             (self.tell)(Told::Notice(text));
         }
         let env = merged.container_env().into_iter();
@@ -75,9 +85,13 @@ impl Runner<'_> {
         let test = Test {
             image_id: &built.image_id,
             user: merged.container_user(),
-            env: env.map(|(name, value)| (name.to_string(), value.value.to_string())).collect(),
+            env: env
+                .map(|(name, value)| (name.to_string(), value.value.to_string()))
+                .collect(),
             privileges: self.privileges(merged),
-            entrypoints: entrypoints.map(|entrypoint| entrypoint.value.clone()).collect(),
+            entrypoints: entrypoints
+                .map(|entrypoint| entrypoint.value.clone())
+                .collect(),
             folder: &workspace,
             limit: self.limit,
         };
@@ -89,12 +103,17 @@ impl Runner<'_> {
         let launcher = launcher(merged, container.as_ref(), case).map_err(at_start)?;
         let run = |step: &str, argv: &[String]| {
             tracing::debug!("{}: {step}", case.name);
-            container.run(user, &[&launcher, argv].concat()).map_err(|error| self.failure(step, error))
+            container
+                .run(user, &[&launcher, argv].concat())
+                .map_err(|error| self.failure(step, error))
         };
         for hook in Hook::ALL {
             for lifecycle in merged.hooks(hook) {
                 for argv in lifecycle.value.commands().iter() {
-                    run(&format!("the {} of {}", hook.property(), lifecycle.origin), argv)?;
+                    run(
+                        &format!("the {} of {}", hook.property(), lifecycle.origin),
+                        argv,
+                    )?;
                 }
             }
         }
@@ -105,8 +124,14 @@ impl Runner<'_> {
     fn privileges(&self, merged: Merged<'_>) -> Vec<Privilege> {
         let asked = merged.all(|metadata| {
             let capabilities = metadata.cap_add.iter().cloned().map(Privilege::Capability);
-            let options = metadata.security_opt.iter().cloned().map(Privilege::SecurityOption);
-            capabilities.chain(options).chain(metadata.privileged.then_some(Privilege::All))
+            let options = metadata
+                .security_opt
+                .iter()
+                .cloned()
+                .map(Privilege::SecurityOption);
+            capabilities
+                .chain(options)
+                .chain(metadata.privileged.then_some(Privilege::All))
         });
         let mut granted = Vec::new();
         for privilege in asked {
@@ -116,7 +141,10 @@ impl Runner<'_> {
                     Privilege::SecurityOption(option) => format!("securityOpt {option}"),
                     Privilege::All => "privileged".into(),
                 };
-                let text = format!("withheld from {}: {what}; see --grant-privileges", privilege.origin);
+                let text = format!(
+                    "withheld from {}: {what}; see --grant-privileges",
+                    privilege.origin
+                );
                 (self.tell)(Told::Notice(text));
             } else if !granted.contains(&privilege.value) {
                 granted.push(privilege.value);
@@ -129,9 +157,11 @@ impl Runner<'_> {
         let step = step.to_owned();
         match error {
             BuildError::Failed { output, .. } => AuthoringError::TestFailed { step, output },
-            BuildError::Late { output, .. } => {
-                AuthoringError::TestTimeout { seconds: self.limit.as_secs(), step, output }
-            }
+            BuildError::Late { output, .. } => AuthoringError::TestTimeout {
+                seconds: self.limit.as_secs(),
+                step,
+                output,
+            },
             error => error.into(),
         }
     }
@@ -143,12 +173,15 @@ fn entries(built: &Built, case: &Case) -> Result<Vec<Entry>, AuthoringError> {
         let origin = value["id"].as_str().unwrap_or("the base image").to_owned();
         match Metadata::deserialize(case.variables.expand_json(value)) {
             Ok(metadata) => Ok(Entry { origin, metadata }),
-            Err(error) => {
-                Err(AuthoringError::Scenario(format!("the metadata of {origin} is invalid: {error}")))
-            }
+            Err(error) => Err(AuthoringError::Scenario(format!(
+                "the metadata of {origin} is invalid: {error}"
+            ))),
         }
     };
-    let own = Entry { origin: case.name.clone(), metadata: case.config.metadata.clone() };
+    let own = Entry {
+        origin: case.name.clone(),
+        metadata: case.config.metadata.clone(),
+    };
     built.metadata.iter().map(entry).chain([Ok(own)]).collect()
 }
 
@@ -164,18 +197,37 @@ fn launcher(
         Probe::InteractiveShell => "-ic",
         Probe::LoginInteractiveShell => "-lic",
     };
-    let mut words = vec!["/bin/sh".to_owned(), format!("{WORKSPACE}/{LAUNCHER_FILE}"), probe.to_owned()];
+    let mut words = vec![
+        "/bin/sh".to_owned(),
+        format!("{WORKSPACE}/{LAUNCHER_FILE}"),
+        probe.to_owned(),
+    ];
     let remote_env = merged.remote_env();
-    let inside = if remote_env.is_empty() { Default::default() } else { container.environment()? };
+    let inside = if remote_env.is_empty() {
+        Default::default()
+    } else {
+        container.environment()?
+    };
     let mut assignments = Vec::new();
     for (name, value) in remote_env {
-        match value.value.map(|text| expand_container_env(text, &|name| inside.get(name).cloned())) {
+        match value
+            .value
+            .map(|text| expand_container_env(text, &|name| inside.get(name).cloned()))
+        {
             Some(value) => assignments.push(format!("{name}={value}")),
             None => words.extend(["-u".to_owned(), name.to_owned()]),
         }
     }
-    let own = case.env.iter().map(|(name, value)| format!("{name}={value}"));
-    Ok(words.into_iter().chain(["--".to_owned()]).chain(assignments).chain(own).collect())
+    let own = case
+        .env
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
+    Ok(words
+        .into_iter()
+        .chain(["--".to_owned()])
+        .chain(assignments)
+        .chain(own)
+        .collect())
 }
 
 /// Copies the test's folder and adds the library. Any user may run and change all of it.
@@ -188,7 +240,10 @@ fn stage(case: &Case, workspace: &Path) -> Result<(), AuthoringError> {
         copy_tree(case.config.folder(), &settings)?;
     }
     for (name, text) in [
-        ("dev-container-features-test-lib", include_str!("testing/library.sh")),
+        (
+            "dev-container-features-test-lib",
+            include_str!("testing/library.sh"),
+        ),
         (LAUNCHER_FILE, include_str!("testing/launcher.sh")),
     ] {
         let file = workspace.join(name);

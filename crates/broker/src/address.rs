@@ -31,7 +31,9 @@ pub(crate) fn is_public(address: IpAddr) -> bool {
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
     let differs = |network| (address.to_bits() ^ u32::from_be_bytes(network)).leading_zeros();
-    !RESERVED_V4.iter().any(|&(network, length)| differs(network) >= length)
+    !RESERVED_V4
+        .iter()
+        .any(|&(network, length)| differs(network) >= length)
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {

@@ -61,22 +61,48 @@ pub(crate) enum Passage {
 
 impl Broker {
     pub fn new(config: Config) -> Result<Arc<Self>, BrokerError> {
-        let Config { sandbox, policy, secrets, log_folder, outside, owner } = config;
-        let hosts = secrets.iter().flat_map(|own| &own.secret.hosts).filter_map(Rule::host);
+        let Config {
+            sandbox,
+            policy,
+            secrets,
+            log_folder,
+            outside,
+            owner,
+        } = config;
+        let hosts = secrets
+            .iter()
+            .flat_map(|own| &own.secret.hosts)
+            .filter_map(Rule::host);
         let mut names: BTreeSet<String> = hosts.clone().map(Host::bare).collect();
         if hosts.clone().any(Host::is_local) {
             names.extend(["localhost", "127.0.0.1", "::1"].map(Into::into));
         }
-        let identity =
-            if names.is_empty() { None } else { Some(Identity::new(names.into_iter().collect())?) };
+        let identity = if names.is_empty() {
+            None
+        } else {
+            Some(Identity::new(names.into_iter().collect())?)
+        };
         let log = Log::open(&log_folder).map_err(BrokerError::Log)?;
         let policy = watch::Sender::new(Arc::new(policy));
-        Ok(Arc::new(Self { sandbox, policy, secrets, identity, log, outside, owner }))
+        Ok(Arc::new(Self {
+            sandbox,
+            policy,
+            secrets,
+            identity,
+            log,
+            outside,
+            owner,
+        }))
     }
 
-    /// What programs inside should trust, as PEM: the broker's authority, if it has one, and the host's.
+    /// What programs inside should trust, as PEM: the broker's authority, if it has one, and the
+    /// host's.
     pub fn certificates(&self) -> Vec<String> {
-        self.identity.iter().map(|identity| identity.authority.clone()).chain(self.outside.roots()).collect()
+        self.identity
+            .iter()
+            .map(|identity| identity.authority.clone())
+            .chain(self.outside.roots())
+            .collect()
     }
 
     pub fn policy(&self) -> Arc<Policy> {
@@ -90,7 +116,9 @@ impl Broker {
 
     /// `text` with a placeholder wherever it held a secret's value.
     pub fn conceal(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, own| own.conceal(&text))
+        self.secrets
+            .iter()
+            .fold(text.to_owned(), |text, own| own.conceal(&text))
     }
 
     /// Serves a client that treats us as its HTTP proxy.
@@ -112,8 +140,14 @@ impl Broker {
             Err(refusal) => {
                 let text = self.refuse(Some(&target), &refusal);
                 let mut client = BufReader::new(client);
-                let first = timeout(FIRST_WORD, client.fill_buf()).await.ok().and_then(Result::ok);
-                if first.and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase) {
+                let first = timeout(FIRST_WORD, client.fill_buf())
+                    .await
+                    .ok()
+                    .and_then(Result::ok);
+                if first
+                    .and_then(<[u8]>::first)
+                    .is_some_and(u8::is_ascii_uppercase)
+                {
                     http::answer_once(Box::new(client), &refusal, &text).await;
                 } else {
                     client.shutdown().await.or_log("close a refused connection");
@@ -124,7 +158,8 @@ impl Broker {
 
     pub(crate) async fn admit(&self, target: &Target) -> Result<Passage, Refusal> {
         // On port 80 the Host header picks the site, so it must be seen.
-        if !self.secrets_for(target).is_empty() || (target.port == HTTP && !target.host.is_local()) {
+        if !self.secrets_for(target).is_empty() || (target.port == HTTP && !target.host.is_local())
+        {
             return self.policy().judge(target).map(|_| Passage::Inspected);
         }
         Ok(Passage::Tunnel(self.open(target, Cargo::Bytes).await?.io))
@@ -144,16 +179,27 @@ impl Broker {
 
     /// One address can serve many sites, so the name in a tunnel's handshake must be allowed too.
     fn may_ask_for(&self, target: &Target, name: &Host) -> bool {
-        let asked = Target { host: name.clone(), port: target.port };
-        target.host.is_local() || (self.policy().judge(&asked).is_ok() && self.secrets_for(&asked).is_empty())
+        let asked = Target {
+            host: name.clone(),
+            port: target.port,
+        };
+        target.host.is_local()
+            || (self.policy().judge(&asked).is_ok() && self.secrets_for(&asked).is_empty())
     }
 
     async fn inspect(self: Arc<Self>, client: Io, target: Target) -> Result<(), Refusal> {
         let mut client = BufReader::new(client);
-        let tls = client.fill_buf().await.is_ok_and(|first| first.first() == Some(&tunnel::HANDSHAKE));
+        let tls = client
+            .fill_buf()
+            .await
+            .is_ok_and(|first| first.first() == Some(&tunnel::HANDSHAKE));
         let client: Io = if tls {
-            let identity = self.identity.as_ref().filter(|_| !self.secrets_for(&target).is_empty());
-            let identity = identity.ok_or(Refusal::BadRequest("port 80 carries only plain HTTP"))?;
+            let identity = self
+                .identity
+                .as_ref()
+                .filter(|_| !self.secrets_for(&target).is_empty());
+            let identity =
+                identity.ok_or(Refusal::BadRequest("port 80 carries only plain HTTP"))?;
             let secured = identity.acceptor.accept(client).await.map_err(|_| {
                 Refusal::BadRequest(
                     "the TLS handshake failed; the program may not trust the sandbox's authority",
@@ -176,15 +222,26 @@ impl Broker {
         let policy = self.policy();
         let link = timeout(CONNECT_DEADLINE, self.outside.open(&policy, target, cargo))
             .await
-            .map_err(|_| Refusal::Unreachable(format!("no answer in {} s", CONNECT_DEADLINE.as_secs())))??;
+            .map_err(|_| {
+                Refusal::Unreachable(format!("no answer in {} s", CONNECT_DEADLINE.as_secs()))
+            })??;
         let unlogged = |error: io::Error| {
-            Refusal::Unreachable(format!("the network log cannot be written: {}", error.kind()))
+            Refusal::Unreachable(format!(
+                "the network log cannot be written: {}",
+                error.kind()
+            ))
         };
-        Ok(Link { io: self.log.connection(target, link.io).map_err(unlogged)?, ..link })
+        Ok(Link {
+            io: self.log.connection(target, link.io).map_err(unlogged)?,
+            ..link
+        })
     }
 
     pub(crate) fn secrets_for(&self, target: &Target) -> Vec<&Unlocked> {
-        self.secrets.iter().filter(|own| own.secret.goes_to(target)).collect()
+        self.secrets
+            .iter()
+            .filter(|own| own.secret.goes_to(target))
+            .collect()
     }
 
     /// Records a refusal, and returns its text.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
@@ -45,7 +45,10 @@ impl Identity {
             .with_no_client_auth()
             .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { authority: pem(authority.der()), acceptor: Arc::new(config).into() })
+        Ok(Self {
+            authority: pem(authority.der()),
+            acceptor: Arc::new(config).into(),
+        })
     }
 }
 
@@ -59,7 +62,10 @@ fn described(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen:
     Ok(params)
 }
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is much lighter to build")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is much lighter to build"
+)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

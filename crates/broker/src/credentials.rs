@@ -9,26 +9,45 @@ use crate::Unlocked;
 use crate::mask::Mask;
 use crate::refusal::Refusal;
 
-const CREDENTIAL_HEADERS: [&str; 7] =
-    ["authorization", "api-key", "job-token", "private-token", "x-api-key", "x-auth-token", "x-goog-api-key"];
-const CREDENTIAL_PARAMETERS: [&str; 6] =
-    ["$key", "access_token", "api_key", "job_token", "key", "private_token"];
+const CREDENTIAL_HEADERS: [&str; 7] = [
+    "authorization",
+    "api-key",
+    "job-token",
+    "private-token",
+    "x-api-key",
+    "x-auth-token",
+    "x-goog-api-key",
+];
+const CREDENTIAL_PARAMETERS: [&str; 6] = [
+    "$key",
+    "access_token",
+    "api_key",
+    "job_token",
+    "key",
+    "private_token",
+];
 
 /// `secrets` are those for the request's host. Returns the mask for the response.
 pub(crate) fn swap(request: &mut Parts, secrets: &[&Unlocked]) -> Result<Mask, Refusal> {
     let foreign = || {
-        let each =
-            secrets.iter().map(|own| format!("${} in the {} header", own.secret.name, own.secret.header));
+        let each = secrets
+            .iter()
+            .map(|own| format!("${} in the {} header", own.secret.name, own.secret.header));
         Refusal::ForeignCredential(each.collect::<Vec<_>>().join(" or "))
     };
     let mut swapped: Vec<(&str, String)> = Vec::new();
     for own in secrets {
         let offers = request.headers.get_all(&own.secret.header).into_iter();
-        let real = offers.filter_map(|offer| real_value(offer.to_str().ok()?, own)).next();
+        let real = offers
+            .filter_map(|offer| real_value(offer.to_str().ok()?, own))
+            .next();
         swapped.extend(real.map(|value| (own.secret.header.as_str(), value)));
     }
     let mut offered = false;
-    for header in CREDENTIAL_HEADERS.into_iter().chain(secrets.iter().map(|own| own.secret.header.as_str())) {
+    for header in CREDENTIAL_HEADERS
+        .into_iter()
+        .chain(secrets.iter().map(|own| own.secret.header.as_str()))
+    {
         offered |= request.headers.remove(header).is_some();
     }
     if (offered && swapped.is_empty()) || has_credential(request.uri.query().unwrap_or_default()) {
@@ -36,19 +55,27 @@ pub(crate) fn swap(request: &mut Parts, secrets: &[&Unlocked]) -> Result<Mask, R
     }
     // Git offers nothing until it is asked, and then needs a helper, which some agents switch off.
     if swapped.is_empty() && is_git(request.uri.path()) {
-        let token = secrets.iter().find(|own| own.secret.header == "authorization");
+        let token = secrets
+            .iter()
+            .find(|own| own.secret.header == "authorization");
         swapped.extend(token.map(|own| ("authorization", basic("x-access-token", &own.value))));
     }
 
-    let encoded = swapped.iter().filter_map(|(_, value)| value.strip_prefix("Basic "));
+    let encoded = swapped
+        .iter()
+        .filter_map(|(_, value)| value.strip_prefix("Basic "));
     let mask = Mask::new(secrets.iter().map(|own| own.value.as_str()).chain(encoded));
     request.headers.remove(COOKIE);
     // The mask cannot see into compressed bytes.
-    request.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    request
+        .headers
+        .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     request.headers.remove(SEC_WEBSOCKET_EXTENSIONS);
     for (header, value) in swapped {
         let header = HeaderName::try_from(header).map_err(|_| foreign())?;
-        request.headers.insert(header, HeaderValue::try_from(value).map_err(|_| foreign())?);
+        request
+            .headers
+            .insert(header, HeaderValue::try_from(value).map_err(|_| foreign())?);
     }
     Ok(mask)
 }
@@ -60,30 +87,47 @@ fn real_value(offer: &str, own: &Unlocked) -> Option<String> {
         return Some(own.value.clone());
     }
     let (scheme, token) = offer.split_once(' ')?;
-    if token == placeholder && scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
+    if token == placeholder
+        && scheme
+            .bytes()
+            .all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+    {
         return Some(format!("{scheme} {}", own.value));
     }
-    let login = BASE64_STANDARD.decode(token).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let login = BASE64_STANDARD
+        .decode(token)
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     match str::from_utf8(&login).ok()?.split_once(':')? {
         (user, password) if password == placeholder => Some(basic(user, &own.value)),
-        (user, filler @ ("" | "x-oauth-basic")) if user == placeholder => Some(basic(&own.value, filler)),
+        (user, filler @ ("" | "x-oauth-basic")) if user == placeholder => {
+            Some(basic(&own.value, filler))
+        }
         _ => None,
     }
 }
 
 fn basic(user: &str, password: &str) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+    format!(
+        "Basic {}",
+        BASE64_STANDARD.encode(format!("{user}:{password}"))
+    )
 }
 
 fn has_credential(query: &str) -> bool {
     query.split(['&', ';']).any(|pair| {
-        let name = percent_decode_str(pair.split('=').next().unwrap_or_default()).decode_utf8_lossy();
-        CREDENTIAL_PARAMETERS.iter().any(|known| name.eq_ignore_ascii_case(known))
+        let name =
+            percent_decode_str(pair.split('=').next().unwrap_or_default()).decode_utf8_lossy();
+        CREDENTIAL_PARAMETERS
+            .iter()
+            .any(|known| name.eq_ignore_ascii_case(known))
     })
 }
 
 fn is_git(path: &str) -> bool {
-    ["/info/refs", "/git-upload-pack", "/git-receive-pack"].iter().any(|end| path.ends_with(end))
+    ["/info/refs", "/git-upload-pack", "/git-receive-pack"]
+        .iter()
+        .any(|end| path.ends_with(end))
         || path.contains("/info/lfs/")
 }
 
@@ -98,9 +142,16 @@ mod tests {
 
     /// The headers that go out, but for `Accept-Encoding`.
     fn sent(spec: &str, path: &str, headers: &[(&str, &str)]) -> Result<Vec<String>, &'static str> {
-        let own = spec.parse::<Secret>().unwrap().unlock("real-value").unwrap();
-        let request =
-            headers.iter().fold(Request::get(path), |request, (name, value)| request.header(*name, *value));
+        let own = spec
+            .parse::<Secret>()
+            .unwrap()
+            .unlock("real-value")
+            .unwrap();
+        let request = headers
+            .iter()
+            .fold(Request::get(path), |request, (name, value)| {
+                request.header(*name, *value)
+            });
         let mut parts = request.body(()).unwrap().into_parts().0;
         swap(&mut parts, &[&own]).map_err(|refusal| refusal.code())?;
         assert_eq!(parts.headers.remove(ACCEPT_ENCODING).unwrap(), "identity");
@@ -123,7 +174,13 @@ mod tests {
             ("x-echo", PLACEHOLDER),
         ];
         let lines = sent("K=a.test,header=x-api-key", "/", &headers).unwrap();
-        assert_eq!(lines, ["x-api-key: real-value".to_owned(), format!("x-echo: {PLACEHOLDER}")]);
+        assert_eq!(
+            lines,
+            [
+                "x-api-key: real-value".to_owned(),
+                format!("x-echo: {PLACEHOLDER}")
+            ]
+        );
     }
 
     #[test]
@@ -142,26 +199,41 @@ mod tests {
 
     #[test]
     fn a_foreign_credential_is_refused() {
-        for offer in
-            ["Bearer foreign".into(), format!("Bearer {PLACEHOLDER},x"), basic(PLACEHOLDER, "foreign")]
-        {
+        for offer in [
+            "Bearer foreign".into(),
+            format!("Bearer {PLACEHOLDER},x"),
+            basic(PLACEHOLDER, "foreign"),
+        ] {
             assert_eq!(
                 sent("K=a.test", "/", &[("authorization", &offer)]),
                 Err("foreign_credential"),
                 "{offer}"
             );
         }
-        assert_eq!(sent("K=a.test", "/", &[("x-api-key", PLACEHOLDER)]), Err("foreign_credential"));
         assert_eq!(
-            sent("K=a.test", "/?a=1&%6Bey=x", &[("authorization", PLACEHOLDER)]),
+            sent("K=a.test", "/", &[("x-api-key", PLACEHOLDER)]),
+            Err("foreign_credential")
+        );
+        assert_eq!(
+            sent(
+                "K=a.test",
+                "/?a=1&%6Bey=x",
+                &[("authorization", PLACEHOLDER)]
+            ),
             Err("foreign_credential")
         );
     }
 
     #[test]
     fn only_git_gets_the_value_without_asking() {
-        assert_eq!(sent("K=a.test", "/index.html?monkey=1", &[]), Ok(Vec::new()));
+        assert_eq!(
+            sent("K=a.test", "/index.html?monkey=1", &[]),
+            Ok(Vec::new())
+        );
         let login = format!("authorization: {}", basic("x-access-token", "real-value"));
-        assert_eq!(sent("K=a.test", "/r.git/info/refs?service=git-upload-pack", &[]), Ok(vec![login]));
+        assert_eq!(
+            sent("K=a.test", "/r.git/info/refs?service=git-upload-pack", &[]),
+            Ok(vec![login])
+        );
     }
 }

@@ -34,7 +34,12 @@ pub struct SystemDialler;
 impl Dialler for SystemDialler {
     fn resolve(&self, name: &str) -> Pending<io::Result<Vec<IpAddr>>> {
         let query = (name.to_owned(), 0);
-        Box::pin(async { Ok(tokio::net::lookup_host(query).await?.map(|found| found.ip()).collect()) })
+        Box::pin(async {
+            Ok(tokio::net::lookup_host(query)
+                .await?
+                .map(|found| found.ip())
+                .collect())
+        })
     }
 
     fn connect(&self, address: SocketAddr) -> Pending<io::Result<Io>> {
@@ -45,10 +50,14 @@ impl Dialler for SystemDialler {
         })
     }
 
-    /// Connecting a UDP socket sends nothing. It picks a source address, which for our own is the same.
+    /// Connecting a UDP socket sends nothing. It picks a source address, which for our own is the
+    /// same.
     fn is_own(&self, address: IpAddr) -> bool {
-        let any: IpAddr =
-            if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let any: IpAddr = if address.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
         let source = UdpSocket::bind((any, 0)).and_then(|socket| {
             socket.connect((address, 9))?;
             socket.local_addr()
@@ -58,7 +67,11 @@ impl Dialler for SystemDialler {
 }
 
 /// The first of the addresses to answer, so that a broken IPv6 route costs little.
-pub(crate) async fn connect_any(dialler: &dyn Dialler, addresses: &[IpAddr], port: u16) -> io::Result<Io> {
+pub(crate) async fn connect_any(
+    dialler: &dyn Dialler,
+    addresses: &[IpAddr],
+    port: u16,
+) -> io::Result<Io> {
     let mut untried = addresses.iter();
     let mut attempts = JoinSet::new();
     let mut failure = io::Error::other("it has no address");

@@ -48,8 +48,12 @@ impl Diagnose for BrokerError {
             Self::NoValue { name, .. } => {
                 format!("export {name}, or give the secret a command that prints it on one line")
             }
-            Self::Denied { .. } => "take that rule out of --deny or config.toml, and start again".into(),
-            Self::NoEffect { .. } => "leave it out, or start with --net allowlist or --net public".into(),
+            Self::Denied { .. } => {
+                "take that rule out of --deny or config.toml, and start again".into()
+            }
+            Self::NoEffect { .. } => {
+                "leave it out, or start with --net allowlist or --net public".into()
+            }
             Self::Certificate(_) => "check the secrets' host names and this machine's clock".into(),
             Self::Log(_) => "check the state folder's permissions and free space".into(),
         }

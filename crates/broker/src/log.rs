@@ -66,15 +66,31 @@ struct Open {
 impl Log {
     pub(crate) fn open(folder: &Path) -> io::Result<Arc<Self>> {
         let file = append_to(folder)?;
-        let open = Open { size: file.metadata()?.len(), file, last_id: 0 };
-        Ok(Arc::new(Self { folder: folder.to_owned(), open: Mutex::new(open) }))
+        let open = Open {
+            size: file.metadata()?.len(),
+            file,
+            last_id: 0,
+        };
+        Ok(Arc::new(Self {
+            folder: folder.to_owned(),
+            open: Mutex::new(open),
+        }))
     }
 
     pub(crate) fn refusal(&self, target: Option<&Target>, refusal: &Refusal) {
-        let verdict =
-            if matches!(refusal, Refusal::Unreachable(_)) { Verdict::Failed } else { Verdict::Refused };
+        let verdict = if matches!(refusal, Refusal::Unreachable(_)) {
+            Verdict::Failed
+        } else {
+            Verdict::Refused
+        };
         let (reason, detail) = (Some(refusal.code().into()), Some(refusal.to_string()));
-        let entry = Entry { reason, detail, sent: Some(0), received: Some(0), ..self.entry(target, verdict) };
+        let entry = Entry {
+            reason,
+            detail,
+            sent: Some(0),
+            received: Some(0),
+            ..self.entry(target, verdict)
+        };
         self.write(&entry).or_log("record a refusal");
     }
 
@@ -82,14 +98,25 @@ impl Log {
     pub(crate) fn connection(self: &Arc<Self>, target: &Target, io: Io) -> io::Result<Io> {
         let entry = self.entry(Some(target), Verdict::Allowed);
         self.write(&entry)?;
-        Ok(Box::new(Metered { io, entry, sent: 0, received: 0, log: self.clone() }))
+        Ok(Box::new(Metered {
+            io,
+            entry,
+            sent: 0,
+            received: 0,
+            log: self.clone(),
+        }))
     }
 
     fn entry(&self, target: Option<&Target>, verdict: Verdict) -> Entry {
         let now = SystemTime::now().max(UNIX_EPOCH);
-        let micros = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+        let micros = now
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_micros();
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        open.last_id = u64::try_from(micros).unwrap_or_default().max(open.last_id + 1);
+        open.last_id = u64::try_from(micros)
+            .unwrap_or_default()
+            .max(open.last_id + 1);
         Entry {
             format: FORMAT,
             id: open.last_id,
@@ -109,7 +136,10 @@ impl Log {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if open.size + line.len() as u64 > FILE_LIMIT {
             // It is gone if the last rotation moved it, and then could not open a new one.
-            optional(fs_err::rename(self.folder.join(CURRENT), self.folder.join(OLDER)))?;
+            optional(fs_err::rename(
+                self.folder.join(CURRENT),
+                self.folder.join(OLDER),
+            ))?;
             (open.file, open.size) = (append_to(&self.folder)?, 0);
         }
         open.size += line.len() as u64;
@@ -118,18 +148,28 @@ impl Log {
 }
 
 fn append_to(folder: &Path) -> io::Result<File> {
-    fs_err::OpenOptions::new().create(true).append(true).open(folder.join(CURRENT))
+    fs_err::OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(folder.join(CURRENT))
 }
 
 /// The entries in a sandbox's folder, oldest first.
 pub fn read(folder: &Path) -> Result<Vec<Entry>, BrokerError> {
     let mut entries = BTreeMap::new();
     for name in [OLDER, CURRENT] {
-        let bytes = optional(fs_err::read(folder.join(name))).map_err(BrokerError::Log)?.unwrap_or_default();
+        let bytes = optional(fs_err::read(folder.join(name)))
+            .map_err(BrokerError::Log)?
+            .unwrap_or_default();
         // A line may be half written: just now, or when a disk filled up.
-        for line in bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<serde_json::Value>) {
+        for line in bytes
+            .split(|byte| *byte == b'\n')
+            .flat_map(serde_json::from_slice::<serde_json::Value>)
+        {
             if line["format"] != FORMAT {
-                return Err(BrokerError::Log(io::Error::other("a newer cofferdam wrote it")));
+                return Err(BrokerError::Log(io::Error::other(
+                    "a newer cofferdam wrote it",
+                )));
             }
             let entry: Entry =
                 serde_json::from_value(line).map_err(|error| BrokerError::Log(error.into()))?;
@@ -139,17 +179,29 @@ pub fn read(folder: &Path) -> Result<Vec<Entry>, BrokerError> {
     Ok(entries.into_values().collect())
 }
 
-/// Rules for the hosts that were reached, and for those that were only ever refused for want of one.
+/// Rules for the hosts that were reached, and for those that were only ever refused for want of
+/// one.
 pub fn suggest(entries: &[Entry]) -> (BTreeSet<Rule>, BTreeSet<Rule>) {
     let rules = |wanted: fn(&Entry) -> bool| -> BTreeSet<Rule> {
-        let target =
-            |entry: &Entry| Some(Target { host: entry.host.as_ref()?.parse().ok()?, port: entry.port? });
-        let targets = entries.iter().filter(|entry| wanted(entry)).filter_map(target);
+        let target = |entry: &Entry| {
+            Some(Target {
+                host: entry.host.as_ref()?.parse().ok()?,
+                port: entry.port?,
+            })
+        };
+        let targets = entries
+            .iter()
+            .filter(|entry| wanted(entry))
+            .filter_map(target);
         targets.map(|target| Rule::suggested_for(&target)).collect()
     };
     let used = rules(|entry| entry.verdict == Verdict::Allowed);
-    let refused =
-        &rules(|entry| entry.reason.as_deref().is_some_and(|code| LIFTABLE.contains(&code))) - &used;
+    let refused = &rules(|entry| {
+        entry
+            .reason
+            .as_deref()
+            .is_some_and(|code| LIFTABLE.contains(&code))
+    }) - &used;
     (used, refused)
 }
 
@@ -175,7 +227,11 @@ impl AsyncRead for Metered {
 }
 
 impl AsyncWrite for Metered {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.io).poll_write(cx, data))?;
         self.sent += written as u64;
         Poll::Ready(Ok(written))
@@ -193,7 +249,9 @@ impl AsyncWrite for Metered {
 impl Drop for Metered {
     fn drop(&mut self) {
         (self.entry.sent, self.entry.received) = (Some(self.sent), Some(self.received));
-        self.log.write(&self.entry).or_log("record the end of a connection");
+        self.log
+            .write(&self.entry)
+            .or_log("record the end of a connection");
     }
 }
 
@@ -210,8 +268,17 @@ mod tests {
             log.refusal(Some(&Target::parse("a.test", port).unwrap()), &long);
         }
         let files = folder.path().read_dir().unwrap();
-        assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() <= 2 * FILE_LIMIT);
-        let ports: Vec<u16> = read(folder.path()).unwrap().iter().filter_map(|entry| entry.port).collect();
+        assert!(
+            files
+                .map(|file| file.unwrap().metadata().unwrap().len())
+                .sum::<u64>()
+                <= 2 * FILE_LIMIT
+        );
+        let ports: Vec<u16> = read(folder.path())
+            .unwrap()
+            .iter()
+            .filter_map(|entry| entry.port)
+            .collect();
         assert!(ports.len() > 400);
         assert_eq!(ports, (ports[0]..=2000).collect::<Vec<_>>());
     }
@@ -219,13 +286,21 @@ mod tests {
     #[test]
     fn a_rotation_that_stopped_halfway_is_finished_by_the_next() {
         let folder = tempfile::tempdir().unwrap();
-        let (log, target) = (Log::open(folder.path()).unwrap(), Target::parse("a.test", 1).unwrap());
+        let (log, target) = (
+            Log::open(folder.path()).unwrap(),
+            Target::parse("a.test", 1).unwrap(),
+        );
         log.refusal(Some(&target), &Refusal::NotAllowed);
         log.open.lock().unwrap().size = FILE_LIMIT;
         fs_err::rename(folder.path().join(CURRENT), folder.path().join(OLDER)).unwrap();
 
-        log.connection(&target, Box::new(tokio::io::empty())).unwrap();
-        let verdicts: Vec<_> = read(folder.path()).unwrap().iter().map(|entry| entry.verdict).collect();
+        log.connection(&target, Box::new(tokio::io::empty()))
+            .unwrap();
+        let verdicts: Vec<_> = read(folder.path())
+            .unwrap()
+            .iter()
+            .map(|entry| entry.verdict)
+            .collect();
         assert_eq!(verdicts, [Verdict::Refused, Verdict::Allowed]);
     }
 }

@@ -10,7 +10,8 @@ use memchr::memmem;
 
 /// A shorter value would match ordinary text.
 pub(crate) const SHORTEST: usize = 8;
-/// A chunk may end in this many of a value's first bytes by chance, and must not wait because of them.
+/// A chunk may end in this many of a value's first bytes by chance, and must not wait because of
+/// them.
 const COINCIDENCE: usize = 3;
 
 #[derive(Clone, Default)]
@@ -25,7 +26,10 @@ pub(crate) struct Mask {
 impl Mask {
     pub(crate) fn new<'a>(values: impl Iterator<Item = &'a str>) -> Self {
         Self {
-            values: values.filter(|value| value.len() >= SHORTEST).map(Into::into).collect(),
+            values: values
+                .filter(|value| value.len() >= SHORTEST)
+                .map(Into::into)
+                .collect(),
             ..Self::default()
         }
     }
@@ -42,17 +46,25 @@ impl Mask {
     pub(crate) fn push(&mut self, chunk: &[u8]) -> Bytes {
         let mut bytes = [&self.tail, chunk].concat();
         self.star(&mut bytes);
-        let begun =
-            |value: &Vec<u8>| (1..value.len()).rev().find(|&length| bytes.ends_with(&value[..length]));
+        let begun = |value: &Vec<u8>| {
+            (1..value.len())
+                .rev()
+                .find(|&length| bytes.ends_with(&value[..length]))
+        };
         let suspect = self.values.iter().filter_map(begun).max().unwrap_or(0);
         let tail_start = bytes.len() - suspect;
         let start = self.passed;
-        let end = if suspect <= COINCIDENCE { bytes.len() } else { tail_start.max(start) };
+        let end = if suspect <= COINCIDENCE {
+            bytes.len()
+        } else {
+            tail_start.max(start)
+        };
         (self.tail, self.passed) = (bytes[tail_start..].to_vec(), end - tail_start);
         Bytes::from(bytes).slice(start..end)
     }
 
-    /// What was held back when the stream ended. It may have been cut short in the middle of a value.
+    /// What was held back when the stream ended. It may have been cut short in the middle of a
+    /// value.
     pub(crate) fn finish(&mut self) -> Bytes {
         let mut tail = std::mem::take(&mut self.tail);
         if tail.len() >= SHORTEST {
@@ -82,7 +94,10 @@ impl Body for Masked {
     type Data = Bytes;
     type Error = hyper::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let this = self.get_mut();
         while let Some(body) = &mut this.body {
             let data = match ready!(Pin::new(body).poll_frame(cx)).transpose()? {

@@ -38,12 +38,17 @@ pub(crate) fn is_push(request: &Parts) -> bool {
         .into_iter()
         .map(|value| String::from_utf8_lossy(value.as_bytes()));
     request.method == Method::POST
-        && types.chain([path]).any(|text| text.to_lowercase().contains("git-receive-pack"))
+        && types
+            .chain([path])
+            .any(|text| text.to_lowercase().contains("git-receive-pack"))
 }
 
 impl Push {
     /// Returns the commands, and the body as it was.
-    pub(crate) async fn read(request: &Parts, mut rest: Incoming) -> Result<(Self, Rewound), Refusal> {
+    pub(crate) async fn read(
+        request: &Parts,
+        mut rest: Incoming,
+    ) -> Result<(Self, Rewound), Refusal> {
         if request.headers.contains_key(CONTENT_ENCODING) {
             return Err(UNREADABLE);
         }
@@ -52,7 +57,13 @@ impl Push {
             let frame = rest.frame().await.and_then(Result::ok).ok_or(UNREADABLE)?;
             head.extend_from_slice(&frame.into_data().unwrap_or_default());
         }
-        Ok((push, Rewound { head: Some(head.into()), rest }))
+        Ok((
+            push,
+            Rewound {
+                head: Some(head.into()),
+                rest,
+            },
+        ))
     }
 
     /// Takes the whole packets after `parsed`. True once the commands have ended.
@@ -66,9 +77,13 @@ impl Push {
                 length => *parsed + usize::from(length),
             };
             if end > MAX_COMMANDS {
-                return Err(Refusal::BadRequest("the push's commands are over the limit of 64 KiB"));
+                return Err(Refusal::BadRequest(
+                    "the push's commands are over the limit of 64 KiB",
+                ));
             }
-            let Some(line) = bytes.get(*parsed + 4..end) else { break };
+            let Some(line) = bytes.get(*parsed + 4..end) else {
+                break;
+            };
             self.add(str::from_utf8(line).map_err(|_| UNREADABLE)?)?;
             *parsed = end;
         }
@@ -77,11 +92,18 @@ impl Push {
 
     fn add(&mut self, line: &str) -> Result<(), Refusal> {
         let (command, capabilities) = line.split_once('\0').unwrap_or((line, ""));
-        self.side_band |= capabilities.split_whitespace().any(|word| word == "side-band-64k");
-        let is_id =
-            |id: &str| [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        self.side_band |= capabilities
+            .split_whitespace()
+            .any(|word| word == "side-band-64k");
+        let is_id = |id: &str| {
+            [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
         let is_zero = |id: &str| id.bytes().all(|byte| byte == b'0');
-        match command.trim_end_matches('\n').split(' ').collect::<Vec<_>>()[..] {
+        match command
+            .trim_end_matches('\n')
+            .split(' ')
+            .collect::<Vec<_>>()[..]
+        {
             ["shallow", id] if is_id(id) => {}
             [old, new, name] if is_id(old) && is_id(new) && name.len() < 1000 => {
                 self.updates.push(Update {
@@ -101,36 +123,53 @@ impl Push {
     }
 
     pub(crate) fn creating(&self) -> Vec<String> {
-        self.updates.iter().filter(|update| update.creates).map(|update| update.name.clone()).collect()
+        self.updates
+            .iter()
+            .filter(|update| update.creates)
+            .map(|update| update.name.clone())
+            .collect()
     }
 
     /// Why the push is refused, if it is. `own` holds the full names of the task's branches.
     pub(crate) fn objection(&self, own: &[String]) -> Option<String> {
-        self.updates.iter().find_map(|Update { name, creates, deletes }| {
-            let may_write = own.contains(name) || (*creates && name.starts_with("refs/tags/"));
-            let name = name.escape_debug();
-            if *deletes {
-                Some(format!("a sandbox may not delete {name}"))
-            } else if may_write {
-                None
-            } else {
-                Some(format!("{name} is not one of this task's branches"))
-            }
-        })
+        self.updates.iter().find_map(
+            |Update {
+                 name,
+                 creates,
+                 deletes,
+             }| {
+                let may_write = own.contains(name) || (*creates && name.starts_with("refs/tags/"));
+                let name = name.escape_debug();
+                if *deletes {
+                    Some(format!("a sandbox may not delete {name}"))
+                } else if may_write {
+                    None
+                } else {
+                    Some(format!("{name} is not one of this task's branches"))
+                }
+            },
+        )
     }
 
-    /// The answer of a server that rejects every update. Git shows it, as it would not a 403's text.
+    /// The answer of a server that rejects every update. Git shows it, as it would not a 403's
+    /// text.
     pub(crate) fn rejection(&self, why: &str) -> Vec<u8> {
         let packet = |data: &[u8]| [format!("{:04x}", data.len() + 4).as_bytes(), data].concat();
         let mut report = packet(b"unpack ok\n");
         for update in &self.updates {
-            report.extend(packet(format!("ng {} cofferdam: {why}\n", update.name).as_bytes()));
+            report.extend(packet(
+                format!("ng {} cofferdam: {why}\n", update.name).as_bytes(),
+            ));
         }
         report.extend(b"0000");
         if !self.side_band {
             return report;
         }
-        report.chunks(60_000).flat_map(|chunk| packet(&[b"\x01", chunk].concat())).chain(*b"0000").collect()
+        report
+            .chunks(60_000)
+            .flat_map(|chunk| packet(&[b"\x01", chunk].concat()))
+            .chain(*b"0000")
+            .collect()
     }
 }
 
@@ -166,10 +205,18 @@ mod tests {
     /// Each update is two digits, for the old and the new commit, and a ref.
     fn encode(updates: &[&str]) -> Vec<u8> {
         let line = |update: &&str| {
-            format!("{} {} {}\0 side-band-64k", update[..1].repeat(40), update[1..2].repeat(40), &update[2..])
+            format!(
+                "{} {} {}\0 side-band-64k",
+                update[..1].repeat(40),
+                update[1..2].repeat(40),
+                &update[2..]
+            )
         };
-        let packets: String =
-            updates.iter().map(line).map(|line| format!("{:04x}{line}", line.len() + 4)).collect();
+        let packets: String = updates
+            .iter()
+            .map(line)
+            .map(|line| format!("{:04x}{line}", line.len() + 4))
+            .collect();
         (packets + "0000PACK").into()
     }
 
@@ -181,7 +228,10 @@ mod tests {
 
     #[test]
     fn only_the_tasks_branches_move_and_nothing_is_deleted() {
-        assert_eq!(objection(&["01refs/heads/task", "12refs/heads/task", "01refs/tags/v1"]), None);
+        assert_eq!(
+            objection(&["01refs/heads/task", "12refs/heads/task", "01refs/tags/v1"]),
+            None
+        );
         for bad in [
             "12refs/heads/main",
             "01refs/heads/task2",
@@ -189,21 +239,43 @@ mod tests {
             "12refs/tags/v1",
             "01refs/for/task",
         ] {
-            assert!(objection(&["12refs/heads/task", bad]).unwrap().contains(&bad[2..]), "{bad}");
+            assert!(
+                objection(&["12refs/heads/task", bad])
+                    .unwrap()
+                    .contains(&bad[2..]),
+                "{bad}"
+            );
         }
     }
 
     #[test]
     fn a_push_is_known_by_any_spelling_of_its_path() {
-        for path in ["/r/git-receive-pack", "/r/x/../GIT-receive-pack/", "/r/git-receive%2Dpack?x"] {
-            assert!(is_push(&Request::post(path).body(()).unwrap().into_parts().0), "{path}");
+        for path in [
+            "/r/git-receive-pack",
+            "/r/x/../GIT-receive-pack/",
+            "/r/git-receive%2Dpack?x",
+        ] {
+            assert!(
+                is_push(&Request::post(path).body(()).unwrap().into_parts().0),
+                "{path}"
+            );
         }
-        assert!(!is_push(&Request::post("/r/git-upload-pack").body(()).unwrap().into_parts().0));
+        assert!(!is_push(
+            &Request::post("/r/git-upload-pack")
+                .body(())
+                .unwrap()
+                .into_parts()
+                .0
+        ));
     }
 
     #[test]
     fn endless_commands_are_refused() {
-        assert!(Push::default().parse(&encode(&["12refs/heads/task"; 1000]), &mut 0).is_err());
+        assert!(
+            Push::default()
+                .parse(&encode(&["12refs/heads/task"; 1000]), &mut 0)
+                .is_err()
+        );
     }
 
     proptest! {

@@ -57,26 +57,46 @@ impl Refusal {
     }
 
     pub(crate) fn unreachable(error: impl std::error::Error) -> Self {
-        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        let cause = error
+            .source()
+            .map(|cause| format!(": {cause}"))
+            .unwrap_or_default();
         Self::Unreachable(format!("{error}{cause}"))
     }
 
     /// The command that lifts it, if one does.
     pub(crate) fn remedy(&self, target: &Target, sandbox: &str) -> Option<String> {
         let rule = Rule::suggested_for(target).to_string();
-        let rule = if rule.starts_with('[') { format!("'{rule}'") } else { rule };
+        let rule = if rule.starts_with('[') {
+            format!("'{rule}'")
+        } else {
+            rule
+        };
         // A name that starts with a dash would be read as an option.
-        let rule = if rule.starts_with('-') { format!("-- {rule}") } else { rule };
-        LIFTABLE.contains(&self.code()).then(|| format!("cofferdam net allow --name {sandbox} {rule}"))
+        let rule = if rule.starts_with('-') {
+            format!("-- {rule}")
+        } else {
+            rule
+        };
+        LIFTABLE
+            .contains(&self.code())
+            .then(|| format!("cofferdam net allow --name {sandbox} {rule}"))
     }
 
     /// One line.
     pub(crate) fn explain(&self, target: Option<&Target>, sandbox: &str) -> String {
-        let verb = if matches!(self, Self::Unreachable(_)) { "could not reach" } else { "refused" };
+        let verb = if matches!(self, Self::Unreachable(_)) {
+            "could not reach"
+        } else {
+            "refused"
+        };
         let what = target.map_or("a request".into(), Target::to_string);
         let remedy = target.and_then(|target| self.remedy(target, sandbox));
-        let remedy =
-            remedy.map(|command| format!(" To allow it, the user can run this on the host: {command}"));
-        format!("cofferdam {verb} {what}: {self}.{}", remedy.unwrap_or_default())
+        let remedy = remedy
+            .map(|command| format!(" To allow it, the user can run this on the host: {command}"));
+        format!(
+            "cofferdam {verb} {what}: {self}.{}",
+            remedy.unwrap_or_default()
+        )
     }
 }

@@ -16,7 +16,9 @@ enum Pattern {
     Any,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct Rule {
     pattern: Pattern,
@@ -27,7 +29,10 @@ impl Rule {
     /// The rule that people would write for this target. It has no port if the web's two will do.
     pub fn suggested_for(target: &Target) -> Self {
         let is_web = [HTTP, HTTPS].contains(&target.port) && !target.host.is_local();
-        Self { pattern: Pattern::Exact(target.host.clone()), port: (!is_web).then_some(target.port) }
+        Self {
+            pattern: Pattern::Exact(target.host.clone()),
+            port: (!is_web).then_some(target.port),
+        }
     }
 
     /// The one host that it names, unless it is a wildcard.
@@ -54,7 +59,11 @@ impl Rule {
     /// As an allow rule, it opens the web's ports unless it names another.
     pub(crate) fn allows(&self, target: &Target) -> bool {
         self.matches(&target.host)
-            && self.port.map_or([HTTP, HTTPS].contains(&target.port), |port| port == target.port)
+            && self
+                .port
+                .map_or([HTTP, HTTPS].contains(&target.port), |port| {
+                    port == target.port
+                })
     }
 
     /// As a deny rule, it closes every port unless it names one.
@@ -101,7 +110,10 @@ impl Rule {
 
 impl From<Target> for Rule {
     fn from(Target { host, port }: Target) -> Self {
-        Self { pattern: Pattern::Exact(host), port: Some(port) }
+        Self {
+            pattern: Pattern::Exact(host),
+            port: Some(port),
+        }
     }
 }
 
@@ -109,7 +121,10 @@ impl FromStr for Rule {
     type Err = BrokerError;
 
     fn from_str(text: &str) -> Result<Self, BrokerError> {
-        Self::parse(text).map_err(|why| BrokerError::BadRule { text: text.chars().take(300).collect(), why })
+        Self::parse(text).map_err(|why| BrokerError::BadRule {
+            text: text.chars().take(300).collect(),
+            why,
+        })
     }
 }
 

@@ -25,20 +25,38 @@ pub struct Secret {
 
 impl Secret {
     /// `header` is `Authorization` unless given. GitHub's tokens need no hosts.
-    pub fn new(name: &str, hosts: &[impl AsRef<str>], header: Option<&str>) -> Result<Self, BrokerError> {
+    pub fn new(
+        name: &str,
+        hosts: &[impl AsRef<str>],
+        header: Option<&str>,
+    ) -> Result<Self, BrokerError> {
         let is_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-        if !name.bytes().all(is_word) || name.bytes().next().is_none_or(|first| first.is_ascii_digit()) {
+        if !name.bytes().all(is_word)
+            || name
+                .bytes()
+                .next()
+                .is_none_or(|first| first.is_ascii_digit())
+        {
             // Not quoted, since it may be a value that was pasted in the name's place.
-            let why = "a name has only letters, digits and `_`, and does not start with a digit".into();
-            return Err(BrokerError::BadSecret { name: "name".into(), why });
+            let why =
+                "a name has only letters, digits and `_`, and does not start with a digit".into();
+            return Err(BrokerError::BadSecret {
+                name: "name".into(),
+                why,
+            });
         }
-        let bad = |why: &str| BrokerError::BadSecret { name: name.to_owned(), why: why.to_owned() };
+        let bad = |why: &str| BrokerError::BadSecret {
+            name: name.to_owned(),
+            why: why.to_owned(),
+        };
         let hosts = hosts.iter().map(|host| Target::parse(host.as_ref(), HTTPS));
         let mut hosts: Vec<Target> = hosts
             .collect::<Result<_, _>>()
             .map_err(|why| bad(&format!("it needs exact hosts, and {why}")))?;
         let is_github = |target: &Target| target.to_string() == "github.com:443";
-        if ["GH_TOKEN", "GITHUB_TOKEN"].contains(&name) && (hosts.is_empty() || hosts.iter().any(is_github)) {
+        if ["GH_TOKEN", "GITHUB_TOKEN"].contains(&name)
+            && (hosts.is_empty() || hosts.iter().any(is_github))
+        {
             let github = ["github.com", "api.github.com", "uploads.github.com"];
             hosts.extend(github.iter().flat_map(|host| Target::parse(host, HTTPS)));
         }
@@ -59,7 +77,8 @@ impl Secret {
         })
     }
 
-    /// It is the same in every run, so a program may store it. It is worth nothing outside the sandbox.
+    /// It is the same in every run, so a program may store it. It is worth nothing outside the
+    /// sandbox.
     pub fn placeholder(&self) -> String {
         format!("cofferdam-placeholder-{}", self.name)
     }
@@ -78,13 +97,20 @@ impl Secret {
         } else if value.contains(char::is_control) {
             "it has a line break or another control character"
         } else {
-            return Ok(Unlocked { secret: self, value: value.to_owned() });
+            return Ok(Unlocked {
+                secret: self,
+                value: value.to_owned(),
+            });
         };
-        Err(BrokerError::NoValue { name: self.name, why: why.into() })
+        Err(BrokerError::NoValue {
+            name: self.name,
+            why: why.into(),
+        })
     }
 }
 
-/// `NAME[=HOST[:PORT],…[,header=HEADER][,command=COMMAND]]`. The command takes the rest, commas and all.
+/// `NAME[=HOST[:PORT],…[,header=HEADER][,command=COMMAND]]`. The command takes the rest, commas and
+/// all.
 impl FromStr for Secret {
     type Err = BrokerError;
 
@@ -105,13 +131,17 @@ impl FromStr for Secret {
         }
         let secret = Self::new(name, &hosts, headers.first().copied())?;
         if headers.len() > 1 {
-            return Err(BrokerError::BadSecret { name: secret.name, why: "it names two headers".into() });
+            return Err(BrokerError::BadSecret {
+                name: secret.name,
+                why: "it names two headers".into(),
+            });
         }
         Ok(Self { command, ..secret })
     }
 }
 
-/// A secret with its value. It has no `Debug` and no `Serialize`, so it cannot reach a log or a file.
+/// A secret with its value. It has no `Debug` and no `Serialize`, so it cannot reach a log or a
+/// file.
 pub struct Unlocked {
     pub(crate) secret: Secret,
     pub(crate) value: String,
@@ -133,7 +163,12 @@ mod tests {
     use super::*;
 
     fn hosts(text: &str) -> Vec<String> {
-        text.parse::<Secret>().unwrap().hosts.iter().map(Rule::to_string).collect()
+        text.parse::<Secret>()
+            .unwrap()
+            .hosts
+            .iter()
+            .map(Rule::to_string)
+            .collect()
     }
 
     #[test]
@@ -149,7 +184,14 @@ mod tests {
 
     #[test]
     fn a_github_token_goes_to_github_unless_it_names_another_host() {
-        assert_eq!(hosts("GH_TOKEN"), ["api.github.com:443", "github.com:443", "uploads.github.com:443"]);
+        assert_eq!(
+            hosts("GH_TOKEN"),
+            [
+                "api.github.com:443",
+                "github.com:443",
+                "uploads.github.com:443"
+            ]
+        );
         assert_eq!(hosts("GH_TOKEN=github.com"), hosts("GH_TOKEN"));
         assert_eq!(hosts("GH_TOKEN=git.test"), ["git.test:443"]);
     }
@@ -165,14 +207,26 @@ mod tests {
             "K=a,header=b,header=c",
         ];
         for text in texts {
-            assert!(!text.parse::<Secret>().unwrap_err().to_string().contains("canary"), "{text}");
+            assert!(
+                !text
+                    .parse::<Secret>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains("canary"),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn a_value_cannot_add_a_header() {
-        let unlock =
-            |value| "K=a.test".parse::<Secret>().unwrap().unlock(value).map(|unlocked| unlocked.value);
+        let unlock = |value| {
+            "K=a.test"
+                .parse::<Secret>()
+                .unwrap()
+                .unlock(value)
+                .map(|unlocked| unlocked.value)
+        };
         assert_eq!(unlock("abc\r\n").unwrap(), "abc");
         assert!(unlock("abc\r\nX-Evil: 1").is_err() && unlock(" \n").is_err());
     }

@@ -15,7 +15,11 @@ const MAX_HELLO: usize = 32 << 10;
 pub(crate) const HANDSHAKE: u8 = 0x16;
 
 /// If the client starts TLS, `check` first judges the server name that it asks for.
-pub(crate) async fn checked(client: Io, server: Io, check: impl Fn(&Host) -> bool) -> Result<(), Refusal> {
+pub(crate) async fn checked(
+    client: Io,
+    server: Io,
+    check: impl Fn(&Host) -> bool,
+) -> Result<(), Refusal> {
     let (mut from_client, to_client) = tokio::io::split(client);
     let (from_server, mut to_server) = tokio::io::split(server);
     let upward = async {
@@ -27,13 +31,20 @@ pub(crate) async fn checked(client: Io, server: Io, check: impl Fn(&Host) -> boo
     };
     // In some protocols the server speaks first, so this direction does not wait.
     let ended = tokio::try_join!(upward, pump(from_server, to_client, None));
-    ended.err().and_then(|error| error.downcast::<Refusal>().ok()).map_or(Ok(()), Err)
+    ended
+        .err()
+        .and_then(|error| error.downcast::<Refusal>().ok())
+        .map_or(Ok(()), Err)
 }
 
 pub(crate) async fn masked(client: Io, server: Io, mask: Option<Mask>) -> io::Result<()> {
     let (from_client, to_client) = tokio::io::split(client);
     let (from_server, to_server) = tokio::io::split(server);
-    tokio::try_join!(pump(from_client, to_server, None), pump(from_server, to_client, mask)).map(drop)
+    tokio::try_join!(
+        pump(from_client, to_server, None),
+        pump(from_server, to_client, mask)
+    )
+    .map(drop)
 }
 
 /// The client's first bytes, which hold the whole ClientHello if they start one.
@@ -41,19 +52,30 @@ async fn read_opening(
     client: &mut (impl AsyncRead + Unpin),
     check: impl Fn(&Host) -> bool,
 ) -> io::Result<Vec<u8>> {
-    let unreadable = || io::Error::other(Refusal::BadRequest("its TLS handshake is malformed or too long"));
+    let unreadable = || {
+        io::Error::other(Refusal::BadRequest(
+            "its TLS handshake is malformed or too long",
+        ))
+    };
     let (mut opening, mut acceptor, mut fed) = (Vec::with_capacity(2048), Acceptor::default(), 0);
     loop {
         if client.read_buf(&mut opening).await? == 0 || opening[0] != HANDSHAKE {
             return Ok(opening);
         }
         while fed < opening.len() {
-            fed += acceptor.read_tls(&mut &opening[fed..]).map_err(|_| unreadable())?;
+            fed += acceptor
+                .read_tls(&mut &opening[fed..])
+                .map_err(|_| unreadable())?;
             if let Some(accepted) = acceptor.accept().map_err(|_| unreadable())? {
                 let hello = accepted.client_hello();
-                let passes =
-                    hello.server_name().is_none_or(|name| name.parse().is_ok_and(|host| check(&host)));
-                return if passes { Ok(opening) } else { Err(io::Error::other(Refusal::NameMismatch)) };
+                let passes = hello
+                    .server_name()
+                    .is_none_or(|name| name.parse().is_ok_and(|host| check(&host)));
+                return if passes {
+                    Ok(opening)
+                } else {
+                    Err(io::Error::other(Refusal::NameMismatch))
+                };
             }
         }
         if opening.len() > MAX_HELLO {
@@ -76,6 +98,7 @@ async fn pump(
         to.flush().await?;
         buffer.clear();
     }
-    to.write_all(&mask.as_mut().map(Mask::finish).unwrap_or_default()).await?;
+    to.write_all(&mask.as_mut().map(Mask::finish).unwrap_or_default())
+        .await?;
     to.shutdown().await
 }

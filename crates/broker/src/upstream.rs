@@ -37,7 +37,8 @@ pub(crate) enum Cargo {
 
 pub(crate) struct Link {
     pub(crate) io: Io,
-    /// Set if the peer is the host's proxy, which wants whole URLs, and maybe this `Proxy-Authorization`.
+    /// Set if the peer is the host's proxy, which wants whole URLs, and maybe this
+    /// `Proxy-Authorization`.
     pub(crate) proxy: Option<Option<HeaderValue>>,
 }
 
@@ -47,7 +48,12 @@ impl Outside {
         proxies: Matcher,
         roots: Vec<CertificateDer<'static>>,
     ) -> Self {
-        Self { dialler: Box::new(dialler), proxies, roots, tls: OnceLock::new() }
+        Self {
+            dialler: Box::new(dialler),
+            proxies,
+            roots,
+            tls: OnceLock::new(),
+        }
     }
 
     /// The real network, with this process's proxy variables and trust store.
@@ -57,15 +63,25 @@ impl Outside {
     pub fn system() -> (Self, Option<String>) {
         let _timed = log::step("reading the trust store");
         let found = rustls_native_certs::load_native_certs();
-        let trouble = found.errors.first().filter(|_| found.certs.is_empty()).map(ToString::to_string);
-        (Self::new(SystemDialler, Matcher::from_env(), found.certs), trouble)
+        let trouble = found
+            .errors
+            .first()
+            .filter(|_| found.certs.is_empty())
+            .map(ToString::to_string);
+        (
+            Self::new(SystemDialler, Matcher::from_env(), found.certs),
+            trouble,
+        )
     }
 
     /// [`Self::system`], on another thread.
     pub async fn load() -> (Self, Option<String>) {
         match tokio::task::spawn_blocking(log::carried(Self::system)).await {
             Ok(loaded) => loaded,
-            Err(lost) => (Self::new(SystemDialler, Matcher::from_env(), Vec::new()), Some(lost.to_string())),
+            Err(lost) => (
+                Self::new(SystemDialler, Matcher::from_env(), Vec::new()),
+                Some(lost.to_string()),
+            ),
         }
     }
 
@@ -73,7 +89,12 @@ impl Outside {
         self.roots.iter().map(|root| certificate::pem(root))
     }
 
-    pub(crate) async fn open(&self, policy: &Policy, target: &Target, cargo: Cargo) -> Result<Link, Refusal> {
+    pub(crate) async fn open(
+        &self,
+        policy: &Policy,
+        target: &Target,
+        cargo: Cargo,
+    ) -> Result<Link, Refusal> {
         let reach = policy.judge(target)?;
         let check = |addresses: &[IpAddr]| {
             addresses.iter().try_for_each(|&address| {
@@ -88,7 +109,10 @@ impl Outside {
             }
             let io = self.reach_proxy(proxy.uri()).await?;
             if cargo == Cargo::Http {
-                return Ok(Link { io, proxy: Some(proxy.basic_auth().cloned()) });
+                return Ok(Link {
+                    io,
+                    proxy: Some(proxy.basic_auth().cloned()),
+                });
             }
             tunnel_through(io, &proxy, target).await?
         } else {
@@ -96,26 +120,42 @@ impl Outside {
             check(&addresses)?;
             self.connect(&addresses, target.port).await?
         };
-        let io = if cargo == Cargo::Https { self.secure(io, &target.host).await? } else { io };
+        let io = if cargo == Cargo::Https {
+            self.secure(io, &target.host).await?
+        } else {
+            io
+        };
         Ok(Link { io, proxy: None })
     }
 
     fn proxy_for(&self, target: &Target, cargo: Cargo) -> Option<Intercept> {
-        let scheme = if cargo == Cargo::Http { "http" } else { "https" };
+        let scheme = if cargo == Cargo::Http {
+            "http"
+        } else {
+            "https"
+        };
         let url = format!("{scheme}://{target}").parse().ok()?;
-        self.proxies.intercept(&url).filter(|_| !target.host.is_local())
+        self.proxies
+            .intercept(&url)
+            .filter(|_| !target.host.is_local())
     }
 
     async fn addresses(&self, host: &Host) -> Result<Vec<IpAddr>, Refusal> {
         match host {
             Host::Address(address) => Ok(vec![*address]),
             Host::Name(_) if host.is_local() => Ok(LOOPBACK.to_vec()),
-            Host::Name(name) => self.dialler.resolve(name).await.map_err(Refusal::unreachable),
+            Host::Name(name) => self
+                .dialler
+                .resolve(name)
+                .await
+                .map_err(Refusal::unreachable),
         }
     }
 
     async fn connect(&self, addresses: &[IpAddr], port: u16) -> Result<Io, Refusal> {
-        dial::connect_any(self.dialler.as_ref(), addresses, port).await.map_err(Refusal::unreachable)
+        dial::connect_any(self.dialler.as_ref(), addresses, port)
+            .await
+            .map_err(Refusal::unreachable)
     }
 
     async fn reach_proxy(&self, url: &Uri) -> Result<Io, Refusal> {
@@ -127,10 +167,18 @@ impl Outside {
             };
             let authority = url.authority().map_or("", |authority| authority.as_str());
             let proxy = Target::parse(authority, default_port(tls)).map_err(Refusal::BadRequest)?;
-            let io = self.connect(&self.addresses(&proxy.host).await?, proxy.port).await?;
-            if tls { self.secure(io, &proxy.host).await } else { Ok(io) }
+            let io = self
+                .connect(&self.addresses(&proxy.host).await?, proxy.port)
+                .await?;
+            if tls {
+                self.secure(io, &proxy.host).await
+            } else {
+                Ok(io)
+            }
         };
-        reached.await.map_err(|why| Refusal::Unreachable(format!("the host's proxy: {why}")))
+        reached
+            .await
+            .map_err(|why| Refusal::Unreachable(format!("the host's proxy: {why}")))
     }
 
     async fn secure(&self, io: Io, host: &Host) -> Result<Io, Refusal> {
@@ -143,20 +191,42 @@ impl Outside {
         });
         let connector = connector.as_ref().map_err(Refusal::unreachable)?;
         let name = ServerName::try_from(host.bare()).map_err(Refusal::unreachable)?;
-        Ok(Box::new(connector.connect(name, io).await.map_err(Refusal::unreachable)?))
+        Ok(Box::new(
+            connector
+                .connect(name, io)
+                .await
+                .map_err(Refusal::unreachable)?,
+        ))
     }
 }
 
 async fn tunnel_through(io: Io, proxy: &Intercept, target: &Target) -> Result<Io, Refusal> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(io)).await.map_err(Refusal::unreachable)?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(io))
+        .await
+        .map_err(Refusal::unreachable)?;
     tokio::spawn(connection.with_upgrades());
     let request = Request::connect(target.to_string()).header(HOST, target.to_string());
-    let mut request = request.body(Empty::<Bytes>::new()).map_err(Refusal::unreachable)?;
-    request.headers_mut().extend(proxy.basic_auth().map(|login| (PROXY_AUTHORIZATION, login.clone())));
-    let response = sender.send_request(request).await.map_err(Refusal::unreachable)?;
+    let mut request = request
+        .body(Empty::<Bytes>::new())
+        .map_err(Refusal::unreachable)?;
+    request.headers_mut().extend(
+        proxy
+            .basic_auth()
+            .map(|login| (PROXY_AUTHORIZATION, login.clone())),
+    );
+    let response = sender
+        .send_request(request)
+        .await
+        .map_err(Refusal::unreachable)?;
     if !response.status().is_success() {
-        return Err(Refusal::Unreachable(format!("the host's proxy answered {}", response.status())));
+        return Err(Refusal::Unreachable(format!(
+            "the host's proxy answered {}",
+            response.status()
+        )));
     }
-    Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(Refusal::unreachable)?)))
+    Ok(Box::new(TokioIo::new(
+        hyper::upgrade::on(response)
+            .await
+            .map_err(Refusal::unreachable)?,
+    )))
 }

@@ -11,7 +11,9 @@ use cofferdam::Sandbox;
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let mut args = std::env::args().skip(1);
     let agent = args.next().ok_or("usage: run_agent AGENT [ARG]...")?;
-    let output = Sandbox::for_project(".").net("allowlist").agent_output(&agent, args)?;
+    let output = Sandbox::for_project(".")
+        .net("allowlist")
+        .agent_output(&agent, args)?;
     io::stdout().write_all(&output.stdout)?;
     io::stderr().write_all(&output.stderr)?;
     for notice in output.notices {

@@ -1,4 +1,5 @@
-//! What `--json` prints, where no other crate's type is the whole of it. The output schema is made from these.
+//! What `--json` prints, where no other crate's type is the whole of it. The output schema is made
+//! from these.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

@@ -32,15 +32,18 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new(style: Style, as_json: bool) -> Self {
-        let can_redraw =
-            io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let can_redraw = io::stderr().is_terminal()
+            && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         let style = match style {
             Style::Auto if as_json => Style::Json,
             Style::Auto | Style::Live if can_redraw => Style::Live,
             Style::Auto | Style::Live => Style::Steps,
             style => style,
         };
-        Self { style, live: Mutex::new(None) }
+        Self {
+            style,
+            live: Mutex::new(None),
+        }
     }
 
     pub(crate) fn show(&self, event: &Event) {
@@ -53,7 +56,9 @@ impl Progress {
             }
             (Style::Live, _) => self.start(event),
             (Style::None, _) | (Style::Steps, Event::Output { .. }) => {}
-            (_, Event::Output { .. } | Event::Cached) => output::notice(format_args!("  {}", text(event))),
+            (_, Event::Output { .. } | Event::Cached) => {
+                output::notice(format_args!("  {}", text(event)))
+            }
             _ => output::notice(text(event)),
         }
     }
@@ -65,7 +70,9 @@ impl Progress {
     fn start(&self, event: &Event) {
         self.finish(true);
         let line = ProgressBar::new_spinner().with_prefix(printable(&text(event)));
-        if let Ok(style) = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg:.dim}") {
+        if let Ok(style) =
+            ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg:.dim}")
+        {
             line.set_style(style);
         }
         line.enable_steady_tick(Duration::from_millis(100));
@@ -74,7 +81,9 @@ impl Progress {
 
     /// Replaces the live line with a lasting one.
     pub(crate) fn finish(&self, succeeded: bool) {
-        let Some(line) = self.live().take() else { return };
+        let Some(line) = self.live().take() else {
+            return;
+        };
         line.finish_and_clear();
         let outcome = match succeeded {
             false => "failed".to_owned(),
@@ -91,7 +100,11 @@ fn text(event: &Event) -> String {
         Event::Downloading { features } => format!("downloading {}", features.join(", ")),
         Event::Pulling { image } => format!("pulling {image}"),
         Event::BaseStep { instruction } => format!("base: {instruction:.60}"),
-        Event::Installing { feature, number, total } => format!("[{number}/{total}] installing {feature}"),
+        Event::Installing {
+            feature,
+            number,
+            total,
+        } => format!("[{number}/{total}] installing {feature}"),
         Event::Cached => "cached".into(),
         Event::Output { line } => line.clone(),
         Event::Pushing { image } => format!("pushing {image}"),

@@ -38,8 +38,16 @@ struct BadDirectory {
 
 impl Context {
     pub(crate) fn enter(&self) -> Result<(), Failure> {
-        let Some(path) = &self.directory else { return Ok(()) };
-        std::env::set_current_dir(path).map_err(|source| BadDirectory { path: path.clone(), source }.into())
+        let Some(path) = &self.directory else {
+            return Ok(());
+        };
+        std::env::set_current_dir(path).map_err(|source| {
+            BadDirectory {
+                path: path.clone(),
+                source,
+            }
+            .into()
+        })
     }
 
     pub(crate) fn runtime(&self) -> Result<Arc<dyn Runtime>, Failure> {
@@ -58,7 +66,9 @@ impl Context {
     pub(crate) fn sandbox(&self, name: Option<&str>) -> Result<Name, Failure> {
         match name {
             Some(name) => Ok(name.parse()?),
-            None => Ok(self.sandboxes()?.locate(&Workspace::around(".".as_ref())?.root)?),
+            None => Ok(self
+                .sandboxes()?
+                .locate(&Workspace::around(".".as_ref())?.root)?),
         }
     }
 

@@ -21,11 +21,17 @@ struct Kept {
 
 impl Observer for Kept {
     fn notice(&self, text: &str) {
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(text.to_owned());
+        self.notices
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(text.to_owned());
     }
 
     fn step_output(&self, bytes: &[u8]) {
-        let mut kept = self.step_output.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self
+            .step_output
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         kept.extend(bytes);
         let excess = kept.len().saturating_sub(STEP_OUTPUT_LIMIT);
         kept.drain(..excess);
@@ -42,7 +48,10 @@ fn as_user<T>(
 }
 
 fn image_options(base: Option<String>) -> ImageOptions {
-    let mut options = ImageOptions { base, ..ImageOptions::default() };
+    let mut options = ImageOptions {
+        base,
+        ..ImageOptions::default()
+    };
     options.building.network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
     options
 }

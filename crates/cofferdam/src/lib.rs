@@ -1,4 +1,5 @@
-//! Builds a container image from Dev Container Features, and runs commands in it, confined to a git worktree.
+//! Builds a container image from Dev Container Features, and runs commands in it, confined to a git
+//! worktree.
 //!
 //! ```no_run
 //! use cofferdam::{Image, Sandbox};
@@ -12,8 +13,9 @@
 //! # Ok::<(), cofferdam::Error>(())
 //! ```
 //!
-//! The calls block. They use the same state, cache and `config.toml` as the `cofferdam` command, which need not be
-//! installed. For a terminal or a detached sandbox, run the command and read its JSON.
+//! The calls block. They use the same state, cache and `config.toml` as the `cofferdam` command,
+//! which need not be installed. For a terminal or a detached sandbox, run the command and read its
+//! JSON.
 #![warn(missing_docs)]
 
 mod facade;

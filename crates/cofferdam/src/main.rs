@@ -19,7 +19,10 @@ use crate::verbs::Cli;
 
 fn main() -> ExitCode {
     let parsed = Cli::command().try_get_matches().and_then(|given| {
-        Ok((Cli::from_arg_matches(&given)?, given.subcommand_name().is_some_and(verbs::runs_a_command)))
+        Ok((
+            Cli::from_arg_matches(&given)?,
+            given.subcommand_name().is_some_and(verbs::runs_a_command),
+        ))
     });
     let (Cli { context, verb }, runs_a_command) = match parsed {
         Ok(parsed) => parsed,
@@ -32,9 +35,12 @@ fn main() -> ExitCode {
     if context.verbose && !matches!(verb, verbs::Verb::Supervise) {
         tracing::dispatcher::set_global_default(log::to(output::log_line)).or_log("start the log");
     }
-    context.enter().and_then(|()| verb.run(&context)).unwrap_or_else(|failure| {
-        failure.log();
-        output::failure(&failure, context.json);
-        verbs::failure_status(&failure, runs_a_command)
-    })
+    context
+        .enter()
+        .and_then(|()| verb.run(&context))
+        .unwrap_or_else(|failure| {
+            failure.log();
+            output::failure(&failure, context.json);
+            verbs::failure_status(&failure, runs_a_command)
+        })
 }

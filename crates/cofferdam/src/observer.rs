@@ -16,7 +16,10 @@ pub(crate) struct Stderr {
 
 impl Stderr {
     pub(crate) fn new(style: Style, as_json: bool) -> Self {
-        Self { progress: Progress::new(style, as_json), shows_concerns: true }
+        Self {
+            progress: Progress::new(style, as_json),
+            shows_concerns: true,
+        }
     }
 }
 

@@ -15,11 +15,21 @@ pub(crate) fn line(text: impl Display) {
 }
 
 pub(crate) fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) {
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell).replace(['\n', '\t'], " "))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let rows: Vec<_> = rows
+        .map(|row| row.map(|cell| printable(&cell).replace(['\n', '\t'], " ")))
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter()
+            .map(|row| row[at].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     for row in rows {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
         line(cells.trim_end());
     }
 }
@@ -37,7 +47,11 @@ pub(crate) fn notice(text: impl Display) {
 
 /// A terminal may be in raw mode, where a line feed does not return to the margin.
 pub(crate) fn log_line(line: &str) {
-    let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let end = if io::stderr().is_terminal() {
+        "\r\n"
+    } else {
+        "\n"
+    };
     let _ = io::stderr().write_all(format!("{line}{end}").as_bytes());
 }
 
@@ -55,8 +69,15 @@ pub(crate) fn json_notice(value: &impl Serialize) {
 
 /// The files that a command wrote.
 pub(crate) fn files(paths: &[PathBuf], as_json: bool) {
-    let files: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    if as_json { json(&answers::Written { files }) } else { files.iter().for_each(line) }
+    let files: Vec<_> = paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    if as_json {
+        json(&answers::Written { files })
+    } else {
+        files.iter().for_each(line)
+    }
 }
 
 /// What became of a sandbox's work. A log gets it only if something needs attention.

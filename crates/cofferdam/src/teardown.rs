@@ -14,12 +14,19 @@ pub(crate) struct Teardown {
 
 impl Teardown {
     pub(crate) fn new(as_json: bool) -> Self {
-        Self { as_json, summary: TornDown::default() }
+        Self {
+            as_json,
+            summary: TornDown::default(),
+        }
     }
 
     /// `Ok(false)` is for what was gone already.
     pub(crate) fn note(&mut self, kind: &str, name: &str, result: Result<bool, Failure>) {
-        let item = |error| Item { kind: kind.to_owned(), name: name.to_owned(), error };
+        let item = |error| Item {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+            error,
+        };
         match result {
             Ok(false) => {}
             Ok(true) => {
@@ -33,7 +40,10 @@ impl Teardown {
                 self.summary.error.get_or_insert_with(|| failure.clone());
                 if !self.as_json {
                     output::failure(
-                        &Failure { message: format!("{name}: {}", failure.message), ..failure },
+                        &Failure {
+                            message: format!("{name}: {}", failure.message),
+                            ..failure
+                        },
                         false,
                     );
                 }
@@ -45,6 +55,10 @@ impl Teardown {
         if self.as_json {
             output::json(&self.summary);
         }
-        if self.summary.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if self.summary.errors.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }
     }
 }

@@ -72,8 +72,14 @@ pub struct Build {
 impl Build {
     /// `options`, and the flag that `cacheFrom` stands for.
     pub fn flags(&self) -> Vec<RunArg> {
-        let caches = self.cache_from.iter().map(|image| RunArg::new("--cache-from", Some(image)));
-        split_run_args(&self.options).into_iter().chain(caches).collect()
+        let caches = self
+            .cache_from
+            .iter()
+            .map(|image| RunArg::new("--cache-from", Some(image)));
+        split_run_args(&self.options)
+            .into_iter()
+            .chain(caches)
+            .collect()
     }
 }
 
@@ -118,7 +124,11 @@ impl Config {
                 dockerfile,
                 context: build.context.or(written.context),
                 target: build.target,
-                args: build.args.into_iter().map(|(name, value)| (name, value.0)).collect(),
+                args: build
+                    .args
+                    .into_iter()
+                    .map(|(name, value)| (name, value.0))
+                    .collect(),
                 cache_from: build.cache_from.map(Vec::from).unwrap_or_default(),
                 options: build.options,
             }),
@@ -129,12 +139,15 @@ impl Config {
             (None, None) if written.docker_compose_file.is_some() => Base::Compose,
             (None, None) => Base::Unspecified,
         };
-        let workspace_mount =
-            written.workspace_mount.filter(|mount| !mount.is_empty()).map(|mount| mount.parse());
+        let workspace_mount = written
+            .workspace_mount
+            .filter(|mount| !mount.is_empty())
+            .map(|mount| mount.parse());
         let install_order = written.override_feature_install_order.unwrap_or_default();
         let install_order = install_order.iter().enumerate().map(|(index, id)| {
-            id.parse()
-                .map_err(|why| document.error(&["overrideFeatureInstallOrder", &index.to_string()], why))
+            id.parse().map_err(|why| {
+                document.error(&["overrideFeatureInstallOrder", &index.to_string()], why)
+            })
         });
         Ok(Self {
             base,
@@ -157,10 +170,14 @@ impl Config {
     pub fn label_entry(&self) -> Value {
         let members = self.document.value().as_object().into_iter().flatten();
         let kept = members.filter(|(key, _)| keys::IN_LABEL.split(' ').any(|name| name == *key));
-        // The label is one line of a Dockerfile, and builders take 64 KiB. Editors' settings can be longer.
-        let fits =
-            |(key, value): &(&String, &Value)| *key != "customizations" || value.to_string().len() < 32 << 10;
-        kept.filter(fits).map(|(key, value)| (key.clone(), value.clone())).collect()
+        // The label is one line of a Dockerfile, and builders take 64 KiB. Editors' settings can be
+        // longer.
+        let fits = |(key, value): &(&String, &Value)| {
+            *key != "customizations" || value.to_string().len() < 32 << 10
+        };
+        kept.filter(fits)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
     }
 
     pub fn folder(&self) -> &Path {
@@ -168,8 +185,16 @@ impl Config {
     }
 
     pub fn lockfile_path(&self) -> PathBuf {
-        let hidden = self.document.path().file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
-        self.folder().join(if hidden { ".devcontainer-lock.json" } else { "devcontainer-lock.json" })
+        let hidden = self
+            .document
+            .path()
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        self.folder().join(if hidden {
+            ".devcontainer-lock.json"
+        } else {
+            "devcontainer-lock.json"
+        })
     }
 }
 
@@ -178,32 +203,55 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Config, ConfigError> {
-        Config::parse(Document::parse("/w/.devcontainer.json".into(), text.as_bytes())?)
+        Config::parse(Document::parse(
+            "/w/.devcontainer.json".into(),
+            text.as_bytes(),
+        )?)
     }
 
     #[test]
     fn a_dockerfile_wins_over_an_image_and_the_old_form_keeps_its_arguments() {
         let config =
-            parse(r#"{"image":"i","dockerFile":"D","context":"..","build":{"args":{"N":3}}}"#).unwrap();
-        let Base::Dockerfile(build) = &config.base else { panic!("{:?}", config.base) };
-        assert_eq!((build.dockerfile.as_str(), build.context.as_deref()), ("D", Some("..")));
+            parse(r#"{"image":"i","dockerFile":"D","context":"..","build":{"args":{"N":3}}}"#)
+                .unwrap();
+        let Base::Dockerfile(build) = &config.base else {
+            panic!("{:?}", config.base)
+        };
+        assert_eq!(
+            (build.dockerfile.as_str(), build.context.as_deref()),
+            ("D", Some(".."))
+        );
         assert_eq!(build.args["N"], "3");
-        assert_eq!(config.lockfile_path(), Path::new("/w/.devcontainer-lock.json"));
-        assert_eq!(parse(r#"{"dockerComposeFile":["a"]}"#).unwrap().base, Base::Compose);
+        assert_eq!(
+            config.lockfile_path(),
+            Path::new("/w/.devcontainer-lock.json")
+        );
+        assert_eq!(
+            parse(r#"{"dockerComposeFile":["a"]}"#).unwrap().base,
+            Base::Compose
+        );
     }
 
     #[test]
     fn a_value_of_the_wrong_type_is_located() {
-        let error = parse("{\n  \"runArgs\": [\"--init\",\n    7]\n}").unwrap_err().to_string();
-        assert!(error.starts_with("/w/.devcontainer.json:3:5: runArgs[1]: "), "{error}");
-        let error = parse("{\"features\": {\n\"/abs\": {}}}").unwrap_err().to_string();
+        let error = parse("{\n  \"runArgs\": [\"--init\",\n    7]\n}")
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("/w/.devcontainer.json:3:5: runArgs[1]: "),
+            "{error}"
+        );
+        let error = parse("{\"features\": {\n\"/abs\": {}}}")
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with("/w/.devcontainer.json:2:1: "), "{error}");
     }
 
     #[test]
     fn a_misspelt_key_gets_a_suggestion() {
         let config =
-            parse("{\"postcreateComand\": \"x\",\n\"build\": {\"dockerFile\": \"D\"}, \"zzz\": 1}").unwrap();
+            parse("{\"postcreateComand\": \"x\",\n\"build\": {\"dockerFile\": \"D\"}, \"zzz\": 1}")
+                .unwrap();
         assert_eq!(
             config.warnings,
             [

@@ -45,26 +45,43 @@ pub enum RenderError {
 
 impl Dockerfile<'_> {
     pub fn render(&self) -> Result<String, RenderError> {
-        let mut lines = vec![format!("ARG {BASE_ARGUMENT}"), format!("FROM ${{{BASE_ARGUMENT}}}")];
+        let mut lines = vec![
+            format!("ARG {BASE_ARGUMENT}"),
+            format!("FROM ${{{BASE_ARGUMENT}}}"),
+        ];
         if !self.installs.is_empty() {
             lines.push("USER root".into());
         }
-        let mounts = self.secrets.iter().map(|id| Ok(format!("--mount=type=secret,id={} ", name(id)?)));
+        let mounts = self
+            .secrets
+            .iter()
+            .map(|id| Ok(format!("--mount=type=secret,id={} ", name(id)?)));
         let mounts = mounts.collect::<Result<String, _>>()?;
         for install in &self.installs {
             let folder = name(install.folder)?;
             lines.extend(container_env(install.container_env)?);
-            lines.push(format!("COPY {CONTEXT_FOLDER}/{folder} {INSTALL_FOLDER}/{folder}"));
+            lines.push(format!(
+                "COPY {CONTEXT_FOLDER}/{folder} {INSTALL_FOLDER}/{folder}"
+            ));
             // The JSON form does not depend on the base's SHELL.
-            lines.push(format!(r#"RUN {mounts}["/bin/sh", "{INSTALL_FOLDER}/{folder}/{LAUNCHER_FILE}"]"#));
+            lines.push(format!(
+                r#"RUN {mounts}["/bin/sh", "{INSTALL_FOLDER}/{folder}/{LAUNCHER_FILE}"]"#
+            ));
         }
         for (instruction, pairs) in [("ENV", &self.env), ("LABEL", &self.labels)] {
             for (key, value) in pairs {
-                lines.push(format!("{instruction} {}={}", name(key)?, literal(key, value)?));
+                lines.push(format!(
+                    "{instruction} {}={}",
+                    name(key)?,
+                    literal(key, value)?
+                ));
             }
         }
         if let Some(workdir) = self.workdir {
-            lines.push(format!("WORKDIR {}", literal("the working directory", workdir)?));
+            lines.push(format!(
+                "WORKDIR {}",
+                literal("the working directory", workdir)?
+            ));
         }
         lines.push(format!("USER {}", literal("the user", self.user)?));
         Ok(lines.join("\n") + "\n")
@@ -74,7 +91,9 @@ impl Dockerfile<'_> {
 /// A Feature's `ENV` lines. The builder expands `$NAME` and `${NAME}` in them.
 pub fn container_env(variables: &IndexMap<String, String>) -> Result<Vec<String>, RenderError> {
     let line = |(key, value): (&String, &String)| {
-        let escaped = one_line(key, value)?.replace('\\', r"\\").replace('"', r#"\""#);
+        let escaped = one_line(key, value)?
+            .replace('\\', r"\\")
+            .replace('"', r#"\""#);
         Ok(format!("ENV {}=\"{escaped}\"", name(key)?))
     };
     variables.iter().map(line).collect()
@@ -82,23 +101,35 @@ pub fn container_env(variables: &IndexMap<String, String>) -> Result<Vec<String>
 
 /// Assignments that give each variable its value byte for byte when `sh` sources them.
 pub fn env_file<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    variables.into_iter().fold(String::new(), |mut file, (variable, value)| {
-        let _ = writeln!(file, "{variable}={}", quote(value));
-        file
-    })
+    variables
+        .into_iter()
+        .fold(String::new(), |mut file, (variable, value)| {
+            let _ = writeln!(file, "{variable}={}", quote(value));
+            file
+        })
 }
 
 fn is_plain(text: &str, also: &str) -> bool {
     !text.is_empty()
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c) || also.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c) || also.contains(c))
 }
 
 fn name(text: &str) -> Result<&str, RenderError> {
-    if is_plain(text, "") { Ok(text) } else { Err(RenderError::Name(text.to_owned())) }
+    if is_plain(text, "") {
+        Ok(text)
+    } else {
+        Err(RenderError::Name(text.to_owned()))
+    }
 }
 
 fn one_line<'a>(what: &str, text: &'a str) -> Result<&'a str, RenderError> {
-    if text.contains(['\n', '\r', '\0']) { Err(RenderError::Unwritable(what.to_owned())) } else { Ok(text) }
+    if text.contains(['\n', '\r', '\0']) {
+        Err(RenderError::Unwritable(what.to_owned()))
+    } else {
+        Ok(text)
+    }
 }
 
 fn literal(what: &str, text: &str) -> Result<String, RenderError> {
@@ -107,7 +138,11 @@ fn literal(what: &str, text: &str) -> Result<String, RenderError> {
 
 /// Single quotes mean the same to `sh` and to every builder, which backslashes do not.
 fn quote(text: &str) -> String {
-    if is_plain(text, "/:") { text.to_owned() } else { format!("'{}'", text.replace('\'', r#"'"'"'"#)) }
+    if is_plain(text, "/:") {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r#"'"'"'"#))
+    }
 }
 
 #[cfg(test)]

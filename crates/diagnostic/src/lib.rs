@@ -46,7 +46,11 @@ impl<E: Diagnose> From<E> for Failure {
             message: error.to_string(),
             hint: error.hint(),
             details: Box::new(
-                error.details().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+                error
+                    .details()
+                    .into_iter()
+                    .map(|(key, value)| (key.to_owned(), value))
+                    .collect(),
             ),
             cause: Some(Arc::new(error)),
         }
@@ -56,7 +60,8 @@ impl<E: Diagnose> From<E> for Failure {
 impl Failure {
     /// Names the log that tells how it came about.
     pub fn with_log(mut self, path: &Path) -> Self {
-        self.details.insert("log".into(), path.to_string_lossy().into());
+        self.details
+            .insert("log".into(), path.to_string_lossy().into());
         self
     }
 
@@ -68,7 +73,8 @@ impl Failure {
     pub fn log(&self) {
         tracing::debug!("error[{}]: {}", self.code, self.message);
         let first = self.cause.as_deref().map(|cause| cause as &dyn Error);
-        for cause in std::iter::successors(first, |&cause| cause.source()).map(ToString::to_string) {
+        for cause in std::iter::successors(first, |&cause| cause.source()).map(ToString::to_string)
+        {
             if !self.message.contains(cause.trim_end()) {
                 tracing::debug!("caused by: {cause}");
             }
@@ -78,8 +84,15 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error[{}]: {}\n  hint: {}", self.code, printable(&self.message), printable(&self.hint))?;
-        self.log_file().map_or(Ok(()), |path| write!(f, "\n  log: {}", printable(path)))
+        write!(
+            f,
+            "error[{}]: {}\n  hint: {}",
+            self.code,
+            printable(&self.message),
+            printable(&self.hint)
+        )?;
+        self.log_file()
+            .map_or(Ok(()), |path| write!(f, "\n  log: {}", printable(path)))
     }
 }
 
@@ -103,7 +116,10 @@ mod tests {
 
     #[test]
     fn terminal_controls_are_shown_not_obeyed() {
-        assert_eq!(printable("a\x1b]0;x\x07\r\u{9b}\u{202e}"), r"a\u{1b}]0;x\u{7}\r\u{9b}\u{202e}");
+        assert_eq!(
+            printable("a\x1b]0;x\x07\r\u{9b}\u{202e}"),
+            r"a\u{1b}]0;x\u{7}\r\u{9b}\u{202e}"
+        );
         assert_eq!(printable("größe\t'日本'\n"), "größe\t'日本'\n");
     }
 }

@@ -13,11 +13,21 @@ use tracing_subscriber::layer::SubscriberExt;
 
 /// A log that gives each line to `write`, with the time since this call.
 pub fn to(write: impl Fn(&str) + Send + Sync + 'static) -> Dispatch {
-    let lines = Arc::new(Lines { write, began: Instant::now() });
-    let format = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
+    let lines = Arc::new(Lines {
+        write,
+        began: Instant::now(),
+    });
+    let format = tracing_subscriber::fmt::layer()
+        .without_time()
+        .with_level(false)
+        .with_target(false);
     // Other people's crates log headers and URLs.
     let ours = Targets::new().with_target("cofferdam", Level::DEBUG);
-    Dispatch::new(tracing_subscriber::registry().with(format.with_writer(lines)).with(ours))
+    Dispatch::new(
+        tracing_subscriber::registry()
+            .with(format.with_writer(lines))
+            .with(ours),
+    )
 }
 
 struct Lines<F> {
@@ -46,7 +56,8 @@ pub trait OrLog<T> {
 
 impl<T, E: Display> OrLog<T> for Result<T, E> {
     fn or_log(self, action: &str) -> Option<T> {
-        self.inspect_err(|error| tracing::debug!("cannot {action}: {error}")).ok()
+        self.inspect_err(|error| tracing::debug!("cannot {action}: {error}"))
+            .ok()
     }
 }
 
@@ -78,8 +89,13 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Jo
 
 /// The program and its arguments, without the login of any URL.
 pub fn command_line(command: &Command) -> String {
-    let words = [command.get_program()].into_iter().chain(command.get_args());
-    words.map(|word| without_logins(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
+    words
+        .map(|word| without_logins(&word.to_string_lossy()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Replaces what stands between a URL's scheme and its host.
@@ -87,7 +103,10 @@ pub fn without_logins(text: &str) -> String {
     let mut parts = text.split("://");
     let mut shown = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let authority = part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or_default();
+        let authority = part
+            .split(|c: char| c == '/' || c.is_whitespace())
+            .next()
+            .unwrap_or_default();
         shown += &match authority.rfind('@') {
             Some(at) => format!("://…{}", &part[at..]),
             None => format!("://{part}"),

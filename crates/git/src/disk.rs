@@ -29,7 +29,10 @@ impl Stamp {
     pub(crate) fn settled(found: &Metadata) -> Option<Self> {
         // Some file systems keep only whole seconds, and FAT only even ones.
         let tick = Duration::from_millis(if found.ctime_nsec() == 0 { 3000 } else { 200 });
-        let changed = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+        let changed = Duration::new(
+            found.ctime().try_into().ok()?,
+            found.ctime_nsec().try_into().ok()?,
+        );
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?;
         (now > changed + tick).then_some(Self::of(found))
     }

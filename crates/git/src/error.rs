@@ -17,7 +17,11 @@ pub enum GitError {
     #[error("{0}")]
     Storage(#[from] io::Error),
     #[error("{}: {why}", path.display())]
-    Layout { path: PathBuf, why: &'static str, remedy: &'static str },
+    Layout {
+        path: PathBuf,
+        why: &'static str,
+        remedy: &'static str,
+    },
     #[error("the host's git runs or obeys {}, which the sandbox could replace: {why}", path.display())]
     Unguardable { path: PathBuf, why: &'static str },
     #[error("`{pattern}` is not a usable pattern: {why}")]

@@ -69,11 +69,16 @@ impl Work {
             let detached = || {
                 format!(
                     "detached at {}",
-                    self.head.as_deref().and_then(|head| head.get(..12)).unwrap_or_default()
+                    self.head
+                        .as_deref()
+                        .and_then(|head| head.get(..12))
+                        .unwrap_or_default()
                 )
             };
-            let (commits, files) =
-                (count(self.commits, "commit"), count(self.changed_files.len() as u64, "file"));
+            let (commits, files) = (
+                count(self.commits, "commit"),
+                count(self.changed_files.len() as u64, "file"),
+            );
             writeln!(
                 text,
                 "{prefix}{}: {commits}, {files} changed",
@@ -81,14 +86,19 @@ impl Work {
             )?;
         }
         let parked = |it: &ParkedRef| {
-            format!("{prefix}{} is parked at {}: {}", short_branch(&it.name), it.at, it.reason.explanation())
+            format!(
+                "{prefix}{} is parked at {}: {}",
+                short_branch(&it.name),
+                it.at,
+                it.reason.explanation()
+            )
         };
         list(text, self.parked.iter().map(parked))?;
         list(
             text,
-            self.unsynced
-                .iter()
-                .map(|(name, why)| format!("{prefix}{} is not on the host: {why}", short_branch(name))),
+            self.unsynced.iter().map(|(name, why)| {
+                format!("{prefix}{} is not on the host: {why}", short_branch(name))
+            }),
         )?;
         list(
             text,
@@ -106,7 +116,8 @@ impl Summary {
 
     /// Whether it holds more than the news of commits, and so belongs in a log too.
     pub fn needs_attention(&self) -> bool {
-        self.works().any(Work::needs_attention) || !(self.disarmed.is_empty() && self.warnings.is_empty())
+        self.works().any(Work::needs_attention)
+            || !(self.disarmed.is_empty() && self.warnings.is_empty())
     }
 }
 
@@ -121,7 +132,10 @@ impl fmt::Display for Summary {
             work.describe(&format!("in {}, ", one_line(path)), &mut text)?;
         }
         let review = |(path, change): (&String, &Change)| {
-            format!("review {path} ({}): the host may run or obey it", format!("{change:?}").to_lowercase())
+            format!(
+                "review {path} ({}): the host may run or obey it",
+                format!("{change:?}").to_lowercase()
+            )
         };
         list(&mut text, self.sensitive_files.iter().map(review))?;
         list(
@@ -140,7 +154,11 @@ fn list(text: &mut String, lines: impl ExactSizeIterator<Item = String>) -> fmt:
     for line in lines.take(LISTED) {
         writeln!(text, "{}", one_line(&line))?;
     }
-    if more > 0 { writeln!(text, "and {more} more; `cofferdam sync --json` lists all") } else { Ok(()) }
+    if more > 0 {
+        writeln!(text, "and {more} more; `cofferdam sync --json` lists all")
+    } else {
+        Ok(())
+    }
 }
 
 /// A file's name could otherwise pass for a line of ours.

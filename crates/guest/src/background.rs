@@ -10,7 +10,11 @@ pub(crate) fn run(label: &str, program: &str, args: &[String]) -> io::Result<Exi
     let (mut child, started) = (Command::new(program).args(args).spawn()?, Instant::now());
     while started.elapsed() < PATIENCE {
         if let Some(status) = child.try_wait()? {
-            return Ok(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into());
+            return Ok(status
+                .code()
+                .and_then(|code| u8::try_from(code).ok())
+                .unwrap_or(1)
+                .into());
         }
         std::thread::sleep(Duration::from_millis(2));
     }

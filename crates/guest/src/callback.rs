@@ -21,14 +21,20 @@ pub(crate) fn listen(socket: &Path) -> io::Result<UnixListener> {
 }
 
 pub(crate) async fn pass_next(listener: &UnixListener, mut stream: Stream) -> io::Result<()> {
-    tokio::io::copy_bidirectional(&mut listener.accept().await?.0, &mut stream).await.map(drop)
+    tokio::io::copy_bidirectional(&mut listener.accept().await?.0, &mut stream)
+        .await
+        .map(drop)
 }
 
 /// The command's side. The answer becomes its output and status.
 pub(crate) fn ask(callback: &Callback) -> io::Result<ExitCode> {
     let guest = std::os::unix::net::UnixStream::connect(Places::of_our_guest().callback_socket)?;
     message::send_blocking(&guest, callback)?;
-    let Answer { status, stdout, stderr } = message::receive_blocking(&guest, Author::Host)?;
+    let Answer {
+        status,
+        stdout,
+        stderr,
+    } = message::receive_blocking(&guest, Author::Host)?;
     io::stdout().write_all(&stdout)?;
     io::stderr().write_all(&stderr)?;
     Ok(status.into())

@@ -43,11 +43,20 @@ impl Machine for Container {
     }
 
     async fn prepare(&self, mut setup: Setup, channel: &Channel) -> io::Result<Prepared> {
-        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        let shell = if Path::new("/bin/bash").exists() {
+            "/bin/bash"
+        } else {
+            "/bin/sh"
+        };
         let (uid, gid) = identity(&setup)?;
         let mut accounts = Accounts::read()?;
         project::apply(&mut setup, (uid, gid), &mut accounts)?;
-        let mut account = accounts.provide(&Wanted { uid, gid, home: &setup.home, shell });
+        let mut account = accounts.provide(&Wanted {
+            uid,
+            gid,
+            home: &setup.home,
+            shell,
+        });
         accounts.write()?;
         account.groups.extend(&setup.groups);
         for top in &setup.private_folders {
@@ -55,12 +64,20 @@ impl Machine for Container {
         }
         provide_tmp(&setup)?;
 
-        let mut env =
-            Environment::from([("PATH".into(), DEFAULT_PATH.into()), ("SHELL".into(), shell.into())]);
+        let mut env = Environment::from([
+            ("PATH".into(), DEFAULT_PATH.into()),
+            ("SHELL".into(), shell.into()),
+        ]);
         env.extend(inherited_variables());
         env.insert("HOME".into(), setup.home.clone().into());
         env.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.name.clone())));
-        env.extend(setup.project.env.iter().map(|(name, value)| (name.clone(), value.into())));
+        env.extend(
+            setup
+                .project
+                .env
+                .iter()
+                .map(|(name, value)| (name.clone(), value.into())),
+        );
         let (listeners, network_env) = network::start(&setup, channel).await?;
         env.extend(network_env);
         env.extend(setup.env);
@@ -70,16 +87,33 @@ impl Machine for Container {
         if setup.sudo {
             programs::allow_sudo(&account, &env)?;
         }
-        let user = Some(User { account, sudo: setup.sudo, mount_points: setup.mount_points });
-        let defaults = Defaults { user, env, shell_variables: self.places().shell_variables };
-        Ok(Prepared { defaults, listeners: Some(listeners) })
+        let user = Some(User {
+            account,
+            sudo: setup.sudo,
+            mount_points: setup.mount_points,
+        });
+        let defaults = Defaults {
+            user,
+            env,
+            shell_variables: self.places().shell_variables,
+        };
+        Ok(Prepared {
+            defaults,
+            listeners: Some(listeners),
+        })
     }
 }
 
-/// An image may lack /tmp, and the engine may have made it for root alone, to mount something below it.
+/// An image may lack /tmp, and the engine may have made it for root alone, to mount something below
+/// it.
 fn provide_tmp(setup: &Setup) -> io::Result<()> {
     let tmp = Path::new("/tmp");
-    if tmp.is_symlink() || setup.mount_points.iter().any(|point| tmp.starts_with(point)) {
+    if tmp.is_symlink()
+        || setup
+            .mount_points
+            .iter()
+            .any(|point| tmp.starts_with(point))
+    {
         return Ok(());
     }
     fs_err::create_dir_all(tmp)?;
@@ -99,12 +133,18 @@ fn identity(setup: &Setup) -> io::Result<(u32, u32)> {
     Ok((home.uid(), home.gid()))
 }
 
-/// The engine makes the folders above a mount point, as root. Those under `top` should be the user's.
+/// The engine makes the folders above a mount point, as root. Those under `top` should be the
+/// user's.
 fn claim_folders(top: &Path, setup: &Setup, account: &Account) -> io::Result<()> {
-    let above = setup.mount_points.iter().flat_map(|point| point.ancestors().skip(1));
+    let above = setup
+        .mount_points
+        .iter()
+        .flat_map(|point| point.ancestors().skip(1));
     for folder in above.filter(|folder| folder.starts_with(top) && *folder != top) {
-        let in_other_mount =
-            setup.mount_points.iter().any(|point| folder.starts_with(point) && !top.starts_with(point));
+        let in_other_mount = setup
+            .mount_points
+            .iter()
+            .any(|point| folder.starts_with(point) && !top.starts_with(point));
         if !in_other_mount {
             lchown(folder, Some(account.uid), Some(account.gid))?;
         }

@@ -1,4 +1,5 @@
-//! The parent of one command: a second copy of the guest that gives up root, starts it, and reports on it.
+//! The parent of one command: a second copy of the guest that gives up root, starts it, and reports
+//! on it.
 //!
 //! It leads the command's session, as a login shell would. Without such a parent, the kernel
 //! would take the command's process group for an orphan, and discard Ctrl-Z.
@@ -32,7 +33,8 @@ pub(crate) struct Order {
     pub(crate) job: Job,
 }
 
-/// `socket` is the number of an inherited descriptor, which brings an [`Order`] and takes [`Event`]s.
+/// `socket` is the number of an inherited descriptor, which brings an [`Order`] and takes
+/// [`Event`]s.
 pub(crate) fn run(socket: &str) -> io::Result<()> {
     let descriptor: RawFd = socket.parse().map_err(io::Error::other)?;
     #[allow(unsafe_code)]
@@ -45,10 +47,21 @@ pub(crate) fn run(socket: &str) -> io::Result<()> {
         Ok(command) => command,
         Err(why) => return report(Event::NotStarted(why)),
     };
-    report(Event::Started { process: command.as_raw_pid().unsigned_abs().into() })?;
-    while let Some((_, change)) = retry_on_intr(|| process::waitpid(Some(command), WaitOptions::UNTRACED))? {
-        match change.exit_status().or(change.terminating_signal().map(|signal| 128 + signal)) {
-            Some(status) => return report(Event::Exited { status: u8::try_from(status).unwrap_or(u8::MAX) }),
+    report(Event::Started {
+        process: command.as_raw_pid().unsigned_abs().into(),
+    })?;
+    while let Some((_, change)) =
+        retry_on_intr(|| process::waitpid(Some(command), WaitOptions::UNTRACED))?
+    {
+        match change
+            .exit_status()
+            .or(change.terminating_signal().map(|signal| 128 + signal))
+        {
+            Some(status) => {
+                return report(Event::Exited {
+                    status: u8::try_from(status).unwrap_or(u8::MAX),
+                });
+            }
             None => report(Event::Suspended)?,
         }
     }
@@ -57,19 +70,33 @@ pub(crate) fn run(socket: &str) -> io::Result<()> {
 
 fn start(order: &Order) -> Result<Pid, NotStarted> {
     let job = &order.job;
-    let other = |error: io::Error| NotStarted::Other { reason: error.to_string() };
+    let other = |error: io::Error| NotStarted::Other {
+        reason: error.to_string(),
+    };
     let interactive = job.terminal.is_some_and(|terminal| terminal.stdin);
     enter(order, interactive).map_err(other)?;
     let (program, args) = job.argv.split_first().ok_or(NotStarted::NotFound)?;
-    let probed = order.shell_variables.as_deref().map(probe::read).unwrap_or_default();
-    let spawned =
-        Command::new(program).args(args).env_clear().envs(&job.env).envs(probed).process_group(0).spawn();
+    let probed = order
+        .shell_variables
+        .as_deref()
+        .map(probe::read)
+        .unwrap_or_default();
+    let spawned = Command::new(program)
+        .args(args)
+        .env_clear()
+        .envs(&job.env)
+        .envs(probed)
+        .process_group(0)
+        .spawn();
     let command = Pid::from_child(&spawned.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => NotStarted::NotFound,
-        _ => NotStarted::NotExecutable { reason: error.to_string() },
+        _ => NotStarted::NotExecutable {
+            reason: error.to_string(),
+        },
     })?);
     if interactive {
-        // Both fail only if it has ended already. If it used the terminal too early, it was stopped.
+        // Both fail only if it has ended already. If it used the terminal too early, it was
+        // stopped.
         let _ = termios::tcsetpgrp(stdio::stdin(), command);
         let _ = process::kill_process_group(command, Signal::CONT);
     }

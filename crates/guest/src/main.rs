@@ -1,6 +1,7 @@
 //! PID 1 in the container. It is static, and needs nothing from the image.
 //!
-//! It lives as long as its channel. When it exits, the kernel kills everything else in the container.
+//! It lives as long as its channel. When it exits, the kernel kills everything else in the
+//! container.
 
 mod background;
 mod callback;
@@ -35,15 +36,25 @@ fn main() -> ExitCode {
 }
 
 fn run() -> io::Result<ExitCode> {
-    let args: Result<Vec<String>, _> = std::env::args_os().skip(1).map(OsString::into_string).collect();
+    let args: Result<Vec<String>, _> = std::env::args_os()
+        .skip(1)
+        .map(OsString::into_string)
+        .collect();
     let args = args.map_err(|_| io::Error::other("an argument is not UTF-8"))?;
     let report = |state| callback::ask(&Callback::State(state));
-    match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+    match args
+        .iter()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .as_slice()
+    {
         [launcher::ROLE, socket] => launcher::run(socket).map(|()| ExitCode::SUCCESS),
         [name] if let Some(transport) = Transport::named(name) => {
             server::run(&Container::around_us()?, transport).map(|()| ExitCode::SUCCESS)
         }
-        ["stdio", PLAIN_FLAG] => server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS),
+        ["stdio", PLAIN_FLAG] => {
+            server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS)
+        }
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         ["background", label, program, ..] => background::run(label, program, &args[3..]),
         // Some agents add a description of the event.
@@ -52,8 +63,13 @@ fn run() -> io::Result<ExitCode> {
         ["state", "idle", ..] => report(AgentState::Idle),
         ["state", "needs-input", ..] => report(AgentState::NeedsInput),
         ["host-command", stub, ..] if let Ok(stub) = stub.parse() => {
-            callback::ask(&Callback::HostCommand { stub, args: args[2..].to_vec() })
+            callback::ask(&Callback::HostCommand {
+                stub,
+                args: args[2..].to_vec(),
+            })
         }
-        _ => Err(io::Error::other("usage: guest state ready|working|idle|needs-input")),
+        _ => Err(io::Error::other(
+            "usage: guest state ready|working|idle|needs-input",
+        )),
     }
 }

@@ -1,10 +1,19 @@
 //! Tells a kill for want of memory from any other.
 
 /// Where the two versions of cgroups count them.
-const COUNTERS: [&str; 2] = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+const COUNTERS: [&str; 2] = [
+    "/sys/fs/cgroup/memory.events",
+    "/sys/fs/cgroup/memory/memory.oom_control",
+];
 
 /// How many of the container's processes the kernel has killed for memory.
 pub(crate) fn kills() -> u64 {
-    let count = |text: String| text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok());
-    COUNTERS.iter().find_map(|path| count(std::fs::read_to_string(path).ok()?)).unwrap_or(0)
+    let count = |text: String| {
+        text.lines()
+            .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    };
+    COUNTERS
+        .iter()
+        .find_map(|path| count(std::fs::read_to_string(path).ok()?))
+        .unwrap_or(0)
 }

@@ -14,7 +14,10 @@ use tokio::net::{TcpStream, UdpSocket};
 pub(crate) use self::listeners::Listeners;
 
 /// Returns the variables that point programs at the proxy and the authorities.
-pub(crate) async fn start(setup: &Setup, channel: &Channel) -> io::Result<(Listeners, Environment)> {
+pub(crate) async fn start(
+    setup: &Setup,
+    channel: &Channel,
+) -> io::Result<(Listeners, Environment)> {
     let listeners = Listeners::new(channel.clone());
     if !setup.network.brokered {
         return Ok((listeners, Environment::new()));
@@ -22,17 +25,26 @@ pub(crate) async fn start(setup: &Setup, channel: &Channel) -> io::Result<(Liste
     for route in &setup.network.routes {
         listeners.open(route.clone())?;
     }
-    tokio::spawn(serve_names(UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).await?, listeners.clone()));
+    tokio::spawn(serve_names(
+        UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).await?,
+        listeners.clone(),
+    ));
     if let Some(path) = unmounted("/etc/resolv.conf".as_ref(), &setup.mount_points) {
         fs_err::write(path, "nameserver 127.0.0.1\n")?;
     }
 
     let url = format!("http://{}", listeners.open_proxy()?);
-    let variables =
-        [("http_proxy", url.as_str()), ("https_proxy", &url), ("no_proxy", "localhost,127.0.0.1,::1")];
+    let variables = [
+        ("http_proxy", url.as_str()),
+        ("https_proxy", &url),
+        ("no_proxy", "localhost,127.0.0.1,::1"),
+    ];
     let mut env = trust::install(&setup.network.certificates, &setup.mount_points)?;
     for (name, value) in variables {
-        env.extend([(name.to_owned(), value.into()), (name.to_uppercase(), value.into())]);
+        env.extend([
+            (name.to_owned(), value.into()),
+            (name.to_uppercase(), value.into()),
+        ]);
     }
     Ok((listeners, env))
 }
@@ -52,7 +64,11 @@ async fn serve_names(socket: UdpSocket, listeners: Listeners) {
     let own_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let address_of = |name: &str| {
         let is_own = name == own_name.trim() || name.rsplit('.').next() == Some("localhost");
-        if is_own { Ipv4Addr::LOCALHOST } else { listeners.stand_in(name) }
+        if is_own {
+            Ipv4Addr::LOCALHOST
+        } else {
+            listeners.stand_in(name)
+        }
     };
     let mut packet = [0; 512];
     loop {

@@ -19,7 +19,10 @@ impl Places {
     }
 
     pub(crate) fn within(folder: &Path) -> Self {
-        Self { callback_socket: folder.join("callback"), shell_variables: folder.join("shell-variables") }
+        Self {
+            callback_socket: folder.join("callback"),
+            shell_variables: folder.join("shell-variables"),
+        }
     }
 
     /// Those of the guest that started this command.

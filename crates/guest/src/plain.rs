@@ -26,8 +26,14 @@ impl Plain {
     pub(crate) fn new() -> io::Result<Self> {
         // Orphans then become our children, however they detach themselves.
         process::set_child_subreaper(Some(process::getpid()))?;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let name = format!("cofferdam-guest-{}-{:x}", std::process::id(), now.subsec_nanos());
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let name = format!(
+            "cofferdam-guest-{}-{:x}",
+            std::process::id(),
+            now.subsec_nanos()
+        );
         let folder = std::path::absolute(std::env::temp_dir().join(name))?;
         DirBuilder::new().mode(0o700).create(&folder)?;
         let plain = Self { folder };
@@ -44,14 +50,27 @@ impl Machine for Plain {
     async fn prepare(&self, setup: Setup, _: &Channel) -> io::Result<Prepared> {
         let mut env: Environment = inherited_variables().collect();
         env.insert("HOME".into(), setup.home.into());
-        env.extend(setup.project.env.into_iter().map(|(name, value)| (name, value.into())));
+        env.extend(
+            setup
+                .project
+                .env
+                .into_iter()
+                .map(|(name, value)| (name, value.into())),
+        );
         env.extend(setup.env);
         let rest = env.get("PATH").into_iter().flat_map(std::env::split_paths);
         let path = std::env::join_paths([self.folder.clone()].into_iter().chain(rest));
         env.insert("PATH".into(), path.map_err(io::Error::other)?);
         env.insert(GUEST_FOLDER_VARIABLE.into(), self.folder.clone().into());
-        let defaults = Defaults { user: None, env, shell_variables: self.places().shell_variables };
-        Ok(Prepared { defaults, listeners: None })
+        let defaults = Defaults {
+            user: None,
+            env,
+            shell_variables: self.places().shell_variables,
+        };
+        Ok(Prepared {
+            defaults,
+            listeners: None,
+        })
     }
 
     async fn stopped(&self) -> io::Result<()> {
@@ -87,7 +106,8 @@ fn kill_descendants() {
 fn children() -> Vec<Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    all.filter(|&id| parent_of(id) == Some(process::getpid())).collect()
+    all.filter(|&id| parent_of(id) == Some(process::getpid()))
+        .collect()
 }
 
 fn parent_of(id: Pid) -> Option<Pid> {

@@ -39,14 +39,19 @@ pub(crate) fn drop_to(User { account, sudo, .. }: &User) -> io::Result<()> {
     let none = CapabilitySet::empty();
     Ok(thread::set_capabilities(
         None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
     )?)
 }
 
 /// With an empty bounding set, even uid 0 gains no capability from exec.
 fn seal() -> io::Result<()> {
     for bit in 0..u64::BITS {
-        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
             Err(Errno::INVAL) => break,
             removed => removed?,
         }

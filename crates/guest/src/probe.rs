@@ -1,4 +1,5 @@
-//! `userEnvProbe`: the variables that the user's shell sets in its start-up files, for later commands.
+//! `userEnvProbe`: the variables that the user's shell sets in its start-up files, for later
+//! commands.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -16,7 +17,8 @@ const DEADLINE: Duration = Duration::from_secs(10);
 /// These describe the probing shell itself.
 const TRANSIENT: [&str; 6] = ["_", "PWD", "OLDPWD", "SHLVL", "PS1", "HOME"];
 
-/// Runs the shell with `flags`. The variables in `kept` stay as they are, but for additions to PATH.
+/// Runs the shell with `flags`. The variables in `kept` stay as they are, but for additions to
+/// PATH.
 pub(crate) fn run(flags: &str, kept: &[String]) -> io::Result<()> {
     let file = Places::of_our_guest().shell_variables;
     let dump = file.with_extension(std::process::id().to_string());
@@ -38,7 +40,9 @@ pub(crate) fn run(flags: &str, kept: &[String]) -> io::Result<()> {
             result.insert(name, value);
         }
     }
-    let pairs = result.iter().flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"]);
+    let pairs = result
+        .iter()
+        .flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"]);
     fs_err::write(file, pairs.collect::<Vec<_>>().concat())
 }
 
@@ -46,12 +50,18 @@ fn ask_shell(flags: &str, dump: &Path) -> io::Result<()> {
     let mut command = Command::new(std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()));
     let quoted = dump.to_string_lossy().replace('\'', r"'\''");
     command.args([flags, &format!("cat /proc/self/environ >>'{quoted}'")]);
-    let mut shell = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut shell = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
     let started = Instant::now();
     while shell.try_wait()?.is_none() {
         if started.elapsed() > DEADLINE {
             shell.kill()?;
-            return Err(io::Error::other("the shell's start-up files did not finish in 10 s"));
+            return Err(io::Error::other(
+                "the shell's start-up files did not finish in 10 s",
+            ));
         }
         std::thread::sleep(Duration::from_millis(2));
     }
@@ -63,12 +73,16 @@ pub(crate) fn read(path: &Path) -> Environment {
     let bytes = std::fs::read(path).unwrap_or_default();
     let pair = |pair: &[u8]| {
         let (name, value) = pair.split_at(pair.iter().position(|&byte| byte == b'=')?);
-        Some((String::from_utf8(name.to_vec()).ok()?, OsString::from_vec(value[1..].to_vec())))
+        Some((
+            String::from_utf8(name.to_vec()).ok()?,
+            OsString::from_vec(value[1..].to_vec()),
+        ))
     };
     bytes.split(|&byte| byte == 0).filter_map(pair).collect()
 }
 
-/// Debian's login shell starts PATH afresh, which would lose the Features' folders. So only its additions count.
+/// Debian's login shell starts PATH afresh, which would lose the Features' folders. So only its
+/// additions count.
 fn merge_paths(probed: &OsStr, before: &OsStr) -> OsString {
     let before: Vec<_> = std::env::split_paths(before).collect();
     let added = std::env::split_paths(probed).filter(|folder| !before.contains(folder));

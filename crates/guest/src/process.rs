@@ -11,7 +11,9 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Control, Environment, Event, Job, NotStarted, PROXY_VARIABLES, Signal, Stdio, Stream};
+use cofferdam_wire::{
+    Control, Environment, Event, Job, NotStarted, PROXY_VARIABLES, Signal, Stdio, Stream,
+};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -41,11 +43,20 @@ impl Defaults {
         {
             // Root's files in the user's home could not be removed from the host.
             let own = [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")];
-            job.env.extend(own.map(|(name, value)| (name.into(), value.into())));
+            job.env
+                .extend(own.map(|(name, value)| (name.into(), value.into())));
             search_path::restrict(&mut job.env, user);
-            return Order { user: None, shell_variables: None, job };
+            return Order {
+                user: None,
+                shell_variables: None,
+                job,
+            };
         }
-        Order { user: self.user.clone(), shell_variables: Some(self.shell_variables.clone()), job }
+        Order {
+            user: self.user.clone(),
+            shell_variables: Some(self.shell_variables.clone()),
+            job,
+        }
     }
 }
 
@@ -78,7 +89,12 @@ struct Running {
 
 impl Processes {
     pub(crate) fn new(defaults: Defaults) -> Self {
-        Self { defaults, next_id: AtomicU64::new(0), dismissal: Notify::new(), unclaimed: Mutex::default() }
+        Self {
+            defaults,
+            next_id: AtomicU64::new(0),
+            dismissal: Notify::new(),
+            unclaimed: Mutex::default(),
+        }
     }
 
     pub(crate) fn dismiss(&self) {
@@ -87,19 +103,31 @@ impl Processes {
 
     pub(crate) async fn run(&self, job: Job, mut stream: Stream) -> io::Result<()> {
         let kills = memory::kills();
-        let started = self
-            .start(job)
-            .await
-            .unwrap_or_else(|error| Err(NotStarted::Other { reason: error.to_string() }));
-        let Running { launcher, group, ours, terminal } = match started {
+        let started = self.start(job).await.unwrap_or_else(|error| {
+            Err(NotStarted::Other {
+                reason: error.to_string(),
+            })
+        });
+        let Running {
+            launcher,
+            group,
+            ours,
+            terminal,
+        } = match started {
             Ok(running) => running,
             Err(why) => return message::send(&mut stream, &Event::NotStarted(why)).await,
         };
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (exit, exited) = watch::channel(false);
-        let ends = ours
-            .into_iter()
-            .map(|(which, descriptor)| ((id, which), End { descriptor, exited: exited.clone() }));
+        let ends = ours.into_iter().map(|(which, descriptor)| {
+            (
+                (id, which),
+                End {
+                    descriptor,
+                    exited: exited.clone(),
+                },
+            )
+        });
         self.unclaimed.lock().await.extend(ends);
 
         let (controls, events) = tokio::io::split(stream);
@@ -115,14 +143,24 @@ impl Processes {
             signal_unless_exited(group, process::Signal::KILL, &exited);
         };
         let (reported, ()) = tokio::join!(report(id, kills, launcher, events, &exit), obeying);
-        self.unclaimed.lock().await.retain(|(process, _), _| *process != id);
+        self.unclaimed
+            .lock()
+            .await
+            .retain(|(process, _), _| *process != id);
         reported
     }
 
-    pub(crate) async fn connect(&self, process: u64, which: Stdio, mut stream: Stream) -> io::Result<()> {
+    pub(crate) async fn connect(
+        &self,
+        process: u64,
+        which: Stdio,
+        mut stream: Stream,
+    ) -> io::Result<()> {
         let end = self.unclaimed.lock().await.remove(&(process, which));
         match end {
-            Some(End { descriptor, .. }) if which == Stdio::In => stdio::feed(stream, descriptor).await,
+            Some(End { descriptor, .. }) if which == Stdio::In => {
+                stdio::feed(stream, descriptor).await
+            }
             Some(End { descriptor, exited }) => stdio::drain(descriptor, stream, exited).await,
             None => tokio::io::AsyncWriteExt::shutdown(&mut stream).await,
         }
@@ -130,17 +168,28 @@ impl Processes {
 
     async fn start(&self, job: Job) -> io::Result<Result<Running, NotStarted>> {
         let owner = self.defaults.user.as_ref().map(|user| user.account.uid);
-        let Wiring { theirs, ours, terminal } = stdio::wire(job.terminal, owner)?;
+        let Wiring {
+            theirs,
+            ours,
+            terminal,
+        } = stdio::wire(job.terminal, owner)?;
         let mut launcher = spawn_launcher(theirs)?;
         message::send(&mut launcher, &self.defaults.order(job)).await?;
         match message::receive(&mut launcher, Author::Sandbox).await? {
             Event::Started { process }
                 if let Some(group) = i32::try_from(process).ok().and_then(Pid::from_raw) =>
             {
-                Ok(Ok(Running { launcher, group, ours, terminal }))
+                Ok(Ok(Running {
+                    launcher,
+                    group,
+                    ours,
+                    terminal,
+                }))
             }
             Event::NotStarted(why) => Ok(Err(why)),
-            event => Err(io::Error::other(format!("the launcher began with {event:?}"))),
+            event => Err(io::Error::other(format!(
+                "the launcher began with {event:?}"
+            ))),
         }
     }
 }

@@ -47,7 +47,9 @@ struct Services {
 pub(crate) fn run(machine: &impl Machine, transport: Transport) -> io::Result<()> {
     // Commands of a root user share our uid. This keeps them from our memory and descriptors.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     runtime.block_on(async {
         tokio::select! {
             biased;
@@ -62,20 +64,34 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
     let callbacks = callback::listen(&machine.places().callback_socket)?;
     let (channel, mut incoming) = connect(transport).await?;
 
-    let Some(mut first) = incoming.next().await else { return Ok(()) };
+    let Some(mut first) = incoming.next().await else {
+        return Ok(());
+    };
     let ToGuest::Setup(setup) = message::receive(&mut first, Author::Host).await? else {
         return Err(io::Error::other("the first stream is not the set-up"));
     };
     let prepared = machine.prepare(*setup, &channel).await;
-    message::send(&mut first, &prepared.as_ref().map(|_| ()).map_err(ToString::to_string)).await?;
+    message::send(
+        &mut first,
+        &prepared.as_ref().map(|_| ()).map_err(ToString::to_string),
+    )
+    .await?;
     drop(first);
-    let Ok(Prepared { defaults, listeners }) = prepared else {
+    let Ok(Prepared {
+        defaults,
+        listeners,
+    }) = prepared
+    else {
         // The answer is still to be written. The supervisor hangs up once it has it.
         while incoming.next().await.is_some() {}
         return Ok(());
     };
 
-    let services = Arc::new(Services { processes: Processes::new(defaults), listeners, callbacks });
+    let services = Arc::new(Services {
+        processes: Processes::new(defaults),
+        listeners,
+        callbacks,
+    });
     while let Some(stream) = incoming.next().await {
         // A failure closes the stream, which tells the supervisor.
         tokio::spawn(dispatch(stream, services.clone()));
@@ -86,13 +102,13 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
 async fn connect(transport: Transport) -> io::Result<(Channel, Incoming)> {
     match transport {
         Transport::Socket => {
-            let socket = UnixStream::connect(Path::new(CHANNEL_FOLDER).join(CHANNEL_SOCKET)).await.map_err(
-                |error| {
+            let socket = UnixStream::connect(Path::new(CHANNEL_FOLDER).join(CHANNEL_SOCKET))
+                .await
+                .map_err(|error| {
                     io::Error::other(format!(
                         "cannot reach the mounted socket ({error}); try `--transport stdio`"
                     ))
-                },
-            )?;
+                })?;
             let (reader, writer) = socket.into_split();
             Ok(Channel::start(Side::Guest, reader, writer))
         }
@@ -111,7 +127,11 @@ fn non_blocking(stream: impl AsFd) -> io::Result<OwnedFd> {
 }
 
 async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()> {
-    let Services { processes, listeners, callbacks } = &*services;
+    let Services {
+        processes,
+        listeners,
+        callbacks,
+    } = &*services;
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
         ToGuest::Stdio { process, which } => processes.connect(process, which, stream).await,

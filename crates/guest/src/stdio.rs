@@ -52,7 +52,11 @@ pub(crate) fn wire(terminal: Option<Terminal>, owner: Option<u32>) -> io::Result
         end(Stdio::Out, true)?,
         end(Stdio::Err, terminal.is_some_and(|terminal| terminal.stderr))?,
     ];
-    Ok(Wiring { theirs, ours, terminal: pty.map(|(master, _)| master) })
+    Ok(Wiring {
+        theirs,
+        ours,
+        terminal: pty.map(|(master, _)| master),
+    })
 }
 
 /// The terminal numbers that are left to the host.
@@ -60,14 +64,20 @@ const HOSTS_TERMINALS: usize = 128;
 
 fn open_terminal(terminal: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    // The host's `ps -t` goes by the number alone, and would list our processes under a pane that has it too.
-    let passed_over: Vec<_> = (0..HOSTS_TERMINALS).map_while(|_| pty::openpt(flags).ok()).collect();
+    // The host's `ps -t` goes by the number alone, and would list our processes under a pane that
+    // has it too.
+    let passed_over: Vec<_> = (0..HOSTS_TERMINALS)
+        .map_while(|_| pty::openpt(flags).ok())
+        .collect();
     let master = pty::openpt(flags);
     drop(passed_over);
     let master = master.or_else(|_| pty::openpt(flags))?;
     pty::unlockpt(&master)?;
-    let slave =
-        rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags.into(), rustix::fs::Mode::empty())?;
+    let slave = rustix::fs::open(
+        pty::ptsname(&master, Vec::new())?,
+        flags.into(),
+        rustix::fs::Mode::empty(),
+    )?;
     let mut modes = termios::tcgetattr(&slave)?;
     modes.input_modes.insert(InputModes::IUTF8);
     // Unless it is read too, the host's terminal is not raw, and does this itself.
@@ -78,8 +88,18 @@ fn open_terminal(terminal: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 pub(crate) fn resize(master: &OwnedFd, size: Size) -> io::Result<()> {
-    let Size { rows, columns, pixel_width, pixel_height } = size;
-    let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: pixel_width, ws_ypixel: pixel_height };
+    let Size {
+        rows,
+        columns,
+        pixel_width,
+        pixel_height,
+    } = size;
+    let size = Winsize {
+        ws_row: rows,
+        ws_col: columns,
+        ws_xpixel: pixel_width,
+        ws_ypixel: pixel_height,
+    };
     Ok(termios::tcsetwinsize(master, size)?)
 }
 
@@ -105,7 +125,8 @@ pub(crate) async fn feed(mut stream: Stream, input: OwnedFd) -> io::Result<()> {
     }
 }
 
-/// Copies to the end of the output, or to the command's exit: a child that it left may hold the output open.
+/// Copies to the end of the output, or to the command's exit: a child that it left may hold the
+/// output open.
 pub(crate) async fn drain(
     output: OwnedFd,
     mut stream: Stream,

@@ -31,8 +31,14 @@ impl Guest {
     async fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = Command::new(PROGRAM);
-        command.args(["stdio", PLAIN_FLAG]).env("TMPDIR", folder.path());
-        let mut child = command.stdin(Pipe::piped()).stdout(Pipe::piped()).spawn().unwrap();
+        command
+            .args(["stdio", PLAIN_FLAG])
+            .env("TMPDIR", folder.path());
+        let mut child = command
+            .stdin(Pipe::piped())
+            .stdout(Pipe::piped())
+            .spawn()
+            .unwrap();
         let (reader, writer) = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
         let (channel, incoming) = Channel::start(Side::Host, reader, writer);
         let setup = Setup {
@@ -48,24 +54,49 @@ impl Guest {
             network: Network::default(),
             project: ProjectSetup::default(),
         };
-        let guest = Self { child, channel, incoming, folder };
+        let guest = Self {
+            child,
+            channel,
+            incoming,
+            folder,
+        };
         guest.ask(&ToGuest::Setup(Box::new(setup))).await.unwrap();
         guest
     }
 
     async fn ask(&self, request: &ToGuest) -> Result<(), String> {
         let mut stream = self.channel.open(request).await.unwrap();
-        message::receive(&mut stream, Author::Sandbox).await.unwrap()
+        message::receive(&mut stream, Author::Sandbox)
+            .await
+            .unwrap()
     }
 
     async fn run(&self, script: &str, terminal: Option<Terminal>) -> Started {
         let argv = ["sh", "-c", script].map(Into::into).into();
-        let job = Job { argv, cwd: self.folder.path().into(), terminal, ..Job::default() };
+        let job = Job {
+            argv,
+            cwd: self.folder.path().into(),
+            terminal,
+            ..Job::default()
+        };
         let mut stream = self.channel.open(&ToGuest::Start(job)).await.unwrap();
-        let event = message::receive(&mut stream, Author::Sandbox).await.unwrap();
-        let Event::Started { process } = event else { panic!("{event:?}") };
-        let output = self.channel.open(&ToGuest::Stdio { process, which: Stdio::Out }).await;
-        Started { stream, output: BufReader::new(output.unwrap()) }
+        let event = message::receive(&mut stream, Author::Sandbox)
+            .await
+            .unwrap();
+        let Event::Started { process } = event else {
+            panic!("{event:?}")
+        };
+        let output = self
+            .channel
+            .open(&ToGuest::Stdio {
+                process,
+                which: Stdio::Out,
+            })
+            .await;
+        Started {
+            stream,
+            output: BufReader::new(output.unwrap()),
+        }
     }
 }
 
@@ -78,7 +109,9 @@ impl Started {
 
     async fn status(&mut self) -> u8 {
         loop {
-            let event = message::receive(&mut self.stream, Author::Sandbox).await.unwrap();
+            let event = message::receive(&mut self.stream, Author::Sandbox)
+                .await
+                .unwrap();
             if let Event::Exited { status } = event {
                 return status;
             }
@@ -89,19 +122,40 @@ impl Started {
 #[tokio::test]
 async fn a_command_runs_as_the_caller_and_the_machine_is_left_alone() {
     let guest = Guest::start().await;
-    let size = Size { rows: 7, columns: 9, ..Size::default() };
-    let terminal = Terminal { size, stdin: true, stderr: true };
-    let mut job = guest.run("echo $(id -u) $GIVEN $(pwd) $(stty size); exit 3", Some(terminal)).await;
+    let size = Size {
+        rows: 7,
+        columns: 9,
+        ..Size::default()
+    };
+    let terminal = Terminal {
+        size,
+        stdin: true,
+        stderr: true,
+    };
+    let mut job = guest
+        .run(
+            "echo $(id -u) $GIVEN $(pwd) $(stty size); exit 3",
+            Some(terminal),
+        )
+        .await;
     let (uid, folder) = (rustix::process::getuid().as_raw(), guest.folder.path());
     let real = folder.canonicalize().unwrap();
-    assert_eq!(job.line().await, format!("{uid} value {} 7 9", real.display()));
+    assert_eq!(
+        job.line().await,
+        format!("{uid} value {} 7 9", real.display())
+    );
     assert_eq!(job.status().await, 3);
     assert!(!folder.join("link").exists());
 
     // Listening there would fail.
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let route = Route::Local { port: taken.local_addr().unwrap().port() };
-    guest.ask(&ToGuest::Network(NetworkCall::Open(route))).await.unwrap();
+    let route = Route::Local {
+        port: taken.local_addr().unwrap().port(),
+    };
+    guest
+        .ask(&ToGuest::Network(NetworkCall::Open(route)))
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -109,18 +163,28 @@ async fn callbacks_and_a_dismissal_stay_with_their_own_guest() {
     let (one, other) = (Guest::start().await, Guest::start().await);
     let mut jobs = Vec::new();
     for (number, guest) in [&one, &other].into_iter().enumerate() {
-        let mut job = guest.run(&format!("guest host-command {number}; exec sleep 600"), None).await;
+        let mut job = guest
+            .run(
+                &format!("guest host-command {number}; exec sleep 600"),
+                None,
+            )
+            .await;
         let mut call = guest.channel.open(&ToGuest::Callback).await.unwrap();
         let asked = message::receive(&mut call, Author::Sandbox).await.unwrap();
         assert!(matches!(asked, Callback::HostCommand { stub, .. } if stub == number));
-        let answer = Answer { stdout: "answered\n".into(), ..Answer::default() };
+        let answer = Answer {
+            stdout: "answered\n".into(),
+            ..Answer::default()
+        };
         message::send(&mut call, &answer).await.unwrap();
         assert_eq!(job.line().await, "answered");
         jobs.push(job);
     }
     one.channel.open(&ToGuest::Dismiss).await.unwrap();
     assert_eq!(jobs[0].status().await, 128 + 15);
-    message::send(&mut jobs[1].stream, &Control::Signal(Signal::User1)).await.unwrap();
+    message::send(&mut jobs[1].stream, &Control::Signal(Signal::User1))
+        .await
+        .unwrap();
     assert_eq!(jobs[1].status().await, 128 + 10);
 }
 
@@ -131,7 +195,11 @@ async fn its_end_takes_even_detached_processes_and_leaves_no_file() {
         let script = "(setsid sleep 600 & echo $!); echo $$; exec sleep 600";
         let mut job = guest.run(script, None).await;
         let ids = [job.line().await, job.line().await];
-        let alive = || ids.iter().filter(|id| Path::new("/proc").join(id).exists()).count();
+        let alive = || {
+            ids.iter()
+                .filter(|id| Path::new("/proc").join(id).exists())
+                .count()
+        };
         assert_eq!(alive(), 2);
         if by_signal {
             let id = rustix::process::Pid::from_raw(guest.child.id().unwrap().cast_signed());
@@ -148,8 +216,17 @@ async fn its_end_takes_even_detached_processes_and_leaves_no_file() {
 #[tokio::test]
 async fn outside_a_container_it_runs_only_as_a_plain_guest() {
     for transport in ["stdio", "socket"] {
-        let output = Command::new(PROGRAM).arg(transport).stdin(Pipe::null()).output().await.unwrap();
+        let output = Command::new(PROGRAM)
+            .arg(transport)
+            .stdin(Pipe::null())
+            .output()
+            .await
+            .unwrap();
         assert!(!output.status.success());
-        assert!(String::from_utf8(output.stderr).unwrap().contains("not in a container"));
+        assert!(
+            String::from_utf8(output.stderr)
+                .unwrap()
+                .contains("not in a container")
+        );
     }
 }

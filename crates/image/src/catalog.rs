@@ -23,22 +23,37 @@ pub struct Selection {
 
 impl Selection {
     pub fn requests(&self) -> Result<Vec<Request>, ImageError> {
-        let toolchains: Vec<_> = self.toolchains.iter().map(|name| name.to_ascii_lowercase()).collect();
-        if let Some(unknown) = toolchains.iter().find(|name| !TOOLCHAINS.contains(&name.as_str())) {
+        let toolchains: Vec<_> = self
+            .toolchains
+            .iter()
+            .map(|name| name.to_ascii_lowercase())
+            .collect();
+        if let Some(unknown) = toolchains
+            .iter()
+            .find(|name| !TOOLCHAINS.contains(&name.as_str()))
+        {
             return Err(ImageError::UnknownToolchain(unknown.clone()));
         }
-        let is_requirement =
-            |text: &str| !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_whitespace);
+        let is_requirement = |text: &str| {
+            !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_whitespace)
+        };
         if let Some(invalid) = self.pip.iter().find(|text| !is_requirement(text)) {
             return Err(ImageError::InvalidRequirement(invalid.clone()));
         }
 
         let mut chosen = Vec::from_iter(self.first.clone());
         if !self.pip.is_empty() {
-            let sorted = Vec::from_iter(self.pip.iter().map(String::as_str).collect::<BTreeSet<_>>());
-            chosen.push(built_in("pip-extras", Some(("requirements", sorted.join(" ")))));
+            let sorted =
+                Vec::from_iter(self.pip.iter().map(String::as_str).collect::<BTreeSet<_>>());
+            chosen.push(built_in(
+                "pip-extras",
+                Some(("requirements", sorted.join(" "))),
+            ));
         }
-        for id in TOOLCHAINS.into_iter().filter(|id| toolchains.iter().any(|name| name == id)) {
+        for id in TOOLCHAINS
+            .into_iter()
+            .filter(|id| toolchains.iter().any(|name| name == id))
+        {
             let user = self.user.clone().filter(|_| id == "container-runtime");
             chosen.push(built_in(id, user.map(|user| ("users", user))));
         }
@@ -59,8 +74,14 @@ impl Selection {
 }
 
 fn built_in(id: &str, option: Option<(&str, String)>) -> Request {
-    let options: Options = option.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-    Request { reference: format!("builtin:{id}"), options }
+    let options: Options = option
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect();
+    Request {
+        reference: format!("builtin:{id}"),
+        options,
+    }
 }
 
 #[cfg(test)]
@@ -74,10 +95,17 @@ mod tests {
 
     fn selections() -> impl Strategy<Value = Selection> {
         let toolchains = vec(select(&TOOLCHAINS[..]).prop_map(String::from), 0..6);
-        (any::<bool>(), vec("[a-c]{1,2}(>=1,<2)?", 0..5), toolchains).prop_map(|(first, pip, toolchains)| {
-            let first = first.then(|| built_in("first", None));
-            Selection { first, pip, toolchains, ..Selection::default() }
-        })
+        (any::<bool>(), vec("[a-c]{1,2}(>=1,<2)?", 0..5), toolchains).prop_map(
+            |(first, pip, toolchains)| {
+                let first = first.then(|| built_in("first", None));
+                Selection {
+                    first,
+                    pip,
+                    toolchains,
+                    ..Selection::default()
+                }
+            },
+        )
     }
 
     proptest! {
@@ -123,14 +151,23 @@ mod tests {
 
     #[test]
     fn a_feature_named_again_sets_options_and_keeps_its_place() {
-        let parse = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect::<Vec<Request>>();
+        let parse = |texts: &[&str]| {
+            texts
+                .iter()
+                .map(|text| text.parse().unwrap())
+                .collect::<Vec<Request>>()
+        };
         let selection = Selection {
             user: Some("dev".into()),
             toolchains: vec!["container-runtime".into(), "Go".into()],
             features: parse(&["./mine", "builtin:go,version=system"]),
             ..Selection::default()
         };
-        let expected = parse(&["builtin:go,version=system", "builtin:container-runtime,users=dev", "./mine"]);
+        let expected = parse(&[
+            "builtin:go,version=system",
+            "builtin:container-runtime,users=dev",
+            "./mine",
+        ]);
         assert_eq!(selection.requests().unwrap(), expected);
     }
 }

@@ -13,7 +13,9 @@ use crate::feature::files::digest;
 use crate::images::Images;
 use crate::plan::{Plan, metadata_entries};
 use crate::records::Records;
-use crate::{Base, Budget, DockerfileBase, Event, ImageError, Pushed, Recipe, Settings, names, push};
+use crate::{
+    Base, Budget, DockerfileBase, Event, ImageError, Pushed, Recipe, Settings, names, push,
+};
 
 /// Turns recipes into images, within one time budget. From its first question to the builder until
 /// it is dropped, none of this user's images is pruned.
@@ -40,7 +42,8 @@ pub struct Built {
     /// Its variables, each as `NAME=VALUE`.
     #[serde(skip)]
     pub env: Vec<String>,
-    /// The entries of its `devcontainer.metadata` label: the base's, the Features', then the recipe's.
+    /// The entries of its `devcontainer.metadata` label: the base's, the Features', then the
+    /// recipe's.
     #[serde(skip)]
     pub metadata: Vec<Value>,
 }
@@ -52,8 +55,17 @@ impl<'a> Composer<'a> {
         settings: &'a Settings,
         report: &'a dyn Fn(Event),
     ) -> Self {
-        let images = Images { builder, budget: settings.budget, report };
-        Self { images, settings, records: Records::new(folders), against_pruning: OnceCell::new() }
+        let images = Images {
+            builder,
+            budget: settings.budget,
+            report,
+        };
+        Self {
+            images,
+            settings,
+            records: Records::new(folders),
+            against_pruning: OnceCell::new(),
+        }
     }
 
     pub fn build(&self, recipe: &Recipe) -> Result<Built, ImageError> {
@@ -82,7 +94,11 @@ impl<'a> Composer<'a> {
             return Ok(built(image, tag, &base, true));
         }
         let _lock = self.claim(&plan.hash)?;
-        let existing = if self.settings.no_cache { None } else { self.images.inspect([&tag])? };
+        let existing = if self.settings.no_cache {
+            None
+        } else {
+            self.images.inspect([&tag])?
+        };
         let cached = existing.is_some();
         let image = match existing {
             Some([image]) => image,
@@ -92,15 +108,30 @@ impl<'a> Composer<'a> {
         Ok(built(image, tag, &base, cached))
     }
 
-    /// The recipe's image, if it has been built and each of the `names` still has its ID. It takes one call.
-    pub fn existing(&self, recipe: &Recipe, names: &[(String, String)]) -> Result<Option<Built>, ImageError> {
-        let Base::Image(reference) = &recipe.base else { return Ok(None) };
+    /// The recipe's image, if it has been built and each of the `names` still has its ID. It takes
+    /// one call.
+    pub fn existing(
+        &self,
+        recipe: &Recipe,
+        names: &[(String, String)],
+    ) -> Result<Option<Built>, ImageError> {
+        let Base::Image(reference) = &recipe.base else {
+            return Ok(None);
+        };
         let draft = self.plan(recipe, &Image::default())?;
-        let Some(tag) = self.records.recall(&self.note(reference, &draft)) else { return Ok(None) };
+        let Some(tag) = self.records.recall(&self.note(reference, &draft)) else {
+            return Ok(None);
+        };
         self.hold_off_pruning()?;
-        let asked = [reference, &tag].into_iter().chain(names.iter().map(|(name, _)| name));
-        let found = self.images.inspect_all(&Vec::from_iter(asked.map(String::as_str)))?;
-        let Some([base, image, named @ ..]) = found.as_deref() else { return Ok(None) };
+        let asked = [reference, &tag]
+            .into_iter()
+            .chain(names.iter().map(|(name, _)| name));
+        let found = self
+            .images
+            .inspect_all(&Vec::from_iter(asked.map(String::as_str)))?;
+        let Some([base, image, named @ ..]) = found.as_deref() else {
+            return Ok(None);
+        };
         let is_current = named.iter().zip(names).all(|(now, (_, id))| now.id == *id)
             && self.plan(recipe, base)?.tag() == tag;
         Ok(is_current.then(|| built(image.clone(), tag, base, true)))
@@ -109,7 +140,10 @@ impl<'a> Composer<'a> {
     /// `None` if the builder has no such image, or does not say.
     pub fn image_id(&self, reference: &str) -> Option<String> {
         self.hold_off_pruning().or_log("hold off pruning")?;
-        self.images.inspect([reference]).or_log("inspect an image")?.map(|[image]| image.id)
+        self.images
+            .inspect([reference])
+            .or_log("inspect an image")?
+            .map(|[image]| image.id)
     }
 
     /// Gives the image a further name.
@@ -130,8 +164,13 @@ impl<'a> Composer<'a> {
         (self.images.report)(event);
     }
 
-    /// The tag depends on the base's ID. Guessing that it is the noted one lets one call ask for both.
-    fn find_base_and_last(&self, reference: &str, note: &str) -> Result<(Image, Option<Image>), ImageError> {
+    /// The tag depends on the base's ID. Guessing that it is the noted one lets one call ask for
+    /// both.
+    fn find_base_and_last(
+        &self,
+        reference: &str,
+        note: &str,
+    ) -> Result<(Image, Option<Image>), ImageError> {
         if let Some(tag) = self.records.recall(note) {
             match self.images.inspect([reference, &tag]) {
                 Ok(Some([base, last])) => return Ok((base, Some(last))),
@@ -155,9 +194,15 @@ impl<'a> Composer<'a> {
         self.settings.check_secrets()?;
         let (source, tag) = (dockerfile.source(&name), names::tag(&name));
         let from = below.as_ref().map(|(from, _)| from.as_str());
-        self.images.build(&self.settings.build(source, from, &dockerfile.context, &tag), &[])?;
+        self.images.build(
+            &self.settings.build(source, from, &dockerfile.context, &tag),
+            &[],
+        )?;
         if let Some((from, id)) = below
-            && self.images.inspect([&from])?.is_none_or(|[now]| now.id != id)
+            && self
+                .images
+                .inspect([&from])?
+                .is_none_or(|[now]| now.id != id)
         {
             return Err(ImageError::BaseChanged(from));
         }
@@ -173,10 +218,14 @@ impl<'a> Composer<'a> {
     ) -> Result<Image, ImageError> {
         let from = self.name_base(reference, base)?;
         self.settings.check_secrets()?;
-        let context = tempfile::Builder::new().prefix("cofferdam-build-").tempdir()?;
+        let context = tempfile::Builder::new()
+            .prefix("cofferdam-build-")
+            .tempdir()?;
         plan.context.write(context.path(), 0o755)?;
         let (steps, tag) = (plan.steps(), plan.tag());
-        let build = self.settings.build(Source::Steps(&steps), Some(&from), context.path(), &tag);
+        let build = self
+            .settings
+            .build(Source::Steps(&steps), Some(&from), context.path(), &tag);
         self.images.build(&build, &recipe.features)?;
         match self.images.inspect([&from, &tag])? {
             Some([now, image]) if now.id == base.id => Ok(image),
@@ -214,7 +263,8 @@ impl<'a> Composer<'a> {
     }
 
     fn claim(&self, name: &str) -> Result<Lock, ImageError> {
-        self.records.claim(name, self.budget(), &|| self.announce(Event::Waiting))
+        self.records
+            .claim(name, self.budget(), &|| self.announce(Event::Waiting))
     }
 
     fn hold_off_pruning(&self) -> Result<(), ImageError> {
@@ -229,7 +279,11 @@ impl<'a> Composer<'a> {
 fn built(image: Image, tag: String, base: &Image, cached: bool) -> Built {
     let own = tag.rsplit(':').next().filter(|_| image.id != base.id);
     Built {
-        hash: own.unwrap_or(names::digits(&image.id)).chars().take(32).collect(),
+        hash: own
+            .unwrap_or(names::digits(&image.id))
+            .chars()
+            .take(32)
+            .collect(),
         metadata: metadata_entries(&image),
         image_id: image.id,
         env: image.env,

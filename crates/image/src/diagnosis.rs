@@ -55,7 +55,9 @@ impl Diagnose for ImageError {
             Self::InvalidFeature { .. } => {
                 "correct that file; `cofferdam feature lint` checks a whole project"
             }
-            Self::InvalidOption { .. } => "spell each option as the Feature's devcontainer-feature.json does",
+            Self::InvalidOption { .. } => {
+                "spell each option as the Feature's devcontainer-feature.json does"
+            }
             Self::MissingDependency { .. } => "add that Feature ahead of the one that needs it",
             Self::UnknownToolchain(_) => &format!("choose from {}", TOOLCHAINS.join(", ")),
             Self::InvalidRequirement(_) => {
@@ -78,7 +80,9 @@ impl Diagnose for ImageError {
                 "name a repository without a tag, and log the engine in to its registry"
             }
             Self::Builder(error) => &error.hint(),
-            Self::Io(_) => "check that the temporary, cache and state folders are writable and have room",
+            Self::Io(_) => {
+                "check that the temporary, cache and state folders are writable and have room"
+            }
         };
         hint.to_owned()
     }
@@ -86,7 +90,10 @@ impl Diagnose for ImageError {
     fn details(&self) -> Vec<(&'static str, Value)> {
         match self {
             Self::InvalidFeature { file, line, .. } => {
-                vec![("file", json!(file.to_string_lossy())), ("line", json!(line))]
+                vec![
+                    ("file", json!(file.to_string_lossy())),
+                    ("line", json!(line)),
+                ]
             }
             Self::InvalidInput { file, .. } => {
                 vec![("file", json!(file.to_string_lossy()))]
@@ -94,9 +101,19 @@ impl Diagnose for ImageError {
             Self::InstallFailed { feature, output } => {
                 vec![("feature", json!(feature)), ("output", json!(output))]
             }
-            Self::BuildFailed { step, output } => vec![("step", json!(step)), ("output", json!(output))],
-            Self::Timeout { seconds, step, output } => {
-                vec![("budget_seconds", json!(seconds)), ("step", json!(step)), ("output", json!(output))]
+            Self::BuildFailed { step, output } => {
+                vec![("step", json!(step)), ("output", json!(output))]
+            }
+            Self::Timeout {
+                seconds,
+                step,
+                output,
+            } => {
+                vec![
+                    ("budget_seconds", json!(seconds)),
+                    ("step", json!(step)),
+                    ("output", json!(output)),
+                ]
             }
             Self::Builder(error) => error.details(),
             _ => Vec::new(),

@@ -11,7 +11,11 @@ pub enum ImageError {
     #[error("there is no Feature `{reference}`: {reason}")]
     UnknownFeature { reference: String, reason: String },
     #[error("{}{}: {reason}", file.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
-    InvalidFeature { file: PathBuf, line: Option<usize>, reason: String },
+    InvalidFeature {
+        file: PathBuf,
+        line: Option<usize>,
+        reason: String,
+    },
     #[error("the Feature `{feature}`: {reason}")]
     InvalidOption { feature: String, reason: String },
     #[error("the Feature `{feature}` depends on `{dependency}`, which is not installed before it")]
@@ -35,7 +39,11 @@ pub enum ImageError {
     #[error("the build failed at {step}:\n{output}")]
     BuildFailed { step: String, output: String },
     #[error("the build was stopped after {seconds} s, at {step}:\n{output}")]
-    Timeout { seconds: u64, step: String, output: String },
+    Timeout {
+        seconds: u64,
+        step: String,
+        output: String,
+    },
     #[error("cannot tag the image as `{tag}`: {reason}")]
     InvalidTag { tag: String, reason: String },
     #[error("cannot push to `{repository}`: {reason}")]
@@ -48,10 +56,17 @@ pub enum ImageError {
 
 impl ImageError {
     pub(crate) fn invalid_feature(file: impl AsRef<Path>, reason: impl ToString) -> Self {
-        Self::InvalidFeature { file: file.as_ref().to_owned(), line: None, reason: reason.to_string() }
+        Self::InvalidFeature {
+            file: file.as_ref().to_owned(),
+            line: None,
+            reason: reason.to_string(),
+        }
     }
 
     pub(crate) fn invalid_input(file: impl AsRef<Path>, reason: impl ToString) -> Self {
-        Self::InvalidInput { file: file.as_ref().to_owned(), reason: reason.to_string() }
+        Self::InvalidInput {
+            file: file.as_ref().to_owned(),
+            reason: reason.to_string(),
+        }
     }
 }

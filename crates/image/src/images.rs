@@ -22,43 +22,68 @@ impl Images<'_> {
         &self,
         references: [&str; N],
     ) -> Result<Option<[Image; N]>, ImageError> {
-        Ok(self.inspect_all(&references)?.and_then(|images| images.try_into().ok()))
+        Ok(self
+            .inspect_all(&references)?
+            .and_then(|images| images.try_into().ok()))
     }
 
-    pub(crate) fn inspect_all(&self, references: &[&str]) -> Result<Option<Vec<Image>>, ImageError> {
+    pub(crate) fn inspect_all(
+        &self,
+        references: &[&str],
+    ) -> Result<Option<Vec<Image>>, ImageError> {
         let found = self.builder.inspect(references, self.budget.remaining());
         found.map_err(|error| self.failure(error, &[]))
     }
 
     /// Pulls it only if the builder lacks it and a registry may have it.
     pub(crate) fn find_base(&self, reference: &str) -> Result<Image, ImageError> {
-        let unknown = |reason| ImageError::UnknownBase { reference: reference.to_owned(), reason };
-        let look = || self.inspect([reference]).map_err(|error| refusal(error).map_or_else(|it| it, unknown));
+        let unknown = |reason| ImageError::UnknownBase {
+            reference: reference.to_owned(),
+            reason,
+        };
+        let look = || {
+            self.inspect([reference])
+                .map_err(|error| refusal(error).map_or_else(|it| it, unknown))
+        };
         let mut found = look()?;
         if found.is_none() && !names::is_local(reference) {
-            (self.report)(Event::Pulling { image: reference.to_owned() });
+            (self.report)(Event::Pulling {
+                image: reference.to_owned(),
+            });
             self.pull(reference)?.map_err(unknown)?;
             found = look()?;
         }
-        let [image] = found.ok_or_else(|| unknown(format!("{} does not have it", self.builder.name())))?;
+        let [image] =
+            found.ok_or_else(|| unknown(format!("{} does not have it", self.builder.name())))?;
         Ok(image)
     }
 
     /// `features` are those that it installs.
     pub(crate) fn build(&self, build: &Build<'_>, features: &[Feature]) -> Result<(), ImageError> {
         let announcer = Announcer::new(features, self.report);
-        let built = self.builder.build(build, self.budget.remaining(), &|it| announcer.take(it));
+        let built = self
+            .builder
+            .build(build, self.budget.remaining(), &|it| announcer.take(it));
         built.map_err(|error| self.failure(error, features))
     }
 
     pub(crate) fn tag(&self, image_id: &str, tag: &str) -> Result<(), ImageError> {
-        let Err(error) = self.builder.tag(image_id, tag, self.budget.remaining()) else { return Ok(()) };
+        let Err(error) = self.builder.tag(image_id, tag, self.budget.remaining()) else {
+            return Ok(());
+        };
         let reason = refusal(self.failure(error, &[]))?;
-        Err(ImageError::InvalidTag { tag: tag.to_owned(), reason })
+        Err(ImageError::InvalidTag {
+            tag: tag.to_owned(),
+            reason,
+        })
     }
 
     pub(crate) fn pull(&self, reference: &str) -> Transferred {
-        self.transferred(self.builder.pull(reference, self.budget.remaining()), "pull", reference)
+        self.transferred(
+            self.builder.pull(reference, self.budget.remaining()),
+            "pull",
+            reference,
+        )
     }
 
     pub(crate) fn push(&self, tag: &str) -> Transferred {
@@ -82,10 +107,17 @@ impl Images<'_> {
             None => "its start".into(),
         };
         match error {
-            BuildError::Failed { step: Some(Step::Install(index)), output } => {
-                ImageError::InstallFailed { feature: feature_id(features, index), output }
-            }
-            BuildError::Failed { step, output } => ImageError::BuildFailed { step: named(step), output },
+            BuildError::Failed {
+                step: Some(Step::Install(index)),
+                output,
+            } => ImageError::InstallFailed {
+                feature: feature_id(features, index),
+                output,
+            },
+            BuildError::Failed { step, output } => ImageError::BuildFailed {
+                step: named(step),
+                output,
+            },
             BuildError::Late { step, output } => self.budget.spent(named(step), output),
             error => error.into(),
         }

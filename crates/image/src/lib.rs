@@ -1,4 +1,5 @@
-//! Composes an image from a base and Features. It plans the steps, and a runtime's builder runs them.
+//! Composes an image from a base and Features. It plans the steps, and a runtime's builder runs
+//! them.
 
 mod budget;
 mod catalog;

@@ -45,15 +45,26 @@ pub(crate) fn of_base(reference: &str, base: &Image) -> String {
     }
 }
 
-/// It leaves out the paths, so that all worktrees of a project share the image and what is built on it.
+/// It leaves out the paths, so that all worktrees of a project share the image and what is built on
+/// it.
 pub(crate) fn of_dockerfile(base: &DockerfileBase) -> Result<String, ImageError> {
     if !base.file.is_file() {
-        return Err(ImageError::invalid_input(&base.file, "there is no Dockerfile at this path"));
+        return Err(ImageError::invalid_input(
+            &base.file,
+            "there is no Dockerfile at this path",
+        ));
     }
     if !base.context.is_dir() {
-        return Err(ImageError::invalid_input(&base.context, "the build context is not a folder"));
+        return Err(ImageError::invalid_input(
+            &base.context,
+            "the build context is not a folder",
+        ));
     }
-    let text = std::fs::read(&base.file).map_err(|error| ImageError::invalid_input(&base.file, error))?;
+    let text =
+        std::fs::read(&base.file).map_err(|error| ImageError::invalid_input(&base.file, error))?;
     let choices = serde_json::json!([base.target, base.args, base.options]).to_string();
-    Ok(format!("dockerfile-{}", &digest([text.as_slice(), choices.as_bytes()])[..32]))
+    Ok(format!(
+        "dockerfile-{}",
+        &digest([text.as_slice(), choices.as_bytes()])[..32]
+    ))
 }

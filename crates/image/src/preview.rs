@@ -40,7 +40,12 @@ impl Preview {
         };
         // The name that a build would use, and the image if the builder has it.
         let look = |reference: &str| {
-            let inspect = || builder?.inspect(&[reference], Duration::MAX).or_log("inspect the base")??.pop();
+            let inspect = || {
+                builder?
+                    .inspect(&[reference], Duration::MAX)
+                    .or_log("inspect the base")??
+                    .pop()
+            };
             match inspect() {
                 Some(image) => (names::of_base(reference, &image), Some(image)),
                 None => (reference.to_owned(), None),
@@ -53,14 +58,20 @@ impl Preview {
             Base::Dockerfile(dockerfile) => {
                 let name = names::of_dockerfile(dockerfile)?;
                 let (source, tag) = (dockerfile.source(&name), names::tag(&name));
-                let below = dockerfile.base_image.as_deref().map(|reference| look(reference).0);
+                let below = dockerfile
+                    .base_image
+                    .as_deref()
+                    .map(|reference| look(reference).0);
                 let build = settings.build(source, below.as_deref(), &dockerfile.context, &tag);
                 preview.base_argv = Some(describe(build));
                 (tag, None)
             }
         };
         if recipe.adds_nothing() {
-            return Ok(Self { tag: Some(from), ..preview });
+            return Ok(Self {
+                tag: Some(from),
+                ..preview
+            });
         }
         let mut plan = Plan::new(recipe, &base.clone().unwrap_or_default(), &settings.secrets)?;
         match base {
@@ -68,8 +79,16 @@ impl Preview {
             None => plan.hash = "HASH".into(),
         }
         let (steps, tag) = (plan.steps(), preview.tag.as_deref().unwrap_or("TAG"));
-        let build = settings.build(Source::Steps(&steps), Some(&from), Path::new("CONTEXT"), tag);
-        let files = plan.context.iter().map(|(path, _)| path.display().to_string());
+        let build = settings.build(
+            Source::Steps(&steps),
+            Some(&from),
+            Path::new("CONTEXT"),
+            tag,
+        );
+        let files = plan
+            .context
+            .iter()
+            .map(|(path, _)| path.display().to_string());
         Ok(Self {
             dockerfile: steps.render()?,
             context: ["Dockerfile".to_owned()].into_iter().chain(files).collect(),
@@ -83,6 +102,9 @@ impl Preview {
         if let Some(context) = self.base_argv.as_mut().and_then(|argv| argv.last_mut()) {
             *context = "BASE-CONTEXT".into();
         }
-        Self { base_context: files, ..self }
+        Self {
+            base_context: files,
+            ..self
+        }
     }
 }

@@ -50,7 +50,11 @@ pub(crate) struct Announcer<'a> {
 
 impl<'a> Announcer<'a> {
     pub(crate) fn new(features: &'a [Feature], report: &'a dyn Fn(Event)) -> Self {
-        Self { features, report, held: RefCell::new(Some(Vec::new())) }
+        Self {
+            features,
+            report,
+            held: RefCell::new(Some(Vec::new())),
+        }
     }
 
     pub(crate) fn take(&self, progress: Progress) {
@@ -81,5 +85,8 @@ impl<'a> Announcer<'a> {
 }
 
 pub(crate) fn feature_id(features: &[Feature], index: usize) -> String {
-    features.get(index).map(|feature| feature.metadata.id.clone()).unwrap_or_default()
+    features
+        .get(index)
+        .map(|feature| feature.metadata.id.clone())
+        .unwrap_or_default()
 }

@@ -20,7 +20,11 @@ impl<'a> Pruner<'a> {
     pub fn new(builder: &'a dyn Builder, folders: &Folders) -> Result<Option<Self>, ImageError> {
         let records = Records::new(folders);
         let lock = records.lock_for_pruning()?;
-        Ok(lock.map(|lock| Self { builder, records, _lock: lock }))
+        Ok(lock.map(|lock| Self {
+            builder,
+            records,
+            _lock: lock,
+        }))
     }
 
     /// The tags of those that no container uses and that are not among the `kept` IDs.

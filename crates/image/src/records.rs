@@ -21,13 +21,21 @@ pub(crate) struct Records {
 
 impl Records {
     pub(crate) fn new(folders: &Folders) -> Self {
-        Self { owned: folders.state.join("images"), notes: folders.cache.join("images-1") }
+        Self {
+            owned: folders.state.join("images"),
+            notes: folders.cache.join("images-1"),
+        }
     }
 
     /// While it is held, nothing is pruned.
     pub(crate) fn lock_against_pruning(&self, budget: Budget) -> Result<Lock, ImageError> {
         self.prepare()?;
-        await_lock(|| Lock::try_share(&self.owned), budget, "the wait for `prune`", &|| {})
+        await_lock(
+            || Lock::try_share(&self.owned),
+            budget,
+            "the wait for `prune`",
+            &|| {},
+        )
     }
 
     /// `None` while a build or another pruning is under way.
@@ -37,9 +45,19 @@ impl Records {
     }
 
     /// Records the name as this user's, and keeps other builds of it waiting.
-    pub(crate) fn claim(&self, name: &str, budget: Budget, on_wait: &dyn Fn()) -> Result<Lock, ImageError> {
+    pub(crate) fn claim(
+        &self,
+        name: &str,
+        budget: Budget,
+        on_wait: &dyn Fn(),
+    ) -> Result<Lock, ImageError> {
         let step = "the wait for another build of the same image";
-        await_lock(|| Lock::try_take(&self.owned.join(name)), budget, step, on_wait)
+        await_lock(
+            || Lock::try_take(&self.owned.join(name)),
+            budget,
+            step,
+            on_wait,
+        )
     }
 
     pub(crate) fn owns(&self, name: &str) -> bool {
@@ -48,7 +66,8 @@ impl Records {
 
     /// Only a guess: the caller checks it against the builder's answer.
     pub(crate) fn recall(&self, note: &str) -> Option<String> {
-        files::optional(fs_err::read_to_string(self.notes.join(note))).or_log("read an image's note")?
+        files::optional(fs_err::read_to_string(self.notes.join(note)))
+            .or_log("read an image's note")?
     }
 
     /// A note that cannot be written costs the next build one more call, and nothing else.
@@ -72,7 +91,10 @@ impl Records {
 }
 
 fn lock_name(file: &Path) -> Option<&str> {
-    file.file_name()?.to_str()?.strip_suffix(".lock").filter(|name| !name.is_empty())
+    file.file_name()?
+        .to_str()?
+        .strip_suffix(".lock")
+        .filter(|name| !name.is_empty())
 }
 
 fn await_lock(

@@ -51,7 +51,10 @@ impl Settings {
                     .then(|| format!("${id} is not set")),
             };
             if let Some(reason) = fault {
-                return Err(ImageError::MissingSecret { id: id.clone(), reason });
+                return Err(ImageError::MissingSecret {
+                    id: id.clone(),
+                    reason,
+                });
             }
         }
         Ok(())

@@ -42,36 +42,57 @@ pub struct BuildOutcome<T> {
 pub fn build(user: &User<'_>, options: &BuildOptions) -> Result<BuildOutcome<Built>, Failure> {
     let mut composition = compose(user, options)?;
     judge(&composition, options, composition.recipe.concerns()?)?;
-    let (result, pushed) = composition.build(user.runtime()?.as_ref(), |_, composer, mut built| {
-        if let Some(repository) = &options.repository {
-            built.tag = format!("{repository}:{}", built.hash);
-            composer.tag(&built.image_id, &built.tag)?;
-        }
-        for tag in &options.tags {
-            composer.tag(&built.image_id, tag)?;
-        }
-        let Some(repository) = &options.push else { return Ok((built, None)) };
-        let pushed = composer.push(&built.image_id, repository)?;
-        Ok((built, Some(pushed)))
-    })?;
-    Ok(BuildOutcome { result, pushed, concerns: composition.concerns()? })
+    let (result, pushed) =
+        composition.build(user.runtime()?.as_ref(), |_, composer, mut built| {
+            if let Some(repository) = &options.repository {
+                built.tag = format!("{repository}:{}", built.hash);
+                composer.tag(&built.image_id, &built.tag)?;
+            }
+            for tag in &options.tags {
+                composer.tag(&built.image_id, tag)?;
+            }
+            let Some(repository) = &options.push else {
+                return Ok((built, None));
+            };
+            let pushed = composer.push(&built.image_id, repository)?;
+            Ok((built, Some(pushed)))
+        })?;
+    Ok(BuildOutcome {
+        result,
+        pushed,
+        concerns: composition.concerns()?,
+    })
 }
 
 /// What [`build`] would do. It needs no runtime.
-pub fn preview_build(user: &User<'_>, options: &BuildOptions) -> Result<BuildOutcome<Preview>, Failure> {
+pub fn preview_build(
+    user: &User<'_>,
+    options: &BuildOptions,
+) -> Result<BuildOutcome<Preview>, Failure> {
     let composition = compose(user, options)?;
     let concerns = judge(&composition, options, composition.concerns()?)?;
-    Ok(BuildOutcome { result: composition.preview(user.runtime().ok().as_deref())?, pushed: None, concerns })
+    Ok(BuildOutcome {
+        result: composition.preview(user.runtime().ok().as_deref())?,
+        pushed: None,
+        concerns,
+    })
 }
 
 fn compose<'a>(user: &'a User<'a>, options: &'a BuildOptions) -> Result<Composition<'a>, Failure> {
-    let profile = options.agent.as_ref().map(|name| Profile::load(name, &user.folders.config)).transpose()?;
+    let profile = options
+        .agent
+        .as_ref()
+        .map(|name| Profile::load(name, &user.folders.config))
+        .transpose()?;
     let mut recipe = recipe(&options.image, profile.as_ref(), &user.folders.cache)?;
     recipe.user = options.user.clone().or(recipe.user);
     recipe.workdir = options.workdir.clone().or(recipe.workdir);
     // It fails for a dependency that is not met.
     recipe.concerns()?;
-    let (workspace, hide) = (Workspace::around(&options.folder)?, user.config.worktree.hide(&options.hide)?);
+    let (workspace, hide) = (
+        Workspace::around(&options.folder)?,
+        user.config.worktree.hide(&options.hide)?,
+    );
     let mut composition = Composition::new(user, &options.image, &workspace, recipe, hide)?;
     composition.choices.strict = options.strict;
     composition.choices.needs_approval = true;

@@ -16,7 +16,10 @@ use serde::Deserialize;
 pub struct Config {
     pub(crate) network: NetworkSettings,
     /// What carries the channel to the container.
-    #[schemars(schema_with = "transport_schema", skip_serializing_if = "Option::is_none")]
+    #[schemars(
+        schema_with = "transport_schema",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) transport: Option<Transport>,
     pub(crate) worktree: WorktreeSettings,
 }
@@ -29,7 +32,10 @@ impl Config {
             return Ok(Self::default());
         }
         let parsed = toml::from_str(&text::read(&path)?);
-        parsed.map_err(|error| StoreError::BadFile { path, source: error.to_string().trim_end().into() })
+        parsed.map_err(|error| StoreError::BadFile {
+            path,
+            source: error.to_string().trim_end().into(),
+        })
     }
 }
 
@@ -68,7 +74,10 @@ struct SecretSettings {
 impl NetworkSettings {
     pub(crate) fn secrets(&self) -> Result<Vec<Secret>, BrokerError> {
         let secret = |(name, it): (&String, &SecretSettings)| {
-            Ok(Secret { command: it.command.clone(), ..Secret::new(name, &it.hosts, it.header.as_deref())? })
+            Ok(Secret {
+                command: it.command.clone(),
+                ..Secret::new(name, &it.hosts, it.header.as_deref())?
+            })
         };
         self.secrets.iter().map(secret).collect()
     }
@@ -101,7 +110,9 @@ impl TryFrom<PathBuf> for Anchored {
 
     fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
         let anchored = path.is_absolute() || path.starts_with("~");
-        anchored.then_some(Self(path)).ok_or("write an absolute path, or one that starts with ~/")
+        anchored
+            .then_some(Self(path))
+            .ok_or("write an absolute path, or one that starts with ~/")
     }
 }
 
@@ -110,7 +121,10 @@ impl TryFrom<PathBuf> for InHome {
 
     fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
         let plain = |below: &&Path| {
-            below.file_name().is_some() && below.components().all(|part| matches!(part, Component::Normal(_)))
+            below.file_name().is_some()
+                && below
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_)))
         };
         let below = path.strip_prefix("~").ok().filter(plain);
         below
@@ -131,7 +145,11 @@ impl WorktreeSettings {
 
     /// Relative to the sandbox's home. None lies in another.
     pub(crate) fn shared_caches(&self) -> Vec<&Path> {
-        let mut caches: Vec<&Path> = self.shared_caches.iter().map(|cache| cache.0.as_path()).collect();
+        let mut caches: Vec<&Path> = self
+            .shared_caches
+            .iter()
+            .map(|cache| cache.0.as_path())
+            .collect();
         caches.sort();
         caches.dedup_by(|later, earlier| later.starts_with(earlier));
         caches

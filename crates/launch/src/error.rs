@@ -13,7 +13,11 @@ pub enum LaunchError {
     #[error("{place}: `{name}` is not a variable's name")]
     BadVariable { place: String, name: String },
     #[error("cannot use {option} {spec}: {why}")]
-    BadBridge { option: &'static str, spec: String, why: String },
+    BadBridge {
+        option: &'static str,
+        spec: String,
+        why: String,
+    },
     #[error("with --net direct there is no broker to keep {name} on the host")]
     SecretWithoutBroker { name: String },
     #[error("--agent-version is given, but no agent")]

@@ -32,11 +32,20 @@ impl<'a> Composition<'a> {
         recipe: Recipe,
         hide: Vec<String>,
     ) -> Result<Self, Failure> {
-        let named = options.features.iter().map(|request| PathBuf::from(&request.reference));
+        let named = options
+            .features
+            .iter()
+            .map(|request| PathBuf::from(&request.reference));
         let choices = Choices {
-            base: (options.base.is_some() || options.dockerfile.is_some()).then(|| recipe.base.clone()),
+            base: (options.base.is_some() || options.dockerfile.is_some())
+                .then(|| recipe.base.clone()),
             // The project's Features need a company's certificates as much as any.
-            first: recipe.features.iter().take_while(|it| it.label_id == "ca-bundle").cloned().collect(),
+            first: recipe
+                .features
+                .iter()
+                .take_while(|it| it.label_id == "ca-bundle")
+                .cloned()
+                .collect(),
             freshness: options.freshness,
             locking: options.locking,
             rebuild: options.building.no_cache,
@@ -50,14 +59,22 @@ impl<'a> Composition<'a> {
             ConfigChoice::File(file) => Project::open(workspace, &user.folders, Some(file))?,
             ConfigChoice::None => Project::none(workspace, &user.folders)?,
         };
-        Ok(Self { user, options, project, choices, recipe })
+        Ok(Self {
+            user,
+            options,
+            project,
+            choices,
+            recipe,
+        })
     }
 
     /// What a build would do. It names the Features that cannot be shown yet.
     pub(crate) fn preview(&self, runtime: Option<&dyn Runtime>) -> Result<Preview, Failure> {
         let outline = self.project.outline(&self.choices, &self.recipe)?;
         for id in &outline.missing {
-            self.tell(&format!("{id} is left out, until `cofferdam config --fetch` or a build downloads it"));
+            self.tell(&format!(
+                "{id} is left out, until `cofferdam config --fetch` or a build downloads it"
+            ));
         }
         let builder = runtime.and_then(|runtime| runtime.builder().ok());
         let mut preview = Preview::new(&outline.recipe, &self.options.building, builder)?;
@@ -68,7 +85,12 @@ impl<'a> Composition<'a> {
     /// Of the project's Features that have been downloaded, and the options'.
     pub(crate) fn concerns(&self) -> Result<Vec<Concern>, Failure> {
         // A dependency that is not met was refused earlier, or awaits its download.
-        Ok(self.project.outline(&self.choices, &self.recipe)?.recipe.concerns().unwrap_or_default())
+        Ok(self
+            .project
+            .outline(&self.choices, &self.recipe)?
+            .recipe
+            .concerns()
+            .unwrap_or_default())
     }
 
     /// `finish` can do more with the image, while the progress is still shown.
@@ -78,11 +100,14 @@ impl<'a> Composition<'a> {
         finish: impl FnOnce(&Self, &Composer<'_>, Built) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let _timed = cofferdam_diagnostic::log::step("find or build the image");
-        let User { folders, observer, .. } = self.user;
+        let User {
+            folders, observer, ..
+        } = self.user;
         let report = |event| observer.build_event(&event);
         let composer = Composer::new(runtime.builder()?, folders, &self.options.building, &report);
         let built = self.project.build(&self.choices, &self.recipe, &composer);
-        let finished = built.and_then(|(built, concerns)| Ok((finish(self, &composer, built)?, concerns)));
+        let finished =
+            built.and_then(|(built, concerns)| Ok((finish(self, &composer, built)?, concerns)));
         observer.build_ended(finished.is_ok());
         let (result, concerns) = finished?;
         self.announce(&concerns);
@@ -118,9 +143,14 @@ impl<'a> Composition<'a> {
         };
         if let Err(changed) = self.project.require_approval() {
             let configured = self.project.is_configured();
-            let instead =
-                if configured { "the last image and configuration are used" } else { "it is not used" };
-            self.tell(&format!("{changed}; {instead} until you agree with `cofferdam trust`"));
+            let instead = if configured {
+                "the last image and configuration are used"
+            } else {
+                "it is not used"
+            };
+            self.tell(&format!(
+                "{changed}; {instead} until you agree with `cofferdam trust`"
+            ));
         }
         for text in &environment.unsupported {
             self.tell(text);
@@ -133,13 +163,22 @@ impl<'a> Composition<'a> {
         const WIDTH: usize = 100;
         let line = |request: &Request| {
             let what = request.what.replace(['\n', '\t'], " ");
-            let more = if what.chars().count() > WIDTH { "…" } else { "" };
+            let more = if what.chars().count() > WIDTH {
+                "…"
+            } else {
+                ""
+            };
             let origins = request.origins.join(", ").replace('\n', " ");
-            format!("\n  {}: {what:.WIDTH$}{more} ({origins})", request.kind.name())
+            format!(
+                "\n  {}: {what:.WIDTH$}{more} ({origins})",
+                request.kind.name()
+            )
         };
         if !requests.is_empty() {
             let lines: String = requests.iter().map(line).collect();
-            self.tell(&format!("withheld until you grant them with `cofferdam trust`:{lines}"));
+            self.tell(&format!(
+                "withheld until you grant them with `cofferdam trust`:{lines}"
+            ));
         }
     }
 

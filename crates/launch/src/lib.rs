@@ -1,5 +1,6 @@
-//! The use cases. Options are resolved once into settings, those are planned with no effects, and only
-//! then is anything built or started. The command and the library's facade both come through here.
+//! The use cases. Options are resolved once into settings, those are planned with no effects, and
+//! only then is anything built or started. The command and the library's facade both come through
+//! here.
 
 mod build;
 mod config;

@@ -43,15 +43,26 @@ pub(crate) fn spec(
     image: &str,
     additions: &Additions,
 ) -> Result<(Spec, Bridges), Failure> {
-    let Settings { options, workspace, name, .. } = settings;
+    let Settings {
+        options,
+        workspace,
+        name,
+        ..
+    } = settings;
     let boundary = Boundary::new(workspace, &user.folders);
     boundary.check_workspace()?;
-    let asked: Vec<Mount> =
-        options.mounts.iter().map(|text| boundary::read_mount(text)).collect::<Result<_, _>>()?;
+    let asked: Vec<Mount> = options
+        .mounts
+        .iter()
+        .map(|text| boundary::read_mount(text))
+        .collect::<Result<_, _>>()?;
     let mut mounts = boundary.admit(&[asked, additions.mounts.clone()].concat())?;
     let bridges = bridges::resolve(&options.bridges, &boundary, &mounts)?;
     let home = cofferdam_supervisor::Sandboxes::new(user.folders.clone()).home(name);
-    mounts.insert(0, Mount::writable(Role::Workspace, &workspace.root, &workspace.root));
+    mounts.insert(
+        0,
+        Mount::writable(Role::Workspace, &workspace.root, &workspace.root),
+    );
     mounts.insert(0, Mount::writable(Role::Home, home, HOME));
     mounts.extend(settings.agent.mount.clone());
     mounts.extend(shared_caches(user, settings));
@@ -61,7 +72,10 @@ pub(crate) fn spec(
         name: name.clone(),
         image: image.to_owned(),
         mounts,
-        limits: options.limits.clone().with_project(additions.limits.clone()),
+        limits: options
+            .limits
+            .clone()
+            .with_project(additions.limits.clone()),
         networked: settings.network.is_direct(),
         transport: options.transport.or(user.config.transport),
         kept: settings.kept == Kept::All,
@@ -102,13 +116,22 @@ pub(crate) fn launch(
     // What the user or the project mounts into the home is left as it is.
     let is_covered = |file: &HomeFile| {
         let path = Path::new(HOME).join(&file.path);
-        spec.mounts
-            .iter()
-            .any(|mount| mount.is_requested() && mount.bind().is_some() && path.starts_with(&mount.target))
+        spec.mounts.iter().any(|mount| {
+            mount.is_requested() && mount.bind().is_some() && path.starts_with(&mount.target)
+        })
     };
-    let home_files = agent.files.into_iter().filter(|file| !is_covered(file)).collect();
+    let home_files = agent
+        .files
+        .into_iter()
+        .filter(|file| !is_covered(file))
+        .collect();
     let plan = Plan {
-        groups: spec.limits.devices.iter().flat_map(|device| device_groups(device)).collect(),
+        groups: spec
+            .limits
+            .devices
+            .iter()
+            .flat_map(|device| device_groups(device))
+            .collect(),
         spec,
         endpoint,
         kept,
@@ -122,12 +145,25 @@ pub(crate) fn launch(
         project,
         reports_state: profile.is_some_and(|profile| profile.reports_state),
     };
-    Ok(Launch { plan, home_files, steps, job: Job { argv, env, cwd: workspace.cwd, ..Job::default() } })
+    Ok(Launch {
+        plan,
+        home_files,
+        steps,
+        job: Job {
+            argv,
+            env,
+            cwd: workspace.cwd,
+            ..Job::default()
+        },
+    })
 }
 
 /// The sandboxes of one repository share these. No tool of the host ever uses them.
 fn shared_caches(user: &User<'_>, Settings { workspace, .. }: &Settings) -> Vec<Mount> {
-    let owner = workspace.repository.as_ref().map_or_else(|| workspace.name().to_string(), Repository::label);
+    let owner = workspace
+        .repository
+        .as_ref()
+        .map_or_else(|| workspace.name().to_string(), Repository::label);
     let shelf = user.folders.cache.join("shared").join(owner);
     // Side by side, since a sandbox could swap a folder that lay in another cache for a link.
     let mount = |cache: &Path| {
@@ -137,7 +173,12 @@ fn shared_caches(user: &User<'_>, Settings { workspace, .. }: &Settings) -> Vec<
             Path::new(HOME).join(cache),
         )
     };
-    user.config.worktree.shared_caches().into_iter().map(mount).collect()
+    user.config
+        .worktree
+        .shared_caches()
+        .into_iter()
+        .map(mount)
+        .collect()
 }
 
 /// The user's own ports and rules come first: what would clash with them is left out.
@@ -152,8 +193,17 @@ fn add_project(network: &mut Network, additions: &Additions) -> Result<(), Broke
     }
     for &(host_port, port) in &additions.ports {
         let wanted = Publish { port, host_port };
-        let loops = network.policy.allow.iter().any(|rule| Publish::check_free(&[wanted], rule).is_err());
-        if !loops && !network.publish.iter().any(|other| other.port == port || other.host_port == host_port) {
+        let loops = network
+            .policy
+            .allow
+            .iter()
+            .any(|rule| Publish::check_free(&[wanted], rule).is_err());
+        if !loops
+            && !network
+                .publish
+                .iter()
+                .any(|other| other.port == port || other.host_port == host_port)
+        {
             network.publish.push(wanted);
         }
     }
@@ -162,11 +212,20 @@ fn add_project(network: &mut Network, additions: &Additions) -> Result<(), Broke
 
 fn start_nested() -> Step {
     let commands = vec![["/bin/sh", "-c", START_NESTED].map(Into::into).into()];
-    Step { label: "starting Docker".into(), when: When::Start, as_root: true, optional: false, commands }
+    Step {
+        label: "starting Docker".into(),
+        when: When::Start,
+        as_root: true,
+        optional: false,
+        commands,
+    }
 }
 
 /// Devices such as a GPU's are open to one group. A folder stands for the devices in it.
 fn device_groups(device: &str) -> impl Iterator<Item = u32> {
     let nodes = walkdir::WalkDir::new(device.split(':').next().unwrap_or(device)).max_depth(1);
-    nodes.into_iter().filter_map(|node| Some(node.ok()?.metadata().ok()?.gid())).filter(|&group| group != 0)
+    nodes
+        .into_iter()
+        .filter_map(|node| Some(node.ok()?.metadata().ok()?.gid()))
+        .filter(|&group| group != 0)
 }

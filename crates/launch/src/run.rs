@@ -1,4 +1,5 @@
-//! The launch: settings, a check, the image, the plan, and then a sandbox that is ready for its command.
+//! The launch: settings, a check, the image, the plan, and then a sandbox that is ready for its
+//! command.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -46,22 +47,39 @@ pub struct Preview {
 }
 
 /// Joins the sandbox that the options describe, and builds and starts it if need be.
-pub fn launch(user: &User<'_>, options: RunOptions, supervision: Supervision) -> Result<Ready, Failure> {
+pub fn launch(
+    user: &User<'_>,
+    options: RunOptions,
+    supervision: Supervision,
+) -> Result<Ready, Failure> {
     let here = Workspace::around(&options.folder)?;
-    start(user, decide(user, options, &here, Purpose::Run)?.0, supervision)
+    start(
+        user,
+        decide(user, options, &here, Purpose::Run)?.0,
+        supervision,
+    )
 }
 
 /// What [`launch`] would do. It builds and starts nothing.
 pub fn preview(user: &User<'_>, options: RunOptions) -> Result<Preview, Failure> {
     let here = Workspace::around(&options.folder)?;
-    let (Launch { plan, steps, job, .. }, runtime) = decide(user, options, &here, Purpose::Preview)?;
+    let (
+        Launch {
+            plan, steps, job, ..
+        },
+        runtime,
+    ) = decide(user, options, &here, Purpose::Preview)?;
     let description = plan.describe(runtime.as_ref())?;
     Ok(Preview {
         sandbox: plan.spec.name,
         workspace: plan.workspace,
         workdir: job.cwd,
         preparation: steps.into_iter().map(|step| step.label).collect(),
-        command: job.argv.iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
+        command: job
+            .argv
+            .iter()
+            .map(|arg| arg.to_string_lossy().into_owned())
+            .collect(),
         env: job.env.into_keys().collect(),
         mounts: description.mounts,
         network: plan.network,
@@ -78,28 +96,47 @@ pub fn log_in(
     options: RunOptions,
     supervision: Supervision,
 ) -> Result<(), Failure> {
-    let mut argv: Vec<OsString> = profile.login_command()?.into_iter().map(Into::into).collect();
+    let mut argv: Vec<OsString> = profile
+        .login_command()?
+        .into_iter()
+        .map(Into::into)
+        .collect();
     if !args.is_empty() {
         argv.splice(1.., args);
     }
     // A login needs no project, and gets none.
     let empty = tempfile::tempdir().map_err(StoreError::from)?;
     let root = empty.path().canonicalize().map_err(StoreError::from)?;
-    let nowhere = Workspace { cwd: root.clone(), root, repository: None };
+    let nowhere = Workspace {
+        cwd: root.clone(),
+        root,
+        repository: None,
+    };
     let (agent, command) = (Some(profile.name.clone()), Command::Program(argv));
-    let options = RunOptions { agent, command, remove: true, branch: None, ..options };
+    let options = RunOptions {
+        agent,
+        command,
+        remove: true,
+        branch: None,
+        ..options
+    };
     let (launch, _) = decide(user, options, &nowhere, Purpose::LogIn)?;
     let login = StoredLogin::of(profile, &user.folders);
     login.make_room()?;
     let Ready { session, job, .. } = start(user, launch, supervision)?;
     let status = session.run(job, &|text| user.observer.notice(text))?.status;
     if status != 0 || !login.exists() {
-        return Err(ProfileError::LoginFailed { agent: profile.name.clone(), status }.into());
+        return Err(ProfileError::LoginFailed {
+            agent: profile.name.clone(),
+            status,
+        }
+        .into());
     }
     Ok(())
 }
 
-/// The worktree and the image are made only once all else is known to be in order, and never for a preview.
+/// The worktree and the image are made only once all else is known to be in order, and never for a
+/// preview.
 fn decide(
     user: &User<'_>,
     options: RunOptions,
@@ -132,18 +169,28 @@ fn decide(
     match runtime.check(&launch.plan.spec, &user.folders) {
         // The user's own limits have passed already.
         Err(why @ EngineError::Unenforced { .. }) => {
-            user.observer.notice(&format!("a limit of the project's has no effect: {why}"));
+            user.observer
+                .notice(&format!("a limit of the project's has no effect: {why}"));
         }
         checked => checked?,
     }
     Ok((launch, runtime))
 }
 
-fn make_worktree(user: &User<'_>, settings: &mut Settings, here: &Workspace) -> Result<(), Failure> {
-    let Some(branch) = &settings.options.branch else { return Ok(()) };
+fn make_worktree(
+    user: &User<'_>,
+    settings: &mut Settings,
+    here: &Workspace,
+) -> Result<(), Failure> {
+    let Some(branch) = &settings.options.branch else {
+        return Ok(());
+    };
     let config = &user.config.worktree;
-    let (made, notices) =
-        repository_of(here)?.ensure_worktree(branch, &config.folder(&user.folders), &config.copy)?;
+    let (made, notices) = repository_of(here)?.ensure_worktree(
+        branch,
+        &config.folder(&user.folders),
+        &config.copy,
+    )?;
     for text in notices {
         user.observer.notice(&text);
     }
@@ -159,18 +206,30 @@ fn compose(
     runtime: &dyn Runtime,
     purpose: Purpose,
 ) -> Result<(String, Additions), Failure> {
-    let recipe = recipe(&settings.options.build, settings.profile.as_ref(), &user.folders.cache)?;
+    let recipe = recipe(
+        &settings.options.build,
+        settings.profile.as_ref(),
+        &user.folders.cache,
+    )?;
     let concerns = recipe.concerns()?;
     if purpose != Purpose::Preview {
         runtime.builder()?;
         make_worktree(user, settings, here)?;
     }
-    let Settings { options, workspace, hide, .. } = settings;
+    let Settings {
+        options,
+        workspace,
+        hide,
+        ..
+    } = settings;
     let mut composition = Composition::new(user, &options.build, workspace, recipe, hide.clone())?;
     if purpose == Purpose::Preview {
         composition.announce(&concerns);
         let tag = composition.preview(Some(runtime))?.tag;
-        return Ok((tag.unwrap_or_else(|| "IMAGE-TO-BE-BUILT".into()), composition.additions(None)?));
+        return Ok((
+            tag.unwrap_or_else(|| "IMAGE-TO-BE-BUILT".into()),
+            composition.additions(None)?,
+        ));
     }
     let built = composition.build(runtime, |_, _, built| Ok(built))?;
     // A warm start stays quiet: these were named when the image was made.
@@ -182,10 +241,23 @@ fn compose(
 }
 
 fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Ready, Failure> {
-    let Launch { plan, home_files, steps, job } = launch;
+    let Launch {
+        plan,
+        home_files,
+        steps,
+        job,
+    } = launch;
     let (sandboxes, observer) = (Sandboxes::new(user.folders.clone()), user.observer);
-    let session = Session::open(&sandboxes, &plan, supervision, &|text| observer.notice(text))?;
+    let session = Session::open(&sandboxes, &plan, supervision, &|text| {
+        observer.notice(text)
+    })?;
     cofferdam_agent::write_home(&sandboxes.home(&plan.spec.name), &home_files)?;
-    session.run_steps(&steps, &job, &|text| observer.notice(text), &|bytes| observer.step_output(bytes))?;
-    Ok(Ready { name: plan.spec.name, session, job })
+    session.run_steps(&steps, &job, &|text| observer.notice(text), &|bytes| {
+        observer.step_output(bytes)
+    })?;
+    Ok(Ready {
+        name: plan.spec.name,
+        session,
+        job,
+    })
 }

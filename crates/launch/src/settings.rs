@@ -40,12 +40,19 @@ impl Settings {
         here: &Workspace,
         purpose: Purpose,
     ) -> Result<Self, Failure> {
-        let User { folders, config, .. } = user;
-        let profile = options.agent.as_ref().map(|name| Profile::load(name, &folders.config)).transpose()?;
+        let User {
+            folders, config, ..
+        } = user;
+        let profile = options
+            .agent
+            .as_ref()
+            .map(|name| Profile::load(name, &folders.config))
+            .transpose()?;
         let workspace = match &options.branch {
-            Some(branch) => {
-                beside(here, repository_of(here)?.worktree_for(branch, &config.worktree.folder(folders))?)
-            }
+            Some(branch) => beside(
+                here,
+                repository_of(here)?.worktree_for(branch, &config.worktree.folder(folders))?,
+            ),
             None => here.clone(),
         };
         let (name, kept) = match (options.name.clone(), options.remove) {
@@ -55,18 +62,32 @@ impl Settings {
         };
         let argv = match (&options.command, &profile) {
             (Command::Agent(args), Some(agent)) => {
-                let preset = [&agent.program].into_iter().chain(&agent.args).map(OsString::from);
+                let preset = [&agent.program]
+                    .into_iter()
+                    .chain(&agent.args)
+                    .map(OsString::from);
                 preset.chain(args.iter().cloned()).collect()
             }
             (Command::Agent(argv) | Command::Program(argv), _) => argv.clone(),
         };
 
-        let mut network = network::resolve(&options.network, &config.network, &here.remote_urls()?)?;
-        network::allow(&mut network, profile.as_ref().map_or(&[], |profile| &profile.hosts))?;
+        let mut network =
+            network::resolve(&options.network, &config.network, &here.remote_urls()?)?;
+        network::allow(
+            &mut network,
+            profile.as_ref().map_or(&[], |profile| &profile.hosts),
+        )?;
         network::add_denials(&mut network, &options.network, &config.network);
         let mut env = variables(user, &options, profile.as_ref(), &mut network)?;
         let agent = match &profile {
-            Some(profile) => AgentSetup::new(profile, purpose, folders, &workspace, &env, &network.secrets)?,
+            Some(profile) => AgentSetup::new(
+                profile,
+                purpose,
+                folders,
+                &workspace,
+                &env,
+                &network.secrets,
+            )?,
             None => AgentSetup::default(),
         };
         network::allow(&mut network, &agent.hosts)?;
@@ -77,16 +98,35 @@ impl Settings {
             env.entry(name.clone()).or_insert_with(|| value.clone());
         }
         let mut secret_digests = BTreeMap::new();
-        for secret in network.secrets.iter().filter(|secret| secret.command.is_none()) {
-            secret_digests
-                .insert(secret.name.clone(), cofferdam_store::digest(secret_from_variable(secret)?, 64));
+        for secret in network
+            .secrets
+            .iter()
+            .filter(|secret| secret.command.is_none())
+        {
+            secret_digests.insert(
+                secret.name.clone(),
+                cofferdam_store::digest(secret_from_variable(secret)?, 64),
+            );
         }
         let hide = config.worktree.hide(&options.hide)?;
-        Ok(Self { options, workspace, name, kept, hide, profile, agent, argv, env, network, secret_digests })
+        Ok(Self {
+            options,
+            workspace,
+            name,
+            kept,
+            hide,
+            profile,
+            agent,
+            argv,
+            env,
+            network,
+            secret_digests,
+        })
     }
 }
 
-/// A key of any agent that is only on a list of variables becomes a secret, and so stays on the host.
+/// A key of any agent that is only on a list of variables becomes a secret, and so stays on the
+/// host.
 fn variables(
     user: &User<'_>,
     options: &RunOptions,
@@ -101,7 +141,11 @@ fn variables(
     for variable in listed {
         let name = variable.name();
         let is_set = std::env::var(name).is_ok_and(|value| !value.trim().is_empty());
-        let is_named = options.variables.named.iter().any(|named| named.name() == name);
+        let is_named = options
+            .variables
+            .named
+            .iter()
+            .any(|named| named.name() == name);
         match agents.iter().find_map(|agent| agent.secret(name)) {
             // The agent's set-up chooses among its own keys.
             _ if profile.is_some_and(|profile| profile.secret(name).is_some()) => {}
@@ -114,14 +158,28 @@ fn variables(
 }
 
 pub(crate) fn repository_of(workspace: &Workspace) -> Result<&Repository, GitError> {
-    workspace.repository.as_ref().ok_or_else(|| GitError::NoRepository { path: workspace.cwd.clone() })
+    workspace
+        .repository
+        .as_ref()
+        .ok_or_else(|| GitError::NoRepository {
+            path: workspace.cwd.clone(),
+        })
 }
 
 /// The workspace of another worktree. It starts in the same folder, if it has that.
 pub(crate) fn beside(here: &Workspace, repository: Repository) -> Workspace {
     let root = repository.worktree().to_owned();
-    let same_place =
-        here.cwd.strip_prefix(&here.root).ok().and_then(|below| root.join(below).canonicalize().ok());
-    let cwd = same_place.filter(|cwd| cwd.starts_with(&root) && cwd.is_dir()).unwrap_or_else(|| root.clone());
-    Workspace { cwd, root, repository: Some(repository) }
+    let same_place = here
+        .cwd
+        .strip_prefix(&here.root)
+        .ok()
+        .and_then(|below| root.join(below).canonicalize().ok());
+    let cwd = same_place
+        .filter(|cwd| cwd.starts_with(&root) && cwd.is_dir())
+        .unwrap_or_else(|| root.clone());
+    Workspace {
+        cwd,
+        root,
+        repository: Some(repository),
+    }
 }

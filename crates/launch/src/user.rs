@@ -38,7 +38,12 @@ impl<'a> User<'a> {
     /// The one that this process runs as.
     pub fn current(engine: Option<&'a str>, observer: &'a dyn Observer) -> Result<Self, Failure> {
         let folders = Folders::of_user()?;
-        Ok(Self { config: Config::load(&folders.config)?, folders, engine, observer })
+        Ok(Self {
+            config: Config::load(&folders.config)?,
+            folders,
+            engine,
+            observer,
+        })
     }
 
     pub(crate) fn runtime(&self) -> Result<Arc<dyn Runtime>, EngineError> {

@@ -29,12 +29,31 @@ pub(crate) struct Configuration {
 
 impl Configuration {
     pub(crate) fn parse(location: Location, bytes: Option<Vec<u8>>) -> Result<Self, Failure> {
-        let Location { file, folder, root, .. } = &location;
-        let config = Config::parse(Document::parse(file.clone(), bytes.as_deref().unwrap_or(b"{}"))?)?;
-        let within = folder.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(folder);
-        let usual = if bytes.is_some() { &Path::new("/workspaces").join(within) } else { folder };
-        let inside = config.workspace_folder.clone().unwrap_or_else(|| usual.display().to_string());
-        Ok(Self { variables: Variables::new(file, folder, &inside), config, location, bytes })
+        let Location {
+            file, folder, root, ..
+        } = &location;
+        let config = Config::parse(Document::parse(
+            file.clone(),
+            bytes.as_deref().unwrap_or(b"{}"),
+        )?)?;
+        let within = folder
+            .strip_prefix(root.parent().unwrap_or(root))
+            .unwrap_or(folder);
+        let usual = if bytes.is_some() {
+            &Path::new("/workspaces").join(within)
+        } else {
+            folder
+        };
+        let inside = config
+            .workspace_folder
+            .clone()
+            .unwrap_or_else(|| usual.display().to_string());
+        Ok(Self {
+            variables: Variables::new(file, folder, &inside),
+            config,
+            location,
+            bytes,
+        })
     }
 
     pub(crate) fn is_present(&self) -> bool {
@@ -43,7 +62,10 @@ impl Configuration {
 
     /// Its name, as the user knows it.
     pub(crate) fn origin(&self) -> String {
-        self.location.short(&self.location.file).display().to_string()
+        self.location
+            .short(&self.location.file)
+            .display()
+            .to_string()
     }
 
     pub(crate) fn judge<'a>(&'a self, grants: &'a Grants) -> Judge<'a> {

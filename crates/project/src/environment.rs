@@ -71,14 +71,20 @@ pub(crate) fn decide(
 ) -> Environment {
     let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
     for label in labels {
-        let origin =
-            label["id"].as_str().map_or("the base image's label".into(), |id| format!("Feature {id}"));
+        let origin = label["id"]
+            .as_str()
+            .map_or("the base image's label".into(), |id| {
+                format!("Feature {id}")
+            });
         match Metadata::deserialize(label) {
             Ok(metadata) => entries.push(Entry { origin, metadata }),
             Err(why) => unreadable.push(format!("the metadata of {origin} is left out: {why}")),
         }
     }
-    entries.push(Entry { origin: configuration.origin(), metadata: configuration.config.metadata.clone() });
+    entries.push(Entry {
+        origin: configuration.origin(),
+        metadata: configuration.config.metadata.clone(),
+    });
     let (merged, result) = (Merged(&entries), Additions::default());
     let mut decision = Decision {
         configuration,
@@ -107,14 +113,25 @@ pub(crate) fn decide(
     decision.steps(runs_as_root);
     decision.rest();
     decision.unsupported.append(&mut unreadable);
-    Environment { additions: decision.result, withheld: Vec::new(), unsupported: decision.unsupported }
+    Environment {
+        additions: decision.result,
+        withheld: Vec::new(),
+        unsupported: decision.unsupported,
+    }
 }
 
 impl Decision<'_, '_> {
-    /// Expands a value. The host's variables in it read as unset, unless this very use of them is granted.
+    /// Expands a value. The host's variables in it read as unset, unless this very use of them is
+    /// granted.
     fn text(&mut self, place: &str, written: &str, origin: &str) -> String {
         let reads_host = !host_variables(written).is_empty();
-        if reads_host && self.judge.ask(Privilege::HostVariable, &format!("{place}={written}"), origin) {
+        if reads_host
+            && self.judge.ask(
+                Privilege::HostVariable,
+                &format!("{place}={written}"),
+                origin,
+            )
+        {
             return self.granted_text(written);
         }
         self.configuration.variables.expand(written)
@@ -125,17 +142,31 @@ impl Decision<'_, '_> {
     }
 
     fn unsupported(&mut self, what: &str, origin: &str, why: &str) {
-        self.unsupported.push(format!("{what} ({origin}) has no effect: {why}"));
+        self.unsupported
+            .push(format!("{what} ({origin}) has no effect: {why}"));
     }
 
     /// Returns whether the container's own user, who runs the entrypoints, is root.
     fn users(&mut self, image: &ImageFacts<'_>) -> bool {
         let (merged, origin) = (self.merged, self.configuration.origin());
-        let container = merged.container_user().map(|user| self.text("containerUser", user, &origin));
-        let container = self.user.clone().or(container).filter(|user| !user.is_empty());
+        let container = merged
+            .container_user()
+            .map(|user| self.text("containerUser", user, &origin));
+        let container = self
+            .user
+            .clone()
+            .or(container)
+            .filter(|user| !user.is_empty());
         let container = container.as_deref().unwrap_or(image.user);
-        let remote = merged.remote_user().map(|user| self.text("remoteUser", user, &origin));
-        let name = |user: &str| user.split(':').next().filter(|name| !name.is_empty()).map(str::to_owned);
+        let remote = merged
+            .remote_user()
+            .map(|user| self.text("remoteUser", user, &origin));
+        let name = |user: &str| {
+            user.split(':')
+                .next()
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
+        };
         let container = name(container).unwrap_or("root".into());
         if self.configuration.is_present() || remote.is_some() {
             self.result.setup.user = remote.as_deref().and_then(name).or(Some(container.clone()));
@@ -147,19 +178,35 @@ impl Decision<'_, '_> {
         for Sourced { origin, value } in self.merged.privileges() {
             self.flag(&value, origin);
         }
-        for Sourced { origin, value: (name, value) } in
-            self.merged.all(|metadata| &metadata.host_requirements)
+        for Sourced {
+            origin,
+            value: (name, value),
+        } in self.merged.all(|metadata| &metadata.host_requirements)
         {
             if name != "gpu" || !(value.is_boolean() || value.is_object()) {
-                self.unsupported(&format!("hostRequirements.{name}"), origin, "the host is not checked");
+                self.unsupported(
+                    &format!("hostRequirements.{name}"),
+                    origin,
+                    "the host is not checked",
+                );
             }
         }
-        for Sourced { origin, value: settings } in self.merged.settings() {
-            self.result.limits.sudo |=
-                settings.sudo && self.judge.ask(Privilege::Sudo, "customizations.cofferdam.sudo", origin);
+        for Sourced {
+            origin,
+            value: settings,
+        } in self.merged.settings()
+        {
+            self.result.limits.sudo |= settings.sudo
+                && self
+                    .judge
+                    .ask(Privilege::Sudo, "customizations.cofferdam.sudo", origin);
             for rule in &settings.allow {
                 if let Err(why) = rule.parse::<Rule>() {
-                    self.unsupported("a rule of customizations.cofferdam.allow", origin, &why.to_string());
+                    self.unsupported(
+                        "a rule of customizations.cofferdam.allow",
+                        origin,
+                        &why.to_string(),
+                    );
                 } else if self.judge.ask(Privilege::Network, rule, origin) {
                     self.result.allow.push(rule.clone());
                 }
@@ -169,18 +216,27 @@ impl Decision<'_, '_> {
 
     fn remote_env(&mut self, image: &ImageFacts<'_>) {
         let container = self.env.clone();
-        let inherited =
-            |name: &str| image.env.iter().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let inherited = |name: &str| {
+            image
+                .env
+                .iter()
+                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+        };
         let usual = |name: &str| {
-            (name == "PATH").then_some("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+            (name == "PATH")
+                .then_some("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
         };
         let lookup = |name: &str| {
-            container.get(name).cloned().or_else(|| inherited(name).or(usual(name)).map(str::to_owned))
+            container
+                .get(name)
+                .cloned()
+                .or_else(|| inherited(name).or(usual(name)).map(str::to_owned))
         };
         for (name, Sourced { origin, value }) in self.merged.remote_env() {
             if let Some(value) = value {
                 let value = self.text(&format!("remoteEnv.{name}"), value, origin);
-                self.env.insert(name.to_owned(), expand_container_env(&value, &lookup));
+                self.env
+                    .insert(name.to_owned(), expand_container_env(&value, &lookup));
             } else if inherited(name).is_some() {
                 // A variable of the image cannot be taken away, only emptied.
                 self.env.insert(name.to_owned(), String::new());
@@ -196,7 +252,11 @@ impl Decision<'_, '_> {
                     "no process can have it",
                 );
             } else if name == "HOME" || PROXY_VARIABLES.contains(&name.to_lowercase().as_str()) {
-                self.unsupported(&format!("the variable {name}"), "the environment", "the sandbox sets it");
+                self.unsupported(
+                    &format!("the variable {name}"),
+                    "the environment",
+                    "the sandbox sets it",
+                );
             } else {
                 self.result.setup.env.push((name, value));
             }
@@ -205,8 +265,15 @@ impl Decision<'_, '_> {
 
     fn ports(&mut self) {
         let origin = self.configuration.origin();
-        let app_ports =
-            self.configuration.config.app_ports.iter().map(|value| Sourced { origin: &origin, value });
+        let app_ports = self
+            .configuration
+            .config
+            .app_ports
+            .iter()
+            .map(|value| Sourced {
+                origin: &origin,
+                value,
+            });
         for Sourced { origin, value } in self.merged.ports().into_iter().chain(app_ports) {
             match value {
                 Port::Number(port) => self.port(&port.to_string(), origin),
@@ -237,20 +304,43 @@ impl Decision<'_, '_> {
 
     fn rest(&mut self) {
         let (config, origin) = (&self.configuration.config, self.configuration.origin());
-        for name in NOT_OURS.into_iter().filter(|name| config.document.value().get(name).is_some()) {
+        for name in NOT_OURS
+            .into_iter()
+            .filter(|name| config.document.value().get(name).is_some())
+        {
             self.unsupported(name, &origin, "it is for an editor or for Compose");
         }
-        for name in config.workspace_folder.iter().flat_map(|folder| host_variables(folder)) {
-            self.unsupported(&format!("${name} in workspaceFolder"), &origin, "it reads as unset");
+        for name in config
+            .workspace_folder
+            .iter()
+            .flat_map(|folder| host_variables(folder))
+        {
+            self.unsupported(
+                &format!("${name} in workspaceFolder"),
+                &origin,
+                "it reads as unset",
+            );
         }
         if config.base == Base::Compose {
-            self.unsupported("dockerComposeFile", &origin, "Compose is not supported, so give --base");
+            self.unsupported(
+                "dockerComposeFile",
+                &origin,
+                "Compose is not supported, so give --base",
+            );
         }
         if self.merged.last(|metadata| metadata.override_command) == Some(false) {
-            self.unsupported("overrideCommand: false", &origin, "the image's own command is never run");
+            self.unsupported(
+                "overrideCommand: false",
+                &origin,
+                "the image's own command is never run",
+            );
         }
         if self.merged.last(|metadata| metadata.update_remote_user_uid) == Some(false) {
-            self.unsupported("updateRemoteUserUID: false", &origin, "commands always run under your uid");
+            self.unsupported(
+                "updateRemoteUserUID: false",
+                &origin,
+                "commands always run under your uid",
+            );
         }
     }
 }

@@ -46,7 +46,11 @@ impl From<StoreError> for ProjectError {
 /// The first few paths.
 fn list(paths: &[PathBuf]) -> String {
     const SHOWN: usize = 5;
-    let mut names: Vec<String> = paths.iter().take(SHOWN).map(|path| path.display().to_string()).collect();
+    let mut names: Vec<String> = paths
+        .iter()
+        .take(SHOWN)
+        .map(|path| path.display().to_string())
+        .collect();
     if paths.len() > SHOWN {
         names.push(format!("and {} more", paths.len() - SHOWN));
     }

@@ -1,8 +1,8 @@
 //! A repository's own `devcontainer.json`, as untrusted input.
 //!
-//! A [`Project`] gives a base image, and an [`Environment`] that holds only what is harmless or granted.
-//! Each module imports only those before it: `error`, `config`, `dockerfile`, `build`, `environment`,
-//! `survey`, `project`.
+//! A [`Project`] gives a base image, and an [`Environment`] that holds only what is harmless or
+//! granted. Each module imports only those before it: `error`, `config`, `dockerfile`, `build`,
+//! `environment`, `survey`, `project`.
 
 mod build;
 mod config;

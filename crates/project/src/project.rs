@@ -1,4 +1,5 @@
-//! What can be done with a project. It holds what is remembered, and leaves the work to the other modules.
+//! What can be done with a project. It holds what is remembered, and leaves the work to the other
+//! modules.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -44,7 +45,11 @@ struct Record {
 /// Opening.
 impl Project {
     /// The project to build. If a sandbox changed it, it has the configuration of its last image.
-    pub fn open(workspace: &Workspace, folders: &Folders, chosen: Option<&Path>) -> Result<Self, Failure> {
+    pub fn open(
+        workspace: &Workspace,
+        folders: &Folders,
+        chosen: Option<&Path>,
+    ) -> Result<Self, Failure> {
         let Some(location) = Location::find(workspace, chosen)? else {
             return Self::none(workspace, folders);
         };
@@ -67,13 +72,22 @@ impl Project {
     }
 
     /// The project as it is now, for the user to look at.
-    pub fn inspect(workspace: &Workspace, folders: &Folders, chosen: Option<&Path>) -> Result<Self, Failure> {
+    pub fn inspect(
+        workspace: &Workspace,
+        folders: &Folders,
+        chosen: Option<&Path>,
+    ) -> Result<Self, Failure> {
         let found = Location::find(workspace, chosen)?;
-        let mut project = Self::at(found.clone().unwrap_or_else(|| Location::bare(workspace)), folders)?;
+        let mut project = Self::at(
+            found.clone().unwrap_or_else(|| Location::bare(workspace)),
+            folders,
+        )?;
         project.recall()?;
         project.named = Approval::open(folders, &workspace.root, None)?;
         if let Some(location) = found {
-            project.configure(Some(config::read(&location.file).map_err(ProjectError::from)?))?;
+            project.configure(Some(
+                config::read(&location.file).map_err(ProjectError::from)?,
+            ))?;
         }
         Ok(project)
     }
@@ -100,7 +114,11 @@ impl Project {
     }
 
     fn recall(&mut self) -> Result<(), ProjectError> {
-        self.approval = Approval::open(&self.folders, &self.location().root, Some(&self.location().file))?;
+        self.approval = Approval::open(
+            &self.folders,
+            &self.location().root,
+            Some(&self.location().file),
+        )?;
         self.record = self.record_file().load()?;
         self.grants = self.grant_file().load()?;
         Ok(())
@@ -114,7 +132,12 @@ impl Project {
     /// Sets the present configuration aside for that of the last image.
     fn hold(&mut self, suspects: BTreeSet<PathBuf>) -> Result<(), Failure> {
         self.held = suspects;
-        self.configure(self.record.last.as_ref().map(|last| last.config.clone().into_bytes()))
+        self.configure(
+            self.record
+                .last
+                .as_ref()
+                .map(|last| last.config.clone().into_bytes()),
+        )
     }
 
     fn location(&self) -> &Location {
@@ -134,12 +157,20 @@ impl Project {
 impl Project {
     /// Fails if inputs were changed in a sandbox.
     pub fn require_approval(&self) -> Result<(), ProjectError> {
-        if self.held.is_empty() { Ok(()) } else { Err(self.unapproved()) }
+        if self.held.is_empty() {
+            Ok(())
+        } else {
+            Err(self.unapproved())
+        }
     }
 
     pub fn outline(&self, choices: &Choices, top: &Recipe) -> Result<Outline, Failure> {
         if !self.is_configured() {
-            return Ok(Outline { recipe: top.clone(), missing: Vec::new(), copied: None });
+            return Ok(Outline {
+                recipe: top.clone(),
+                missing: Vec::new(),
+                copied: None,
+            });
         }
         self.configuration.refuse_compose(choices)?;
         Outline::new(&self.configuration, self.sources(choices)?, choices, top)
@@ -147,8 +178,16 @@ impl Project {
 
     /// Needs no engine.
     pub fn survey(&self, choices: &Choices) -> Result<Survey, Failure> {
-        let Configuration { location, config, variables, .. } = &self.configuration;
-        let mut survey = Survey { warnings: self.build_warnings(choices), ..Survey::default() };
+        let Configuration {
+            location,
+            config,
+            variables,
+            ..
+        } = &self.configuration;
+        let mut survey = Survey {
+            warnings: self.build_warnings(choices),
+            ..Survey::default()
+        };
         let (mut judge, mut labels, known) = (self.judge(), Vec::new(), self.approval.known());
         survey.named_inputs = Inputs::of(self.named.held(), known).map_err(ProjectError::from)?;
         let mut suspects = self.named.suspects(&survey.named_inputs)?;
@@ -228,7 +267,12 @@ impl Project {
 
     fn gatherer<'a>(&'a self, choices: &'a Choices) -> Gatherer<'a> {
         let (cache, known) = (&self.folders.cache, self.approval.known());
-        Gatherer { configuration: &self.configuration, choices, cache, known }
+        Gatherer {
+            configuration: &self.configuration,
+            choices,
+            cache,
+            known,
+        }
     }
 
     fn sources(&self, choices: &Choices) -> Result<Sources, Failure> {
@@ -236,11 +280,17 @@ impl Project {
     }
 
     fn last_on(&self, base_name: &str) -> Option<&LastImage> {
-        self.record.last.as_ref().filter(|last| last.base_name == base_name)
+        self.record
+            .last
+            .as_ref()
+            .filter(|last| last.base_name == base_name)
     }
 
     fn labels(&self, sources: &Sources) -> Vec<Value> {
-        sources.labels(self.last_on(&sources.base_name).map_or(&[], |last| &last.base_entries))
+        sources.labels(
+            self.last_on(&sources.base_name)
+                .map_or(&[], |last| &last.base_entries),
+        )
     }
 
     fn environment_on(
@@ -251,9 +301,15 @@ impl Project {
     ) -> Result<Environment, ProjectError> {
         let mut judge = self.judge_build(choices)?;
         let host = |name: &str| std::env::var(name).ok();
-        let mut environment = environment::decide(&self.configuration, labels, image, &mut judge, &host);
-        environment.unsupported.splice(..0, self.build_warnings(choices));
-        Ok(Environment { withheld: judge.withheld(), ..environment })
+        let mut environment =
+            environment::decide(&self.configuration, labels, image, &mut judge, &host);
+        environment
+            .unsupported
+            .splice(..0, self.build_warnings(choices));
+        Ok(Environment {
+            withheld: judge.withheld(),
+            ..environment
+        })
     }
 }
 
@@ -264,19 +320,23 @@ impl Project {
         if !self.is_configured() {
             return Ok(());
         }
-        let choices = &Choices { freshness: Freshness::Cached, ..choices.clone() };
+        let choices = &Choices {
+            freshness: Freshness::Cached,
+            ..choices.clone()
+        };
         let mut sources = match self.sources(choices) {
             Err(failure) if may_come_later(&failure) => return Ok(()),
             sources => sources?,
         };
         if self.approval.suspects(&sources.inputs)?.is_empty() {
-            self.gatherer(choices).download(&mut sources, Budget::default())?;
+            self.gatherer(choices)
+                .download(&mut sources, Budget::default())?;
         }
         Ok(())
     }
 
-    /// Builds `top` on the project's image. Also returns what is amiss with the project's Features, if they
-    /// were installed just now.
+    /// Builds `top` on the project's image. Also returns what is amiss with the project's Features,
+    /// if they were installed just now.
     pub fn build(
         &mut self,
         choices: &Choices,
@@ -301,11 +361,24 @@ impl Project {
         let mut top = build::top_recipe(&self.configuration, top.clone());
         top.features.drain(..choices.first.len());
         let Some(sources) = &sources else {
-            let last = self.record.last.as_ref().filter(|last| last.can_stand_in(choices, builder));
-            return Ok((builder.build(&last.ok_or_else(|| self.unapproved())?.under(&top))?, Vec::new()));
+            let last = self
+                .record
+                .last
+                .as_ref()
+                .filter(|last| last.can_stand_in(choices, builder));
+            return Ok((
+                builder.build(&last.ok_or_else(|| self.unapproved())?.under(&top))?,
+                Vec::new(),
+            ));
         };
         let (configuration, cache) = (&self.configuration, &self.folders.cache);
-        let own = OwnImage { configuration, sources, choices, cache, builder };
+        let own = OwnImage {
+            configuration,
+            sources,
+            choices,
+            cache,
+            builder,
+        };
         let (image, built, concerns) = match own.find(self.record.last.as_ref(), &top)? {
             Some((image, built)) => (image, built, Vec::new()),
             None => {
@@ -314,7 +387,9 @@ impl Project {
             }
         };
         if self.record.last.as_ref() != Some(&image) {
-            let saved = self.record_file().update(|record| record.last = Some(image.clone()));
+            let saved = self
+                .record_file()
+                .update(|record| record.last = Some(image.clone()));
             saved.map_err(ProjectError::from)?;
             self.record.last = Some(image.clone());
         }
@@ -324,26 +399,46 @@ impl Project {
         }
     }
 
-    /// What a sandbox on this image gets. `built` is the result of a recipe that went through [`Self::build`].
-    pub fn environment(&mut self, choices: &Choices, built: &Built) -> Result<Environment, Failure> {
-        let labels = &built.metadata[..built.metadata.len().saturating_sub(self.is_configured().into())];
-        let asks_nothing =
-            |entry: &Value| entry.as_object().is_none_or(|entry| entry.keys().all(|key| key == "id"));
+    /// What a sandbox on this image gets. `built` is the result of a recipe that went through
+    /// [`Self::build`].
+    pub fn environment(
+        &mut self,
+        choices: &Choices,
+        built: &Built,
+    ) -> Result<Environment, Failure> {
+        let labels = &built.metadata[..built
+            .metadata
+            .len()
+            .saturating_sub(self.is_configured().into())];
+        let asks_nothing = |entry: &Value| {
+            entry
+                .as_object()
+                .is_none_or(|entry| entry.keys().all(|key| key == "id"))
+        };
         if !self.is_configured() && self.held.is_empty() {
             if labels.iter().all(asks_nothing) {
                 return Ok(Environment::default());
             }
             self.recall()?;
         }
-        let image = ImageFacts { user: &built.base_user, env: &built.env };
+        let image = ImageFacts {
+            user: &built.base_user,
+            env: &built.env,
+        };
         let mut environment = self.environment_on(choices, labels, &image)?;
         let last = self.record.last.as_ref().filter(|_| self.is_configured());
-        let others = labels.get(last.map_or(0, |last| last.entry_count)..).unwrap_or_default().to_vec();
+        let others = labels
+            .get(last.map_or(0, |last| last.entry_count)..)
+            .unwrap_or_default()
+            .to_vec();
         let told = environment.unsupported.clone();
-        environment.unsupported.retain(|notice| !self.record.told.contains(notice));
+        environment
+            .unsupported
+            .retain(|notice| !self.record.told.contains(notice));
         if (&others, &told) != (&self.record.other_entries, &self.record.told) {
-            let saved =
-                self.record_file().update(|record| (record.other_entries, record.told) = (others, told));
+            let saved = self
+                .record_file()
+                .update(|record| (record.other_entries, record.told) = (others, told));
             saved.map_err(ProjectError::from)?;
         }
         Ok(environment)
@@ -366,16 +461,24 @@ impl Project {
     }
 
     /// What to build, unless there is no configuration or a sandbox may have changed it.
-    fn admit(&mut self, choices: &Choices, builder: &Composer<'_>) -> Result<Option<Sources>, Failure> {
+    fn admit(
+        &mut self,
+        choices: &Choices,
+        builder: &Composer<'_>,
+    ) -> Result<Option<Sources>, Failure> {
         if !self.is_usable() {
             return Ok(None);
         }
         self.configuration.refuse_compose(choices)?;
         let budget = builder.budget();
-        if let Some(command) =
-            HostCommand::judge(&self.configuration, self.approval.known(), &mut self.judge())?
-        {
-            command.run(budget).map_err(|why| budget.explain("initializeCommand", why.into()))?;
+        if let Some(command) = HostCommand::judge(
+            &self.configuration,
+            self.approval.known(),
+            &mut self.judge(),
+        )? {
+            command
+                .run(budget)
+                .map_err(|why| budget.explain("initializeCommand", why.into()))?;
         }
         // Nothing is downloaded on the word of a file that a sandbox has written.
         let mut sources = self.sources(choices)?;
@@ -386,7 +489,9 @@ impl Project {
             return Ok(None);
         }
         if !sources.graph.missing.is_empty() && choices.freshness != Freshness::Offline {
-            builder.announce(Event::Downloading { features: sources.graph.missing.clone() });
+            builder.announce(Event::Downloading {
+                features: sources.graph.missing.clone(),
+            });
         }
         let gatherer = self.gatherer(choices);
         gatherer.download(&mut sources, budget)?;

@@ -46,28 +46,65 @@ pub struct Installed {
 
 impl Survey {
     /// `last` is the last image, if it had the same base.
-    pub(crate) fn add_sources(&mut self, sources: Sources, last: Option<&LastImage>, variables: &Variables) {
-        let Sources { base_name, graph, inputs, .. } = sources;
+    pub(crate) fn add_sources(
+        &mut self,
+        sources: Sources,
+        last: Option<&LastImage>,
+        variables: &Variables,
+    ) {
+        let Sources {
+            base_name,
+            graph,
+            inputs,
+            ..
+        } = sources;
         if last.is_none() {
-            self.unresolved.push(format!("the label of {base_name}, until it has been built on"));
+            self.unresolved.push(format!(
+                "the label of {base_name}, until it has been built on"
+            ));
         }
         for id in graph.missing {
-            self.unresolved.push(format!("the Feature {id}, which has not been downloaded"));
+            self.unresolved
+                .push(format!("the Feature {id}, which has not been downloaded"));
         }
-        for Resolved { wanted, digest, metadata, .. } in graph.features {
+        for Resolved {
+            wanted,
+            digest,
+            metadata,
+            ..
+        } in graph.features
+        {
             if metadata.deprecated {
-                self.warnings.push(format!("the Feature {} is deprecated", wanted.id));
+                self.warnings
+                    .push(format!("the Feature {} is deprecated", wanted.id));
             }
             let version = metadata.version.unwrap_or_default();
             let options = variables.expand_json(&wanted.options);
-            self.features.push(Installed { id: wanted.id, version, digest, options });
+            self.features.push(Installed {
+                id: wanted.id,
+                version,
+                digest,
+                options,
+            });
         }
         (self.base, self.inputs) = (Some(base_name), inputs);
     }
 
-    pub(crate) fn add_environment(&mut self, Environment { additions, unsupported, .. }: Environment) {
+    pub(crate) fn add_environment(
+        &mut self,
+        Environment {
+            additions,
+            unsupported,
+            ..
+        }: Environment,
+    ) {
         self.remote_user = additions.setup.user;
-        self.variables = additions.setup.env.into_iter().map(|(name, _)| name).collect();
+        self.variables = additions
+            .setup
+            .env
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect();
         self.steps = additions.steps.into_iter().map(|step| step.label).collect();
         self.unsupported = unsupported;
     }

@@ -16,8 +16,13 @@ const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 /// Unpacks a plain or gzipped tar into an empty folder. Modes are reduced to 0644 and 0755.
 pub(crate) fn unpack(bytes: &[u8], folder: &Path) -> Result<(), Fault> {
     let is_gzip = bytes.starts_with(&[0x1f, 0x8b]);
-    let reader: Box<dyn Read> = if is_gzip { Box::new(GzDecoder::new(bytes)) } else { Box::new(bytes) };
-    let damaged = |error: io::Error| Fault::Invalid(format!("its archive cannot be unpacked: {error}"));
+    let reader: Box<dyn Read> = if is_gzip {
+        Box::new(GzDecoder::new(bytes))
+    } else {
+        Box::new(bytes)
+    };
+    let damaged =
+        |error: io::Error| Fault::Invalid(format!("its archive cannot be unpacked: {error}"));
     // The limit on the reader also bounds the long names, which are not entries.
     let mut archive = Archive::new(reader.take(2 * MAX_UNPACKED_BYTES));
     let (mut size, mut links) = (0_u64, Vec::new());
@@ -26,12 +31,17 @@ pub(crate) fn unpack(bytes: &[u8], folder: &Path) -> Result<(), Fault> {
         size = size.saturating_add(entry.size());
         if index >= MAX_ENTRIES || size > MAX_UNPACKED_BYTES {
             let limit = format!("{MAX_ENTRIES} files or {} MiB", MAX_UNPACKED_BYTES >> 20);
-            return Err(Fault::Invalid(format!("its archive holds more than {limit}")));
+            return Err(Fault::Invalid(format!(
+                "its archive holds more than {limit}"
+            )));
         }
         let name = entry.path().map_err(damaged)?.into_owned();
         let path = inside(folder, &name)?;
         fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
-        match (entry.header().entry_type(), entry.link_name().map_err(damaged)?) {
+        match (
+            entry.header().entry_type(),
+            entry.link_name().map_err(damaged)?,
+        ) {
             (EntryType::Directory, _) => fs_err::create_dir_all(&path)?,
             (EntryType::Regular, _) => {
                 let executable = entry.header().mode().map_err(damaged)? & 0o100 != 0;
@@ -52,7 +62,9 @@ pub(crate) fn unpack(bytes: &[u8], folder: &Path) -> Result<(), Fault> {
         std::os::unix::fs::symlink(target, path)
             .map_err(|_| refusal(name, "is both a link and a file or folder"))?;
     }
-    links.iter().try_for_each(|(name, path, _)| check_link(folder, name, path))
+    links
+        .iter()
+        .try_for_each(|(name, path, _)| check_link(folder, name, path))
 }
 
 /// The same files give the same bytes. Entries start with `./`, which the reference CLI requires.
@@ -75,7 +87,8 @@ pub(crate) fn pack(folder: &Path) -> Result<Vec<u8>, Fault> {
             return Err(refusal(name, "is not a file, a folder or a link"));
         }
         header.set_size(content.len() as u64);
-        // `set_path` would drop the `./`. A name too long for the header is never the metadata file.
+        // `set_path` would drop the `./`. A name too long for the header is never the metadata
+        // file.
         let dotted = [b"./", name.as_os_str().as_encoded_bytes()].concat();
         if let Some(field) = header.as_old_mut().name.get_mut(..dotted.len()) {
             field.copy_from_slice(&dotted);
@@ -89,15 +102,24 @@ pub(crate) fn pack(folder: &Path) -> Result<Vec<u8>, Fault> {
 }
 
 fn inside(folder: &Path, name: &Path) -> Result<PathBuf, Fault> {
-    let stays = name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    if stays { Ok(folder.join(name)) } else { Err(refusal(name, "lies outside the Feature's folder")) }
+    let stays = name
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    if stays {
+        Ok(folder.join(name))
+    } else {
+        Err(refusal(name, "lies outside the Feature's folder"))
+    }
 }
 
 fn check_link(folder: &Path, name: &Path, link: &Path) -> Result<(), Fault> {
     let folder = fs_err::canonicalize(folder)?;
     match link.canonicalize() {
         Ok(target) if target.starts_with(folder) => Ok(()),
-        _ => Err(refusal(name, "is a link to nothing within the Feature's folder")),
+        _ => Err(refusal(
+            name,
+            "is a link to nothing within the Feature's folder",
+        )),
     }
 }
 
@@ -146,14 +168,28 @@ mod tests {
         for entries in hostile {
             let folder = tempfile::tempdir_in(&outer).unwrap();
             assert!(
-                matches!(unpack(&archive(entries), folder.path()), Err(Fault::Invalid(_))),
+                matches!(
+                    unpack(&archive(entries), folder.path()),
+                    Err(Fault::Invalid(_))
+                ),
                 "{entries:?}"
             );
             assert!(absolute.symlink_metadata().is_err(), "{entries:?}");
         }
         let folder = tempfile::tempdir_in(&outer).unwrap();
-        unpack(&archive(&[(Regular, "./d/f", ""), (Symlink, "l", "d/f")]), folder.path()).unwrap();
-        assert_eq!(fs::metadata(folder.path().join("l")).unwrap().permissions().mode() & 0o7777, 0o755);
+        unpack(
+            &archive(&[(Regular, "./d/f", ""), (Symlink, "l", "d/f")]),
+            folder.path(),
+        )
+        .unwrap();
+        assert_eq!(
+            fs::metadata(folder.path().join("l"))
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o7777,
+            0o755
+        );
     }
 
     #[test]

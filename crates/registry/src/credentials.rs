@@ -20,7 +20,10 @@ pub(crate) fn find(registry: &str) -> Result<RegistryAuth, Fault> {
         }
     }
     let mut broken = None;
-    for lookup in [docker_credential::get_credential, docker_credential::get_podman_credential] {
+    for lookup in [
+        docker_credential::get_credential,
+        docker_credential::get_podman_credential,
+    ] {
         match lookup(registry) {
             Ok(DockerCredential::UsernamePassword(user, password)) => {
                 return Ok(RegistryAuth::Basic(user, password));
@@ -28,9 +31,15 @@ pub(crate) fn find(registry: &str) -> Result<RegistryAuth, Fault> {
             Ok(DockerCredential::IdentityToken(token)) => {
                 return Ok(RegistryAuth::Basic(TOKEN_USER.into(), token));
             }
-            Err(Missing::NoCredentialConfigured | Missing::ConfigNotFound | Missing::ConfigReadError) => {}
+            Err(
+                Missing::NoCredentialConfigured
+                | Missing::ConfigNotFound
+                | Missing::ConfigReadError,
+            ) => {}
             // Its output is not shown, since that is where it prints secrets.
-            Err(Missing::HelperFailure { helper, .. }) => broken = Some(format!("`{helper}` gave none")),
+            Err(Missing::HelperFailure { helper, .. }) => {
+                broken = Some(format!("`{helper}` gave none"))
+            }
             Err(other) => broken = Some(other.to_string()),
         }
     }

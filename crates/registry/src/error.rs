@@ -37,14 +37,19 @@ pub(crate) enum Fault {
 
 impl Fault {
     pub(crate) fn about(self, subject: impl ToString) -> RegistryError {
-        RegistryError { subject: subject.to_string(), fault: self }
+        RegistryError {
+            subject: subject.to_string(),
+            fault: self,
+        }
     }
 
     pub(crate) fn from_status(status: u16) -> Self {
         match status {
             401 | 403 => Self::Denied,
             404 => Self::NotFound,
-            408 | 429 | 500.. => Self::Unreachable(format!("it answers with status {status}").into()),
+            408 | 429 | 500.. => {
+                Self::Unreachable(format!("it answers with status {status}").into())
+            }
             _ => Self::Invalid(format!("the server answers with status {status}")),
         }
     }
@@ -64,7 +69,10 @@ impl From<reqwest::Error> for Fault {
 
 /// It says most.
 fn first_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |&error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 impl RegistryError {

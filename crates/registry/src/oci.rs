@@ -41,23 +41,34 @@ pub(crate) fn pull(
 ) -> Result<(String, Vec<u8>), Fault> {
     let _timed = log::step("pulling a Feature");
     let version = pin.or(oci.tag.as_deref()).unwrap_or("latest");
-    let reference = Reference::with_tag(oci.registry.clone(), oci.repository.clone(), "latest".into());
+    let reference = Reference::with_tag(
+        oci.registry.clone(),
+        oci.repository.clone(),
+        "latest".into(),
+    );
     let pull_as = |auth: &RegistryAuth| {
-        with_retries(deadline, async || pull_once(Repository::new(&reference, auth)?, version).await)
+        with_retries(deadline, async || {
+            pull_once(Repository::new(&reference, auth)?, version).await
+        })
     };
     // A public Feature needs no login, so a stale one or a broken helper must not stand in its way.
     match pull_as(&RegistryAuth::Anonymous) {
-        Err(refusal @ (Fault::Denied | Fault::NotFound)) => match credentials::find(&oci.registry) {
-            Ok(RegistryAuth::Anonymous) => Err(refusal),
-            Ok(auth) => pull_as(&auth),
-            Err(_) if matches!(refusal, Fault::NotFound) => Err(refusal),
-            Err(broken) => Err(broken),
-        },
+        Err(refusal @ (Fault::Denied | Fault::NotFound)) => {
+            match credentials::find(&oci.registry) {
+                Ok(RegistryAuth::Anonymous) => Err(refusal),
+                Ok(auth) => pull_as(&auth),
+                Err(_) if matches!(refusal, Fault::NotFound) => Err(refusal),
+                Err(broken) => Err(broken),
+            }
+        }
         outcome => outcome,
     }
 }
 
-async fn pull_once(mut repository: Repository<'_>, version: &str) -> Result<(String, Vec<u8>), Fault> {
+async fn pull_once(
+    mut repository: Repository<'_>,
+    version: &str,
+) -> Result<(String, Vec<u8>), Fault> {
     let bytes = repository.manifest(version).await?;
     if version.starts_with("sha256:") {
         transfer::check_digest(&bytes, version)?;
@@ -65,13 +76,15 @@ async fn pull_once(mut repository: Repository<'_>, version: &str) -> Result<(Str
     let manifest = serde_json::from_slice::<OciImageManifest>(&bytes).or_log("read the manifest");
     let feature = manifest.filter(|manifest| manifest.config.media_type == CONFIG_TYPE);
     let layer = feature.and_then(|manifest| manifest.layers.into_iter().next());
-    let layer = layer.ok_or_else(|| Fault::Invalid("this is not a Dev Container Feature".into()))?;
+    let layer =
+        layer.ok_or_else(|| Fault::Invalid("this is not a Dev Container Feature".into()))?;
     transfer::check_size(layer.size.unsigned_abs())?;
     // By digest alone, so that the manifest cannot send us to URLs of its own.
     Ok((digest(&bytes), repository.blob(&layer.digest).await?))
 }
 
-/// Pushes each Feature to `namespace`, which starts with its registry, and then the collection's index.
+/// Pushes each Feature to `namespace`, which starts with its registry, and then the collection's
+/// index.
 pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published>, RegistryError> {
     let _timed = log::step("publishing Features");
     let place = |id: &str| {
@@ -79,7 +92,11 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
         let oci = oci.filter(|oci| oci.tag.is_none() && oci.digest.is_none());
         oci.ok_or_else(|| Fault::Invalid("expected REGISTRY/NAMESPACE".into()).about(namespace))
     };
-    let Oci { registry, repository, .. } = place("index")?;
+    let Oci {
+        registry,
+        repository,
+        ..
+    } = place("index")?;
     let auth = credentials::find(&registry).or_else(|fault| match fault {
         Fault::Credentials(_) if is_local(&registry) => Ok(RegistryAuth::Anonymous),
         fault => Err(fault.about(namespace)),
@@ -98,50 +115,102 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
         }
     }
     let index = collection.index();
-    let layer = Layer { media_type: COLLECTION_TYPE, title: COLLECTION_FILE, bytes: index.as_bytes() };
+    let layer = Layer {
+        media_type: COLLECTION_TYPE,
+        title: COLLECTION_FILE,
+        bytes: index.as_bytes(),
+    };
     let repository = repository.strip_suffix("/index").unwrap_or(&repository);
     with_retries(None, async || {
-        push(&registry, repository, &auth, &layer, json!({}), &["latest".into()]).await
+        push(
+            &registry,
+            repository,
+            &auth,
+            &layer,
+            json!({}),
+            &["latest".into()],
+        )
+        .await
     })
     .map_err(|fault| fault.about(namespace))?;
     Ok(published)
 }
 
-async fn push_feature(oci: &Oci, auth: &RegistryAuth, package: &Package) -> Result<Vec<String>, Fault> {
-    let reference = Reference::with_tag(oci.registry.clone(), oci.repository.clone(), "latest".into());
+async fn push_feature(
+    oci: &Oci,
+    auth: &RegistryAuth,
+    package: &Package,
+) -> Result<Vec<String>, Fault> {
+    let reference = Reference::with_tag(
+        oci.registry.clone(),
+        oci.repository.clone(),
+        "latest".into(),
+    );
     let (client, mut existing) = (client(&oci.registry)?, Vec::<String>::new());
     loop {
-        let page = client.list_tags(&reference, auth, None, existing.last().map(String::as_str)).await;
+        let page = client
+            .list_tags(&reference, auth, None, existing.last().map(String::as_str))
+            .await;
         match page.map_err(Fault::from) {
-            Ok(page) if page.tags.iter().any(|tag| !existing.contains(tag)) => existing.extend(page.tags),
+            Ok(page) if page.tags.iter().any(|tag| !existing.contains(tag)) => {
+                existing.extend(page.tags)
+            }
             Ok(_) | Err(Fault::NotFound) => break,
             Err(fault) => return Err(fault),
         }
     }
     let tags = tags_for(&package.version, &existing);
     if !tags.is_empty() {
-        let layer = Layer { media_type: LAYER_TYPE, title: &package.file_name(), bytes: &package.archive };
+        let layer = Layer {
+            media_type: LAYER_TYPE,
+            title: &package.file_name(),
+            bytes: &package.archive,
+        };
         let annotations = json!({ "dev.containers.metadata": package.metadata.to_string() });
-        push(&oci.registry, &oci.repository, auth, &layer, annotations, &tags).await?;
+        push(
+            &oci.registry,
+            &oci.repository,
+            auth,
+            &layer,
+            annotations,
+            &tags,
+        )
+        .await?;
     }
     Ok(tags)
 }
 
-/// The moving tags that this version now leads, then its own: last, so that a failed push is taken up again.
+/// The moving tags that this version now leads, then its own: last, so that a failed push is taken
+/// up again.
 fn tags_for(version: &Version, existing: &[String]) -> Vec<String> {
     let existing: Vec<Version> = existing.iter().filter_map(|tag| tag.parse().ok()).collect();
     if existing.contains(version) {
         return Vec::new();
     }
-    let newer: Vec<_> = existing.iter().filter(|other| *other > version && other.pre.is_empty()).collect();
+    let newer: Vec<_> = existing
+        .iter()
+        .filter(|other| *other > version && other.pre.is_empty())
+        .collect();
     let Version { major, minor, .. } = *version;
     let moving = [
-        (major.to_string(), newer.iter().any(|other| other.major == major)),
-        (format!("{major}.{minor}"), newer.iter().any(|other| (other.major, other.minor) == (major, minor))),
+        (
+            major.to_string(),
+            newer.iter().any(|other| other.major == major),
+        ),
+        (
+            format!("{major}.{minor}"),
+            newer
+                .iter()
+                .any(|other| (other.major, other.minor) == (major, minor)),
+        ),
         ("latest".to_owned(), !newer.is_empty()),
     ];
-    let led = moving.into_iter().filter(|(_, taken)| !taken && version.pre.is_empty());
-    led.map(|(tag, _)| tag).chain([version.to_string()]).collect()
+    let led = moving
+        .into_iter()
+        .filter(|(_, taken)| !taken && version.pre.is_empty());
+    led.map(|(tag, _)| tag)
+        .chain([version.to_string()])
+        .collect()
 }
 
 struct Layer<'a> {
@@ -159,11 +228,16 @@ async fn push(
     tags: &[String],
 ) -> Result<(), Fault> {
     const CONFIG: &[u8] = b"{}";
-    let tagged = |tag: &str| Reference::with_tag(registry.to_owned(), repository.to_owned(), tag.to_owned());
+    let tagged =
+        |tag: &str| Reference::with_tag(registry.to_owned(), repository.to_owned(), tag.to_owned());
     let client = client(registry)?;
-    client.auth(&tagged("latest"), auth, RegistryOperation::Push).await?;
+    client
+        .auth(&tagged("latest"), auth, RegistryOperation::Push)
+        .await?;
     for blob in [CONFIG, layer.bytes] {
-        client.push_blob(&tagged("latest"), blob.to_vec(), &digest(blob)).await?;
+        client
+            .push_blob(&tagged("latest"), blob.to_vec(), &digest(blob))
+            .await?;
     }
     let manifest = json!({
         "schemaVersion": 2,
@@ -179,14 +253,24 @@ async fn push(
     });
     for tag in tags {
         let content_type = HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
-        client.push_manifest_raw(&tagged(tag), manifest.to_string().into_bytes(), content_type).await?;
+        client
+            .push_manifest_raw(
+                &tagged(tag),
+                manifest.to_string().into_bytes(),
+                content_type,
+            )
+            .await?;
     }
     Ok(())
 }
 
 fn client(registry: &str) -> Result<Client, Fault> {
     Ok(Client::try_from(ClientConfig {
-        protocol: if is_local(registry) { ClientProtocol::Http } else { ClientProtocol::Https },
+        protocol: if is_local(registry) {
+            ClientProtocol::Http
+        } else {
+            ClientProtocol::Https
+        },
         use_monolithic_push: true,
         connect_timeout: Some(transfer::CONNECT_TIMEOUT),
         read_timeout: Some(transfer::STALL_TIMEOUT),
@@ -205,16 +289,20 @@ impl From<OciDistributionError> for Fault {
             Error::DigestError(DigestError::VerificationError { expected, actual }) => {
                 Self::Digest { expected, actual }
             }
-            Error::RequestError(error) => {
-                error.status().map_or_else(|| error.into(), |status| Self::from_status(status.as_u16()))
-            }
+            Error::RequestError(error) => error
+                .status()
+                .map_or_else(|| error.into(), |status| Self::from_status(status.as_u16())),
             Error::ServerError { code, .. } => Self::from_status(code),
-            Error::RegistryError { envelope, .. } => match envelope.errors.first().map(|error| &error.code) {
-                Some(Code::Denied | Code::Unauthorized) => Self::Denied,
-                Some(Code::ManifestUnknown | Code::NameUnknown | Code::NotFound) => Self::NotFound,
-                Some(Code::Toomanyrequests) => Self::from_status(429),
-                _ => Self::Invalid(envelope.to_string()),
-            },
+            Error::RegistryError { envelope, .. } => {
+                match envelope.errors.first().map(|error| &error.code) {
+                    Some(Code::Denied | Code::Unauthorized) => Self::Denied,
+                    Some(Code::ManifestUnknown | Code::NameUnknown | Code::NotFound) => {
+                        Self::NotFound
+                    }
+                    Some(Code::Toomanyrequests) => Self::from_status(429),
+                    _ => Self::Invalid(envelope.to_string()),
+                }
+            }
             other => Self::Invalid(other.to_string()),
         }
     }

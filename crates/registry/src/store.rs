@@ -37,7 +37,11 @@ pub struct Fetched {
 
 impl Store {
     pub fn new(cache: &Path, freshness: Freshness) -> Self {
-        Self { root: cache.join("published-features/v1"), freshness, deadline: None }
+        Self {
+            root: cache.join("published-features/v1"),
+            freshness,
+            deadline: None,
+        }
     }
 
     /// No download goes on past `deadline`.
@@ -46,11 +50,20 @@ impl Store {
     }
 
     /// `pin` is a well-formed digest from a lockfile. One in the reference itself comes first.
-    pub fn fetch(&self, reference: &FeatureRef, pin: Option<&str>) -> Result<Fetched, RegistryError> {
-        self.find_or_download(reference, pin).map_err(|fault| fault.about(reference))
+    pub fn fetch(
+        &self,
+        reference: &FeatureRef,
+        pin: Option<&str>,
+    ) -> Result<Fetched, RegistryError> {
+        self.find_or_download(reference, pin)
+            .map_err(|fault| fault.about(reference))
     }
 
-    fn find_or_download(&self, reference: &FeatureRef, pin: Option<&str>) -> Result<Fetched, Fault> {
+    fn find_or_download(
+        &self,
+        reference: &FeatureRef,
+        pin: Option<&str>,
+    ) -> Result<Fetched, Fault> {
         // Content is kept per source, so that a pin cannot borrow what another source served.
         let (source, pin) = match reference {
             FeatureRef::Oci(oci) => (oci.resource(), oci.digest.as_deref().or(pin)),
@@ -58,13 +71,21 @@ impl Store {
         };
         let file_name = |digest: &str| digest.replace(':', "-");
         let shelf = self.root.join(file_name(&digest(source.as_bytes())));
-        let fetched = |digest: String| Fetched { folder: shelf.join(file_name(&digest)), digest };
-        let last_seen = shelf.join(format!("name-{}", file_name(&digest(reference.to_string().as_bytes()))));
+        let fetched = |digest: String| Fetched {
+            folder: shelf.join(file_name(&digest)),
+            digest,
+        };
+        let last_seen = shelf.join(format!(
+            "name-{}",
+            file_name(&digest(reference.to_string().as_bytes()))
+        ));
         let known = match (pin, self.freshness) {
             (Some(pin), _) => Some(pin.to_owned()),
             (None, Freshness::Refresh) => None,
             // A power cut may have left it empty, which would name the shelf itself.
-            (None, _) => fs_err::read_to_string(&last_seen).ok().filter(|digest| !digest.is_empty()),
+            (None, _) => fs_err::read_to_string(&last_seen)
+                .ok()
+                .filter(|digest| !digest.is_empty()),
         };
         if let Some(cached) = known.map(fetched).filter(|cached| cached.folder.is_dir()) {
             return Ok(cached);
@@ -75,10 +96,15 @@ impl Store {
             FeatureRef::Tarball(url) => {
                 transfer::download(url, self.deadline).map(|bytes| (digest(&bytes), bytes))?
             }
-            FeatureRef::Local(_) => return Err(Fault::Invalid("a folder cannot be downloaded".into())),
+            FeatureRef::Local(_) => {
+                return Err(Fault::Invalid("a folder cannot be downloaded".into()));
+            }
         };
         if let Some(expected) = pin.filter(|pin| *pin != actual) {
-            return Err(Fault::Digest { expected: expected.to_owned(), actual });
+            return Err(Fault::Digest {
+                expected: expected.to_owned(),
+                actual,
+            });
         }
         let fetched = fetched(actual);
         fs_err::create_dir_all(&shelf)?;
@@ -97,7 +123,9 @@ fn install(bytes: &[u8], shelf: &Path, folder: &Path) -> Result<(), Fault> {
     fs_err::create_dir(&unpacked)?;
     archive::unpack(bytes, &unpacked)?;
     if !unpacked.join(METADATA_FILE).is_file() {
-        return Err(Fault::Invalid(format!("its archive has no {METADATA_FILE} at the top")));
+        return Err(Fault::Invalid(format!(
+            "its archive has no {METADATA_FILE} at the top"
+        )));
     }
     match fs_err::rename(unpacked, folder) {
         Err(error) if !folder.is_dir() => Err(error.into()),

@@ -12,18 +12,25 @@ use crate::error::Fault;
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const USER_AGENT: &str = concat!("cofferdam/", env!("CARGO_PKG_VERSION"));
-pub(crate) const DOWNLOAD: Limit = Limit { what: "it", mebibytes: 100 };
+pub(crate) const DOWNLOAD: Limit = Limit {
+    what: "it",
+    mebibytes: 100,
+};
 const NEEDS_TLS: &str = "a download's URL must use https, except on localhost";
 const DEADLINE: Duration = Duration::from_secs(300);
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
-/// Runs `attempt` to its end, and again if the server could not be reached. It gives up by `deadline`.
+/// Runs `attempt` to its end, and again if the server could not be reached. It gives up by
+/// `deadline`.
 pub(crate) fn with_retries<T>(
     deadline: Option<Instant>,
     attempt: impl AsyncFn() -> Result<T, Fault>,
 ) -> Result<T, Fault> {
     // An error means that it is installed already.
-    #[allow(deprecated, reason = "ring is the one provider that this workspace builds")]
+    #[allow(
+        deprecated,
+        reason = "ring is the one provider that this workspace builds"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let attempts = async {
         for pause in PAUSES {
@@ -37,12 +44,18 @@ pub(crate) fn with_retries<T>(
         }
         attempt().await
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let limit = deadline.map_or(DEADLINE, |end| DEADLINE.min(end.saturating_duration_since(Instant::now())));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let limit = deadline.map_or(DEADLINE, |end| {
+        DEADLINE.min(end.saturating_duration_since(Instant::now()))
+    });
     let outcome = runtime.block_on(async { tokio::time::timeout(limit, attempts).await });
     // A name lookup cannot be cancelled.
     runtime.shutdown_background();
-    outcome.map_err(|_| Fault::Unreachable(format!("no result in {:.0} s", limit.as_secs_f32()).into()))?
+    outcome.map_err(|_| {
+        Fault::Unreachable(format!("no result in {:.0} s", limit.as_secs_f32()).into())
+    })?
 }
 
 /// The most that is read of one answer.
@@ -56,7 +69,9 @@ impl Limit {
     fn check(self, bytes: u64) -> Result<(), Fault> {
         let Self { what, mebibytes } = self;
         if bytes > mebibytes << 20 {
-            return Err(Fault::Invalid(format!("{what} is larger than {mebibytes} MiB")));
+            return Err(Fault::Invalid(format!(
+                "{what} is larger than {mebibytes} MiB"
+            )));
         }
         Ok(())
     }
@@ -69,14 +84,20 @@ pub(crate) fn check_size(bytes: u64) -> Result<(), Fault> {
 pub(crate) fn check_digest(bytes: &[u8], expected: &str) -> Result<(), Fault> {
     match digest(bytes) {
         actual if actual == expected => Ok(()),
-        actual => Err(Fault::Digest { expected: expected.to_owned(), actual }),
+        actual => Err(Fault::Digest {
+            expected: expected.to_owned(),
+            actual,
+        }),
     }
 }
 
 /// Of a failure only the status is read.
 pub(crate) async fn body(mut response: Response, limit: Limit) -> Result<Vec<u8>, Fault> {
     // The rest of the URL may carry a token.
-    let (host, status) = (response.url().host_str().unwrap_or_default(), response.status());
+    let (host, status) = (
+        response.url().host_str().unwrap_or_default(),
+        response.status(),
+    );
     tracing::debug!("{host} answers {status}");
     if !status.is_success() {
         return Err(Fault::from_status(status.as_u16()));
@@ -116,12 +137,19 @@ pub(crate) fn client() -> Result<Client, Fault> {
             next.error(NEEDS_TLS)
         }
     };
-    let client = Client::builder().user_agent(USER_AGENT).redirect(Policy::custom(redirects));
-    Ok(client.connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT).build()?)
+    let client = Client::builder()
+        .user_agent(USER_AGENT)
+        .redirect(Policy::custom(redirects));
+    Ok(client
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(STALL_TIMEOUT)
+        .build()?)
 }
 
 pub(crate) fn download(url: &str, deadline: Option<Instant>) -> Result<Vec<u8>, Fault> {
     let _timed = log::step("downloading a Feature");
     let url = checked_url(url)?;
-    with_retries(deadline, async || body(client()?.get(url.clone()).send().await?, DOWNLOAD).await)
+    with_retries(deadline, async || {
+        body(client()?.get(url.clone()).send().await?, DOWNLOAD).await
+    })
 }

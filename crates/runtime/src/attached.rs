@@ -61,25 +61,35 @@ impl From<io::Error> for NotMet {
     }
 }
 
-/// Runs `command`, which leads a process group, and meets the guest on `socket` or else on its stdio.
+/// Runs `command`, which leads a process group, and meets the guest on `socket` or else on its
+/// stdio.
 pub(crate) async fn start(
     command: process::Command,
     socket: Option<&Path>,
     setup: &ToGuest,
     fresh: bool,
 ) -> Result<Started, NotMet> {
-    let listener = socket.map(|path| socket::listen(path).and_then(UnixListener::from_std)).transpose()?;
+    let listener = socket
+        .map(|path| socket::listen(path).and_then(UnixListener::from_std))
+        .transpose()?;
     let mut command = Command::from(command);
-    // Whoever ends the processes in a worktree should find the supervisor, and leave this one to us.
+    // Whoever ends the processes in a worktree should find the supervisor, and leave this one to
+    // us.
     command.current_dir("/").stderr(Stdio::piped());
     match listener {
         Some(_) => command.stdin(Stdio::null()).stdout(Stdio::null()),
         None => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
     };
     let mut child = command.spawn()?;
-    let output = child.stdout.as_ref().and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok());
+    let output = child
+        .stdout
+        .as_ref()
+        .and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok());
     let pipes = child.stdout.take().zip(child.stdin.take());
-    let mut attached = Attached { child, _output: output };
+    let mut attached = Attached {
+        child,
+        _output: output,
+    };
 
     let mut first_process = FirstProcess::default();
     let meeting = async {
@@ -108,7 +118,13 @@ pub(crate) async fn start(
         _ = attached.child.wait() => None,
     };
     match met {
-        Some(Ok((channel, incoming))) => Ok(Started { channel, incoming, fresh, first_process, attached }),
+        Some(Ok((channel, incoming))) => Ok(Started {
+            channel,
+            incoming,
+            fresh,
+            first_process,
+            attached,
+        }),
         Some(Err(why)) => Err(NotMet::Guest(why)),
         None => Err(NotMet::Child(attached.last_words().await)),
     }
@@ -130,7 +146,9 @@ impl Attached {
         let mut bytes = Vec::new();
         if let Some(stderr) = self.child.stderr.take() {
             let mut stderr = stderr.take(STDERR_LIMIT);
-            timeout(END_DEADLINE, stderr.read_to_end(&mut bytes)).await.or_log("read all its last words");
+            timeout(END_DEADLINE, stderr.read_to_end(&mut bytes))
+                .await
+                .or_log("read all its last words");
         }
         match String::from_utf8_lossy(&bytes).trim() {
             "" => "the container ended without a word".into(),
@@ -140,7 +158,11 @@ impl Attached {
 
     fn kill(&self) {
         // It has an id only until it has been waited for.
-        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(group) = self
+            .child
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        {
             kill_process_group(group, Signal::KILL).or_log("kill the runtime's command");
         }
     }

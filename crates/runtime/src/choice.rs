@@ -14,7 +14,9 @@ pub fn find(name: Option<&str>) -> Result<Arc<dyn Runtime>, EngineError> {
 }
 
 pub fn connect(endpoint: &Endpoint) -> Result<Arc<dyn Runtime>, EngineError> {
-    Ok(Arc::new(Engine::find(Some(endpoint.name.parse()?))?.at(endpoint.address.clone())))
+    Ok(Arc::new(
+        Engine::find(Some(endpoint.name.parse()?))?.at(endpoint.address.clone()),
+    ))
 }
 
 pub fn name_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

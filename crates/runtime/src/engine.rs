@@ -26,7 +26,10 @@ use crate::runtime::{Description, Endpoint, Pending, Runtime};
 
 impl Runtime for Engine {
     fn endpoint(&self) -> Endpoint {
-        Endpoint { name: self.kind().to_string(), address: Some(self.address()) }
+        Endpoint {
+            name: self.kind().to_string(),
+            address: Some(self.address()),
+        }
     }
 
     fn version(&self) -> Result<String, EngineError> {
@@ -39,10 +42,16 @@ impl Runtime for Engine {
     }
 
     fn check_installed(&self, spec: &Spec) -> Result<(), EngineError> {
-        let Some(wanted) = &spec.limits.oci_runtime else { return Ok(()) };
+        let Some(wanted) = &spec.limits.oci_runtime else {
+            return Ok(());
+        };
         let known = match self.kind() {
             Kind::Docker => self
-                .call(["info", "--format", "{{range $name, $_ := .Runtimes}}{{println $name}}{{end}}"])?
+                .call([
+                    "info",
+                    "--format",
+                    "{{range $name, $_ := .Runtimes}}{{println $name}}{{end}}",
+                ])?
                 .lines()
                 .any(|name| name == wanted),
             Kind::Podman => match self.call([&format!("--runtime={wanted}"), "info"]) {
@@ -55,7 +64,10 @@ impl Runtime for Engine {
         if known {
             Ok(())
         } else {
-            Err(EngineError::UnknownRuntime { kind: self.kind(), name: wanted.clone() })
+            Err(EngineError::UnknownRuntime {
+                kind: self.kind(),
+                name: wanted.clone(),
+            })
         }
     }
 
@@ -71,10 +83,25 @@ impl Runtime for Engine {
             identity += &fastrand::u64(..).to_string();
         }
         // Apple's engine takes 63 characters.
-        let name = format!("cofferdam-{:.40}-{}", spec.name, cofferdam_store::digest(identity, 12));
+        let name = format!(
+            "cofferdam-{:.40}-{}",
+            spec.name,
+            cofferdam_store::digest(identity, 12)
+        );
         let argv = [vec![self.kind().to_string()], args(&name)?].concat();
-        let Container { mounts, transport, kept, .. } = container;
-        Ok(Description { container: name, mounts, transport, kept, argv })
+        let Container {
+            mounts,
+            transport,
+            kept,
+            ..
+        } = container;
+        Ok(Description {
+            container: name,
+            mounts,
+            transport,
+            kept,
+            argv,
+        })
     }
 
     fn image_to_run(&self, reference: &str) -> Result<String, EngineError> {
@@ -103,7 +130,9 @@ impl Runtime for Engine {
             Kind::Apple => &["delete", "--force", container],
         };
         match self.call(args) {
-            Err(EngineError::Failed { stderr, .. }) if stderr.contains("already in progress") => Ok(()),
+            Err(EngineError::Failed { stderr, .. }) if stderr.contains("already in progress") => {
+                Ok(())
+            }
             removed => unless_gone(removed),
         }
     }
@@ -115,7 +144,10 @@ impl Runtime for Engine {
         let filter = format!("label={STATE_LABEL}");
         let template = format!("{{{{index .Config.Labels {STATE_LABEL:?}}}}}");
         let mut found = Vec::new();
-        for name in self.call(["ps", "--all", "--format", "{{.Names}}", "--filter", &filter])?.lines() {
+        for name in self
+            .call(["ps", "--all", "--format", "{{.Names}}", "--filter", &filter])?
+            .lines()
+        {
             match self.call(["container", "inspect", "--format", &template, name]) {
                 Err(error) if error.is_not_found() => {}
                 folder => found.push((name.to_owned(), folder?.trim_end_matches('\n').into())),
@@ -130,7 +162,9 @@ impl Runtime for Engine {
 
     fn builder(&self) -> Result<&dyn Builder, EngineError> {
         match self.kind() {
-            Kind::Apple => Err(EngineError::CannotBuild { name: self.kind().program() }),
+            Kind::Apple => Err(EngineError::CannotBuild {
+                name: self.kind().program(),
+            }),
             Kind::Docker | Kind::Podman => Ok(self),
         }
     }

@@ -26,16 +26,26 @@ pub enum EngineError {
     #[error("this user may not use {kind}'s socket: {stderr}")]
     Denied { kind: Kind, stderr: String },
     #[error("`{kind} {verb}` did not finish in {} s", deadline.as_secs())]
-    Timeout { kind: Kind, verb: String, deadline: Duration },
+    Timeout {
+        kind: Kind,
+        verb: String,
+        deadline: Duration,
+    },
     #[error("`{kind} {verb}` failed: {stderr}")]
-    Failed { kind: Kind, verb: String, stderr: String },
+    Failed {
+        kind: Kind,
+        verb: String,
+        stderr: String,
+    },
     #[error("cannot find the image {reference}: {why}")]
     UnknownImage { reference: String, why: String },
     #[error("{kind} has no runtime named {name}")]
     UnknownRuntime { kind: Kind, name: String },
     #[error("rootless Podman cannot enforce {flag} on this machine, which has cgroups v1")]
     Unenforced { flag: &'static str },
-    #[error("engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space")]
+    #[error(
+        "engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space"
+    )]
     Unmountable { path: PathBuf },
     #[error("--nested-docker needs a runtime in which root is not the host's")]
     NeedsRuntime,
@@ -59,18 +69,32 @@ impl EngineError {
         ];
         let text = stderr.to_lowercase();
         let stderr = stderr.trim().to_owned();
-        match (UNREACHED.iter().any(|phrase| text.contains(phrase)), text.contains("permission denied")) {
+        match (
+            UNREACHED.iter().any(|phrase| text.contains(phrase)),
+            text.contains("permission denied"),
+        ) {
             (true, true) => Self::Denied { kind, stderr },
             (true, false) => Self::Down { kind, stderr },
-            (false, _) => Self::Failed { kind, verb: verb.to_owned(), stderr },
+            (false, _) => Self::Failed {
+                kind,
+                verb: verb.to_owned(),
+                stderr,
+            },
         }
     }
 
     /// Whether the engine answered that it has no such image or container.
     pub fn is_not_found(&self) -> bool {
-        const PHRASES: [&str; 5] =
-            ["no such image", "no such container", "no such object", "image not known", "notfound: "];
-        let Self::Failed { stderr, .. } = self else { return false };
+        const PHRASES: [&str; 5] = [
+            "no such image",
+            "no such container",
+            "no such object",
+            "image not known",
+            "notfound: ",
+        ];
+        let Self::Failed { stderr, .. } = self else {
+            return false;
+        };
         let text = stderr.to_lowercase();
         PHRASES.iter().any(|phrase| text.contains(phrase))
     }
@@ -89,7 +113,9 @@ impl Diagnose for EngineError {
     fn code(&self) -> &'static str {
         match self {
             Self::Missing { .. } | Self::Unrunnable { .. } => "engine_missing",
-            Self::Unsupported { .. } | Self::Lacks { .. } | Self::CannotBuild { .. } => "engine_unsupported",
+            Self::Unsupported { .. } | Self::Lacks { .. } | Self::CannotBuild { .. } => {
+                "engine_unsupported"
+            }
             Self::Down { .. } => "engine_down",
             Self::Denied { .. } => "engine_permission",
             Self::Timeout { .. } => "engine_timeout",

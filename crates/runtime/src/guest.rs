@@ -16,7 +16,10 @@ pub(crate) fn path(folders: &Folders) -> PathBuf {
 pub(crate) fn install(folders: &Folders) -> Result<(), StoreError> {
     make_private(&folders.cache)?;
     let path = path(folders);
-    if !path.metadata().is_ok_and(|file| file.len() == GUEST.len() as u64) {
+    if !path
+        .metadata()
+        .is_ok_and(|file| file.len() == GUEST.len() as u64)
+    {
         files::replace(&path, GUEST, 0o555)?;
     }
     Ok(())
@@ -26,8 +29,11 @@ pub(crate) fn install(folders: &Folders) -> Result<(), StoreError> {
 pub fn unused(folders: &Folders) -> Vec<PathBuf> {
     let is_old = |file: &PathBuf| {
         let written = file.metadata().and_then(|file| file.modified());
-        file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"guest-"))
+        file.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"guest-"))
             && written.is_ok_and(|at| at.elapsed().unwrap_or_default() > AGE)
     };
-    files::children(&folders.cache).filter(|file| *file != path(folders) && is_old(file)).collect()
+    files::children(&folders.cache)
+        .filter(|file| *file != path(folders) && is_old(file))
+        .collect()
 }

@@ -15,8 +15,8 @@ use crate::error::EngineError;
 use crate::guest;
 use crate::runtime::{Description, Endpoint, Pending, Runtime};
 
-/// Starts the guest as a plain child. An image is a shell script that runs first, so a test can make
-/// a start slow, or make it fail.
+/// Starts the guest as a plain child. An image is a shell script that runs first, so a test can
+/// make a start slow, or make it fail.
 pub struct Plain;
 
 impl Plain {
@@ -27,7 +27,10 @@ impl Plain {
 
 impl Runtime for Plain {
     fn endpoint(&self) -> Endpoint {
-        Endpoint { name: "plain".into(), address: None }
+        Endpoint {
+            name: "plain".into(),
+            address: None,
+        }
     }
 
     fn version(&self) -> Result<String, EngineError> {
@@ -49,7 +52,12 @@ impl Runtime for Plain {
             mounts: spec.mounts.clone(),
             transport: Transport::Stdio,
             kept: spec.kept,
-            argv: vec!["/bin/sh".into(), "-c".into(), script, guest::path(folders).display().to_string()],
+            argv: vec![
+                "/bin/sh".into(),
+                "-c".into(),
+                script,
+                guest::path(folders).display().to_string(),
+            ],
         })
     }
 
@@ -68,8 +76,11 @@ impl Runtime for Plain {
             guest::install(folders)?;
             let mut command = Command::new(&description.argv[0]);
             command.args(&description.argv[1..]).process_group(0);
-            let started = attached::start(command, None, &ToGuest::Setup(Box::new(setup)), !reuse).await;
-            started.map_err(|(NotMet::Child(why) | NotMet::Guest(why))| EngineError::NotStarted { why })
+            let started =
+                attached::start(command, None, &ToGuest::Setup(Box::new(setup)), !reuse).await;
+            started.map_err(
+                |(NotMet::Child(why) | NotMet::Guest(why))| EngineError::NotStarted { why },
+            )
         })
     }
 

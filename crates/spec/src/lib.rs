@@ -31,7 +31,8 @@ pub struct Spec {
     pub kept: bool,
 }
 
-/// What a project adds to the user's options. It is known only once the image is, and has been judged by then.
+/// What a project adds to the user's options. It is known only once the image is, and has been
+/// judged by then.
 #[derive(Debug, Default)]
 pub struct Additions {
     pub setup: ProjectSetup,

@@ -27,7 +27,10 @@ impl Diagnose for BadMount {
 /// The result is by target, so that a folder comes before what is mounted in it.
 /// Sources must be real paths.
 pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
-    let mounts: Vec<Mount> = mounts.iter().map(|mount| within_users_limits(mount, mounts)).collect();
+    let mounts: Vec<Mount> = mounts
+        .iter()
+        .map(|mount| within_users_limits(mount, mounts))
+        .collect();
     let guards = guards_everywhere(&mounts);
     let aliases = read_only_aliases(&mounts, &guards);
     let others = mounts.into_iter().filter(|mount| mount.role != Role::Git);
@@ -38,10 +41,15 @@ pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
         if let Some(why) = reserved(&mount.target).filter(|_| mount.is_requested()) {
             return Err(refusal(&mount, why));
         }
-        let taken = merged.entry(mount.target.clone()).or_insert_with(|| mount.clone());
+        let taken = merged
+            .entry(mount.target.clone())
+            .or_insert_with(|| mount.clone());
         if taken.content != mount.content {
             let why = format!("something else is mounted at {}", mount.target.display());
-            return Err(refusal(if mount.is_requested() { &mount } else { taken }, why));
+            return Err(refusal(
+                if mount.is_requested() { &mount } else { taken },
+                why,
+            ));
         }
     }
     for mount in yielding {
@@ -53,14 +61,20 @@ pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
 /// Why nothing that is asked for may be mounted there, if so.
 pub fn reserved(target: &Path) -> Option<String> {
     // The guest edits files in /etc, and an engine would make mount points in the host's /home.
-    let taken =
-        target.starts_with(OWN_FOLDER) || Path::new(HOME).starts_with(target) || target == Path::new("/etc");
+    let taken = target.starts_with(OWN_FOLDER)
+        || Path::new(HOME).starts_with(target)
+        || target == Path::new("/etc");
     taken.then(|| format!("the sandbox needs {} for itself", target.display()))
 }
 
 fn refusal(mount: &Mount, why: String) -> BadMount {
-    let what = mount.bind().map_or(mount.target.as_path(), |(source, _)| source);
-    BadMount { what: what.display().to_string(), why }
+    let what = mount
+        .bind()
+        .map_or(mount.target.as_path(), |(source, _)| source);
+    BadMount {
+        what: what.display().to_string(),
+        why,
+    }
 }
 
 fn yields(mount: &Mount) -> bool {
@@ -75,9 +89,13 @@ fn is_anchor(mount: &Mount) -> bool {
 /// A project cannot write what the user has mounted read-only.
 fn within_users_limits(mount: &Mount, all: &[Mount]) -> Mount {
     let users = all.iter().filter(|other| other.role == Role::User);
-    let mut frozen = users.filter_map(Mount::bind).filter(|(_, read_only)| *read_only);
+    let mut frozen = users
+        .filter_map(Mount::bind)
+        .filter(|(_, read_only)| *read_only);
     match mount.writable_source() {
-        Some(source) if mount.role == Role::Project && frozen.any(|(top, _)| source.starts_with(top)) => {
+        Some(source)
+            if mount.role == Role::Project && frozen.any(|(top, _)| source.starts_with(top)) =>
+        {
             Mount::read_only(mount.role, source, &mount.target)
         }
         _ => mount.clone(),
@@ -87,13 +105,21 @@ fn within_users_limits(mount: &Mount, all: &[Mount]) -> Mount {
 /// Git's mounts, and each again wherever another mount shows its target under a second path.
 fn guards_everywhere(mounts: &[Mount]) -> Vec<Mount> {
     let own = || mounts.iter().filter(|mount| mount.role == Role::Git);
-    let mut all: BTreeMap<PathBuf, Mount> =
-        own().map(|guard| (guard.target.clone(), guard.clone())).collect();
+    let mut all: BTreeMap<PathBuf, Mount> = own()
+        .map(|guard| (guard.target.clone(), guard.clone()))
+        .collect();
     for view in mounts.iter().filter(|mount| mount.is_requested()) {
-        let Some((shown, frozen)) = view.bind() else { continue };
+        let Some((shown, frozen)) = view.bind() else {
+            continue;
+        };
         for guard in own() {
-            let Ok(below) = guard.target.strip_prefix(shown) else { continue };
-            let mut copy = Mount { target: view.target.join(below).components().collect(), ..guard.clone() };
+            let Ok(below) = guard.target.strip_prefix(shown) else {
+                continue;
+            };
+            let mut copy = Mount {
+                target: view.target.join(below).components().collect(),
+                ..guard.clone()
+            };
             if let Content::Bind { read_only, .. } = &mut copy.content {
                 *read_only |= frozen;
             }
@@ -106,17 +132,28 @@ fn guards_everywhere(mounts: &[Mount]) -> Vec<Mount> {
 /// What is mounted read-only may also lie inside the worktree or a writable mount. It is read-only
 /// there too, unless git hides or guards that place.
 fn read_only_aliases(mounts: &[Mount], guards: &[Mount]) -> Vec<Mount> {
-    let views = || mounts.iter().filter(|mount| mount.is_requested() || mount.role == Role::Workspace);
+    let views = || {
+        mounts
+            .iter()
+            .filter(|mount| mount.is_requested() || mount.role == Role::Workspace)
+    };
     let mut aliases = Vec::new();
-    for (source, _) in views().filter_map(Mount::bind).filter(|(_, read_only)| *read_only) {
+    for (source, _) in views()
+        .filter_map(Mount::bind)
+        .filter(|(_, read_only)| *read_only)
+    {
         for view in views() {
             let outer = view.writable_source().filter(|outer| *outer != source);
-            let Some(below) = outer.and_then(|outer| source.strip_prefix(outer).ok()) else { continue };
+            let Some(below) = outer.and_then(|outer| source.strip_prefix(outer).ok()) else {
+                continue;
+            };
             let target = view.target.join(below);
             // A guard that shows the host's own folder, writable, covers nothing.
             let covers = |guard: &Mount| {
                 target.starts_with(&guard.target)
-                    && !guard.writable_source().is_some_and(|it| source.starts_with(it))
+                    && !guard
+                        .writable_source()
+                        .is_some_and(|it| source.starts_with(it))
             };
             if !guards.iter().any(covers) {
                 aliases.push(Mount::read_only(Role::Alias, source, target));
@@ -143,7 +180,11 @@ mod tests {
             None => format!("hide {}", mount.target.display()),
         };
         let all = merge(&[&[Mount::writable(Role::Workspace, "/w", "/w")], more].concat());
-        Ok(all.map_err(|error| error.to_string())?.into_iter().map(show).collect())
+        Ok(all
+            .map_err(|error| error.to_string())?
+            .into_iter()
+            .map(show)
+            .collect())
     }
 
     #[test]
@@ -154,8 +195,12 @@ mod tests {
             Mount::writable(Role::Project, "/data/keep", "/same"),
             Mount::writable(Role::Project, "/data/keep/part", "/part"),
         ];
-        let wanted =
-            ["/data/keep:/keep:ro", "/data:/outer", "/data/keep:/outer/keep:ro", "/data/keep/part:/part:ro"];
+        let wanted = [
+            "/data/keep:/keep:ro",
+            "/data:/outer",
+            "/data/keep:/outer/keep:ro",
+            "/data/keep/part:/part:ro",
+        ];
         let merged = merged(&mounts).unwrap();
         for mount in wanted.into_iter().chain(["/data/keep:/same:ro"]) {
             assert!(merged.contains(&mount.to_owned()), "{mount} in {merged:?}");
@@ -166,26 +211,50 @@ mod tests {
     fn a_guard_is_repeated_in_each_view_and_only_a_real_one_displaces_an_alias() {
         let mounts = [
             Mount::writable(Role::Git, "/w/a", "/w/a"),
-            Mount { content: Content::Hide, target: "/w/a/secret".into(), role: Role::Git },
+            Mount {
+                content: Content::Hide,
+                target: "/w/a/secret".into(),
+                role: Role::Git,
+            },
             Mount::read_only(Role::User, "/w/a/docs", "/docs"),
             Mount::read_only(Role::User, "/w/a/secret/x", "/x"),
             Mount::writable(Role::User, "/w/a", "/view"),
         ];
         let merged = merged(&mounts).unwrap();
-        for mount in ["hide /view/secret", "/w/a/docs:/w/a/docs:ro", "/w/a/docs:/view/docs:ro"] {
+        for mount in [
+            "hide /view/secret",
+            "/w/a/docs:/w/a/docs:ro",
+            "/w/a/docs:/view/docs:ro",
+        ] {
             assert!(merged.contains(&mount.to_owned()), "{mount} in {merged:?}");
         }
-        assert!(!merged.iter().any(|mount| mount.ends_with("secret/x:ro")), "{merged:?}");
+        assert!(
+            !merged.iter().any(|mount| mount.ends_with("secret/x:ro")),
+            "{merged:?}"
+        );
     }
 
     #[test]
     fn two_things_at_one_target_are_refused_unless_one_gives_way() {
         let user = Mount::writable(Role::User, "/a", "/t");
-        let with = |role| merged(&[Mount::writable(role, "/b", "/t"), user.clone(), user.clone()]);
+        let with = |role| {
+            merged(&[
+                Mount::writable(role, "/b", "/t"),
+                user.clone(),
+                user.clone(),
+            ])
+        };
         assert_eq!(with(Role::Cache).unwrap(), ["/a:/t", "/w:/w"]);
         for role in [Role::Project, Role::Git, Role::Relay] {
-            assert_eq!(with(role).unwrap_err(), "cannot mount /a: something else is mounted at /t");
+            assert_eq!(
+                with(role).unwrap_err(),
+                "cannot mount /a: something else is mounted at /t"
+            );
         }
-        assert!(merged(&[Mount::writable(Role::Project, "/a", "/home")]).unwrap_err().contains("for itself"));
+        assert!(
+            merged(&[Mount::writable(Role::Project, "/a", "/home")])
+                .unwrap_err()
+                .contains("for itself")
+        );
     }
 }

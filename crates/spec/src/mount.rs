@@ -64,7 +64,10 @@ pub enum Role {
 impl Mount {
     pub fn writable(role: Role, source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
         Self {
-            content: Content::Bind { source: source.into(), read_only: false },
+            content: Content::Bind {
+                source: source.into(),
+                read_only: false,
+            },
             target: target.into(),
             role,
         }
@@ -72,7 +75,10 @@ impl Mount {
 
     pub fn read_only(role: Role, source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
         Self {
-            content: Content::Bind { source: source.into(), read_only: true },
+            content: Content::Bind {
+                source: source.into(),
+                read_only: true,
+            },
             target: target.into(),
             role,
         }
@@ -93,6 +99,8 @@ impl Mount {
 
     /// The host's path, if the sandbox can change it through this mount.
     pub fn writable_source(&self) -> Option<&Path> {
-        self.bind().filter(|(_, read_only)| !read_only).map(|(source, _)| source)
+        self.bind()
+            .filter(|(_, read_only)| !read_only)
+            .map(|(source, _)| source)
     }
 }

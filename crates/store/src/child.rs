@@ -42,8 +42,18 @@ pub struct Child {
 impl Child {
     /// It gets no input, and its output is kept. Either can be changed through `command`.
     pub fn new(mut command: Command, deadline: Duration) -> Self {
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, deadline, limit: 1 << 30, input: Vec::new(), cancel: None, shown: None }
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Self {
+            command,
+            deadline,
+            limit: 1 << 30,
+            input: Vec::new(),
+            cancel: None,
+            shown: None,
+        }
     }
 
     pub fn deadline(self, deadline: Duration) -> Self {
@@ -62,17 +72,26 @@ impl Child {
 
     /// It is killed once this pipe's other end is closed.
     pub fn cancel_on(self, pipe: PipeReader) -> Self {
-        Self { cancel: Some(pipe), ..self }
+        Self {
+            cancel: Some(pipe),
+            ..self
+        }
     }
 
     /// What the log says in place of a command line that may hold a secret.
     pub fn shown_as(self, text: String) -> Self {
-        Self { shown: Some(text), ..self }
+        Self {
+            shown: Some(text),
+            ..self
+        }
     }
 
     /// A status other than 0 is no error.
     pub fn run(mut self) -> Result<Output, ChildError> {
-        let shown = self.shown.take().unwrap_or_else(|| log::command_line(&self.command));
+        let shown = self
+            .shown
+            .take()
+            .unwrap_or_else(|| log::command_line(&self.command));
         tracing::debug!("run {shown}");
         let began = Instant::now();
         let mut child = self.command.spawn().map_err(ChildError::Spawn)?;
@@ -93,7 +112,10 @@ impl Child {
     /// It does not wait for stderr to close, which a daemon that the program started may keep open.
     fn follow(&self, child: &mut process::Child, began: Instant) -> Result<Output, ChildError> {
         let (mut stdin, mut unsent) = (non_blocking(child.stdin.take())?, self.input.as_slice());
-        let (mut out, mut err) = (non_blocking(child.stdout.take())?, non_blocking(child.stderr.take())?);
+        let (mut out, mut err) = (
+            non_blocking(child.stdout.take())?,
+            non_blocking(child.stderr.take())?,
+        );
         let (mut stdout, mut stderr, mut pause) = (Vec::new(), Vec::new(), PAUSES[0]);
         loop {
             feed(&mut stdin, &mut unsent);
@@ -101,7 +123,11 @@ impl Child {
             if stdout.len() > self.limit {
                 return Err(ChildError::TooMuch(self.limit));
             }
-            let status = if out.is_none() { child.try_wait()? } else { None };
+            let status = if out.is_none() {
+                child.try_wait()?
+            } else {
+                None
+            };
             let was_open = err.is_some();
             drain(&mut err, &mut stderr, 2 * STDERR_LIMIT)?;
             if was_open && err.is_none() {
@@ -109,26 +135,50 @@ impl Child {
             }
             stderr.truncate(STDERR_LIMIT);
             if let Some(status) = status {
-                return Ok(Output { status, stdout, stderr });
+                return Ok(Output {
+                    status,
+                    stdout,
+                    stderr,
+                });
             }
-            let mut wait =
-                self.deadline.checked_sub(began.elapsed()).ok_or(ChildError::Late(self.deadline))?;
+            let mut wait = self
+                .deadline
+                .checked_sub(began.elapsed())
+                .ok_or(ChildError::Late(self.deadline))?;
             if out.is_none() {
                 wait = wait.min(pause);
                 pause = PAUSES[1].min(pause * 2);
             }
-            self.await_news([(&stdin, PollFlags::OUT), (&out, PollFlags::IN), (&err, PollFlags::IN)], wait)?;
+            self.await_news(
+                [
+                    (&stdin, PollFlags::OUT),
+                    (&out, PollFlags::IN),
+                    (&err, PollFlags::IN),
+                ],
+                wait,
+            )?;
         }
     }
 
-    fn await_news(&self, pipes: [(&Option<File>, PollFlags); 3], wait: Duration) -> Result<(), ChildError> {
-        let cancel = self.cancel.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN));
-        let open = pipes.into_iter().filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, flags)));
+    fn await_news(
+        &self,
+        pipes: [(&Option<File>, PollFlags); 3],
+        wait: Duration,
+    ) -> Result<(), ChildError> {
+        let cancel = self
+            .cancel
+            .iter()
+            .map(|pipe| PollFd::new(pipe, PollFlags::IN));
+        let open = pipes
+            .into_iter()
+            .filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, flags)));
         let mut watched: Vec<_> = cancel.chain(open).collect();
         // macOS takes no more than an `int` of milliseconds.
         let wait = Timespec::try_from(wait.min(Duration::from_secs(3600))).ok();
         match poll(&mut watched, wait.as_ref()) {
-            Ok(_) if self.cancel.is_some() && !watched[0].revents().is_empty() => Err(ChildError::Cancelled),
+            Ok(_) if self.cancel.is_some() && !watched[0].revents().is_empty() => {
+                Err(ChildError::Cancelled)
+            }
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(io::Error::from(error).into()),
         }
@@ -177,9 +227,15 @@ mod tests {
     #[test]
     fn large_input_and_output_pass_each_other() {
         let input = vec![b'x'; 5 << 20];
-        let output = shell("tee /dev/stderr; exit 3").input(input.clone()).run().unwrap();
+        let output = shell("tee /dev/stderr; exit 3")
+            .input(input.clone())
+            .run()
+            .unwrap();
         assert!(output.stdout == input);
-        assert_eq!((output.stderr.len(), output.status.code()), (STDERR_LIMIT, Some(3)));
+        assert_eq!(
+            (output.stderr.len(), output.status.code()),
+            (STDERR_LIMIT, Some(3))
+        );
     }
 
     #[test]
@@ -188,15 +244,25 @@ mod tests {
             let late = shell(script).deadline(Duration::from_millis(50)).run();
             assert!(matches!(late, Err(ChildError::Late(_))), "{script}");
         }
-        assert!(matches!(shell("yes").limit(4096).run(), Err(ChildError::TooMuch(4096))));
+        assert!(matches!(
+            shell("yes").limit(4096).run(),
+            Err(ChildError::TooMuch(4096))
+        ));
         let (cancel, _) = io::pipe().unwrap();
-        assert!(matches!(shell("sleep 600").cancel_on(cancel).run(), Err(ChildError::Cancelled)));
+        assert!(matches!(
+            shell("sleep 600").cancel_on(cancel).run(),
+            Err(ChildError::Cancelled)
+        ));
     }
 
     #[test]
     fn a_daemon_that_keeps_stderr_is_not_awaited() {
         let output = shell("sleep 600 >/dev/null & echo $!").run().unwrap();
-        let daemon = String::from_utf8(output.stdout).unwrap().trim().parse().unwrap();
+        let daemon = String::from_utf8(output.stdout)
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
         rustix::process::kill_process(Pid::from_raw(daemon).unwrap(), Signal::KILL).unwrap();
     }
 }

@@ -1,7 +1,7 @@
 //! Access to a folder that a hostile process is changing at the same time.
 //!
-//! Every path is opened one name at a time, from a descriptor, following no link. So nothing outside
-//! the folder is read or written, no call blocks, and no file is read past a stated size.
+//! Every path is opened one name at a time, from a descriptor, following no link. So nothing
+//! outside the folder is read or written, no call blocks, and no file is read past a stated size.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
@@ -18,7 +18,10 @@ use rustix::io::Errno;
 use crate::files::optional;
 
 const MAX_ENTRIES: usize = 500_000;
-const CAREFUL: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+const CAREFUL: OFlags = OFlags::NOFOLLOW
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
 
 #[derive(Debug)]
 pub struct Confined(OwnedFd);
@@ -47,7 +50,9 @@ impl Confined {
     fn descend(&self, path: &Path, create: bool) -> io::Result<Self> {
         let mut folder = self.0.try_clone()?;
         for part in path.components() {
-            let Component::Normal(name) = part else { return Err(refusal("its path leaves the folder")) };
+            let Component::Normal(name) = part else {
+                return Err(refusal("its path leaves the folder"));
+            };
             if create {
                 match fs::mkdirat(&folder, name, Mode::from_raw_mode(0o755)) {
                     Ok(()) | Err(Errno::EXIST) => {}
@@ -56,7 +61,10 @@ impl Confined {
             }
             folder = match fs::openat(&folder, name, CAREFUL | OFlags::DIRECTORY, Mode::empty()) {
                 Err(Errno::LOOP | Errno::NOTDIR) => {
-                    return Err(refusal(format!("{} is a link or a file, not a folder", name.display())));
+                    return Err(refusal(format!(
+                        "{} is a link or a file, not a folder",
+                        name.display()
+                    )));
                 }
                 opened => opened?,
             };
@@ -66,7 +74,10 @@ impl Confined {
 
     /// The folder that holds `path`, and the name in it.
     pub fn parent_of<'a>(&self, path: &'a Path, create: bool) -> io::Result<(Self, &'a OsStr)> {
-        let (parent, name) = path.parent().zip(path.file_name()).ok_or_else(|| refusal("it has no name"))?;
+        let (parent, name) = path
+            .parent()
+            .zip(path.file_name())
+            .ok_or_else(|| refusal("it has no name"))?;
         Ok((self.descend(parent, create)?, name))
     }
 
@@ -79,17 +90,27 @@ impl Confined {
             Err(Errno::NXIO) => return Err(irregular()),
             opened => File::from(opened?),
         };
-        if file.metadata()?.is_file() { Ok(file) } else { Err(irregular()) }
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            Err(irregular())
+        }
     }
 
     /// A regular file of at most `limit` bytes, for reading. It may still grow.
     pub fn file(&self, path: impl AsRef<Path>, limit: u64) -> io::Result<File> {
         let file = self.open_file(path, OFlags::RDONLY)?;
-        if file.metadata()?.len() > limit { Err(too_large(limit)) } else { Ok(file) }
+        if file.metadata()?.len() > limit {
+            Err(too_large(limit))
+        } else {
+            Ok(file)
+        }
     }
 
     pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> io::Result<Option<Vec<u8>>> {
-        optional(self.file(path, limit))?.map(|file| read_up_to(&file, limit)).transpose()
+        optional(self.file(path, limit))?
+            .map(|file| read_up_to(&file, limit))
+            .transpose()
     }
 
     pub fn read_link(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
@@ -116,15 +137,20 @@ impl Confined {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let kind = match entry.file_type() {
-                FileType::Unknown => {
-                    folder.stat(name).map_or(FileType::Unknown, |it| FileType::from_raw_mode(it.st_mode))
-                }
+                FileType::Unknown => folder
+                    .stat(name)
+                    .map_or(FileType::Unknown, |it| FileType::from_raw_mode(it.st_mode)),
                 kind => kind,
             };
             if entries.len() == MAX_ENTRIES {
-                return Err(io::Error::other(format!("a folder has over {MAX_ENTRIES} entries")));
+                return Err(io::Error::other(format!(
+                    "a folder has over {MAX_ENTRIES} entries"
+                )));
             } else if name != "." && name != ".." {
-                entries.push(Entry { name: name.to_owned(), kind });
+                entries.push(Entry {
+                    name: name.to_owned(),
+                    kind,
+                });
             }
         }
         Ok(entries)
@@ -141,15 +167,17 @@ impl Confined {
     }
 
     pub fn put_link(&self, path: impl AsRef<Path>, target: &Path) -> io::Result<()> {
-        self.replace(path.as_ref(), |draft| Ok(fs::symlinkat(target, self, draft)?))
+        self.replace(path.as_ref(), |draft| {
+            Ok(fs::symlinkat(target, self, draft)?)
+        })
     }
 
     /// The draft is made at the top, so that nobody who lists the destination sees it.
     fn replace<T>(&self, path: &Path, make: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
         let (folder, name) = self.parent_of(path, true)?;
         let draft = format!(".cofferdam-{:016x}", fastrand::u64(..));
-        let made =
-            make(&draft).and_then(|made| Ok(fs::renameat(self, &draft, &folder, name).map(|()| made)?));
+        let made = make(&draft)
+            .and_then(|made| Ok(fs::renameat(self, &draft, &folder, name).map(|()| made)?));
         if made.is_err() {
             self.remove(&draft).or_log("remove a draft");
         }
@@ -160,7 +188,13 @@ impl Confined {
     pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let ((old_folder, old), (new_folder, new)) =
             (self.parent_of(from, false)?, self.parent_of(to, true)?);
-        Ok(fs::renameat_with(old_folder, old, new_folder, new, RenameFlags::NOREPLACE)?)
+        Ok(fs::renameat_with(
+            old_folder,
+            old,
+            new_folder,
+            new,
+            RenameFlags::NOREPLACE,
+        )?)
     }
 
     /// Removes a file or an empty folder.
@@ -182,7 +216,11 @@ pub fn read_up_to(file: &File, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes =
         Vec::with_capacity(usize::try_from(file.metadata()?.len().min(limit)).unwrap_or_default());
     let length = file.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
-    if length as u64 > limit { Err(too_large(limit)) } else { Ok(bytes) }
+    if length as u64 > limit {
+        Err(too_large(limit))
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// An error for which [`is_refusal`] holds.
@@ -218,19 +256,39 @@ mod tests {
         }
         symlink(&outside, inside.join("folder-link")).unwrap();
         symlink(outside.join("file"), inside.join("file-link")).unwrap();
-        assert!(std::process::Command::new("mkfifo").arg(inside.join("pipe")).status().unwrap().success());
+        assert!(
+            std::process::Command::new("mkfifo")
+                .arg(inside.join("pipe"))
+                .status()
+                .unwrap()
+                .success()
+        );
 
         let confined = Confined::open(&inside).unwrap();
         assert_eq!(confined.read("file", 5).unwrap().unwrap(), b"12345");
         assert_eq!(confined.read("absent/file", 5).unwrap(), None);
         assert!(is_refusal(&confined.read("file", 4).unwrap_err()));
-        for path in ["folder-link/file", "file-link", "pipe", "../outside/file", "/etc/passwd"] {
-            assert!(is_refusal(&confined.read(path, 1 << 20).unwrap_err()), "{path}");
+        for path in [
+            "folder-link/file",
+            "file-link",
+            "pipe",
+            "../outside/file",
+            "/etc/passwd",
+        ] {
+            assert!(
+                is_refusal(&confined.read(path, 1 << 20).unwrap_err()),
+                "{path}"
+            );
         }
         assert!(confined.entries("folder-link").unwrap().is_empty());
 
-        assert!(is_refusal(&confined.put("folder-link/file", b"x", 0o600).unwrap_err()));
+        assert!(is_refusal(
+            &confined.put("folder-link/file", b"x", 0o600).unwrap_err()
+        ));
         confined.put("file-link", b"x", 0o600).unwrap();
-        assert_eq!(fs_err::read_to_string(outside.join("file")).unwrap(), "12345");
+        assert_eq!(
+            fs_err::read_to_string(outside.join("file")).unwrap(),
+            "12345"
+        );
     }
 }

@@ -10,9 +10,15 @@ pub enum StoreError {
     #[error("cannot use cofferdam's own files: {0}")]
     Io(#[from] io::Error),
     #[error("{}: {source}", path.display())]
-    BadFile { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    BadFile {
+        path: PathBuf,
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
     #[error("{} is damaged: {source}", path.display())]
-    Damaged { path: PathBuf, source: serde_json::Error },
+    Damaged {
+        path: PathBuf,
+        source: serde_json::Error,
+    },
     #[error("{} has format {format}, which is newer than this cofferdam", path.display())]
     Newer { path: PathBuf, format: u32 },
     #[error("this user has no home directory")]

@@ -61,17 +61,27 @@ pub fn force_folder(base: &Path, relative: &Path) -> io::Result<PathBuf> {
 
 /// The entries of a folder, or none if it cannot be listed.
 pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// Gives the owner back the access to a tree that a sandbox may have taken away.
 pub fn unlock(top: &Path) {
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
-        let Ok(found) = path.symlink_metadata() else { continue };
-        let (mode, needed) = (found.permissions().mode(), if found.is_dir() { 0o700 } else { 0o400 });
+        let Ok(found) = path.symlink_metadata() else {
+            continue;
+        };
+        let (mode, needed) = (
+            found.permissions().mode(),
+            if found.is_dir() { 0o700 } else { 0o400 },
+        );
         if mode & needed != needed && !found.is_symlink() {
-            fs_err::set_permissions(&path, Permissions::from_mode(mode | needed)).or_log("restore access");
+            fs_err::set_permissions(&path, Permissions::from_mode(mode | needed))
+                .or_log("restore access");
         }
         if found.is_dir() {
             pending.extend(children(&path));
@@ -81,8 +91,20 @@ pub fn unlock(top: &Path) {
 
 /// The real path of something that may not exist yet.
 pub fn real(path: &Path) -> PathBuf {
-    let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-    tidy(&path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned()))
+    let resolved = |above: &Path| {
+        Some(
+            above
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(above).ok()?),
+        )
+    };
+    tidy(
+        &path
+            .ancestors()
+            .find_map(resolved)
+            .unwrap_or_else(|| path.to_owned()),
+    )
 }
 
 /// Resolves `.` and `..` by the path's spelling alone.

@@ -54,7 +54,9 @@ pub fn make_private(path: &Path) -> Result<(), StoreError> {
     fs_err::create_dir_all(path)?;
     let found = fs_err::metadata(path)?;
     if found.uid() != rustix::process::geteuid().as_raw() {
-        return Err(StoreError::Foreign { path: path.to_owned() });
+        return Err(StoreError::Foreign {
+            path: path.to_owned(),
+        });
     }
     if found.mode() & 0o077 != 0 {
         fs_err::set_permissions(path, Permissions::from_mode(0o700))?;

@@ -24,8 +24,15 @@ pub struct Envelope<T> {
 
 impl<T: Default + Serialize + DeserializeOwned> Keyed<T> {
     pub fn new(folder: &Path, subject: &Path) -> Self {
-        let name = format!("{}.json", digest(subject.as_os_str().as_encoded_bytes(), 32));
-        Self { path: folder.join(name), subject: subject.display().to_string(), content: PhantomData }
+        let name = format!(
+            "{}.json",
+            digest(subject.as_os_str().as_encoded_bytes(), 32)
+        );
+        Self {
+            path: folder.join(name),
+            subject: subject.display().to_string(),
+            content: PhantomData,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -45,6 +52,12 @@ impl<T: Default + Serialize + DeserializeOwned> Keyed<T> {
         let _turn = Lock::wait(folder)?;
         let mut content = self.load()?;
         change(&mut content);
-        versioned::save(&self.path, &Envelope { subject: self.subject.clone(), content })
+        versioned::save(
+            &self.path,
+            &Envelope {
+                subject: self.subject.clone(),
+                content,
+            },
+        )
     }
 }

@@ -25,7 +25,8 @@ impl Lock {
         Ok(granted(file.try_lock())?.then_some(Self(file)))
     }
 
-    /// A lock that others can share, and that keeps [`Self::try_take`] out. `None` while that is held.
+    /// A lock that others can share, and that keeps [`Self::try_take`] out. `None` while that is
+    /// held.
     pub fn try_share(path: &Path) -> io::Result<Option<Self>> {
         let file = open(path)?;
         Ok(granted(file.try_lock_shared())?.then_some(Self(file)))
@@ -38,18 +39,25 @@ impl Lock {
             return Ok(None);
         };
         let inode = folder.metadata()?.ino();
-        let taken = granted(folder.try_lock())? && path.metadata().is_ok_and(|now| now.ino() == inode);
+        let taken =
+            granted(folder.try_lock())? && path.metadata().is_ok_and(|now| now.ino() == inode);
         Ok(taken.then_some(Self(folder)))
     }
 
     pub fn is_held(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(path)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }
 
 fn open(path: &Path) -> io::Result<File> {
     let is_file = !path.is_dir();
-    Ok(fs_err::OpenOptions::new().read(true).append(is_file).create(is_file).open(path)?.into_file())
+    Ok(fs_err::OpenOptions::new()
+        .read(true)
+        .append(is_file)
+        .create(is_file)
+        .open(path)?
+        .into_file())
 }
 
 fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {

@@ -24,7 +24,9 @@ struct Versioned<'a, T> {
 
 /// `None` if there is no such file. `T` must let the member `format` pass.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
-    files::optional(fs_err::read(path))?.map(|bytes| decode(path, &bytes)).transpose()
+    files::optional(fs_err::read(path))?
+        .map(|bytes| decode(path, &bytes))
+        .transpose()
 }
 
 /// A file that holds these very bytes is left alone, which spares a wait for the disk.
@@ -37,16 +39,25 @@ pub fn save(path: &Path, members: &impl Serialize) -> Result<(), StoreError> {
 }
 
 pub fn encode(members: &impl Serialize) -> io::Result<Vec<u8>> {
-    Ok(serde_json::to_vec(&Versioned { format: FORMAT, members })?)
+    Ok(serde_json::to_vec(&Versioned {
+        format: FORMAT,
+        members,
+    })?)
 }
 
 /// `path` is for the error.
 pub fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T, StoreError> {
-    let damaged = |source| StoreError::Damaged { path: path.to_owned(), source };
+    let damaged = |source| StoreError::Damaged {
+        path: path.to_owned(),
+        source,
+    };
     // Another format's members may not parse.
     match serde_json::from_slice(bytes).map_err(damaged)? {
         Head { format: FORMAT } => serde_json::from_slice(bytes).map_err(damaged),
-        Head { format } => Err(StoreError::Newer { path: path.to_owned(), format }),
+        Head { format } => Err(StoreError::Newer {
+            path: path.to_owned(),
+            format,
+        }),
     }
 }
 
@@ -68,8 +79,14 @@ mod tests {
         assert_eq!(load(&path).unwrap(), Some(Sample { count: 7 }));
 
         fs_err::write(&path, r#"{"count": {"shape": "new"}, "format": 2}"#).unwrap();
-        assert!(matches!(load::<Sample>(&path), Err(StoreError::Newer { format: 2, .. })));
+        assert!(matches!(
+            load::<Sample>(&path),
+            Err(StoreError::Newer { format: 2, .. })
+        ));
         fs_err::write(&path, "").unwrap();
-        assert!(matches!(load::<Sample>(&path), Err(StoreError::Damaged { .. })));
+        assert!(matches!(
+            load::<Sample>(&path),
+            Err(StoreError::Damaged { .. })
+        ));
     }
 }

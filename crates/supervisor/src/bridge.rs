@@ -1,4 +1,5 @@
-//! What connects an orchestrator's hooks to the host: relayed files, host commands and mapped programs.
+//! What connects an orchestrator's hooks to the host: relayed files, host commands and mapped
+//! programs.
 
 mod host_command;
 mod relay;
@@ -26,11 +27,21 @@ pub struct Bridges {
 impl Bridges {
     pub fn mounts(&self, folders: &Folders, sandbox: &Name) -> Vec<Mount> {
         let folder = SandboxFolder::new(folders, sandbox);
-        let relays =
-            self.relays.iter().map(|it| Mount::writable(Role::Relay, it.private(&folder), &it.target));
-        let stubs = self.host_commands.iter().enumerate().map(|(number, command)| {
-            Mount::read_only(Role::HostCommand, host_command::stub(&folder, number), &command.path)
-        });
+        let relays = self
+            .relays
+            .iter()
+            .map(|it| Mount::writable(Role::Relay, it.private(&folder), &it.target));
+        let stubs = self
+            .host_commands
+            .iter()
+            .enumerate()
+            .map(|(number, command)| {
+                Mount::read_only(
+                    Role::HostCommand,
+                    host_command::stub(&folder, number),
+                    &command.path,
+                )
+            });
         relays.chain(stubs).collect()
     }
 }

@@ -46,7 +46,8 @@ pub struct Session {
 /// Where a sandbox's supervisor runs.
 #[derive(Clone, Copy)]
 pub enum Supervision {
-    /// In a command that calls [`crate::supervise`]. It finishes its work even if this process is killed.
+    /// In a command that calls [`crate::supervise`]. It finishes its work even if this process is
+    /// killed.
     Process(fn() -> Command),
     /// In this process, whose signals it leaves alone.
     Thread,
@@ -88,7 +89,12 @@ impl Session {
             }
         })?;
         admitted(reply, &supervisor, tell)?;
-        Ok(Self { folder, supervisor, role: Role::Run, _log })
+        Ok(Self {
+            folder,
+            supervisor,
+            role: Role::Run,
+            _log,
+        })
     }
 
     /// Joins a sandbox that is running.
@@ -111,26 +117,41 @@ impl Session {
         if terminal::detect().is_some() {
             terminal::reset_screen();
         }
-        let status = sandboxes.status(name)?.and_then(|status| status.exit_status).ok_or(failure)?;
-        Ok(Outcome { status, report: Report::default() })
+        let status = sandboxes
+            .status(name)?
+            .and_then(|status| status.exit_status)
+            .ok_or(failure)?;
+        Ok(Outcome {
+            status,
+            report: Report::default(),
+        })
     }
 
     fn join_as(role: Role, folder: SandboxFolder, tell: Tell<'_>) -> Result<Self, Failure> {
         let (name, _log) = (folder.name.clone(), LogTail::start(folder.log()));
-        let (reply, supervisor) =
-            control::retry(&folder, || match control::ask(&folder, &Call::Join(None))? {
+        let (reply, supervisor) = control::retry(&folder, || {
+            match control::ask(&folder, &Call::Join(None))? {
                 None if folder.is_claimed() => Ok(None),
-                None if folder.path().exists() => Err(SandboxError::NotRunning { name: name.clone() }.into()),
+                None if folder.path().exists() => {
+                    Err(SandboxError::NotRunning { name: name.clone() }.into())
+                }
                 None => Err(SandboxError::Unknown { name: name.clone() }.into()),
                 answer => Ok(answer),
-            })?;
+            }
+        })?;
         if !admitted(reply, &supervisor, tell)? && role == Role::Viewer {
             return Err(SandboxError::NotDetached { name }.into());
         }
-        Ok(Self { folder, supervisor, role, _log })
+        Ok(Self {
+            folder,
+            supervisor,
+            role,
+            _log,
+        })
     }
 
-    /// Runs those of the steps that are due, with the job's variables and folder. `show` gets their output.
+    /// Runs those of the steps that are due, with the job's variables and folder. `show` gets their
+    /// output.
     pub fn run_steps(
         &self,
         steps: &[Step],
@@ -143,12 +164,26 @@ impl Session {
 
     /// Starts a job that the supervisor then holds, on a terminal of its own.
     pub fn detach(self, mut job: Job) -> Result<(), Failure> {
-        let usual = Size { rows: 24, columns: 80, ..Size::default() };
-        let size = Some(terminal::size()).filter(|size| size.rows > 0).unwrap_or(usual);
-        job.terminal = Some(Terminal { size, stdin: true, stderr: true });
-        job.env.entry("TERM".into()).or_insert_with(|| "xterm-256color".into());
+        let usual = Size {
+            rows: 24,
+            columns: 80,
+            ..Size::default()
+        };
+        let size = Some(terminal::size())
+            .filter(|size| size.rows > 0)
+            .unwrap_or(usual);
+        job.terminal = Some(Terminal {
+            size,
+            stdin: true,
+            stderr: true,
+        });
+        job.env
+            .entry("TERM".into())
+            .or_insert_with(|| "xterm-256color".into());
         match control::ask(&self.folder, &Call::Detach(job.clone()))? {
-            Some((Reply::Detached(started), _)) => Ok(started.map_err(|why| job::refusal(&job, why))?),
+            Some((Reply::Detached(started), _)) => {
+                Ok(started.map_err(|why| job::refusal(&job, why))?)
+            }
             _ => Err(self.lost("its supervisor died".into())),
         }
     }
@@ -164,7 +199,8 @@ impl Session {
         }
     }
 
-    /// Runs a job on this process's stdio and terminal, with its signals, and then leaves the sandbox.
+    /// Runs a job on this process's stdio and terminal, with its signals, and then leaves the
+    /// sandbox.
     pub fn run(self, job: Job, tell: Tell<'_>) -> Result<Outcome, Failure> {
         let foreground = Foreground::new(self.role)?;
         let (ended, last) = thread::scope(|scope| {
@@ -173,8 +209,10 @@ impl Session {
                 (!foreground.interactive()).then(|| scope.spawn(|| listen(&self.supervisor, tell)));
             let ended = foreground.run(&self.folder, job, tell);
             self.leave(ended.as_ref().ok().and_then(|ended| ended.status()));
-            let last =
-                listener.map_or_else(|| listen(&self.supervisor, tell), |it| it.join().unwrap_or_default());
+            let last = listener.map_or_else(
+                || listen(&self.supervisor, tell),
+                |it| it.join().unwrap_or_default(),
+            );
             (ended, last)
         });
         let (ended, mut report) = match (ended?, last) {
@@ -197,7 +235,9 @@ impl Session {
     }
 
     fn leave(&self, status: Option<u8>) {
-        let leave = Leave { status: status.filter(|_| self.role == Role::Run) };
+        let leave = Leave {
+            status: status.filter(|_| self.role == Role::Run),
+        };
         message::send_blocking(&self.supervisor, &leave).or_log("take leave of the supervisor");
     }
 
@@ -208,7 +248,11 @@ impl Session {
 
 fn with_log(error: SandboxError, folder: &SandboxFolder) -> Failure {
     let failure = Failure::from(error);
-    if folder.log().exists() { failure.with_log(&folder.log()) } else { failure }
+    if folder.log().exists() {
+        failure.with_log(&folder.log())
+    } else {
+        failure
+    }
 }
 
 /// Follows the replies to a join. Returns whether the sandbox has a detached command.
@@ -233,8 +277,11 @@ fn spawn(supervision: Supervision, connect: Connect, plan: &Plan) -> io::Result<
     let (ours, theirs) = UnixStream::pair()?;
     match supervision {
         Supervision::Process(command) => {
-            let mut child =
-                command().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+            let mut child = command()
+                .stdin(OwnedFd::from(theirs))
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()?;
             thread::spawn(move || child.wait());
         }
         Supervision::Thread => {

@@ -11,7 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Channel, Control, Event, Job, NotStarted, Signal, Size, Stdio, Stream, ToGuest};
+use cofferdam_wire::{
+    Channel, Control, Event, Job, NotStarted, Signal, Size, Stdio, Stream, ToGuest,
+};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
@@ -57,15 +59,28 @@ impl Console {
         channel: &Channel,
         job: Job,
     ) -> io::Result<Result<(Self, Command), NotStarted>> {
-        let size = job.terminal.map(|terminal| terminal.size).unwrap_or_default();
+        let size = job
+            .terminal
+            .map(|terminal| terminal.size)
+            .unwrap_or_default();
         let mut events = channel.open(&ToGuest::Start(job)).await?;
         let process = match message::receive(&mut events, Author::Sandbox).await? {
             Event::Started { process } => process,
             Event::NotStarted(why) => return Ok(Err(why)),
             _ => return Err(io::ErrorKind::InvalidData.into()),
         };
-        let stdin = channel.open(&ToGuest::Stdio { process, which: Stdio::In }).await?;
-        let stdout = channel.open(&ToGuest::Stdio { process, which: Stdio::Out }).await?;
+        let stdin = channel
+            .open(&ToGuest::Stdio {
+                process,
+                which: Stdio::In,
+            })
+            .await?;
+        let stdout = channel
+            .open(&ToGuest::Stdio {
+                process,
+                which: Stdio::Out,
+            })
+            .await?;
         let ((to_input, input), (to_controls, controls)) = (mpsc::channel(16), mpsc::channel(16));
         let console = Self {
             screen: Arc::new(Screen::new(size).into()),
@@ -76,12 +91,28 @@ impl Console {
             viewers: Mutex::default(),
             ended: watch::Sender::default(),
         };
-        Ok(Ok((console, Command { events, stdin, stdout, input, controls })))
+        Ok(Ok((
+            console,
+            Command {
+                events,
+                stdin,
+                stdout,
+                input,
+                controls,
+            },
+        )))
     }
 
-    /// Returns the command's exit status, unless the sandbox ended first, and the last of its output.
+    /// Returns the command's exit status, unless the sandbox ended first, and the last of its
+    /// output.
     pub(crate) async fn drive(&self, command: Command) -> (Option<u8>, Vec<u8>) {
-        let Command { events, mut stdin, stdout, mut input, mut controls } = command;
+        let Command {
+            events,
+            mut stdin,
+            stdout,
+            mut input,
+            mut controls,
+        } = command;
         let (events, mut orders) = tokio::io::split(events);
         let typing = async {
             while let Some(bytes) = input.recv().await {
@@ -90,7 +121,9 @@ impl Console {
         };
         let steering = async {
             while let Some(control) = controls.recv().await {
-                message::send(&mut orders, &control).await.or_log("steer the detached command");
+                message::send(&mut orders, &control)
+                    .await
+                    .or_log("steer the detached command");
             }
         };
         let status = tokio::select! {
@@ -104,12 +137,17 @@ impl Console {
     async fn record(&self, mut stdout: Stream) {
         let mut buffer = vec![0; CHUNK];
         while let Ok(count @ 1..) = stdout.read(&mut buffer).await {
-            let (mut screen, bytes) = (self.screen.clone().lock_owned().await, buffer[..count].to_vec());
+            let (mut screen, bytes) = (
+                self.screen.clone().lock_owned().await,
+                buffer[..count].to_vec(),
+            );
             // It stays locked, so that a new viewer gets these bytes either drawn or sent.
             let (replies, _screen) = off_loop(move || (screen.feed(&bytes), screen)).await;
             // With a viewer, its own terminal answers.
             if self.output.send(buffer[..count].to_vec()).is_err() && !replies.is_empty() {
-                self.input.try_send(replies).or_log("answer for the terminal");
+                self.input
+                    .try_send(replies)
+                    .or_log("answer for the terminal");
             }
         }
     }
@@ -119,9 +157,16 @@ impl Console {
             match message::receive(&mut events, Author::Sandbox).await.ok()? {
                 Event::Exited { status } => return Some(status),
                 // No shell is there to resume it.
-                Event::Suspended => self.controls.send(Control::Signal(Signal::Continue)).await.ok()?,
+                Event::Suspended => self
+                    .controls
+                    .send(Control::Signal(Signal::Continue))
+                    .await
+                    .ok()?,
                 Event::OutOfMemory => {
-                    self.screen.lock().await.feed(b"\r\ncofferdam: the sandbox ran out of memory\r\n");
+                    self.screen
+                        .lock()
+                        .await
+                        .feed(b"\r\ncofferdam: the sandbox ran out of memory\r\n");
                 }
                 _ => {}
             }
@@ -129,11 +174,25 @@ impl Console {
     }
 
     pub(crate) async fn serve(&self, purpose: ToGuest, viewer: UnixStream) -> io::Result<()> {
-        let leaving = |id| lock(&self.viewers).get(&id).cloned().ok_or(io::ErrorKind::NotFound);
+        let leaving = |id| {
+            lock(&self.viewers)
+                .get(&id)
+                .cloned()
+                .ok_or(io::ErrorKind::NotFound)
+        };
         match purpose {
-            ToGuest::Start(job) => self.admit(job.terminal.map(|terminal| terminal.size), viewer).await,
-            ToGuest::Stdio { process, which: Stdio::Out } => self.show(viewer, leaving(process)?).await,
-            ToGuest::Stdio { process, which: Stdio::In } => self.take_keys(viewer, leaving(process)?).await,
+            ToGuest::Start(job) => {
+                self.admit(job.terminal.map(|terminal| terminal.size), viewer)
+                    .await
+            }
+            ToGuest::Stdio {
+                process,
+                which: Stdio::Out,
+            } => self.show(viewer, leaving(process)?).await,
+            ToGuest::Stdio {
+                process,
+                which: Stdio::In,
+            } => self.take_keys(viewer, leaving(process)?).await,
             _ => Ok(()),
         }
     }
@@ -148,7 +207,10 @@ impl Console {
     }
 
     async fn admit(&self, size: Option<Size>, mut viewer: UnixStream) -> io::Result<()> {
-        let (id, leaving) = (self.next_viewer.fetch_add(1, Ordering::Relaxed), watch::Sender::default());
+        let (id, leaving) = (
+            self.next_viewer.fetch_add(1, Ordering::Relaxed),
+            watch::Sender::default(),
+        );
         lock(&self.viewers).insert(id, leaving.clone());
         let (mut orders, mut events) = viewer.split();
         let obeying = async {
@@ -157,9 +219,14 @@ impl Console {
                 // A viewer's signals are not for the command.
                 if let Some(Control::Resize(size)) = order {
                     self.screen.lock().await.resize(size);
-                    self.controls.send(Control::Resize(size)).await.or_log("resize the terminal");
+                    self.controls
+                        .send(Control::Resize(size))
+                        .await
+                        .or_log("resize the terminal");
                 }
-                let Ok(next) = message::receive(&mut orders, Author::Host).await else { break };
+                let Ok(next) = message::receive(&mut orders, Author::Host).await else {
+                    break;
+                };
                 order = Some(next);
             }
             leaving.send_replace(Some(0));
@@ -174,7 +241,11 @@ impl Console {
         told
     }
 
-    async fn show(&self, mut viewer: UnixStream, leaving: watch::Sender<Option<u8>>) -> io::Result<()> {
+    async fn show(
+        &self,
+        mut viewer: UnixStream,
+        leaving: watch::Sender<Option<u8>>,
+    ) -> io::Result<()> {
         let fresh = async || {
             let screen = self.screen.lock().await;
             (self.output.subscribe(), screen.redraw())
@@ -198,14 +269,21 @@ impl Console {
         viewer.write_all(&farewell).await
     }
 
-    async fn take_keys(&self, mut viewer: UnixStream, leaving: watch::Sender<Option<u8>>) -> io::Result<()> {
+    async fn take_keys(
+        &self,
+        mut viewer: UnixStream,
+        leaving: watch::Sender<Option<u8>>,
+    ) -> io::Result<()> {
         let mut buffer = vec![0; CHUNK];
         while let count @ 1.. = viewer.read(&mut buffer).await? {
             if DETACH_KEYS.contains(&&buffer[..count]) {
                 leaving.send_replace(Some(0));
                 break;
             }
-            self.input.send(buffer[..count].to_vec()).await.map_err(io::Error::other)?;
+            self.input
+                .send(buffer[..count].to_vec())
+                .await
+                .map_err(io::Error::other)?;
         }
         Ok(())
     }

@@ -30,7 +30,8 @@ pub(crate) enum Call {
     Join(Option<Box<Plan>>),
     /// Becomes a stream to the guest.
     Guest(ToGuest),
-    /// Becomes a stream to the guest, for a command of `run`. The first one's variables are the sandbox's.
+    /// Becomes a stream to the guest, for a command of `run`. The first one's variables are the
+    /// sandbox's.
     Run(Job),
     /// The same for `exec`, with the sandbox's variables beneath its own.
     Exec(Job),
@@ -97,7 +98,12 @@ impl Report {
 impl From<Summary> for Report {
     fn from(summary: Summary) -> Self {
         let urgent = summary.needs_attention() || !summary.sensitive_files.is_empty();
-        Self { text: summary.to_string(), urgent, git: Some(summary), cut_short: None }
+        Self {
+            text: summary.to_string(),
+            urgent,
+            git: Some(summary),
+            cut_short: None,
+        }
     }
 }
 
@@ -123,14 +129,23 @@ pub(crate) fn reply(connection: &UnixStream) -> io::Result<Reply> {
 }
 
 /// The first reply, and the connection. `None` if no supervisor answers, or it says to try again.
-pub(crate) fn ask(folder: &SandboxFolder, question: &Call) -> Result<Option<(Reply, UnixStream)>, Failure> {
+pub(crate) fn ask(
+    folder: &SandboxFolder,
+    question: &Call,
+) -> Result<Option<(Reply, UnixStream)>, Failure> {
     match call(folder, question).and_then(|connection| Ok((reply(&connection)?, connection))) {
         Ok((Reply::Failed(failure), _)) => Err(failure),
         Ok((Reply::Retry, _)) => Ok(None),
         Ok(answer) => Ok(Some(answer)),
         Err(_) if another_version_listens(folder) => {
-            let pid = History::read(folder).ok().and_then(|history| history.status()?.pid);
-            Err(SandboxError::OtherVersion { name: folder.name.clone(), pid }.into())
+            let pid = History::read(folder)
+                .ok()
+                .and_then(|history| history.status()?.pid);
+            Err(SandboxError::OtherVersion {
+                name: folder.name.clone(),
+                pid,
+            }
+            .into())
         }
         Err(_) => Ok(None),
     }
@@ -138,7 +153,10 @@ pub(crate) fn ask(folder: &SandboxFolder, question: &Call) -> Result<Option<(Rep
 
 fn another_version_listens(folder: &SandboxFolder) -> bool {
     files::children(folder.path()).any(|path| {
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default();
         name != SOCKET && name.starts_with("control") && socket::connect(&path).is_ok()
     })
 }
@@ -154,7 +172,10 @@ pub(crate) fn retry<T>(
             return Ok(result);
         }
         if first_miss.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-            return Err(SandboxError::Running { name: folder.name.clone() }.into());
+            return Err(SandboxError::Running {
+                name: folder.name.clone(),
+            }
+            .into());
         }
         thread::sleep(Duration::from_millis(25));
     }

@@ -12,7 +12,9 @@ use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Rule, Targ
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Channel, Environment, Job, NetworkCall, ProjectSetup, Route, Stream, ToGuest, ToHost};
+use cofferdam_wire::{
+    Channel, Environment, Job, NetworkCall, ProjectSetup, Route, Stream, ToGuest, ToHost,
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use self::secrets::from_variable;
@@ -56,7 +58,11 @@ impl Egress {
                 "--net direct: no rule or log applies, and the host and its networks can be reached".into(),
             );
         }
-        for rule in Rules::load(&folder)?.allow.into_iter().filter(|_| network.policy.mode.is_brokered()) {
+        for rule in Rules::load(&folder)?
+            .allow
+            .into_iter()
+            .filter(|_| network.policy.mode.is_brokered())
+        {
             if let Err(clash) = Publish::check_free(&network.publish, &rule) {
                 journal.notice(format!("{clash}, so the stored rule for it is left out"));
             } else if let Err(overruled) = policy.permit(rule) {
@@ -75,36 +81,74 @@ impl Egress {
 
         let (sandbox, log_folder) = (folder.name.to_string(), folder.path().to_owned());
         let (told, git, turn) = Default::default();
-        let shared = Arc::new(Shared { network, folder, journal, told, git, turn });
-        let broker =
-            Broker::new(Config { sandbox, policy, secrets, log_folder, outside, owner: shared.clone() })?;
+        let shared = Arc::new(Shared {
+            network,
+            folder,
+            journal,
+            told,
+            git,
+            turn,
+        });
+        let broker = Broker::new(Config {
+            sandbox,
+            policy,
+            secrets,
+            log_folder,
+            outside,
+            owner: shared.clone(),
+        })?;
         Ok(Self { broker, shared })
     }
 
     /// What every command gets.
     pub(crate) fn variables(&self) -> Environment {
-        let Network { secrets, git_rewrites, .. } = &self.shared.network;
-        let mut env: Environment =
-            secrets.iter().map(|secret| (secret.name.clone(), secret.placeholder().into())).collect();
+        let Network {
+            secrets,
+            git_rewrites,
+            ..
+        } = &self.shared.network;
+        let mut env: Environment = secrets
+            .iter()
+            .map(|secret| (secret.name.clone(), secret.placeholder().into()))
+            .collect();
         if !git_rewrites.is_empty() {
-            env.insert("GIT_CONFIG_PARAMETERS".into(), git_parameters(git_rewrites).into());
+            env.insert(
+                "GIT_CONFIG_PARAMETERS".into(),
+                git_parameters(git_rewrites).into(),
+            );
         }
         env
     }
 
     pub(crate) fn for_guest(&self) -> cofferdam_wire::Network {
         let policy = self.broker.policy();
-        let usual = USUAL_PORTS.map(|port| Route::Named { hosts: "*".into(), port });
-        let implied = policy.implied.iter().filter(|rule| !rule.host().is_some_and(Host::is_local));
+        let usual = USUAL_PORTS.map(|port| Route::Named {
+            hosts: "*".into(),
+            port,
+        });
+        let implied = policy
+            .implied
+            .iter()
+            .filter(|rule| !rule.host().is_some_and(Host::is_local));
         cofferdam_wire::Network {
             brokered: !self.shared.network.is_direct(),
-            routes: policy.allow.iter().chain(implied).filter_map(route).chain(usual).collect(),
+            routes: policy
+                .allow
+                .iter()
+                .chain(implied)
+                .filter_map(route)
+                .chain(usual)
+                .collect(),
             certificates: self.broker.certificates(),
         }
     }
 
     /// Publishes the ports, and returns them as they turned out. `git` says what a push may move.
-    pub(crate) async fn attach(&self, channel: &Channel, git: Git) -> Result<Vec<Publish>, SandboxError> {
+    pub(crate) async fn attach(
+        &self,
+        channel: &Channel,
+        git: Git,
+    ) -> Result<Vec<Publish>, SandboxError> {
         self.shared.git.get_or_init(|| git);
         let mut published = Vec::new();
         for wanted in &self.shared.network.publish {
@@ -125,16 +169,21 @@ impl Egress {
         match message::receive(&mut stream, Author::Sandbox).await {
             Ok(ToHost::Proxy) => self.broker.serve_proxy(Box::new(stream)).await,
             Ok(ToHost::Direct { host, port }) => {
-                self.broker.serve_direct(Box::new(stream), &host, port).await
+                self.broker
+                    .serve_direct(Box::new(stream), &host, port)
+                    .await
             }
             Err(error) => tracing::debug!("the guest opened a stream with no purpose: {error}"),
         }
     }
 
-    /// Keeps the secrets' values out of a command, whichever variable or argument would bring them in.
+    /// Keeps the secrets' values out of a command, whichever variable or argument would bring them
+    /// in.
     pub(crate) fn conceal(&self, job: &mut Job) {
         for secret in &self.shared.network.secrets {
-            job.env.entry(secret.name.clone()).and_modify(|value| *value = secret.placeholder().into());
+            job.env
+                .entry(secret.name.clone())
+                .and_modify(|value| *value = secret.placeholder().into());
         }
         for text in job.argv.iter_mut().chain(job.env.values_mut()) {
             let shown = text.to_string_lossy();
@@ -147,7 +196,9 @@ impl Egress {
 
     /// The same for a project's variables, which may have been granted one of the host's.
     pub(crate) fn conceal_project(&self, project: &mut ProjectSetup) {
-        project.env.retain(|(name, _)| self.shared.network.secret(name).is_none());
+        project
+            .env
+            .retain(|(name, _)| self.shared.network.secret(name).is_none());
         for (_, value) in &mut project.env {
             *value = self.broker.conceal(value);
         }
@@ -183,9 +234,14 @@ impl Owner for Shared {
     fn refused(&self, target: &Target, command: &str) {
         let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
         if told.len() < MAX_TOLD && told.insert(command.to_owned()) {
-            let more = if told.len() == MAX_TOLD { "; `cofferdam net log` shows any more" } else { "" };
-            self.journal
-                .notice(format!("refused {target}; allow it with --allow, or with `{command}`{more}"));
+            let more = if told.len() == MAX_TOLD {
+                "; `cofferdam net log` shows any more"
+            } else {
+                ""
+            };
+            self.journal.notice(format!(
+                "refused {target}; allow it with --allow, or with `{command}`{more}"
+            ));
         }
     }
 }
@@ -194,11 +250,20 @@ impl Owner for Shared {
 fn route(rule: &Rule) -> Option<Route> {
     let port = rule.port()?;
     let is_local = rule.host().is_some_and(Host::is_local);
-    Some(if is_local { Route::Local { port } } else { Route::Named { hosts: rule.hosts(), port } })
+    Some(if is_local {
+        Route::Local { port }
+    } else {
+        Route::Named {
+            hosts: rule.hosts(),
+            port,
+        }
+    })
 }
 
 async fn open(route: Route, channel: &Channel) -> io::Result<()> {
-    let mut stream = channel.open(&ToGuest::Network(NetworkCall::Open(route))).await?;
+    let mut stream = channel
+        .open(&ToGuest::Network(NetworkCall::Open(route)))
+        .await?;
     let answer: Result<(), String> = message::receive(&mut stream, Author::Sandbox).await?;
     answer.map_err(io::Error::other)
 }
@@ -206,7 +271,12 @@ async fn open(route: Route, channel: &Channel) -> io::Result<()> {
 /// The value of `GIT_CONFIG_PARAMETERS`, which is how git passes `-c` on. Agents and users keep
 /// `GIT_CONFIG_COUNT`.
 fn git_parameters(rewrites: &BTreeMap<String, String>) -> String {
-    let setting = |(from, to)| format!("'{}'", format!("url.{to}.insteadof={from}").replace('\'', r"'\''"));
+    let setting = |(from, to)| {
+        format!(
+            "'{}'",
+            format!("url.{to}.insteadof={from}").replace('\'', r"'\''")
+        )
+    };
     rewrites.iter().map(setting).collect::<Vec<_>>().join(" ")
 }
 
@@ -215,8 +285,14 @@ fn raise_descriptor_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(DESCRIPTORS).min(DESCRIPTORS);
     if current.is_some_and(|current| current < wanted) {
-        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
-            .or_log("allow more descriptors");
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                maximum,
+            },
+        )
+        .or_log("allow more descriptors");
     }
 }
 
@@ -226,10 +302,17 @@ mod tests {
 
     #[test]
     fn git_reads_a_rewrite_that_holds_a_quote() {
-        let rewrites = [("ssh://o'dd@git.test:2222/".into(), "https://git.test/".into())].into();
+        let rewrites = [(
+            "ssh://o'dd@git.test:2222/".into(),
+            "https://git.test/".into(),
+        )]
+        .into();
         let mut git = std::process::Command::new("git");
         git.args(["ls-remote", "--get-url", "ssh://o'dd@git.test:2222/a.git"]);
-        let output = git.env("GIT_CONFIG_PARAMETERS", git_parameters(&rewrites)).output().unwrap();
+        let output = git
+            .env("GIT_CONFIG_PARAMETERS", git_parameters(&rewrites))
+            .output()
+            .unwrap();
         assert_eq!(output.stdout, b"https://git.test/a.git\n");
     }
 }

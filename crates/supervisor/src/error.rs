@@ -62,7 +62,9 @@ impl Diagnose for SandboxError {
             Self::Ambiguous { .. } => "ambiguous_sandbox",
             Self::WaitTimeout { .. } => "wait_timeout",
             Self::StepFailed { .. } => "step_failed",
-            Self::NotStarted { .. } | Self::NoSupervisor(_) | Self::Stopped => "sandbox_not_started",
+            Self::NotStarted { .. } | Self::NoSupervisor(_) | Self::Stopped => {
+                "sandbox_not_started"
+            }
             Self::Lost { .. } => "sandbox_lost",
             Self::ProgramMissing { .. } => "program_missing",
             Self::ProgramUnrunnable { .. } => "program_unrunnable",

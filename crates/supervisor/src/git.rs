@@ -15,11 +15,20 @@ pub(crate) struct Git(Watcher);
 impl Git {
     pub(crate) fn watch(isolation: Isolation, transport: Transport, journal: Journal) -> Self {
         // Where a socket does not reach the container, neither do the kernel's events.
-        let trigger = if transport == Transport::Socket { Trigger::Events } else { Trigger::Polling };
-        Self(Watcher::spawn(isolation, trigger, move |text| journal.notice(text)))
+        let trigger = if transport == Transport::Socket {
+            Trigger::Events
+        } else {
+            Trigger::Polling
+        };
+        Self(Watcher::spawn(isolation, trigger, move |text| {
+            journal.notice(text)
+        }))
     }
 
-    async fn report(&self, act: fn(&Watcher) -> Result<Summary, GitError>) -> Result<Report, Failure> {
+    async fn report(
+        &self,
+        act: fn(&Watcher) -> Result<Summary, GitError>,
+    ) -> Result<Report, Failure> {
         let watcher = self.0.clone();
         Ok(off_loop(move || act(&watcher)).await?.into())
     }
@@ -42,6 +51,8 @@ impl Git {
     /// The branches that a push may move. If that cannot be told, there are none.
     pub(crate) async fn pushable(self, creating: Vec<String>) -> Vec<String> {
         let branches = off_loop(move || self.0.pushable(&creating)).await;
-        branches.or_log("tell which branches may be pushed").unwrap_or_default()
+        branches
+            .or_log("tell which branches may be pushed")
+            .unwrap_or_default()
     }
 }

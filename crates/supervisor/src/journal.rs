@@ -34,17 +34,25 @@ impl Journal {
                 }
             }
         });
-        Self { orders, notices: watch::Sender::default(), state: watch::Sender::new(State::Starting) }
+        Self {
+            orders,
+            notices: watch::Sender::default(),
+            state: watch::Sender::new(State::Starting),
+        }
     }
 
     pub(crate) fn record(&self, event: Event) {
-        self.orders.send(Order::Add(event.into())).or_log("record an event");
+        self.orders
+            .send(Order::Add(event.into()))
+            .or_log("record an event");
     }
 
     /// Returns once other processes can read all that has been recorded.
     pub(crate) async fn flush(&self) {
         let (done, written) = oneshot::channel();
-        self.orders.send(Order::Flush(done)).or_log("wait for the record of events");
+        self.orders
+            .send(Order::Flush(done))
+            .or_log("wait for the record of events");
         // It always ends in an error, since the sender is only dropped.
         let _ = written.await;
     }

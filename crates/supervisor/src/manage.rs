@@ -34,7 +34,10 @@ enum Reached {
 
 impl Sandboxes {
     pub fn new(folders: Folders) -> Self {
-        Self { folders, connect: cofferdam_runtime::connect }
+        Self {
+            folders,
+            connect: cofferdam_runtime::connect,
+        }
     }
 
     /// The folder that is the sandbox's home. Its commands can change it at any time.
@@ -73,10 +76,15 @@ impl Sandboxes {
         }
     }
 
-    /// Brings the host up to date with this sandbox, and with the throwaway ones of the same workspace.
+    /// Brings the host up to date with this sandbox, and with the throwaway ones of the same
+    /// workspace.
     pub fn sync(&self, name: &Name) -> Result<Vec<(Name, Report)>, Failure> {
         let mut reports = Vec::new();
-        for related in self.names().into_iter().filter(|it| it == name || it.is_throwaway_of(name)) {
+        for related in self
+            .names()
+            .into_iter()
+            .filter(|it| it == name || it.is_throwaway_of(name))
+        {
             if let Some(report) = self.report(&related, &Call::Sync)? {
                 reports.push((related, report));
             }
@@ -84,12 +92,14 @@ impl Sandboxes {
         Ok(reports)
     }
 
-    /// Ends its commands, and returns when its work is on the host. `None` if there is no such sandbox.
+    /// Ends its commands, and returns when its work is on the host. `None` if there is no such
+    /// sandbox.
     pub fn stop(&self, name: &Name) -> Result<Option<Report>, Failure> {
         self.report(name, &Call::Stop)
     }
 
-    /// Removes its container and home, once its work is on the host. `None` if there is no such sandbox.
+    /// Removes its container and home, once its work is on the host. `None` if there is no such
+    /// sandbox.
     pub fn remove(&self, name: &Name) -> Result<Option<Report>, Failure> {
         match self.reach(name, &Call::Ping)? {
             Reached::Live(_) => Err(SandboxError::Running { name: name.clone() }.into()),
@@ -104,13 +114,23 @@ impl Sandboxes {
         let (kept, mut told) = (Name::of_workspace(workspace), Vec::new());
         for folder in SandboxFolder::all(&self.folders) {
             // One with no record yet is just starting.
-            let is_ours = folder.name.is_throwaway_of(&kept) && matches!(folder.record(), Ok(Some(_)));
-            let claim =
-                if is_ours { folder.claim().or_log("look at a throwaway sandbox").flatten() } else { None };
+            let is_ours =
+                folder.name.is_throwaway_of(&kept) && matches!(folder.record(), Ok(Some(_)));
+            let claim = if is_ours {
+                folder
+                    .claim()
+                    .or_log("look at a throwaway sandbox")
+                    .flatten()
+            } else {
+                None
+            };
             match claim.map(|claim| self.recover(&claim)) {
                 Some(Ok(report)) if report.urgent => told.push(report.text),
                 Some(Err(failure)) => {
-                    told.push(format!("{} has work that is not synced: {}", folder.name, failure.message));
+                    told.push(format!(
+                        "{} has work that is not synced: {}",
+                        folder.name, failure.message
+                    ));
                 }
                 _ => {}
             }
@@ -125,7 +145,10 @@ impl Sandboxes {
             Some(record) if record.kept != Kept::Nothing => {
                 self.stop_leftover(&record)?;
                 let report = recover_git(claim)?;
-                claim.save(&Record { running: false, ..record })?;
+                claim.save(&Record {
+                    running: false,
+                    ..record
+                })?;
                 Ok(report)
             }
             _ => self.discard(claim, false),
@@ -148,7 +171,9 @@ impl Sandboxes {
     /// Deletes the folder of a sandbox whose container is gone, unless it holds unsynced work.
     pub(crate) fn delete(claim: &Claim, keep_log: bool) -> Result<(), Failure> {
         cofferdam_git::check_disposable(&claim.folder.git())?;
-        if keep_log || History::read(&claim.folder).is_ok_and(|history| !history.untold().is_empty()) {
+        if keep_log
+            || History::read(&claim.folder).is_ok_and(|history| !history.untold().is_empty())
+        {
             claim.leave_remains()?;
         }
         Ok(claim.delete()?)
@@ -156,7 +181,9 @@ impl Sandboxes {
 
     /// A dead supervisor's container ends by itself, but may not have yet.
     pub(crate) fn stop_leftover(&self, record: &Record) -> Result<(), EngineError> {
-        let Some(container) = record.container.as_ref().filter(|_| record.running) else { return Ok(()) };
+        let Some(container) = record.container.as_ref().filter(|_| record.running) else {
+            return Ok(());
+        };
         match (self.connect)(&record.endpoint).and_then(|runtime| runtime.stop(container)) {
             // Commits can be recovered without a runtime.
             Err(error) if error.is_absent() => Ok(()),
@@ -164,16 +191,25 @@ impl Sandboxes {
         }
     }
 
-    /// An engine that the user has moved away from may be gone for good. Then this returns a notice.
+    /// An engine that the user has moved away from may be gone for good. Then this returns a
+    /// notice.
     pub(crate) fn remove_container(&self, record: &Record) -> Result<Option<String>, EngineError> {
-        let Some(container) = &record.container else { return Ok(None) };
-        let Err(error) = (self.connect)(&record.endpoint)?.remove(container) else { return Ok(None) };
-        let present =
-            (self.connect)(&cofferdam_runtime::Endpoint { address: None, ..record.endpoint.clone() })?;
+        let Some(container) = &record.container else {
+            return Ok(None);
+        };
+        let Err(error) = (self.connect)(&record.endpoint)?.remove(container) else {
+            return Ok(None);
+        };
+        let present = (self.connect)(&cofferdam_runtime::Endpoint {
+            address: None,
+            ..record.endpoint.clone()
+        })?;
         if record.endpoint.address.is_none() || present.endpoint() == record.endpoint {
             return Err(error);
         }
-        Ok(Some(format!("{container} is left on another engine, for `cofferdam prune` there: {error}")))
+        Ok(Some(format!(
+            "{container} is left on another engine, for `cofferdam prune` there: {error}"
+        )))
     }
 }
 
@@ -181,6 +217,9 @@ impl Sandboxes {
 fn recover_git(claim: &Claim) -> Result<Report, Failure> {
     Ok(match cofferdam_git::recover(&claim.folder.git())? {
         Some((summary, true)) => summary.into(),
-        finished => Report { git: finished.map(|(summary, _)| summary), ..Report::default() },
+        finished => Report {
+            git: finished.map(|(summary, _)| summary),
+            ..Report::default()
+        },
     })
 }

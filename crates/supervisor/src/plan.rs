@@ -51,7 +51,13 @@ impl Plan {
         runtime: &dyn Runtime,
     ) -> Result<Description, Failure> {
         let mounts = cofferdam_spec::merge(&[self.spec.mounts.clone(), git].concat())?;
-        Ok(runtime.describe(&Spec { mounts, ..self.spec.clone() }, &self.folders)?)
+        Ok(runtime.describe(
+            &Spec {
+                mounts,
+                ..self.spec.clone()
+            },
+            &self.folders,
+        )?)
     }
 
     pub(crate) fn isolation<'a>(&'a self, store: &'a Path) -> IsolationPlan<'a> {
@@ -71,18 +77,35 @@ impl Plan {
     /// Why a command with the other plan cannot join a sandbox that runs with this one.
     pub(crate) fn difference(&self, other: &Self) -> Option<String> {
         let differences = [
-            ("workspace", (&self.workspace, &self.repository) != (&other.workspace, &other.repository)),
+            (
+                "workspace",
+                (&self.workspace, &self.repository) != (&other.workspace, &other.repository),
+            ),
             ("engine", self.endpoint.name != other.endpoint.name),
             ("image", self.spec.image != other.spec.image),
-            ("set of relays and host commands", self.bridges != other.bridges),
+            (
+                "set of relays and host commands",
+                self.bridges != other.bridges,
+            ),
             ("set of mounts", self.spec.mounts != other.spec.mounts),
             ("set of hidden paths", self.hide != other.hide),
             ("set of limits", self.spec.limits != other.spec.limits),
             ("set of network rules", self.network != other.network),
-            ("set of variables from its project", self.project.env != other.project.env),
+            (
+                "set of variables from its project",
+                self.project.env != other.project.env,
+            ),
         ];
-        let changed = |(name, digest): &(&String, &String)| other.secret_digests.get(*name) != Some(digest);
-        let named = differences.into_iter().find_map(|(what, differs)| differs.then(|| what.to_owned()));
-        named.or_else(|| self.secret_digests.iter().find(changed).map(|(name, _)| format!("value of {name}")))
+        let changed =
+            |(name, digest): &(&String, &String)| other.secret_digests.get(*name) != Some(digest);
+        let named = differences
+            .into_iter()
+            .find_map(|(what, differs)| differs.then(|| what.to_owned()));
+        named.or_else(|| {
+            self.secret_digests
+                .iter()
+                .find(changed)
+                .map(|(name, _)| format!("value of {name}"))
+        })
     }
 }

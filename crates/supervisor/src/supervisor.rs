@@ -43,23 +43,47 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub fn supervise(connect: Connect) -> io::Result<()> {
     // Signals for the client's terminal or process group are not for us. A leader needs no call.
     let _ = rustix::process::setsid();
-    serve(io::stdin().as_fd().try_clone_to_owned()?.into(), connect, true)
+    serve(
+        io::stdin().as_fd().try_clone_to_owned()?.into(),
+        connect,
+        true,
+    )
 }
 
 /// Supervises the sandbox whose plan `founder` sends. In a process of its own, a signal ends it.
-pub(crate) fn serve(founder: net::UnixStream, connect: Connect, own_process: bool) -> io::Result<()> {
+pub(crate) fn serve(
+    founder: net::UnixStream,
+    connect: Connect,
+    own_process: bool,
+) -> io::Result<()> {
     let plan: Plan = message::receive_blocking(&founder, Author::Host)?;
-    let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let event_loop = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let entered = event_loop.enter();
     let mut signals = JoinSet::new();
     if own_process {
-        for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()] {
+        for kind in [
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+            SignalKind::interrupt(),
+        ] {
             let mut ending = signal(kind)?;
             signals.spawn(async move { ending.recv().await });
         }
     }
-    let sandboxes = Sandboxes { folders: plan.folders.clone(), connect };
-    let Claimed { claim, earlier, control, history, untold, log } = match Claimed::take(&plan) {
+    let sandboxes = Sandboxes {
+        folders: plan.folders.clone(),
+        connect,
+    };
+    let Claimed {
+        claim,
+        earlier,
+        control,
+        history,
+        untold,
+        log,
+    } = match Claimed::take(&plan) {
         Ok(Some(claimed)) => claimed,
         Ok(None) => return message::send_blocking(&founder, &Reply::Retry),
         Err(failure) => return message::send_blocking(&founder, &Reply::Failed(failure)),
@@ -68,10 +92,14 @@ pub(crate) fn serve(founder: net::UnixStream, connect: Connect, own_process: boo
     let _second = Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let _logging = tracing::dispatcher::set_default(&log);
     if own_process {
-        tracing::dispatcher::set_global_default(log.clone()).or_log("share the log with all threads");
+        tracing::dispatcher::set_global_default(log.clone())
+            .or_log("share the log with all threads");
         std::panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
     }
-    let (version, time) = (env!("CARGO_PKG_VERSION"), history.start().map_or(0, |(time, _)| time));
+    let (version, time) = (
+        env!("CARGO_PKG_VERSION"),
+        history.start().map_or(0, |(time, _)| time),
+    );
     tracing::debug!(
         "cofferdam {version} supervises {} as process {}, at {time}",
         plan.spec.name,
@@ -82,7 +110,10 @@ pub(crate) fn serve(founder: net::UnixStream, connect: Connect, own_process: boo
         shared.journal.notice(text);
     }
     founder.set_nonblocking(true)?;
-    let (founder, control) = (UnixStream::from_std(founder)?, UnixListener::from_std(control)?);
+    let (founder, control) = (
+        UnixStream::from_std(founder)?,
+        UnixListener::from_std(control)?,
+    );
     drop(entered);
     event_loop.block_on(async {
         let mut callers = JoinSet::new();
@@ -92,7 +123,9 @@ pub(crate) fn serve(founder: net::UnixStream, connect: Connect, own_process: boo
             never = accept(control, &shared, &mut callers) => match never {},
         };
         shared.enter(Phase::Ended(Box::new(outcome)));
-        tokio::time::timeout(FAREWELL, callers.join_all()).await.or_log("see every client off");
+        tokio::time::timeout(FAREWELL, callers.join_all())
+            .await
+            .or_log("see every client off");
     });
     event_loop.shutdown_background();
     Ok(())
@@ -112,10 +145,15 @@ struct Claimed {
 impl Claimed {
     /// `None` if another process has the sandbox.
     fn take(plan: &Plan) -> Result<Option<Self>, Failure> {
-        let Some(claim) = plan.folder().claim()? else { return Ok(None) };
+        let Some(claim) = plan.folder().claim()? else {
+            return Ok(None);
+        };
         let folder = &claim.folder;
         let earlier = folder.record()?;
-        if let Some(record) = earlier.as_ref().filter(|record| record.workspace != plan.workspace) {
+        if let Some(record) = earlier
+            .as_ref()
+            .filter(|record| record.workspace != plan.workspace)
+        {
             let (name, workspace) = (folder.name.clone(), record.workspace.clone());
             return Err(SandboxError::Elsewhere { name, workspace }.into());
         }
@@ -128,12 +166,22 @@ impl Claimed {
         let start = Start {
             pid: Some(std::process::id()),
             worktree: plan.workspace.clone(),
-            git_dir: plan.repository.as_ref().map(|repository| repository.git_dir().to_owned()),
+            git_dir: plan
+                .repository
+                .as_ref()
+                .map(|repository| repository.git_dir().to_owned()),
             engine: plan.endpoint.name.clone(),
             image: plan.spec.image.clone(),
         };
         let history = History::begin(folder, start)?;
-        Ok(Some(Self { claim, earlier, control, history, untold, log }))
+        Ok(Some(Self {
+            claim,
+            earlier,
+            control,
+            history,
+            untold,
+            log,
+        }))
     }
 }
 

@@ -21,8 +21,14 @@ pub fn docker(args: &[&str]) -> Command {
     command
 }
 
-/// Keeps a costly image's layers for the next run, under a name that `scripts/test` does not remove.
+/// Keeps a costly image's layers for the next run, under a name that `scripts/test` does not
+/// remove.
 pub fn keep(image: String, name: &str) -> String {
-    docker(&["tag", &image, &format!("localhost/cofferdam-test-cache:{name}")]).ok();
+    docker(&[
+        "tag",
+        &image,
+        &format!("localhost/cofferdam-test-cache:{name}"),
+    ])
+    .ok();
     image
 }

@@ -26,22 +26,42 @@ impl MockForge {
     /// and makes that the remote `origin`, with an ssh URL on `host`.
     pub fn start(scratch: &Scratch, host: &str, token: &'static str) -> Self {
         let (root, bare) = (scratch.path("forge"), format!("forge/{REPOSITORY}.git"));
-        scratch.git(".", &["clone", "-q", "--bare", "--single-branch", "main", &bare]);
-        scratch.git("main", &["remote", "add", "origin", &format!("git@{host}:{REPOSITORY}.git")]);
+        scratch.git(
+            ".",
+            &["clone", "-q", "--bare", "--single-branch", "main", &bare],
+        );
+        scratch.git(
+            "main",
+            &[
+                "remote",
+                "add",
+                "origin",
+                &format!("git@{host}:{REPOSITORY}.git"),
+            ],
+        );
 
         let pull_requests = Arc::new(Mutex::default());
         let (served, made) = (root.clone(), Arc::clone(&pull_requests));
-        let web = MockWeb::start(move |seen| match credential(seen).as_deref() == Some(token) {
-            false => Response::builder()
-                .status(401)
-                .header("www-authenticate", "Basic realm=forge")
-                .body(vec![])
-                .unwrap(),
-            true if seen.path.ends_with("/graphql") => graphql(seen, &served, &made),
-            true => git_backend(&served, seen),
-        });
-        let forge = Self { web, root, pull_requests };
-        forge.intercept(&mut scratch.command("git")).args(["fetch", "-q", "origin"]).ok();
+        let web = MockWeb::start(
+            move |seen| match credential(seen).as_deref() == Some(token) {
+                false => Response::builder()
+                    .status(401)
+                    .header("www-authenticate", "Basic realm=forge")
+                    .body(vec![])
+                    .unwrap(),
+                true if seen.path.ends_with("/graphql") => graphql(seen, &served, &made),
+                true => git_backend(&served, seen),
+            },
+        );
+        let forge = Self {
+            web,
+            root,
+            pull_requests,
+        };
+        forge
+            .intercept(&mut scratch.command("git"))
+            .args(["fetch", "-q", "origin"])
+            .ok();
         forge
     }
 
@@ -49,7 +69,10 @@ impl MockForge {
     pub fn intercept<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let root = shlex::try_quote(self.root.to_str().unwrap()).unwrap();
         let ssh = format!("cd {root} && sh -c \"$2\"; exit #");
-        self.web.intercept(command).env("GIT_SSH_COMMAND", ssh).env("GIT_SSH_VARIANT", "simple")
+        self.web
+            .intercept(command)
+            .env("GIT_SSH_COMMAND", ssh)
+            .env("GIT_SSH_VARIANT", "simple")
     }
 
     /// The bare repository.
@@ -79,8 +102,14 @@ fn credential(seen: &Seen) -> Option<String> {
 
 fn graphql(seen: &Seen, root: &Path, pull_requests: &Mutex<Vec<Value>>) -> Reply {
     let request: Value = serde_json::from_slice(&seen.body).unwrap();
-    let words = request["query"].as_str().unwrap().split(|c: char| !c.is_alphanumeric());
-    let operation = words.skip_while(|word| !["query", "mutation"].contains(word)).nth(1).unwrap();
+    let words = request["query"]
+        .as_str()
+        .unwrap()
+        .split(|c: char| !c.is_alphanumeric());
+    let operation = words
+        .skip_while(|word| !["query", "mutation"].contains(word))
+        .nth(1)
+        .unwrap();
     let (owner, name) = REPOSITORY.split_once('/').unwrap();
     let repository = json!({
         "id": "R1", "name": name, "owner": {"login": owner},
@@ -89,7 +118,9 @@ fn graphql(seen: &Seen, root: &Path, pull_requests: &Mutex<Vec<Value>>) -> Reply
     let refusal = |message: String| json!({"errors": [{"message": message}]});
     let answer = match operation {
         "RepositoryInfo" => json!({"data": {"repository": repository}}),
-        "RepositoryNetwork" => json!({"data": {"viewer": {"login": owner}, "repo_000": repository}}),
+        "RepositoryNetwork" => {
+            json!({"data": {"viewer": {"login": owner}, "repo_000": repository}})
+        }
         "PullRequestForBranch" => json!({"data": {"repository": {"pullRequests": {"nodes": []}}}}),
         "PullRequestCreate" => {
             let input = &request["variables"]["input"];
@@ -106,5 +137,8 @@ fn graphql(seen: &Seen, root: &Path, pull_requests: &Mutex<Vec<Value>>) -> Reply
         }
         other => refusal(format!("the mock forge does not know {other}")),
     };
-    Response::builder().header("content-type", "application/json").body(answer.to_string().into()).unwrap()
+    Response::builder()
+        .header("content-type", "application/json")
+        .body(answer.to_string().into())
+        .unwrap()
 }

@@ -1,7 +1,7 @@
 //! A mock of the model APIs that agents call. Each turn runs one shell command, and then ends.
 //!
-//! Its port serves the APIs over plain HTTP. It is also a proxy that plays the vendors' hosts itself
-//! and forwards nothing, so a command that uses it as its proxy can reach no other server.
+//! Its port serves the APIs over plain HTTP. It is also a proxy that plays the vendors' hosts
+//! itself and forwards nothing, so a command that uses it as its proxy can reach no other server.
 
 mod anthropic;
 mod gemini;
@@ -17,7 +17,9 @@ use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use hyper::HeaderMap;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 use tempfile::NamedTempFile;
 use tokio::sync::oneshot;
 
@@ -70,11 +72,19 @@ impl MockModel {
         let (stop, stopped) = oneshot::channel();
         let serving = server::serve(listener, Arc::clone(&shared));
         thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap();
             runtime.spawn(serving);
             let _ = runtime.block_on(stopped);
         });
-        Self { port, authority_file, shared, _stop: stop }
+        Self {
+            port,
+            authority_file,
+            shared,
+            _stop: stop,
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -106,7 +116,9 @@ impl MockModel {
 
 fn authority() -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, "mock model authority");
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "mock model authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
@@ -122,7 +134,8 @@ fn wants_question(prompt: &serde_json::Value) -> bool {
 
 /// Arguments for an agent's tool that asks the user. Each such tool needs one field of its own.
 fn question(field: &str, value: impl Into<serde_json::Value>) -> serde_json::Value {
-    let options = ["Yes", "No"].map(|label| serde_json::json!({"label": label, "description": label}));
+    let options =
+        ["Yes", "No"].map(|label| serde_json::json!({"label": label, "description": label}));
     serde_json::json!({"questions": [{"question": QUESTION, "header": "Go on", "options": options, field: value.into()}]})
 }
 

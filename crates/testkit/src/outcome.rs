@@ -26,8 +26,17 @@ impl Outcome {
     /// Asserts success, and returns stdout without its last line break.
     #[track_caller]
     pub fn ok(&self) -> String {
-        assert_eq!(self.status, Some(0), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
-        self.stdout.strip_suffix('\n').unwrap_or(&self.stdout).to_owned()
+        assert_eq!(
+            self.status,
+            Some(0),
+            "stdout: {}\nstderr: {}",
+            self.stdout,
+            self.stderr
+        );
+        self.stdout
+            .strip_suffix('\n')
+            .unwrap_or(&self.stdout)
+            .to_owned()
     }
 
     /// Asserts that cofferdam failed with this status and error code, and returns stderr.
@@ -61,7 +70,9 @@ impl Finish for Command {
     #[track_caller]
     fn finish(&mut self) -> Outcome {
         let output = self.stdin(Stdio::null()).output();
-        output.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.get_program())).into()
+        output
+            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.get_program()))
+            .into()
     }
 }
 

@@ -8,9 +8,19 @@ use rustix::process::{Pid, Signal};
 /// `command`, started by a program such as `setsid`, with the same variables and folder.
 pub fn under(starter: &[&str], command: &Command) -> Command {
     let mut outer = Command::new(starter[0]);
-    outer.args(&starter[1..]).arg(command.get_program()).args(command.get_args());
-    outer.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command.get_current_dir().into_iter().for_each(|folder| _ = outer.current_dir(folder));
+    outer
+        .args(&starter[1..])
+        .arg(command.get_program())
+        .args(command.get_args());
+    outer.env_clear().envs(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    command
+        .get_current_dir()
+        .into_iter()
+        .for_each(|folder| _ = outer.current_dir(folder));
     outer
 }
 
@@ -25,9 +35,15 @@ impl Background {
     /// Returns once the command has printed a line.
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert_ne!(line, "", "it ended before it printed a line");
         Self(child)
     }

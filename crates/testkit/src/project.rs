@@ -14,24 +14,42 @@ pub const LOCKFILE: &str = "work/.devcontainer/devcontainer-lock.json";
 pub fn samples() -> Vec<PathBuf> {
     let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples");
     let in_folder = |folder: PathBuf| {
-        let mut files: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+        let mut files: Vec<_> = fs::read_dir(&folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+        files.retain(|file| {
+            file.extension()
+                .is_some_and(|extension| extension == "json")
+        });
         assert!(!files.is_empty(), "{} holds no samples", folder.display());
         files.sort();
         files
     };
-    [own].into_iter().chain(env::var_os("COFFERDAM_CORPUS").map(PathBuf::from)).flat_map(in_folder).collect()
+    [own]
+        .into_iter()
+        .chain(env::var_os("COFFERDAM_CORPUS").map(PathBuf::from))
+        .flat_map(in_folder)
+        .collect()
 }
 
-/// Whether a sample has text before its first comment or brace, which only a careless parser accepts.
+/// Whether a sample has text before its first comment or brace, which only a careless parser
+/// accepts.
 pub fn is_malformed(sample: &[u8]) -> bool {
-    !String::from_utf8_lossy(sample).trim_start_matches('\u{feff}').trim_start().starts_with(['{', '/'])
+    !String::from_utf8_lossy(sample)
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with(['{', '/'])
 }
 
 /// One member of each item of a list.
 #[track_caller]
 pub fn each<'a>(list: &'a Value, member: &str) -> Vec<&'a str> {
-    list.as_array().unwrap().iter().map(|item| item[member].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[member].as_str().unwrap())
+        .collect()
 }
 
 impl Scratch {

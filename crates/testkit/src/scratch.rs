@@ -35,9 +35,15 @@ impl Scratch {
     }
 
     pub fn new_in(parent: impl AsRef<Path>, binary: impl Into<PathBuf>) -> Self {
-        let folder = tempfile::Builder::new().prefix("cofferdam-test-").tempdir_in(parent).unwrap();
-        let scratch =
-            Self { root: folder.path().canonicalize().unwrap(), _folder: folder, binary: binary.into() };
+        let folder = tempfile::Builder::new()
+            .prefix("cofferdam-test-")
+            .tempdir_in(parent)
+            .unwrap();
+        let scratch = Self {
+            root: folder.path().canonicalize().unwrap(),
+            _folder: folder,
+            binary: binary.into(),
+        };
         fs::create_dir(scratch.path("work")).unwrap();
         scratch.write(
             "home/.gitconfig",
@@ -72,12 +78,17 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("work")).env_clear();
-        command.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.envs(
+            INHERITED
+                .iter()
+                .filter_map(|name| Some((name, env::var_os(name)?))),
+        );
         command
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("COFFERDAM_ENGINE", crate::engine::name());
-        // Contexts and plugins are found through the real home. Podman refuses a folder with no file.
+        // Contexts and plugins are found through the real home. Podman refuses a folder with no
+        // file.
         let docker_config = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
         command.envs(
             docker_config
@@ -97,10 +108,14 @@ impl Scratch {
     /// Runs the host's git in a folder of the scratch space, and returns its output.
     #[track_caller]
     pub fn git(&self, folder: impl AsRef<Path>, args: &[&str]) -> String {
-        self.command("git").current_dir(self.path(folder)).args(args).ok()
+        self.command("git")
+            .current_dir(self.path(folder))
+            .args(args)
+            .ok()
     }
 
-    /// Makes the repository `main`, with one commit, and `work` as its linked worktree on the branch `task`.
+    /// Makes the repository `main`, with one commit, and `work` as its linked worktree on the
+    /// branch `task`.
     pub fn with_worktree(self) -> Self {
         self.write("main/README", "one\n");
         self.git("main", &["init", "-q"]);
@@ -114,9 +129,13 @@ impl Scratch {
 /// Removes the containers that a test's sandboxes left.
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let sandboxes =
-            fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes")).into_iter().flatten().flatten();
-        for record in sandboxes.filter_map(|folder| fs::read(folder.path().join("sandbox.json")).ok()) {
+        let sandboxes = fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        for record in
+            sandboxes.filter_map(|folder| fs::read(folder.path().join("sandbox.json")).ok())
+        {
             let record: serde_json::Value = serde_json::from_slice(&record).unwrap_or_default();
             if let Some(container) = record["container"].as_str() {
                 let _ = crate::engine::docker(&["rm", "--force", "--volumes", container]).output();

@@ -24,7 +24,12 @@ pub struct Transcript<'a> {
 
 impl<'a> Transcript<'a> {
     pub fn new(scratch: &'a Scratch) -> Self {
-        Self { scratch, text: String::new(), baseline: String::new(), stable: Vec::new() }
+        Self {
+            scratch,
+            text: String::new(),
+            baseline: String::new(),
+            stable: Vec::new(),
+        }
     }
 
     /// Shows this digest as it is.
@@ -39,15 +44,25 @@ impl<'a> Transcript<'a> {
     /// Runs the command, and shows all its output.
     pub fn whole(&mut self, command: &mut Command) {
         self.baseline = self.output(command);
-        writeln!(self.text, "$ {}\n{}", self.command_line(command), self.baseline).unwrap();
+        writeln!(
+            self.text,
+            "$ {}\n{}",
+            self.command_line(command),
+            self.baseline
+        )
+        .unwrap();
     }
 
-    /// Runs the command, and shows how its output differs from the last whole one. A failure is shown whole.
+    /// Runs the command, and shows how its output differs from the last whole one. A failure is
+    /// shown whole.
     pub fn change(&mut self, command: &mut Command) {
         let mut shown = self.output(command);
         if !shown.contains("\nstatus: ") {
             let hunks = difference(self.scratch, &self.baseline, &shown, 0);
-            shown = hunks.split_inclusive('\n').filter(|line| !line.starts_with("@@")).collect();
+            shown = hunks
+                .split_inclusive('\n')
+                .filter(|line| !line.starts_with("@@"))
+                .collect();
         }
         writeln!(self.text, "$ {}\n{shown}", self.command_line(command)).unwrap();
     }
@@ -69,8 +84,16 @@ impl<'a> Transcript<'a> {
     }
 
     fn command_line(&self, command: &Command) -> String {
-        let args = command.get_args().map(|arg| self.portable(arg.to_str().unwrap()));
-        let quoted = args.map(|arg| if arg.contains(' ') { format!("'{arg}'") } else { arg });
+        let args = command
+            .get_args()
+            .map(|arg| self.portable(arg.to_str().unwrap()));
+        let quoted = args.map(|arg| {
+            if arg.contains(' ') {
+                format!("'{arg}'")
+            } else {
+                arg
+            }
+        });
         format!("cofferdam {}", quoted.collect::<Vec<_>>().join(" "))
     }
 
@@ -110,16 +133,25 @@ impl<'a> Transcript<'a> {
 
 /// In hexadecimal, or a throwaway sandbox's suffix, or a `${devcontainerId}`.
 fn is_digest(word: &str) -> bool {
-    let is_hex = |text: &str, least| text.len() >= least && text.bytes().all(|it| it.is_ascii_hexdigit());
-    is_hex(word, 12) || word.strip_prefix("rm").is_some_and(|rest| is_hex(rest, 8)) || word.len() == 52
+    let is_hex =
+        |text: &str, least| text.len() >= least && text.bytes().all(|it| it.is_ascii_hexdigit());
+    is_hex(word, 12)
+        || word.strip_prefix("rm").is_some_and(|rest| is_hex(rest, 8))
+        || word.len() == 52
 }
 
 /// JSON as an outline. An option in a list of arguments shares a line with its value.
 fn layout(label: &str, value: &Value, depth: usize) -> String {
     let (indent, short) = ("  ".repeat(depth), value.to_string());
-    let mut text = if depth == 0 { String::new() } else { format!("{}{label}\n", &indent[2..]) };
+    let mut text = if depth == 0 {
+        String::new()
+    } else {
+        format!("{}{label}\n", &indent[2..])
+    };
     match value {
-        Value::Object(members) if depth == 0 || (depth == 1 || label != "-") && short.len() > WIDTH => {
+        Value::Object(members)
+            if depth == 0 || (depth == 1 || label != "-") && short.len() > WIDTH =>
+        {
             for (name, member) in members {
                 text += &layout(&format!("{name}:"), member, depth + 1);
             }
@@ -127,7 +159,8 @@ fn layout(label: &str, value: &Value, depth: usize) -> String {
         Value::Array(items) if short.len() > WIDTH => {
             let mut items = items.iter().peekable();
             while let Some(item) = items.next() {
-                let is_flag = |item: &Value| item.as_str().is_some_and(|word| word.starts_with('-'));
+                let is_flag =
+                    |item: &Value| item.as_str().is_some_and(|word| word.starts_with('-'));
                 let takes_value = is_flag(item) && !item.to_string().contains('=');
                 match items.next_if(|next| takes_value && !is_flag(next)) {
                     Some(next) => writeln!(text, "{indent}- {item} {next}").unwrap(),
@@ -146,8 +179,15 @@ fn layout(label: &str, value: &Value, depth: usize) -> String {
 /// The hunks of a unified diff.
 fn difference(scratch: &Scratch, before: &str, after: &str, context: u8) -> String {
     let mut git = scratch.command("git");
-    git.args(["diff", "--no-index", "--minimal", "--no-indent-heuristic", &format!("-U{context}")]);
-    git.arg(scratch.write("before", before)).arg(scratch.write("after", after));
+    git.args([
+        "diff",
+        "--no-index",
+        "--minimal",
+        "--no-indent-heuristic",
+        &format!("-U{context}"),
+    ]);
+    git.arg(scratch.write("before", before))
+        .arg(scratch.write("after", after));
     let diff = git.finish().stdout;
     diff[diff.find("\n@@").map_or(0, |start| start + 1)..].to_owned()
 }

@@ -19,7 +19,12 @@ impl Scratch {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("states/{release}.txt"));
         let recording = format!("\n{}", fs::read_to_string(file).unwrap());
         let mut moments: Vec<i64> = Vec::new();
-        for entry in recording.strip_suffix('\n').unwrap().split("\n=== ").skip(1) {
+        for entry in recording
+            .strip_suffix('\n')
+            .unwrap()
+            .split("\n=== ")
+            .skip(1)
+        {
             let entry = fill(entry, |words| match words {
                 ["root"] => self.path("work").parent().unwrap().display().to_string(),
                 ["engine"] => engine.to_owned(),

@@ -22,7 +22,10 @@ fn await_text(wanted: &str, shown: impl Fn() -> String) -> String {
         if text.contains(wanted) {
             return text;
         }
-        assert!(Instant::now() < limit, "{wanted:?} never showed in:\n{text}");
+        assert!(
+            Instant::now() < limit,
+            "{wanted:?} never showed in:\n{text}"
+        );
         thread::sleep(Duration::from_millis(20));
     }
 }
@@ -43,12 +46,23 @@ impl Pty {
         pty::unlockpt(&master).unwrap();
         let name = pty::ptsname(&master, Vec::new()).unwrap();
         let slave = rustix::fs::open(name, flags.into(), rustix::fs::Mode::empty()).unwrap();
-        termios::tcsetwinsize(&master, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 })
-            .unwrap();
+        termios::tcsetwinsize(
+            &master,
+            Winsize {
+                ws_row: 24,
+                ws_col: 80,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         let first_modes = modes(&slave);
         let end = || slave.try_clone().unwrap();
-        let child =
-            crate::under(&["setsid", "--ctty"], command).stdin(end()).stdout(end()).stderr(end()).spawn();
+        let child = crate::under(&["setsid", "--ctty"], command)
+            .stdin(end())
+            .stdout(end())
+            .stderr(end())
+            .spawn();
 
         let (master, output) = (File::from(master), Arc::new(Mutex::new(Vec::new())));
         let (mut reader, seen) = (master.try_clone().unwrap(), output.clone());
@@ -58,7 +72,13 @@ impl Pty {
                 seen.lock().unwrap().extend(&buffer[..count]);
             }
         });
-        Self { child: child.unwrap(), master, slave, output, first_modes }
+        Self {
+            child: child.unwrap(),
+            master,
+            slave,
+            output,
+            first_modes,
+        }
     }
 
     pub fn send(&self, keys: impl AsRef<[u8]>) {
@@ -68,11 +88,18 @@ impl Pty {
     /// Waits for text, and returns all output so far.
     #[track_caller]
     pub fn expect(&self, wanted: &str) -> String {
-        await_text(wanted, || String::from_utf8_lossy(&self.output.lock().unwrap()).into_owned())
+        await_text(wanted, || {
+            String::from_utf8_lossy(&self.output.lock().unwrap()).into_owned()
+        })
     }
 
     pub fn resize(&self, rows: u16, columns: u16) {
-        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = Winsize {
+            ws_row: rows,
+            ws_col: columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         termios::tcsetwinsize(&self.master, size).unwrap();
     }
 
@@ -107,8 +134,10 @@ impl<'a> Pane<'a> {
             .unwrap()
             .display()
             .to_string();
-        let shell =
-            format!("PATH={}:$PATH PS1='ready> ' exec bash --norc", shlex::try_quote(&folder).unwrap());
+        let shell = format!(
+            "PATH={}:$PATH PS1='ready> ' exec bash --norc",
+            shlex::try_quote(&folder).unwrap()
+        );
         pane.tmux(&["new-session", "-d", "-x", "200", "-y", "50", &shell]);
         pane.expect("ready>");
         pane
@@ -121,7 +150,8 @@ impl<'a> Pane<'a> {
 
     fn command(&self) -> Command {
         let mut tmux = self.0.command("tmux");
-        tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.path("tmux.sock"));
+        tmux.args(["-u", "-f", "/dev/null", "-S"])
+            .arg(self.0.path("tmux.sock"));
         tmux
     }
 

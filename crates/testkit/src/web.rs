@@ -15,7 +15,9 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Method, Request, Response};
 use hyper_util::rt::TokioIo;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tempfile::NamedTempFile;
@@ -54,36 +56,55 @@ struct Shared {
 impl Seen {
     /// Empty if there is none.
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 }
 
 pub fn reply(status: u16, body: impl Into<Vec<u8>>) -> Reply {
-    Response::builder().status(status).body(body.into()).unwrap()
+    Response::builder()
+        .status(status)
+        .body(body.into())
+        .unwrap()
 }
 
 impl MockWeb {
     /// Listens until it is dropped.
     pub fn start(answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "mock web authority");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "mock web authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let authority_file = NamedTempFile::new().unwrap();
         fs::write(&authority_file, authority.pem()).unwrap();
-        let shared = Arc::new(Shared { answer: Box::new(answer), authority, seen: Mutex::default() });
+        let shared = Arc::new(Shared {
+            answer: Box::new(answer),
+            authority,
+            seen: Mutex::default(),
+        });
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let (stop, stopped) = oneshot::channel();
         let accepting = accept(listener, shared.clone());
         thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap();
             runtime.spawn(accepting);
             let _ = runtime.block_on(stopped);
         });
-        Self { port, authority_file, shared, _stop: stop }
+        Self {
+            port,
+            authority_file,
+            shared,
+            _stop: stop,
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -122,28 +143,46 @@ fn serve(
         let service = service_fn(|request| route(request, shared.clone()));
         let server = http1::Builder::new();
         if stream.fill_buf().await?.first() != Some(&0x16) {
-            return Ok(server.serve_connection(TokioIo::new(stream), service).with_upgrades().await?);
+            return Ok(server
+                .serve_connection(TokioIo::new(stream), service)
+                .with_upgrades()
+                .await?);
         }
         let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), stream).await?;
-        let config = identity(start.client_hello().server_name().unwrap_or("127.0.0.1"), &shared)?;
-        Ok(server.serve_connection(TokioIo::new(start.into_stream(config).await?), service).await?)
+        let config = identity(
+            start.client_hello().server_name().unwrap_or("127.0.0.1"),
+            &shared,
+        )?;
+        Ok(server
+            .serve_connection(TokioIo::new(start.into_stream(config).await?), service)
+            .await?)
     })
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum algorithms, which a mock can do without")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum algorithms, which a mock can do without"
+)]
 fn identity(host: &str, shared: &Shared) -> Fallible<Arc<ServerConfig>> {
     let key = KeyPair::generate()?;
     let mut params = CertificateParams::new([host.to_owned()])?;
     params.use_authority_key_identifier_extension = true;
     let certificate = params.signed_by(&key, &shared.authority)?;
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate.into()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![certificate.into()],
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+            )?;
     Ok(config.into())
 }
 
-async fn route(mut request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<Response<Full<Bytes>>> {
+async fn route(
+    mut request: Request<Incoming>,
+    shared: Arc<Shared>,
+) -> Fallible<Response<Full<Bytes>>> {
     let upgrade = hyper::upgrade::on(&mut request);
     let (head, body) = request.into_parts();
     let seen = Seen {
@@ -172,19 +211,39 @@ async fn route(mut request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<
 /// Answers with the real `git http-backend`, for the repositories in `root`.
 pub fn git_backend(root: &Path, seen: &Seen) -> Reply {
     let mut backend = Command::new("git");
-    backend.arg("http-backend").env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    backend.env("GIT_PROJECT_ROOT", root).env("GIT_HTTP_EXPORT_ALL", "1").env("REMOTE_USER", "test");
-    backend.env("REQUEST_METHOD", seen.method.as_str()).env("PATH_INFO", &seen.path);
-    backend.env("QUERY_STRING", &seen.query).env("CONTENT_TYPE", seen.header("content-type"));
+    backend
+        .arg("http-backend")
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    backend
+        .env("GIT_PROJECT_ROOT", root)
+        .env("GIT_HTTP_EXPORT_ALL", "1")
+        .env("REMOTE_USER", "test");
+    backend
+        .env("REQUEST_METHOD", seen.method.as_str())
+        .env("PATH_INFO", &seen.path);
+    backend
+        .env("QUERY_STRING", &seen.query)
+        .env("CONTENT_TYPE", seen.header("content-type"));
     backend.env("HTTP_CONTENT_ENCODING", seen.header("content-encoding"));
     backend.env("GIT_PROTOCOL", seen.header("git-protocol"));
-    let mut child = backend.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = backend
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (mut stdin, body) = (child.stdin.take().unwrap(), seen.body.clone());
     thread::spawn(move || stdin.write_all(&body));
     let output = child.wait_with_output().unwrap().stdout;
 
-    let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
-    let headers = str::from_utf8(&output[..end]).unwrap().lines().filter_map(|line| line.split_once(": "));
+    let end = output
+        .windows(4)
+        .position(|bytes| bytes == b"\r\n\r\n")
+        .unwrap();
+    let headers = str::from_utf8(&output[..end])
+        .unwrap()
+        .lines()
+        .filter_map(|line| line.split_once(": "));
     let response = headers.fold(Response::builder(), |response, (name, value)| match name {
         "Status" => response.status(&value[..3]),
         _ => response.header(name, value),

@@ -1,4 +1,5 @@
-//! Builds run outside the broker, so what a sandbox may have changed is built only once the user agrees.
+//! Builds run outside the broker, so what a sandbox may have changed is built only once the user
+//! agrees.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -31,9 +32,13 @@ impl Approval {
         }
         let old = match config {
             Some(config) => {
-                Keyed::<OldRecord>::new(&folders.state.join(OLD_RECORDS), config).load()?.approval
+                Keyed::<OldRecord>::new(&folders.state.join(OLD_RECORDS), config)
+                    .load()?
+                    .approval
             }
-            None => Keyed::<Option<OldApproval>>::new(&folders.state.join(OLD_NAMED), root).load()?,
+            None => {
+                Keyed::<Option<OldApproval>>::new(&folders.state.join(OLD_NAMED), root).load()?
+            }
         };
         if let Some(OldApproval { mut known, build }) = old {
             known.extend(approval.known());
@@ -71,18 +76,24 @@ impl Approval {
         self.build().into_iter().flat_map(|build| &build.suspect)
     }
 
-    /// Of the files in use and `more`: those that a sandbox may have changed since they were approved.
+    /// Of the files in use and `more`: those that a sandbox may have changed since they were
+    /// approved.
     pub fn suspects(&self, more: &Inputs) -> Result<BTreeSet<PathBuf>, TrustError> {
         let mut now = Inputs::of(self.used(), self.known())?;
         now.extend(more);
         let paths = now.paths().chain(self.used().map(PathBuf::as_path));
-        let changed: BTreeSet<&Path> =
-            paths.filter(|path| now.content(path) != self.known().content(path)).collect();
+        let changed: BTreeSet<&Path> = paths
+            .filter(|path| now.content(path) != self.known().content(path))
+            .collect();
         if changed.is_empty() {
             return Ok(BTreeSet::new());
         }
         let mut suspects = Writes::suspects(&self.folders, &changed, &now)?;
-        suspects.extend(self.held().filter(|path| changed.contains(path.as_path())).cloned());
+        suspects.extend(
+            self.held()
+                .filter(|path| changed.contains(path.as_path()))
+                .cloned(),
+        );
         Ok(suspects)
     }
 
@@ -92,7 +103,12 @@ impl Approval {
             return Ok(());
         }
         self.update(|approved, key| {
-            approved.builds.entry(key.to_owned()).or_default().suspect.extend(suspects.clone());
+            approved
+                .builds
+                .entry(key.to_owned())
+                .or_default()
+                .suspect
+                .extend(suspects.clone());
         })
     }
 
@@ -107,8 +123,15 @@ impl Approval {
             if key != Path::new("") {
                 build.used = paths.clone();
             }
-            let is_used = |path: &Path| approved.builds.values().any(|build| build.used.contains(path));
-            approved.known.retain(|path| is_used(path) || path.symlink_metadata().is_ok());
+            let is_used = |path: &Path| {
+                approved
+                    .builds
+                    .values()
+                    .any(|build| build.used.contains(path))
+            };
+            approved
+                .known
+                .retain(|path| is_used(path) || path.symlink_metadata().is_ok());
             approved.known.extend(inputs);
         })?;
         Writes::settle(&self.folders, &covered, inputs)

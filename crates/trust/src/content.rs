@@ -17,14 +17,20 @@ pub(crate) const ABSENT: &str = "absent";
 pub(crate) type Stat = (u64, u64, i64);
 
 pub(crate) fn change_time(metadata: &Metadata) -> i64 {
-    metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec())
+    metadata
+        .ctime()
+        .saturating_mul(1_000_000_000)
+        .saturating_add(metadata.ctime_nsec())
 }
 
-/// `None` where a write could leave it as it is: with no change time, or in the clock's present tick.
+/// `None` where a write could leave it as it is: with no change time, or in the clock's present
+/// tick.
 pub(crate) fn stat(metadata: &Metadata) -> Option<Stat> {
     let time = change_time(metadata);
     let changed = UNIX_EPOCH + Duration::from_nanos(time.try_into().ok().filter(|time| *time > 0)?);
-    let age = SystemTime::now().duration_since(changed).unwrap_or_else(|ahead| ahead.duration());
+    let age = SystemTime::now()
+        .duration_since(changed)
+        .unwrap_or_else(|ahead| ahead.duration());
     let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
     (age > tick).then_some((metadata.ino(), metadata.len(), time))
 }
@@ -41,7 +47,10 @@ pub(crate) fn read(path: &Path, metadata: &Metadata, mut copy: impl Write) -> io
     }
     if metadata.is_symlink() {
         let target = fs_err::read_link(path)?;
-        return Ok(format!("link {:x}", Sha256::digest(target.as_os_str().as_encoded_bytes())));
+        return Ok(format!(
+            "link {:x}",
+            Sha256::digest(target.as_os_str().as_encoded_bytes())
+        ));
     }
     let mut file = open_regular(path)?.take(metadata.len() + 1);
     let (mut digest, mut buffer) = (Sha256::new(), [0; 1 << 14]);
@@ -49,16 +58,26 @@ pub(crate) fn read(path: &Path, metadata: &Metadata, mut copy: impl Write) -> io
         digest.update(&buffer[..length]);
         copy.write_all(&buffer[..length])?;
     }
-    let kind = if metadata.mode() & 0o100 == 0 { "file" } else { "program" };
+    let kind = if metadata.mode() & 0o100 == 0 {
+        "file"
+    } else {
+        "program"
+    };
     Ok(format!("{kind} {:x}", digest.finalize()))
 }
 
 /// Opens a regular file. A link is not followed, and a pipe does not block.
 pub fn open_regular(path: &Path) -> io::Result<fs_err::File> {
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
-    let file = fs_err::OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    let file = fs_err::OpenOptions::new()
+        .read(true)
+        .custom_flags(flags)
+        .open(path)?;
     if !file.metadata()?.is_file() {
-        return Err(io::Error::other(format!("{} is not a regular file", path.display())));
+        return Err(io::Error::other(format!(
+            "{} is not a regular file",
+            path.display()
+        )));
     }
     Ok(file)
 }

@@ -11,7 +11,10 @@ pub enum TrustError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{} is damaged, or from a later version of cofferdam", path.display())]
-    Stored { path: PathBuf, source: Box<StoreError> },
+    Stored {
+        path: PathBuf,
+        source: Box<StoreError>,
+    },
     #[error("{} changed while the build was being prepared", .0.display())]
     Moving(PathBuf),
 }
@@ -20,7 +23,10 @@ impl From<StoreError> for TrustError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Damaged { ref path, .. } | StoreError::Newer { ref path, .. } => {
-                Self::Stored { path: path.clone(), source: error.into() }
+                Self::Stored {
+                    path: path.clone(),
+                    source: error.into(),
+                }
             }
             StoreError::Io(error) => Self::Io(error),
             other => Self::Io(io::Error::other(other)),

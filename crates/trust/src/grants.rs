@@ -26,14 +26,19 @@ impl GrantFile {
     }
 
     pub fn grant(&self, requests: &[&Request]) -> Result<(), TrustError> {
-        let granted = requests.iter().map(|asked| (asked.key.clone(), asked.what.clone()));
+        let granted = requests
+            .iter()
+            .map(|asked| (asked.key.clone(), asked.what.clone()));
         Ok(self.0.update(|grants| grants.0.extend(granted))?)
     }
 
     /// `None` withdraws all that the repository was ever granted.
     pub fn revoke(&self, requests: Option<&[&Request]>) -> Result<(), TrustError> {
-        let is_kept = |key: &String| requests.is_some_and(|all| all.iter().all(|it| it.key != *key));
-        Ok(self.0.update(|grants| grants.0.retain(|key, _| is_kept(key)))?)
+        let is_kept =
+            |key: &String| requests.is_some_and(|all| all.iter().all(|it| it.key != *key));
+        Ok(self
+            .0
+            .update(|grants| grants.0.retain(|key, _| is_kept(key)))?)
     }
 }
 
@@ -48,7 +53,11 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(grants: &'a Grants, folder: Option<&'a str>) -> Self {
-        Self { grants, folder, requests: Vec::new() }
+        Self {
+            grants,
+            folder,
+            requests: Vec::new(),
+        }
     }
 
     pub fn ask(&mut self, kind: Privilege, what: &str, origin: &str) -> bool {
@@ -56,8 +65,17 @@ impl<'a> Judge<'a> {
     }
 
     /// A grant holds only for as long as `condition` stays the same.
-    pub fn ask_while(&mut self, kind: Privilege, what: &str, origin: &str, condition: &str) -> bool {
-        let what = match self.folder.filter(|_| what.contains("${containerWorkspaceFolder")) {
+    pub fn ask_while(
+        &mut self,
+        kind: Privilege,
+        what: &str,
+        origin: &str,
+        condition: &str,
+    ) -> bool {
+        let what = match self
+            .folder
+            .filter(|_| what.contains("${containerWorkspaceFolder"))
+        {
             Some(folder) => format!("{what}, where workspaceFolder is {folder}"),
             None => what.to_owned(),
         };
@@ -68,14 +86,24 @@ impl<'a> Judge<'a> {
             Some(known) => known.origins.push(origin.to_owned()),
             None => {
                 let (id, origins) = (key[..16].to_owned(), vec![origin.to_owned()]);
-                self.requests.push(Request { id, kind, what, origins, granted, key });
+                self.requests.push(Request {
+                    id,
+                    kind,
+                    what,
+                    origins,
+                    granted,
+                    key,
+                });
             }
         }
         granted
     }
 
     pub fn withheld(self) -> Vec<Request> {
-        self.requests.into_iter().filter(|request| !request.granted).collect()
+        self.requests
+            .into_iter()
+            .filter(|request| !request.granted)
+            .collect()
     }
 }
 

@@ -25,7 +25,9 @@ impl Inputs {
     /// Adds one entry, if it exists. `known` saves reading it.
     pub fn add(&mut self, path: &Path, known: &Self) -> io::Result<()> {
         let metadata = match fs_err::symlink_metadata(path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
                 return Ok(());
             }
             metadata => metadata?,
@@ -33,7 +35,11 @@ impl Inputs {
         let unnamed = || io::Error::other(format!("{} is not named in UTF-8", path.display()));
         let name = path.to_str().ok_or_else(unnamed)?;
         let stat = content::stat(&metadata);
-        let stamp = match known.0.get(name).filter(|stamp| stat.is_some() && stamp.stat == stat) {
+        let stamp = match known
+            .0
+            .get(name)
+            .filter(|stamp| stat.is_some() && stamp.stat == stat)
+        {
             Some(stamp) => stamp.clone(),
             None if !content::is_buildable(&metadata) => return Ok(()),
             // A folder's stat changes with each file that is made in it.
@@ -52,7 +58,10 @@ impl Inputs {
         known: &Self,
         is_barred: &dyn Fn(&Path) -> bool,
     ) -> io::Result<()> {
-        for entry in WalkDir::new(top).into_iter().filter_entry(|entry| !is_barred(entry.path())) {
+        for entry in WalkDir::new(top)
+            .into_iter()
+            .filter_entry(|entry| !is_barred(entry.path()))
+        {
             self.add(entry?.path(), known)?;
         }
         Ok(())
@@ -98,20 +107,30 @@ impl Inputs {
     /// The same for equal trees, wherever they are.
     pub fn digest(&self, top: &Path) -> String {
         let named = self.0.iter().map(|(path, stamp)| {
-            (Path::new(path).strip_prefix(top).unwrap_or(Path::new(path)), &stamp.content)
+            (
+                Path::new(path).strip_prefix(top).unwrap_or(Path::new(path)),
+                &stamp.content,
+            )
         });
         digest(serde_json::json!(named.collect::<Vec<_>>()).to_string(), 64)
     }
 
-    /// Copies the entries below `from`. What is copied is what was stamped, whatever writes meanwhile.
+    /// Copies the entries below `from`. What is copied is what was stamped, whatever writes
+    /// meanwhile.
     pub fn copy(&self, from: &Path, to: &Path) -> Result<(), TrustError> {
         fs_err::create_dir_all(to)?;
         let mut links = Vec::new();
         for source in self.paths() {
-            let Ok(relative) = source.strip_prefix(from) else { continue };
+            let Ok(relative) = source.strip_prefix(from) else {
+                continue;
+            };
             let target = to.join(relative);
             let metadata = fs_err::symlink_metadata(source)?;
-            fs_err::create_dir_all(if metadata.is_dir() { &target } else { target.parent().unwrap_or(to) })?;
+            fs_err::create_dir_all(if metadata.is_dir() {
+                &target
+            } else {
+                target.parent().unwrap_or(to)
+            })?;
             let copied = if metadata.is_file() {
                 content::read(source, &metadata, fs_err::File::create(&target)?)?
             } else {
@@ -146,7 +165,11 @@ mod tests {
         let path = folder.path().join("file");
         fs_err::write(&path, "\u{feff}text").unwrap();
         let inputs = Inputs::of([&path], &Inputs::default()).unwrap();
-        assert!(inputs.require_bytes(&path, "\u{feff}text".as_bytes()).is_ok());
+        assert!(
+            inputs
+                .require_bytes(&path, "\u{feff}text".as_bytes())
+                .is_ok()
+        );
         assert!(inputs.require_bytes(&path, b"text").is_err());
     }
 }

@@ -55,32 +55,48 @@ impl Privilege {
                 "It runs on this machine, as you. The grant lapses when the configuration's folder changes, but it \
                  cannot cover files elsewhere in the worktree that the command runs or reads. An agent can edit those.",
             ),
-            Self::Privileged => ("privileged mode", "Root in the container becomes root on this machine."),
+            Self::Privileged => (
+                "privileged mode",
+                "Root in the container becomes root on this machine.",
+            ),
             Self::Capability => ("capability", WEAKER),
             Self::SecurityOption => ("security option", WEAKER),
             Self::HostNamespace => ("host namespace", WEAKER),
             Self::Device => ("device", "The agent can use this device and its driver."),
-            Self::HostMount => {
-                ("host mount", "The agent can read this path, and write it unless it is read-only.")
-            }
-            Self::EngineSocket => ("engine socket", "The agent can take over this machine through it."),
-            Self::SharedVolume => {
-                ("shared volume", "The agent can read and change what other projects keep in it.")
-            }
-            Self::HostVariable => {
-                ("host variable", "The agent can read its value. `--secret` keeps a value outside.")
-            }
-            Self::HostFile => ("host file", "What it holds reaches the image or the sandbox."),
+            Self::HostMount => (
+                "host mount",
+                "The agent can read this path, and write it unless it is read-only.",
+            ),
+            Self::EngineSocket => (
+                "engine socket",
+                "The agent can take over this machine through it.",
+            ),
+            Self::SharedVolume => (
+                "shared volume",
+                "The agent can read and change what other projects keep in it.",
+            ),
+            Self::HostVariable => (
+                "host variable",
+                "The agent can read its value. `--secret` keeps a value outside.",
+            ),
+            Self::HostFile => (
+                "host file",
+                "What it holds reaches the image or the sandbox.",
+            ),
             Self::RunArgument => ("run argument", UNKNOWN),
             Self::BuildOption => ("build option", UNKNOWN),
-            Self::Sudo => {
-                ("sudo", "Every command in the sandbox can become the container's root, not only this one.")
-            }
+            Self::Sudo => (
+                "sudo",
+                "Every command in the sandbox can become the container's root, not only this one.",
+            ),
             Self::RootEntrypoint => (
                 "entrypoint as root",
                 "It can leave root-owned and setuid files in the worktree. Without the grant it runs as you.",
             ),
-            Self::Network => ("network rule", "The agent can connect there, and send what it likes."),
+            Self::Network => (
+                "network rule",
+                "The agent can connect there, and send what it likes.",
+            ),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What sandboxes have written to the host's folders.
 //!
-//! A period keeps a snapshot of each writable folder from before its first command. When it ends, each
-//! difference becomes a mark in that folder's ledger, and the snapshot is deleted.
+//! A period keeps a snapshot of each writable folder from before its first command. When it ends,
+//! each difference becomes a mark in that folder's ledger, and the snapshot is deleted.
 
 mod ledger;
 mod migration;
@@ -70,7 +70,10 @@ pub(crate) struct Writes<'a> {
 impl<'a> Writes<'a> {
     fn take_turn(folders: &'a Folders) -> Result<Self, TrustError> {
         fs_err::create_dir_all(folders.state.join(PERIODS))?;
-        Ok(Self { folders, _turn: Lock::wait(&folders.state.join(PERIODS))? })
+        Ok(Self {
+            folders,
+            _turn: Lock::wait(&folders.state.join(PERIODS))?,
+        })
     }
 
     /// `None` if no sandbox has ever run.
@@ -95,7 +98,9 @@ impl<'a> Writes<'a> {
         paths: &BTreeSet<&Path>,
         now: &Inputs,
     ) -> Result<BTreeSet<PathBuf>, TrustError> {
-        let Some(writes) = Self::existing(folders)? else { return Ok(BTreeSet::new()) };
+        let Some(writes) = Self::existing(folders)? else {
+            return Ok(BTreeSet::new());
+        };
         let (running, own) = (writes.snapshots()?, files::real(&folders.state));
         let names: Vec<_> = paths.iter().map(|path| (*path, true_name(path))).collect();
         let mut ledgers = Vec::new();
@@ -106,13 +111,20 @@ impl<'a> Writes<'a> {
         let again = Inputs::of(paths, now)?;
         let is_suspect = |path: &Path, name: &Path| {
             let entry = Entry::of(now, path);
-            let differs = |before: &Snapshot| before.entry(name).is_none_or(|was| !was.is_same(&entry));
+            let differs =
+                |before: &Snapshot| before.entry(name).is_none_or(|was| !was.is_same(&entry));
             name.starts_with(&own)
                 || again.content(path) != now.content(path)
-                || ledgers.iter().any(|ledger| ledger.suspects(name, now.content(path)))
-                || running.iter().any(|before| name.starts_with(&before.top) && differs(before))
+                || ledgers
+                    .iter()
+                    .any(|ledger| ledger.suspects(name, now.content(path)))
+                || running
+                    .iter()
+                    .any(|before| name.starts_with(&before.top) && differs(before))
         };
-        let found = names.iter().filter(|(path, name)| is_suspect(path, path) || is_suspect(path, name));
+        let found = names
+            .iter()
+            .filter(|(path, name)| is_suspect(path, path) || is_suspect(path, name));
         Ok(found.map(|(path, _)| path.to_path_buf()).collect())
     }
 
@@ -122,11 +134,15 @@ impl<'a> Writes<'a> {
         paths: &BTreeSet<PathBuf>,
         approved: &Inputs,
     ) -> Result<(), TrustError> {
-        let Some(writes) = Self::existing(folders)? else { return Ok(()) };
+        let Some(writes) = Self::existing(folders)? else {
+            return Ok(());
+        };
         for file in writes.ledgers_over(paths.iter().map(PathBuf::as_path))? {
             let ledger = file.load()?;
-            let mut open: Vec<_> =
-                paths.iter().filter(|path| ledger.is_open(path, approved.content(path))).collect();
+            let mut open: Vec<_> = paths
+                .iter()
+                .filter(|path| ledger.is_open(path, approved.content(path)))
+                .collect();
             let now = Inputs::of(&open, approved)?;
             open.retain(|path| now.content(path) == approved.content(path));
             if !open.is_empty() {
@@ -157,13 +173,24 @@ impl<'a> Writes<'a> {
         let name = format!("{:032x}.json", fastrand::u128(..));
         let file = self.folders.state.join(PERIODS).join(name);
         versioned::save(&file, &Period { snapshots })?;
-        Ok(WritePeriod { folders: self.folders.clone(), _alive: Lock::wait(&file)?, file })
+        Ok(WritePeriod {
+            folders: self.folders.clone(),
+            _alive: Lock::wait(&file)?,
+            file,
+        })
     }
 
     fn end(&self, file: &Path) -> Result<(), TrustError> {
-        for before in versioned::load(file)?.iter().flat_map(|period: &Period| &period.snapshots) {
+        for before in versioned::load(file)?
+            .iter()
+            .flat_map(|period: &Period| &period.snapshots)
+        {
             let known = self.known(&before.top)?;
-            self.record(before, &Snapshot::take(&before.top, &known, Some(before)), &known)?;
+            self.record(
+                before,
+                &Snapshot::take(&before.top, &known, Some(before)),
+                &known,
+            )?;
         }
         Ok(files::remove(file)?)
     }
@@ -182,8 +209,17 @@ impl<'a> Writes<'a> {
     }
 
     /// One snapshot's top is within the other's.
-    fn record(&self, before: &Snapshot, after: &Snapshot, known: &Inputs) -> Result<(), TrustError> {
-        let top = if after.top.starts_with(&before.top) { &after.top } else { &before.top };
+    fn record(
+        &self,
+        before: &Snapshot,
+        after: &Snapshot,
+        known: &Inputs,
+    ) -> Result<(), TrustError> {
+        let top = if after.top.starts_with(&before.top) {
+            &after.top
+        } else {
+            &before.top
+        };
         let file = Ledger::file(self.folders, top);
         let old = file.load()?;
         let mut new = old.clone();
@@ -198,7 +234,10 @@ impl<'a> Writes<'a> {
         Ok(Approved::file(self.folders, top).load()?.known)
     }
 
-    fn ledgers_over<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> io::Result<Vec<Keyed<Ledger>>> {
+    fn ledgers_over<'p>(
+        &self,
+        paths: impl Iterator<Item = &'p Path>,
+    ) -> io::Result<Vec<Keyed<Ledger>>> {
         let stored = json_files(&self.folders.state.join(LEDGERS))?;
         let tops: HashSet<&Path> = paths.flat_map(Path::ancestors).collect();
         Ok(tops
@@ -216,7 +255,11 @@ impl<'a> Writes<'a> {
     fn snapshots(&self) -> Result<Vec<Snapshot>, TrustError> {
         let mut all = Vec::new();
         for file in self.period_files()? {
-            all.extend(versioned::load(&file)?.into_iter().flat_map(|period: Period| period.snapshots));
+            all.extend(
+                versioned::load(&file)?
+                    .into_iter()
+                    .flat_map(|period: Period| period.snapshots),
+            );
         }
         Ok(all)
     }
@@ -224,23 +267,39 @@ impl<'a> Writes<'a> {
 
 /// A folder that cannot be listed is an error, since it may hold the evidence.
 fn json_files(folder: &Path) -> io::Result<HashSet<PathBuf>> {
-    let entries = files::optional(fs_err::read_dir(folder))?.into_iter().flatten();
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<HashSet<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+    let entries = files::optional(fs_err::read_dir(folder))?
+        .into_iter()
+        .flatten();
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<HashSet<_>>>()?;
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "json")
+    });
     Ok(paths)
 }
 
 /// As a listing spells it, where the file system ignores case.
 fn true_name(path: &Path) -> PathBuf {
-    if path.is_symlink() { path.to_owned() } else { files::real(path) }
+    if path.is_symlink() {
+        path.to_owned()
+    } else {
+        files::real(path)
+    }
 }
 
 fn remove_if_abandoned(file: &Path) -> Result<(), TrustError> {
-    if fs_err::metadata(file)?.modified()?.elapsed().is_ok_and(|age| age > KEPT_WHEN_GONE)
+    if fs_err::metadata(file)?
+        .modified()?
+        .elapsed()
+        .is_ok_and(|age| age > KEPT_WHEN_GONE)
         && let Some(Envelope::<IgnoredAny> { subject, .. }) = versioned::load(file)?
     {
         if Path::new(&subject).try_exists()? {
-            fs_err::File::open(file)?.file().set_modified(SystemTime::now())?;
+            fs_err::File::open(file)?
+                .file()
+                .set_modified(SystemTime::now())?;
         } else {
             fs_err::remove_file(file)?;
         }

@@ -23,8 +23,18 @@ impl World {
         let temporary = tempfile::tempdir().unwrap();
         let at = |name: &str| temporary.path().canonicalize().unwrap().join(name);
         let (home, state, cache, config, data) = (at("h"), at("s"), at("c"), at("g"), at("d"));
-        let folders = Folders { home, state, cache, config, data };
-        let world = Self { folders, root: at("work"), _temporary: temporary };
+        let folders = Folders {
+            home,
+            state,
+            cache,
+            config,
+            data,
+        };
+        let world = Self {
+            folders,
+            root: at("work"),
+            _temporary: temporary,
+        };
         world.write("Dockerfile", "mine");
         world.approve(&["Dockerfile"]);
         world
@@ -51,7 +61,11 @@ impl World {
     }
 
     fn inputs(&self, names: &[&str]) -> Inputs {
-        Inputs::of(names.iter().map(|name| self.root.join(name)), &Inputs::default()).unwrap()
+        Inputs::of(
+            names.iter().map(|name| self.root.join(name)),
+            &Inputs::default(),
+        )
+        .unwrap()
     }
 
     fn approve(&self, names: &[&str]) {
@@ -60,7 +74,10 @@ impl World {
 
     fn suspects(&self, names: &[&str]) -> Vec<String> {
         let found = self.approval().suspects(&self.inputs(names)).unwrap();
-        found.iter().map(|path| path.strip_prefix(&self.root).unwrap().display().to_string()).collect()
+        found
+            .iter()
+            .map(|path| path.strip_prefix(&self.root).unwrap().display().to_string())
+            .collect()
     }
 }
 
@@ -98,8 +115,19 @@ fn what_was_never_built_is_told_apart_too() {
     for name in ["restored", "a/b/later"] {
         world.write(name, "mine");
     }
-    let all = ["kept", "edited", "restored", "rewritten", "new/moved", "a/b/new", "a/b/later"];
-    assert_eq!(world.suspects(&all), ["Dockerfile", "a/b/new", "edited", "new/moved"]);
+    let all = [
+        "kept",
+        "edited",
+        "restored",
+        "rewritten",
+        "new/moved",
+        "a/b/new",
+        "a/b/later",
+    ];
+    assert_eq!(
+        world.suspects(&all),
+        ["Dockerfile", "a/b/new", "edited", "new/moved"]
+    );
     world.approve(&all);
     world.write("edited", "mine again");
     assert_eq!(world.suspects(&all), NONE);
@@ -179,14 +207,24 @@ fn a_flood_of_files_or_bytes_hides_nothing() {
     world.sandbox(|| {
         world.write("many/0", "");
         for index in 1..11_000 {
-            fs::hard_link(world.root.join("many/0"), world.root.join(format!("many/{index}"))).unwrap();
+            fs::hard_link(
+                world.root.join("many/0"),
+                world.root.join(format!("many/{index}")),
+            )
+            .unwrap();
         }
-        fs::File::create(world.root.join("A huge file")).unwrap().set_len(1 << 40).unwrap();
+        fs::File::create(world.root.join("A huge file"))
+            .unwrap()
+            .set_len(1 << 40)
+            .unwrap();
         world.write("Dockerfile", "theirs");
     });
     world.write("A huge file", "cut short");
     world.write("later", "mine");
-    assert_eq!(world.suspects(&["many/7", "A huge file", "later"]), ["A huge file", "Dockerfile", "many/7"]);
+    assert_eq!(
+        world.suspects(&["many/7", "A huge file", "later"]),
+        ["A huge file", "Dockerfile", "many/7"]
+    );
 }
 
 #[test]

@@ -79,15 +79,33 @@ impl Channel {
             }
             driven.lock().end();
         });
-        let channel = Self { shared: shared.clone(), vacancies: Arc::new(Semaphore::new(MAX_STREAMS)) };
-        (channel, Incoming { streams, shared, driver: driver.abort_handle() })
+        let channel = Self {
+            shared: shared.clone(),
+            vacancies: Arc::new(Semaphore::new(MAX_STREAMS)),
+        };
+        (
+            channel,
+            Incoming {
+                streams,
+                shared,
+                driver: driver.abort_handle(),
+            },
+        )
     }
 
     /// Opens a stream, and sends its first message. At the limit, it waits for another to close.
     pub async fn open(&self, purpose: &impl Serialize) -> io::Result<Stream> {
-        let vacancy = self.vacancies.clone().acquire_owned().await.map_err(io::Error::other)?;
+        let vacancy = self
+            .vacancies
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(io::Error::other)?;
         let id = self.shared.lock().open(vacancy)?;
-        let mut stream = Stream { id, shared: self.shared.clone() };
+        let mut stream = Stream {
+            id,
+            shared: self.shared.clone(),
+        };
         message::send(&mut stream, purpose).await?;
         Ok(stream)
     }
@@ -123,7 +141,10 @@ async fn read_frames(
         let opened = shared.lock().receive(header, &body)?;
         if let Some(id) = opened {
             // With nobody to accept it, it is dropped, which closes it.
-            let _ = accepted.send(Stream { id, shared: shared.clone() });
+            let _ = accepted.send(Stream {
+                id,
+                shared: shared.clone(),
+            });
         }
     }
 }
@@ -138,13 +159,21 @@ async fn write_frames(mut writer: impl AsyncWrite + Unpin, shared: &Shared) -> i
 }
 
 impl AsyncRead for Stream {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         self.shared.lock().poll_read(self.id, cx, buf)
     }
 }
 
 impl AsyncWrite for Stream {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.shared.lock().poll_write(self.id, cx, data)
     }
 

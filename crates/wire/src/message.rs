@@ -36,7 +36,10 @@ fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok([&length.to_be_bytes(), body.as_slice()].concat())
 }
 
-pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+pub async fn send(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
     stream.write_all(&encode(message)?).await
 }
 
@@ -56,7 +59,10 @@ pub fn send_blocking(mut stream: impl Write, message: &impl Serialize) -> io::Re
     stream.write_all(&encode(message)?)
 }
 
-pub fn receive_blocking<T: DeserializeOwned>(mut stream: impl Read, author: Author) -> io::Result<T> {
+pub fn receive_blocking<T: DeserializeOwned>(
+    mut stream: impl Read,
+    author: Author,
+) -> io::Result<T> {
     let mut header = [0; 4];
     stream.read_exact(&mut header)?;
     let mut body = vec![0; author.check(header)?];
@@ -71,7 +77,12 @@ mod tests {
     #[test]
     fn the_sandbox_gets_a_lower_limit_than_the_host() {
         let long = encode(&"x".repeat(20_000)).unwrap();
-        assert_eq!(receive_blocking::<String>(long.as_slice(), Author::Host).unwrap().len(), 20_000);
+        assert_eq!(
+            receive_blocking::<String>(long.as_slice(), Author::Host)
+                .unwrap()
+                .len(),
+            20_000
+        );
         let refusal = receive_blocking::<String>(long.as_slice(), Author::Sandbox).unwrap_err();
         assert!(refusal.to_string().contains("over the limit"));
     }

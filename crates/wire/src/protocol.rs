@@ -15,13 +15,15 @@ pub const GUEST_PATH: &str = "/.cofferdam/guest";
 pub const CHANNEL_FOLDER: &str = "/.cofferdam/channel";
 pub const CHANNEL_SOCKET: &str = "socket";
 
-/// After `stdio`, makes the guest an ordinary process that needs no container, and contains nothing.
-/// It ends all that it started when the channel closes or it gets SIGTERM, and cannot after SIGKILL.
+/// After `stdio`, makes the guest an ordinary process that needs no container, and contains
+/// nothing. It ends all that it started when the channel closes or it gets SIGTERM, and cannot
+/// after SIGKILL.
 pub const PLAIN_FLAG: &str = "--plain";
 /// Names a plain guest's own folder to its commands. It is first on their PATH, and holds `guest`.
 pub const GUEST_FOLDER_VARIABLE: &str = "COFFERDAM_GUEST_FOLDER";
 
-/// Engines copy these from the host's settings into containers, passwords included, unless they are set.
+/// Engines copy these from the host's settings into containers, passwords included, unless they are
+/// set.
 pub const PROXY_VARIABLES: [&str; 10] = [
     "HTTP_PROXY",
     "http_proxy",
@@ -54,7 +56,9 @@ impl Transport {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Socket, Self::Stdio].into_iter().find(|transport| transport.name() == name)
+        [Self::Socket, Self::Stdio]
+            .into_iter()
+            .find(|transport| transport.name() == name)
     }
 }
 

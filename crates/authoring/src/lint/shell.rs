@@ -1,4 +1,5 @@
-//! Splits a shell script into its simple commands: enough to tell a program that runs from a word that names it.
+//! Splits a shell script into its simple commands: enough to tell a program that runs from a word
+//! that names it.
 
 use std::mem;
 
@@ -12,9 +13,16 @@ pub(super) struct Command {
     pub(super) words: Vec<String>,
 }
 
-/// Includes the commands in substitutions, and leaves out comments, `case` patterns and here-documents.
+/// Includes the commands in substitutions, and leaves out comments, `case` patterns and
+/// here-documents.
 pub(super) fn commands(script: &str) -> Vec<Command> {
-    let mut scanner = Scanner { rest: script, line: 1, depth: 0, found: Vec::new(), documents: Vec::new() };
+    let mut scanner = Scanner {
+        rest: script,
+        line: 1,
+        depth: 0,
+        found: Vec::new(),
+        documents: Vec::new(),
+    };
     scanner.list(None);
     scanner.found
 }
@@ -57,15 +65,19 @@ impl Scanner<'_> {
                 self.documents.push(mark);
                 continue;
             } else if !"#\n;&|()".contains(c) && Some(c) != closer {
-                command.line = if command.words.is_empty() { self.line } else { command.line };
+                command.line = if command.words.is_empty() {
+                    self.line
+                } else {
+                    command.line
+                };
                 command.words.push(self.word(closer));
-                let opens_case =
-                    matches!(&command.words[..], [.., case, _, last] if case == "case" && last == "in");
+                let opens_case = matches!(&command.words[..], [.., case, _, last] if case == "case" && last == "in");
                 in_pattern = opens_case || (in_pattern && command.words != ["esac"]);
                 continue;
             }
             let ended = mem::take(&mut command);
-            self.found.extend((!in_pattern && !ended.words.is_empty()).then_some(ended));
+            self.found
+                .extend((!in_pattern && !ended.words.is_empty()).then_some(ended));
             in_pattern |= self.eat(";;");
             match c {
                 ';' if in_pattern => drop(self.eat(";")),
@@ -79,7 +91,8 @@ impl Scanner<'_> {
                 _ => {}
             }
         }
-        self.found.extend((!command.words.is_empty()).then_some(command));
+        self.found
+            .extend((!command.words.is_empty()).then_some(command));
     }
 
     fn end_line(&mut self) {

@@ -1,9 +1,12 @@
-//! Turns a test's configuration into a recipe: finds its Features and their dependencies, and orders them.
+//! Turns a test's configuration into a recipe: finds its Features and their dependencies, and
+//! orders them.
 
 use std::path::{Path, PathBuf};
 
 use cofferdam_devcontainer::config::{Base as WrittenBase, FeatureRef, Variables, Wanted};
-use cofferdam_devcontainer::feature::{Graph, GraphError, Located, Metadata, Options, Source, short_id};
+use cofferdam_devcontainer::feature::{
+    Graph, GraphError, Located, Metadata, Options, Source, short_id,
+};
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::{Base, DockerfileBase, Feature, Recipe};
 use cofferdam_registry::Store;
@@ -12,8 +15,16 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::{AuthoringError, Collection};
 
-pub(super) fn of_case(case: &Case, collection: &Collection, store: &Store) -> Result<Recipe, Failure> {
-    let finder = Finder { case, collection, store };
+pub(super) fn of_case(
+    case: &Case,
+    collection: &Collection,
+    store: &Store,
+) -> Result<Recipe, Failure> {
+    let finder = Finder {
+        case,
+        collection,
+        store,
+    };
     let (mut first, mut again) = (Vec::<Wanted>::new(), Vec::new());
     for (id, options) in &case.features {
         let wanted = finder.wanted(id, options)?;
@@ -30,11 +41,16 @@ pub(super) fn of_case(case: &Case, collection: &Collection, store: &Store) -> Re
     }
     // The second install of a duplicate test goes last. Its dependencies are there by then.
     for wanted in again {
-        graph.features.extend(finder.resolve(&[wanted])?.features.pop());
+        graph
+            .features
+            .extend(finder.resolve(&[wanted])?.features.pop());
     }
     let config = &case.config;
     let variables = Variables::new(config.document.path(), config.folder(), "");
-    let features = graph.features.iter().map(|found| Feature::configured(found, &found.folder, &variables));
+    let features = graph
+        .features
+        .iter()
+        .map(|found| Feature::configured(found, &found.folder, &variables));
     Ok(Recipe {
         base: base(case)?,
         features: features.collect::<Result<_, _>>()?,
@@ -55,30 +71,49 @@ impl Finder<'_> {
     fn wanted(&self, id: &str, options: &Value) -> Result<Wanted, AuthoringError> {
         let invalid = |why: String| AuthoringError::Scenario(format!("{}: {why}", self.case.name));
         let (id, reference) = if id.contains('/') {
-            (id.to_owned(), id.parse::<FeatureRef>().map_err(|why| invalid(why.to_string()))?)
+            (
+                id.to_owned(),
+                id.parse::<FeatureRef>()
+                    .map_err(|why| invalid(why.to_string()))?,
+            )
         } else {
             (format!("./{id}"), FeatureRef::Local(id.to_owned()))
         };
-        let wanted = Wanted { id, reference, options: options.clone() };
+        let wanted = Wanted {
+            id,
+            reference,
+            options: options.clone(),
+        };
         wanted.values(true).map_err(invalid)?;
         Ok(wanted)
     }
 
     fn resolve(&self, wanted: &[Wanted]) -> Result<Graph, Failure> {
         Graph::resolve(wanted, &self.case.config.install_order, self).map_err(|failure| {
-            match failure.cause.as_ref().filter(|cause| cause.is::<GraphError>()) {
+            match failure
+                .cause
+                .as_ref()
+                .filter(|cause| cause.is::<GraphError>())
+            {
                 Some(cause) => AuthoringError::Scenario(cause.to_string()).into(),
                 None => failure,
             }
         })
     }
 
-    /// A Feature of the collection that one of the graph installs after, if the case takes those in.
+    /// A Feature of the collection that one of the graph installs after, if the case takes those
+    /// in.
     fn absent_sibling(&self, graph: &Graph) -> Option<&String> {
-        let named = graph.features.iter().flat_map(|found| &found.metadata.installs_after);
+        let named = graph
+            .features
+            .iter()
+            .flat_map(|found| &found.metadata.installs_after);
         let is_named = |id: &str| named.clone().any(|reference| short_id(reference) == id);
         let is_there = |id: &str| graph.local_folders().any(|folder| folder.ends_with(id));
-        self.collection.ids.iter().find(|id| self.case.with_siblings && is_named(id) && !is_there(id))
+        self.collection
+            .ids
+            .iter()
+            .find(|id| self.case.with_siblings && is_named(id) && !is_there(id))
     }
 }
 
@@ -92,10 +127,16 @@ impl Source for Finder<'_> {
 
     fn find(&self, wanted: &Wanted) -> Result<Option<Located>, Failure> {
         Ok(Some(match &wanted.reference {
-            FeatureRef::Local(folder) => Located { folder: folder.into(), digest: None },
+            FeatureRef::Local(folder) => Located {
+                folder: folder.into(),
+                digest: None,
+            },
             published => {
                 let fetched = self.store.fetch(published, None)?;
-                Located { folder: fetched.folder, digest: Some(fetched.digest) }
+                Located {
+                    folder: fetched.folder,
+                    digest: Some(fetched.digest),
+                }
             }
         }))
     }
@@ -120,10 +161,17 @@ fn base(case: &Case) -> Result<Base, AuthoringError> {
             };
             let args = build.args.clone().into_iter().collect();
             let target = build.target.clone();
-            Ok(Base::Dockerfile(DockerfileBase { file, context, target, args, ..DockerfileBase::default() }))
+            Ok(Base::Dockerfile(DockerfileBase {
+                file,
+                context,
+                target,
+                args,
+                ..DockerfileBase::default()
+            }))
         }
-        WrittenBase::Compose | WrittenBase::Unspecified => {
-            Err(AuthoringError::Scenario(format!("{}: Docker Compose is not supported", case.name)))
-        }
+        WrittenBase::Compose | WrittenBase::Unspecified => Err(AuthoringError::Scenario(format!(
+            "{}: Docker Compose is not supported",
+            case.name
+        ))),
     }
 }

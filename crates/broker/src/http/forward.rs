@@ -55,10 +55,14 @@ struct Upstream {
 
 impl Forwarder {
     pub(super) fn new(broker: Arc<Broker>) -> Self {
-        Self { broker, kept: Mutex::default() }
+        Self {
+            broker,
+            kept: Mutex::default(),
+        }
     }
 
-    /// `None` if a kept connection broke. The client then decides whether to try again, as it would alone.
+    /// `None` if a kept connection broke. The client then decides whether to try again, as it would
+    /// alone.
     pub(super) async fn send(
         &self,
         request: Request<Incoming>,
@@ -75,11 +79,18 @@ impl Forwarder {
         if !secrets.is_empty() && !tls && !target.host.is_local() {
             return Err(Refusal::PlainHttp);
         }
-        let mask = if secrets.is_empty() { None } else { Some(credentials::swap(&mut head, &secrets)?) };
+        let mask = if secrets.is_empty() {
+            None
+        } else {
+            Some(credentials::swap(&mut head, &secrets)?)
+        };
         let body = if mask.is_some() && push::is_push(&head) {
             let (push, body) = Push::read(&head, body).await?;
-            let own =
-                if push.is_empty() { Vec::new() } else { self.broker.owner.branches(push.creating()).await };
+            let own = if push.is_empty() {
+                Vec::new()
+            } else {
+                self.broker.owner.branches(push.creating()).await
+            };
             match push.objection(&own) {
                 Some(why) => return Ok(Some(self.reject(target, &push, body.boxed(), why).await)),
                 None => body.boxed(),
@@ -89,7 +100,9 @@ impl Forwarder {
         };
 
         let mut kept = self.kept.lock().await;
-        let mut reusable = kept.take().filter(|upstream| upstream.target == *target && upstream.tls == tls);
+        let mut reusable = kept
+            .take()
+            .filter(|upstream| upstream.target == *target && upstream.tls == tls);
         if let Some(upstream) = &mut reusable
             && upstream.sender.ready().await.is_err()
         {
@@ -101,7 +114,11 @@ impl Forwarder {
             None => self.connect(target, tls).await?,
         });
         upstream.address(&mut head)?;
-        match upstream.sender.send_request(Request::from_parts(head, body)).await {
+        match upstream
+            .sender
+            .send_request(Request::from_parts(head, body))
+            .await
+        {
             Ok(response) => pass_back(response, upgrade, mask).map(Some),
             Err(_) if reused => Ok(None),
             Err(error) => Err(Refusal::unreachable(error)),
@@ -109,17 +126,31 @@ impl Forwarder {
     }
 
     async fn connect(&self, target: &Target, tls: bool) -> Result<Upstream, Refusal> {
-        let link = self.broker.open(target, if tls { Cargo::Https } else { Cargo::Http }).await?;
+        let link = self
+            .broker
+            .open(target, if tls { Cargo::Https } else { Cargo::Http })
+            .await?;
         let handshake = Builder::new()
             .max_buf_size(MAX_BUFFER)
             .preserve_header_case(true)
             .handshake(TokioIo::new(link.io));
         let (sender, connection) = handshake.await.map_err(Refusal::unreachable)?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Upstream { target: target.clone(), tls, sender, proxy: link.proxy })
+        Ok(Upstream {
+            target: target.clone(),
+            tls,
+            sender,
+            proxy: link.proxy,
+        })
     }
 
-    async fn reject(&self, target: &Target, push: &Push, mut pack: Body, why: String) -> Response<Body> {
+    async fn reject(
+        &self,
+        target: &Target,
+        push: &Push,
+        mut pack: Body,
+        why: String,
+    ) -> Response<Body> {
         let mut response = Response::new(whole(push.rejection(&why)));
         let kind = HeaderValue::from_static("application/x-git-receive-pack-result");
         response.headers_mut().insert(header::CONTENT_TYPE, kind);
@@ -135,13 +166,31 @@ impl Upstream {
     fn address(&self, head: &mut Parts) -> Result<(), Refusal> {
         const BAD_URL: Refusal = Refusal::BadRequest("its URL is malformed");
         let authority = self.target.authority(self.tls);
-        let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let origin = if self.proxy.is_some() { format!("http://{authority}") } else { String::new() };
-        let path = Some(head.uri.path()).filter(|path| path.starts_with('/')).ok_or(BAD_URL)?;
-        head.uri = format!("{origin}{path}{query}").parse().map_err(|_| BAD_URL)?;
+        let query = head
+            .uri
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
+        let origin = if self.proxy.is_some() {
+            format!("http://{authority}")
+        } else {
+            String::new()
+        };
+        let path = Some(head.uri.path())
+            .filter(|path| path.starts_with('/'))
+            .ok_or(BAD_URL)?;
+        head.uri = format!("{origin}{path}{query}")
+            .parse()
+            .map_err(|_| BAD_URL)?;
         head.version = Version::HTTP_11;
-        head.headers.insert(header::HOST, authority.try_into().map_err(|_| BAD_URL)?);
-        head.headers.extend(self.proxy.clone().flatten().map(|login| (header::PROXY_AUTHORIZATION, login)));
+        head.headers
+            .insert(header::HOST, authority.try_into().map_err(|_| BAD_URL)?);
+        head.headers.extend(
+            self.proxy
+                .clone()
+                .flatten()
+                .map(|login| (header::PROXY_AUTHORIZATION, login)),
+        );
         Ok(())
     }
 }
@@ -153,21 +202,35 @@ fn pass_back(
 ) -> Result<Response<Body>, Refusal> {
     let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
     if switches {
-        let client = upgrade.ok_or_else(|| Refusal::Unreachable("it switched protocols unasked".into()))?;
+        let client =
+            upgrade.ok_or_else(|| Refusal::Unreachable("it switched protocols unasked".into()))?;
         let (server, mask) = (hyper::upgrade::on(&mut response), mask.clone());
         tokio::spawn(async move {
             if let Ok((client, server)) = tokio::try_join!(client, server) {
-                let (client, server) = (Box::new(TokioIo::new(client)), Box::new(TokioIo::new(server)));
-                tunnel::masked(client, server, mask).await.or_log("carry a WebSocket to its end");
+                let (client, server) = (
+                    Box::new(TokioIo::new(client)),
+                    Box::new(TokioIo::new(server)),
+                );
+                tunnel::masked(client, server, mask)
+                    .await
+                    .or_log("carry a WebSocket to its end");
             }
         });
     }
     *response.version_mut() = Version::HTTP_11;
     strip_hop_headers(response.headers_mut(), switches);
-    let Some(mask) = mask else { return Ok(response.map(BodyExt::boxed)) };
+    let Some(mask) = mask else {
+        return Ok(response.map(BodyExt::boxed));
+    };
     mask.headers(response.headers_mut());
     response.extensions_mut().remove::<ReasonPhrase>();
-    Ok(response.map(|body| Masked { body: Some(body), mask }.boxed()))
+    Ok(response.map(|body| {
+        Masked {
+            body: Some(body),
+            mask,
+        }
+        .boxed()
+    }))
 }
 
 /// Any other upgrade, such as to HTTP/2, would carry requests that we do not see.
@@ -178,11 +241,20 @@ fn is_websocket(headers: &HeaderMap) -> bool {
 }
 
 fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
-    let lists = headers.get_all(header::CONNECTION).into_iter().filter_map(|list| list.to_str().ok());
-    let mut named: Vec<String> =
-        lists.flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect();
+    let lists = headers
+        .get_all(header::CONNECTION)
+        .into_iter()
+        .filter_map(|list| list.to_str().ok());
+    let mut named: Vec<String> = lists
+        .flat_map(|list| list.split(','))
+        .map(|name| name.trim().into())
+        .collect();
     // With both, the length is not the body's, and the next server might believe it.
-    named.extend(headers.contains_key(header::TRANSFER_ENCODING).then(|| "content-length".into()));
+    named.extend(
+        headers
+            .contains_key(header::TRANSFER_ENCODING)
+            .then(|| "content-length".into()),
+    );
     for name in named.iter().map(String::as_str).chain(HOP_HEADERS) {
         headers.remove(name);
     }

@@ -18,18 +18,34 @@ async fn flood(client: &mut Peer, start: &[u8], filler: &[u8]) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn an_endless_head_handshake_or_push_is_cut_off() {
-    let world = World::new(Given { secret: "localhost:9", allow: "localhost:9", ..Given::default() });
+    let world = World::new(Given {
+        secret: "localhost:9",
+        allow: "localhost:9",
+        ..Given::default()
+    });
     let push = b"POST /git-receive-pack HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n";
     let command = format!("0034shallow {}", "1".repeat(40));
     let floods: [(Peer, &[u8], &[u8]); 4] = [
         (world.proxy(), b"GET http://a.test/", &[b'a'; 512]),
-        (world.proxy(), b"GET http://a.test/ HTTP/1.1\r\n", b"Header: value\r\n"),
-        (world.direct("a.test", 443), b"\x16\x03\x01\x00\x04\x01\x00\xff\xff", b"\x16\x03\x01\x00\x01\x00"),
+        (
+            world.proxy(),
+            b"GET http://a.test/ HTTP/1.1\r\n",
+            b"Header: value\r\n",
+        ),
+        (
+            world.direct("a.test", 443),
+            b"\x16\x03\x01\x00\x04\x01\x00\xff\xff",
+            b"\x16\x03\x01\x00\x01\x00",
+        ),
         (world.direct("localhost", 9), push, command.as_bytes()),
     ];
     for (mut client, start, filler) in floods {
         let taken = flood(&mut client, start, filler).await;
-        assert!((1..200 << 10).contains(&taken), "{taken} bytes after {}", start.escape_ascii());
+        assert!(
+            (1..200 << 10).contains(&taken),
+            "{taken} bytes after {}",
+            start.escape_ascii()
+        );
     }
     assert_eq!(world.reasons().await, ["bad_request"; 4]);
 }

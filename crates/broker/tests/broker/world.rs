@@ -57,7 +57,12 @@ impl Dialler for Fake {
             _ => &["1.1.1.1"],
         };
         calls.push(call);
-        Box::pin(async move { Ok(addresses.iter().map(|address| address.parse().unwrap()).collect()) })
+        Box::pin(async move {
+            Ok(addresses
+                .iter()
+                .map(|address| address.parse().unwrap())
+                .collect())
+        })
     }
 
     /// No IPv6 address ever answers.
@@ -93,32 +98,62 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 
 impl World {
     pub(crate) fn new(given: Given) -> Self {
-        let rules = |list: &str| list.split_whitespace().map(|rule| rule.parse().unwrap()).collect();
+        let rules = |list: &str| {
+            list.split_whitespace()
+                .map(|rule| rule.parse().unwrap())
+                .collect()
+        };
         let policy = Policy {
             mode: given.mode,
             allow: rules(given.allow),
             implied: Vec::new(),
             deny: rules(given.deny),
         };
-        let secret =
-            (!given.secret.is_empty()).then(|| format!("KEY={}", given.secret).parse::<Secret>().unwrap());
-        let secrets = secret.map(|secret| secret.unlock(VALUE).unwrap()).into_iter().collect();
+        let secret = (!given.secret.is_empty())
+            .then(|| format!("KEY={}", given.secret).parse::<Secret>().unwrap());
+        let secrets = secret
+            .map(|secret| secret.unlock(VALUE).unwrap())
+            .into_iter()
+            .collect();
 
         let own = rcgen::generate_simple_self_signed(["api.test".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-        let config =
-            ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
-        let config =
-            config.with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key).unwrap();
+        let config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        let config = config
+            .with_no_client_auth()
+            .with_single_cert(vec![own.cert.der().clone()], key)
+            .unwrap();
 
-        let (calls, (sender, servers), folder) =
-            (Arc::default(), mpsc::unbounded_channel(), TempDir::new().unwrap());
-        let dialler = Fake { calls: Arc::clone(&calls), servers: sender };
+        let (calls, (sender, servers), folder) = (
+            Arc::default(),
+            mpsc::unbounded_channel(),
+            TempDir::new().unwrap(),
+        );
+        let dialler = Fake {
+            calls: Arc::clone(&calls),
+            servers: sender,
+        };
         let proxies = Matcher::builder().all(given.proxy).no("near.test").build();
         let outside = Outside::new(dialler, proxies, vec![own.cert.der().clone()]);
         let (sandbox, log_folder, owner) = ("box".into(), folder.path().into(), Arc::new(Nobody));
-        let broker = Broker::new(Config { sandbox, policy, secrets, log_folder, outside, owner }).unwrap();
-        Self { broker, calls, servers, identity: Arc::new(config).into(), folder }
+        let broker = Broker::new(Config {
+            sandbox,
+            policy,
+            secrets,
+            log_folder,
+            outside,
+            owner,
+        })
+        .unwrap();
+        Self {
+            broker,
+            calls,
+            servers,
+            identity: Arc::new(config).into(),
+            folder,
+        }
     }
 
     pub(crate) fn proxy(&self) -> Peer {
@@ -136,7 +171,9 @@ impl World {
     /// Asks the proxy for a tunnel, and returns the head of its answer too.
     pub(crate) async fn connect(&self, target: &str) -> (Peer, String) {
         let mut client = self.proxy();
-        client.send(&format!("CONNECT {target} HTTP/1.1\r\n\r\n")).await;
+        client
+            .send(&format!("CONNECT {target} HTTP/1.1\r\n\r\n"))
+            .await;
         let head = client.head().await;
         (client, head)
     }
@@ -149,13 +186,23 @@ impl World {
     ) -> impl Future<Output = io::Result<Peer>> + use<> {
         let mut roots = RootCertStore::empty();
         for pem in self.broker.certificates() {
-            roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
+            roots
+                .add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap())
+                .unwrap();
         }
-        let config =
-            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
-        let connector =
-            TlsConnector::from(Arc::new(config.with_root_certificates(roots).with_no_client_auth()));
-        async move { Ok(Peer(Box::new(connector.connect(name.try_into().unwrap(), client.0).await?))) }
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        let connector = TlsConnector::from(Arc::new(
+            config.with_root_certificates(roots).with_no_client_auth(),
+        ));
+        async move {
+            Ok(Peer(Box::new(
+                connector
+                    .connect(name.try_into().unwrap(), client.0)
+                    .await?,
+            )))
+        }
     }
 
     /// The far end of the next connection that the broker makes.
@@ -179,12 +226,18 @@ impl World {
     }
 
     pub(crate) async fn reasons(&self) -> Vec<String> {
-        self.log().await.into_iter().filter_map(|entry| entry.reason).collect()
+        self.log()
+            .await
+            .into_iter()
+            .filter_map(|entry| entry.reason)
+            .collect()
     }
 }
 
 async fn soon<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), work).await.expect("nothing came")
+    tokio::time::timeout(Duration::from_secs(60), work)
+        .await
+        .expect("nothing came")
 }
 
 pub(crate) struct Peer(pub(crate) Io);
@@ -200,7 +253,10 @@ impl Peer {
         let mut text = String::new();
         while !text.ends_with(end) {
             let byte = soon(self.0.read_u8()).await;
-            text.push(byte.unwrap_or_else(|error| panic!("{error} after {text:?}")).into());
+            text.push(
+                byte.unwrap_or_else(|error| panic!("{error} after {text:?}"))
+                    .into(),
+            );
         }
         text
     }

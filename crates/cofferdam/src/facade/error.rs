@@ -2,12 +2,14 @@ use std::fmt;
 
 use cofferdam_diagnostic::Failure;
 
-/// A failure of cofferdam's own. A command that fails is none: see [`Output::status`](crate::Output::status).
+/// A failure of cofferdam's own. A command that fails is none: see
+/// [`Output::status`](crate::Output::status).
 #[derive(Debug, Clone)]
 pub struct Error(pub(super) Box<Failure>);
 
 impl Error {
-    /// A name that stays the same in every release, such as `engine_down`. The command's JSON has the same ones.
+    /// A name that stays the same in every release, such as `engine_down`. The command's JSON has
+    /// the same ones.
     pub fn code(&self) -> &str {
         &self.0.code
     }

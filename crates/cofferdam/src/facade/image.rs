@@ -22,10 +22,14 @@ pub struct Image {
 impl Image {
     /// Starts from an image's name or bare ID.
     pub fn from_base(base: impl Into<String>) -> Self {
-        Self { base: base.into(), ..Self::default() }
+        Self {
+            base: base.into(),
+            ..Self::default()
+        }
     }
 
-    /// Adds `rust`, `go` or `container-runtime`. Toolchains are installed before all other Features.
+    /// Adds `rust`, `go` or `container-runtime`. Toolchains are installed before all other
+    /// Features.
     pub fn toolchain(mut self, name: impl Into<String>) -> Self {
         self.toolchains.push(name.into());
         self
@@ -33,7 +37,9 @@ impl Image {
 
     /// Adds the Feature in a folder, after those added so far.
     pub fn feature(mut self, folder: impl Into<PathBuf>, options: &[(&str, &str)]) -> Self {
-        let options = options.iter().map(|&(name, value)| (name.into(), value.into()));
+        let options = options
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()));
         self.features.push((folder.into(), options.collect()));
         self
     }
@@ -44,7 +50,8 @@ impl Image {
         self
     }
 
-    /// Chooses `docker` or `podman`. The default is `$COFFERDAM_ENGINE`, or else the first that answers.
+    /// Chooses `docker` or `podman`. The default is `$COFFERDAM_ENGINE`, or else the first that
+    /// answers.
     pub fn engine(mut self, name: impl Into<String>) -> Self {
         self.engine = Some(name.into());
         self
@@ -52,7 +59,8 @@ impl Image {
 
     /// Returns the image's ID. Nothing is built if an image of the same inputs exists.
     ///
-    /// As with `build --strict`, a Feature that asks for what a build cannot give, such as a mount, is an error.
+    /// As with `build --strict`, a Feature that asks for what a build cannot give, such as a mount,
+    /// is an error.
     pub fn build(&self) -> Result<String, Error> {
         self.try_build().map_err(|failure| Error(failure.into()))
     }
@@ -64,9 +72,17 @@ impl Image {
         for (folder, options) in &self.features {
             // A bare name would mean a built-in Feature.
             let reference = Path::new(".").join(folder).to_string_lossy().into_owned();
-            image.features.push(Request { reference, options: options.iter().cloned().collect() });
+            image.features.push(Request {
+                reference,
+                options: options.iter().cloned().collect(),
+            });
         }
-        let options = BuildOptions { folder: ".".into(), image, strict: true, ..BuildOptions::default() };
+        let options = BuildOptions {
+            folder: ".".into(),
+            image,
+            strict: true,
+            ..BuildOptions::default()
+        };
         let build = |user: &User<'_>| Ok(cofferdam_launch::build(user, &options)?.result.image_id);
         super::as_user(self.engine.as_deref(), &Default::default(), build)
     }

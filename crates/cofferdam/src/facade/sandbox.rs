@@ -10,7 +10,8 @@ use cofferdam_supervisor::{Captured, Supervision};
 use super::Kept;
 use super::error::Error;
 
-/// A container on one worktree. Each method stands for the option of `cofferdam run` that has its name.
+/// A container on one worktree. Each method stands for the option of `cofferdam run` that has its
+/// name.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Sandbox {
@@ -41,16 +42,26 @@ pub struct Output {
 }
 
 impl Sandbox {
-    /// Commands will start in `folder`, and can change the worktree that holds it. `image` is a name or an ID.
+    /// Commands will start in `folder`, and can change the worktree that holds it. `image` is a
+    /// name or an ID.
     pub fn new(folder: impl Into<PathBuf>, image: impl Into<String>) -> Self {
-        Self { folder: folder.into(), image: Some(image.into()), ..Self::default() }
+        Self {
+            folder: folder.into(),
+            image: Some(image.into()),
+            ..Self::default()
+        }
     }
 
-    /// As [`Self::new`], with the image and the set-up of the `devcontainer.json` around `folder`, if there is one.
+    /// As [`Self::new`], with the image and the set-up of the `devcontainer.json` around `folder`,
+    /// if there is one.
     ///
-    /// What that file asks for is withheld, with a notice, until the user grants it with `cofferdam trust`.
+    /// What that file asks for is withheld, with a notice, until the user grants it with `cofferdam
+    /// trust`.
     pub fn for_project(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), ..Self::default() }
+        Self {
+            folder: folder.into(),
+            ..Self::default()
+        }
     }
 
     /// Builds on this base in place of the project's. It has no effect after [`Self::new`].
@@ -89,7 +100,8 @@ impl Sandbox {
         self
     }
 
-    /// Keeps this process's variable outside, and adds it to requests: `NAME=HOST[:PORT][,header=HEADER]`.
+    /// Keeps this process's variable outside, and adds it to requests:
+    /// `NAME=HOST[:PORT][,header=HEADER]`.
     pub fn secret(mut self, secret: impl Into<String>) -> Self {
         self.secrets.push(secret.into());
         self
@@ -103,41 +115,68 @@ impl Sandbox {
 
     /// Runs a program and its arguments with no input, in a container that ends with it.
     ///
-    /// It is an error if either stream carries 64 MiB. If this process is killed, the container ends, and
-    /// `cofferdam sync` or the next command brings in its last commits.
-    pub fn output(&self, command: impl IntoIterator<Item: Into<OsString>>) -> Result<Output, Error> {
-        self.run(None, Command::Program(command.into_iter().map(Into::into).collect()))
+    /// It is an error if either stream carries 64 MiB. If this process is killed, the container
+    /// ends, and `cofferdam sync` or the next command brings in its last commits.
+    pub fn output(
+        &self,
+        command: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Result<Output, Error> {
+        self.run(
+            None,
+            Command::Program(command.into_iter().map(Into::into).collect()),
+        )
     }
 
-    /// Runs an agent such as `claude`, prompts off, with these arguments, and otherwise as [`Self::output`].
+    /// Runs an agent such as `claude`, prompts off, with these arguments, and otherwise as
+    /// [`Self::output`].
     ///
-    /// Its key is read from this process's variables, and stays outside. Without one, its stored login is used.
+    /// Its key is read from this process's variables, and stays outside. Without one, its stored
+    /// login is used.
     pub fn agent_output(
         &self,
         agent: &str,
         args: impl IntoIterator<Item: Into<OsString>>,
     ) -> Result<Output, Error> {
-        self.run(Some(agent.to_owned()), Command::Agent(args.into_iter().map(Into::into).collect()))
+        self.run(
+            Some(agent.to_owned()),
+            Command::Agent(args.into_iter().map(Into::into).collect()),
+        )
     }
 
     fn run(&self, agent: Option<String>, command: Command) -> Result<Output, Error> {
         let kept = Kept::default();
         let captured = super::as_user(self.engine.as_deref(), &kept, |user: &User<'_>| {
             let options = self.options(agent, command)?;
-            let Ready { session, job, .. } = cofferdam_launch::launch(user, options, Supervision::Thread)?;
+            let Ready { session, job, .. } =
+                cofferdam_launch::launch(user, options, Supervision::Thread)?;
             session.capture(job, &|text| kept.notice(text))
         });
         let mut notices = kept.notices.into_inner().unwrap_or_default();
         let of_steps = kept.step_output.into_inner().unwrap_or_default();
         match captured {
-            Ok((Captured { status, stdout, stderr }, report)) => {
+            Ok((
+                Captured {
+                    status,
+                    stdout,
+                    stderr,
+                },
+                report,
+            )) => {
                 notices.extend(report.urgent.then_some(report.text));
-                Ok(Output { status, stdout, stderr: [of_steps, stderr].concat(), notices })
+                Ok(Output {
+                    status,
+                    stdout,
+                    stderr: [of_steps, stderr].concat(),
+                    notices,
+                })
             }
             Err(mut failure) => {
                 if failure.code == "step_failed" {
-                    failure.message =
-                        format!("{}\n{}", failure.message, String::from_utf8_lossy(&of_steps).trim_end());
+                    failure.message = format!(
+                        "{}\n{}",
+                        failure.message,
+                        String::from_utf8_lossy(&of_steps).trim_end()
+                    );
                 }
                 Err(Error(failure.into()))
             }
@@ -147,18 +186,33 @@ impl Sandbox {
     fn options(&self, agent: Option<String>, command: Command) -> Result<RunOptions, Failure> {
         let network = NetworkOptions {
             mode: self.mode.as_deref().map(str::parse).transpose()?,
-            allow: self.allowed.iter().map(|rule| rule.parse()).collect::<Result<_, _>>()?,
-            secrets: self.secrets.iter().map(|secret| secret.parse()).collect::<Result<_, _>>()?,
+            allow: self
+                .allowed
+                .iter()
+                .map(|rule| rule.parse())
+                .collect::<Result<_, _>>()?,
+            secrets: self
+                .secrets
+                .iter()
+                .map(|secret| secret.parse())
+                .collect::<Result<_, _>>()?,
             ..NetworkOptions::default()
         };
-        let named = self.variables.iter().map(|text| Variable::parse(text)).collect::<Result<_, _>>()?;
+        let named = self
+            .variables
+            .iter()
+            .map(|text| Variable::parse(text))
+            .collect::<Result<_, _>>()?;
         Ok(RunOptions {
             folder: self.folder.clone(),
             name: self.name.as_deref().map(str::parse).transpose()?,
             remove: true,
             agent,
             command,
-            variables: VariableOptions { named, ..VariableOptions::default() },
+            variables: VariableOptions {
+                named,
+                ..VariableOptions::default()
+            },
             mounts: self.mounts.clone(),
             image: self.image.clone(),
             build: super::image_options(self.base.clone()),

@@ -11,7 +11,8 @@ pub(crate) struct BridgeFlags {
     /// Repeat appends and touches of a file on the host; with :in, copy a host file or folder in
     #[arg(long, value_name = "PATH[:in]")]
     relay: Vec<String>,
-    /// Let the sandbox run a host program, with arguments that begin with these. Words are quoted as in a shell
+    /// Let the sandbox run a host program, with arguments that begin with these. Words are quoted
+    /// as in a shell
     #[arg(long, value_name = "'PROGRAM [ARG]...'", value_parser = words)]
     host_command: Vec<Words>,
     /// Make the image's program NAME answer to a host path [default NAME: the path's last part]
@@ -25,6 +26,10 @@ fn words(text: &str) -> Result<Words, &'static str> {
 
 impl BridgeFlags {
     pub(crate) fn options(self) -> BridgeOptions {
-        BridgeOptions { relays: self.relay, host_commands: self.host_command, programs: self.map_program }
+        BridgeOptions {
+            relays: self.relay,
+            host_commands: self.host_command,
+            programs: self.map_program,
+        }
     }
 }

@@ -14,7 +14,8 @@ use crate::build_progress::Style;
 // clap leaves the group empty for a struct that flattens another.
 #[group(args = ["base", "dockerfile", "feature", "toolchain", "pip", "agent_version", "ca_bundle", "config"])]
 pub(crate) struct ImageFlags {
-    /// Build on this base, a name or a bare image ID [default: the project's, else debian:trixie-slim]
+    /// Build on this base, a name or a bare image ID [default: the project's, else
+    /// debian:trixie-slim]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Build on this Dockerfile, which gets --base as its argument BASE_IMAGE
@@ -75,17 +76,24 @@ pub(crate) struct BuildingFlags {
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) =
-        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
 fn secret(text: &str) -> Result<Secret, &'static str> {
-    let (id, file) = text.split_once('=').map_or((text, None), |(id, file)| (id, Some(file.into())));
+    let (id, file) = text
+        .split_once('=')
+        .map_or((text, None), |(id, file)| (id, Some(file.into())));
     if id.is_empty() || text.contains(",src=") || text.contains(",env=") {
         return Err("write ID, to read the variable of that name, or ID=FILE");
     }
-    Ok(Secret { id: id.to_owned(), file })
+    Ok(Secret {
+        id: id.to_owned(),
+        file,
+    })
 }
 
 impl ImageFlags {

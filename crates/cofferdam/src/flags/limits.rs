@@ -40,13 +40,19 @@ pub(crate) struct LimitFlags {
 fn size(text: &str) -> Result<String, &'static str> {
     let lower = text.to_ascii_lowercase();
     let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let unit = lower[number.len()..].trim_end_matches('b').trim_end_matches('i');
+    let unit = lower[number.len()..]
+        .trim_end_matches('b')
+        .trim_end_matches('i');
     let valid = cores(number).is_ok() && ["", "k", "m", "g", "t"].contains(&unit);
-    valid.then(|| format!("{number}{unit}")).ok_or("write a size such as 512m or 4g")
+    valid
+        .then(|| format!("{number}{unit}"))
+        .ok_or("write a size such as 512m or 4g")
 }
 
 fn cores(text: &str) -> Result<String, &'static str> {
-    let plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let plain = text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.');
     (plain && text.parse::<f64>().is_ok_and(|count| count > 0.0))
         .then(|| text.into())
         .ok_or("write a number above 0")
@@ -75,7 +81,10 @@ mod tests {
 
     #[test]
     fn sizes_are_read_as_people_write_them() {
-        assert_eq!(["4g", "4G", "4GB", "4GiB"].map(|text| size(text).unwrap()), ["4g"; 4]);
+        assert_eq!(
+            ["4g", "4G", "4GB", "4GiB"].map(|text| size(text).unwrap()),
+            ["4g"; 4]
+        );
         for text in ["", "g", "0", "-1g", "4x", "1e3", "4 g", "é"] {
             assert!(size(text).is_err(), "{text}");
         }

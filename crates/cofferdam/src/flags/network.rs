@@ -17,7 +17,8 @@ pub(crate) struct NetworkFlags {
     /// Refuse a host, or *.DOMAIN, whatever allows it
     #[arg(long, value_name = "HOST[:PORT]")]
     deny: Vec<String>,
-    /// Keep $NAME on the host, and add it to requests for these hosts. Further fields: header=HEADER, command=COMMAND
+    /// Keep $NAME on the host, and add it to requests for these hosts. Further fields:
+    /// header=HEADER, command=COMMAND
     #[arg(long, value_name = "NAME=HOST[:PORT][,…]")]
     secret: Vec<String>,
     /// Forward a port of the host's loopback to a port inside
@@ -37,7 +38,8 @@ impl NetworkFlags {
     }
 }
 
-/// clap would give the errors no code, and would repeat a secret's value that was pasted by mistake.
+/// clap would give the errors no code, and would repeat a secret's value that was pasted by
+/// mistake.
 pub(crate) fn parse_all<T: FromStr<Err: Diagnose>>(texts: &[String]) -> Result<Vec<T>, Failure> {
     texts.iter().map(|text| Ok(text.parse()?)).collect()
 }

@@ -85,8 +85,12 @@ fn transport(name: &str) -> Result<Transport, &'static str> {
 
 impl VariableFlags {
     pub(crate) fn options(self) -> Result<VariableOptions, Failure> {
-        let parse =
-            |texts: &[OsString]| texts.iter().map(|text| Variable::parse(text)).collect::<Result<_, _>>();
+        let parse = |texts: &[OsString]| {
+            texts
+                .iter()
+                .map(|text| Variable::parse(text))
+                .collect::<Result<_, _>>()
+        };
         Ok(VariableOptions {
             named: parse(&self.env)?,
             listed: parse(&self.env_listed)?,

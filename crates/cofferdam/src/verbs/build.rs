@@ -51,21 +51,46 @@ pub(crate) struct Build {
 
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0);
-    seconds.map(Duration::from_secs).ok_or("give a whole number of seconds, 1 or more")
+    seconds
+        .map(Duration::from_secs)
+        .ok_or("give a whole number of seconds, 1 or more")
 }
 
 impl Build {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let mut observer = Stderr::new(self.image.building.progress, context.json);
         observer.shows_concerns = !context.json;
-        let Self { agent, user, workdir, tag: tags, repository, push, strict, hide, .. } = self;
+        let Self {
+            agent,
+            user,
+            workdir,
+            tag: tags,
+            repository,
+            push,
+            strict,
+            hide,
+            ..
+        } = self;
         let (folder, image) = (".".into(), self.image.options(Budget::start(self.timeout)));
-        let options =
-            BuildOptions { folder, image, agent, user, workdir, tags, repository, push, strict, hide };
+        let options = BuildOptions {
+            folder,
+            image,
+            agent,
+            user,
+            workdir,
+            tags,
+            repository,
+            push,
+            strict,
+            hide,
+        };
         let user = context.user(&observer)?;
         match (self.dry_run, context.json) {
             (true, true) => output::json(&cofferdam_launch::preview_build(&user, &options)?),
-            (true, false) => show(&cofferdam_launch::preview_build(&user, &options)?.result, &options),
+            (true, false) => show(
+                &cofferdam_launch::preview_build(&user, &options)?.result,
+                &options,
+            ),
             (false, true) => output::json(&cofferdam_launch::build(&user, &options)?),
             (false, false) => {
                 let outcome = cofferdam_launch::build(&user, &options)?;
@@ -81,13 +106,24 @@ impl Build {
 
 /// The whole text is a Dockerfile: the rest is in comments.
 fn show(preview: &Preview, options: &BuildOptions) {
-    let quoted = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
-    let tag = preview.tag.clone().unwrap_or("not known until the engine has the base".into());
+    let quoted =
+        |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    let tag = preview
+        .tag
+        .clone()
+        .unwrap_or("not known until the engine has the base".into());
     let comments = [
         ("context", preview.context.clone()),
         ("base context", preview.base_context.clone()),
         ("base", preview.base_argv.iter().map(quoted).collect()),
-        ("build", Some(&preview.argv).filter(|argv| !argv.is_empty()).into_iter().map(quoted).collect()),
+        (
+            "build",
+            Some(&preview.argv)
+                .filter(|argv| !argv.is_empty())
+                .into_iter()
+                .map(quoted)
+                .collect(),
+        ),
         ("tag", [vec![tag], options.tags.clone()].concat()),
         ("repository", options.repository.iter().cloned().collect()),
         ("push", options.push.iter().cloned().collect()),

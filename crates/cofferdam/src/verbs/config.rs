@@ -12,7 +12,8 @@ use cofferdam_project::{Choices, Project, Request, Survey};
 use crate::context::Context;
 use crate::output;
 
-/// Print the project's resolved configuration, and what is withheld. It needs no engine and no network
+/// Print the project's resolved configuration, and what is withheld. It needs no engine and no
+/// network
 #[derive(Debug, clap::Args)]
 pub(crate) struct Config {
     #[command(flatten)]
@@ -37,7 +38,10 @@ impl Subject {
     pub(super) fn survey(&self, context: &Context) -> Result<(Project, Survey), Failure> {
         let workspace = Workspace::around(".".as_ref())?;
         let project = Project::inspect(&workspace, &context.folders()?, self.config.as_deref())?;
-        let choices = Choices { base: self.base.clone().map(Base::Image), ..Choices::default() };
+        let choices = Choices {
+            base: self.base.clone().map(Base::Image),
+            ..Choices::default()
+        };
         if self.fetch {
             project.fetch(&choices)?;
         }
@@ -55,20 +59,42 @@ impl Config {
         }
         survey.warnings.iter().for_each(output::notice);
         let none = "none; `cofferdam init` writes one";
-        section("config", [survey.file.as_ref().map_or(none.into(), |file| file.display().to_string())]);
+        section(
+            "config",
+            [survey
+                .file
+                .as_ref()
+                .map_or(none.into(), |file| file.display().to_string())],
+        );
         section("base", &survey.base);
         section(
             "features",
-            survey.features.iter().map(|used| format!("{} {} {}", used.id, used.version, used.options)),
+            survey
+                .features
+                .iter()
+                .map(|used| format!("{} {} {}", used.id, used.version, used.options)),
         );
         section("user", &survey.remote_user);
         section("workspace", [&survey.workspace_folder]);
-        section("variables", (!survey.variables.is_empty()).then(|| survey.variables.join(" ")));
+        section(
+            "variables",
+            (!survey.variables.is_empty()).then(|| survey.variables.join(" ")),
+        );
         section("steps", &survey.steps);
         for (title, granted) in [("granted", true), ("withheld", false)] {
-            section(title, survey.requests.iter().filter(|request| request.granted == granted).map(describe));
+            section(
+                title,
+                survey
+                    .requests
+                    .iter()
+                    .filter(|request| request.granted == granted)
+                    .map(describe),
+            );
         }
-        section("unapproved", survey.changed_in_sandbox.iter().map(|path| path.display()));
+        section(
+            "unapproved",
+            survey.changed_in_sandbox.iter().map(|path| path.display()),
+        );
         section("unsupported", &survey.unsupported);
         section("unresolved", &survey.unresolved);
         Ok(ExitCode::SUCCESS)
@@ -76,13 +102,26 @@ impl Config {
 }
 
 pub(super) fn describe(request: &Request) -> String {
-    format!("{}  {}: {} ({})", request.id, request.kind.name(), request.what, request.origins.join(", "))
+    format!(
+        "{}  {}: {} ({})",
+        request.id,
+        request.kind.name(),
+        request.what,
+        request.origins.join(", ")
+    )
 }
 
 /// One line an item, whatever it holds.
 pub(super) fn section(title: &str, items: impl IntoIterator<Item: Display>) {
     for (index, item) in items.into_iter().enumerate() {
-        let title = if index == 0 { format!("{title}:") } else { String::new() };
-        output::line(format_args!("{title:12} {}", item.to_string().replace('\n', r"\n")));
+        let title = if index == 0 {
+            format!("{title}:")
+        } else {
+            String::new()
+        };
+        output::line(format_args!(
+            "{title:12} {}",
+            item.to_string().replace('\n', r"\n")
+        ));
     }
 }

@@ -35,17 +35,32 @@ impl Checks {
             Ok((found, detail)) => (Some(found), detail, None),
             Err(failure) => (None, failure.message.clone(), Some(failure)),
         };
-        self.0.push(Check { name, passed: error.is_none(), detail, error });
+        self.0.push(Check {
+            name,
+            passed: error.is_none(),
+            detail,
+            error,
+        });
         found
     }
 
     fn show(&self, as_json: bool) {
         if as_json {
-            return output::json(&Examined { checks: &self.0, error: self.failures().next() });
+            return output::json(&Examined {
+                checks: &self.0,
+                error: self.failures().next(),
+            });
         }
         let verdict = |check: &Check| if check.passed { "pass" } else { "FAIL" };
-        output::table(self.0.iter().map(|it| [verdict(it).into(), it.name.into(), it.detail.clone()]));
-        let mut hints: Vec<&str> = self.failures().map(|failure| failure.hint.as_str()).collect();
+        output::table(
+            self.0
+                .iter()
+                .map(|it| [verdict(it).into(), it.name.into(), it.detail.clone()]),
+        );
+        let mut hints: Vec<&str> = self
+            .failures()
+            .map(|failure| failure.hint.as_str())
+            .collect();
         hints.dedup();
         for hint in hints {
             output::line(format_args!("hint: {hint}"));
@@ -61,23 +76,38 @@ impl Doctor {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let mut checks = Checks::default();
         let engine = checks.note("engine", engine(context));
-        let git = checks.note("git", git().map(|version| ((), version)).map_err(Failure::from));
+        let git = checks.note(
+            "git",
+            git().map(|version| ((), version)).map_err(Failure::from),
+        );
         let image = engine.as_ref().and_then(|engine| {
             let found = engine.image_to_run(&self.image);
-            checks.note("image", found.map(|id| (id, self.image.clone())).map_err(Failure::from))
+            checks.note(
+                "image",
+                found
+                    .map(|id| (id, self.image.clone()))
+                    .map_err(Failure::from),
+            )
         });
         if let (Some(engine), Some(()), Some(image)) = (engine, git, image) {
-            let evidence =
-                context.folders().and_then(|folders| trial::hold(engine.as_ref(), &image, folders));
-            let evidence =
-                checks.note("sandbox", evidence.map(|it| (it, "starts on a scratch repository".into())));
+            let evidence = context
+                .folders()
+                .and_then(|folders| trial::hold(engine.as_ref(), &image, folders));
+            let evidence = checks.note(
+                "sandbox",
+                evidence.map(|it| (it, "starts on a scratch repository".into())),
+            );
             for (name, promise, faults) in evidence.iter().flat_map(promises::judge) {
                 let kept = faults.is_empty().then(|| ((), promise.into()));
                 checks.note(name, kept.ok_or_else(|| DoctorError::Broken(faults).into()));
             }
         }
         checks.show(context.json);
-        Ok(if checks.failures().count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if checks.failures().count() == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -88,10 +118,17 @@ fn engine(context: &Context) -> Result<(Arc<dyn Runtime>, String), Failure> {
 }
 
 fn git() -> Result<String, DoctorError> {
-    let output =
-        Command::new("git").arg("version").output().map_err(|error| DoctorError::Git(error.to_string()))?;
-    let version = String::from_utf8_lossy(&output.stdout).trim().replace("version ", "");
-    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
+    let output = Command::new("git")
+        .arg("version")
+        .output()
+        .map_err(|error| DoctorError::Git(error.to_string()))?;
+    let version = String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .replace("version ", "");
+    let numbers: Vec<u32> = version
+        .split([' ', '.'])
+        .filter_map(|part| part.parse().ok())
+        .collect();
     if numbers.as_slice() < OLDEST_GIT.as_slice() {
         return Err(DoctorError::Git(format!("`{version}` is too old")));
     }

@@ -29,11 +29,15 @@ impl Exec {
         let first = self.command[0].to_string_lossy().into_owned();
         self.execute(context).map_err(|failure| {
             // The other verbs take a sandbox's name in this place.
-            let names = context.sandboxes().map(|sandboxes| sandboxes.names()).unwrap_or_default();
+            let names = context
+                .sandboxes()
+                .map(|sandboxes| sandboxes.names())
+                .unwrap_or_default();
             match names.iter().find(|name| name.to_string() == first) {
-                Some(name) => {
-                    Failure { hint: format!("to choose that sandbox, write --name {name}"), ..failure }
-                }
+                Some(name) => Failure {
+                    hint: format!("to choose that sandbox, write --name {name}"),
+                    ..failure
+                },
                 None => failure,
             }
         })
@@ -41,11 +45,27 @@ impl Exec {
 
     fn execute(self, context: &Context) -> Result<ExitCode, Failure> {
         let (sandboxes, name) = (context.sandboxes()?, context.sandbox(self.name.as_deref())?);
-        let (env, tell) = (self.variables.options()?.environment()?, |text: &str| output::notice(text));
+        let (env, tell) = (self.variables.options()?.environment()?, |text: &str| {
+            output::notice(text)
+        });
         let session = Session::join(&sandboxes, &name, &tell)?;
-        let worktree = sandboxes.status(&name)?.ok_or(SandboxError::Unknown { name })?.worktree;
-        let cwd = std::env::current_dir().ok().filter(|cwd| cwd.starts_with(&worktree)).unwrap_or(worktree);
-        let outcome = session.run(Job { argv: self.command, env, cwd, ..Job::default() }, &tell)?;
+        let worktree = sandboxes
+            .status(&name)?
+            .ok_or(SandboxError::Unknown { name })?
+            .worktree;
+        let cwd = std::env::current_dir()
+            .ok()
+            .filter(|cwd| cwd.starts_with(&worktree))
+            .unwrap_or(worktree);
+        let outcome = session.run(
+            Job {
+                argv: self.command,
+                env,
+                cwd,
+                ..Job::default()
+            },
+            &tell,
+        )?;
         Ok(super::run::conclude(&outcome, context.json))
     }
 }

@@ -68,18 +68,26 @@ impl Generate {
                 clap_complete::generate(shell, &mut command, "cofferdam", &mut text)
             }
             Product::Man { folder } => {
-                let pages = write_pages(&command, &folder)
-                    .map_err(|source| Unwritable { place: folder.display().to_string(), source })?;
+                let pages = write_pages(&command, &folder).map_err(|source| Unwritable {
+                    place: folder.display().to_string(),
+                    source,
+                })?;
                 output::files(&pages, context.json);
             }
-            Product::Schema { name: Subject::Config } => text.extend(schemas::config().bytes()),
-            Product::Schema { name: Subject::Output } => text.extend(schemas::output().bytes()),
+            Product::Schema {
+                name: Subject::Config,
+            } => text.extend(schemas::config().bytes()),
+            Product::Schema {
+                name: Subject::Output,
+            } => text.extend(schemas::output().bytes()),
             Product::Reference => text.extend(reference::markdown(&command).bytes()),
         }
         match io::stdout().write_all(&text) {
-            Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Unwritable { place: "stdout".into(), source }.into())
+            Err(source) if source.kind() != io::ErrorKind::BrokenPipe => Err(Unwritable {
+                place: "stdout".into(),
+                source,
             }
+            .into()),
             _ => Ok(ExitCode::SUCCESS),
         }
     }
@@ -87,15 +95,23 @@ impl Generate {
 
 /// The command and all below it that are not hidden.
 fn family(command: &clap::Command) -> Vec<&clap::Command> {
-    let shown = command.get_subcommands().filter(|child| !child.is_hide_set());
-    [command].into_iter().chain(shown.flat_map(family)).collect()
+    let shown = command
+        .get_subcommands()
+        .filter(|child| !child.is_hide_set());
+    [command]
+        .into_iter()
+        .chain(shown.flat_map(family))
+        .collect()
 }
 
 fn write_pages(command: &clap::Command, folder: &Path) -> io::Result<Vec<PathBuf>> {
     std::fs::create_dir_all(folder)?;
     let source = concat!("cofferdam ", env!("CARGO_PKG_VERSION"));
-    let write =
-        |command: &clap::Command| clap_mangen::Man::new(command.clone()).source(source).generate_to(folder);
+    let write = |command: &clap::Command| {
+        clap_mangen::Man::new(command.clone())
+            .source(source)
+            .generate_to(folder)
+    };
     family(command).into_iter().map(write).collect()
 }
 

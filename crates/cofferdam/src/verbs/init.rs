@@ -16,11 +16,16 @@ impl Init {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let (file, features) = cofferdam_project::init(&Workspace::around(".".as_ref())?.root)?;
         if context.json {
-            output::json(&answers::Initialised { file: file.to_string_lossy(), features: &features });
+            output::json(&answers::Initialised {
+                file: file.to_string_lossy(),
+                features: &features,
+            });
             return Ok(ExitCode::SUCCESS);
         }
         if features.is_empty() {
-            output::notice("found no Rust, Go, Node or Python project at the top, so it names only a base");
+            output::notice(
+                "found no Rust, Go, Node or Python project at the top, so it names only a base",
+            );
         }
         output::line(file.display());
         Ok(ExitCode::SUCCESS)

@@ -15,7 +15,8 @@ use crate::output;
 
 /// Run an agent's own login, and keep it for all your sandboxes
 ///
-/// Unlike a key, this login is inside those sandboxes. The agent's login on the host is not touched.
+/// Unlike a key, this login is inside those sandboxes. The agent's login on the host is not
+/// touched.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("agent", |arg| arg.hide(true).conflicts_with("profile")), mut_arg("rm", |arg| arg.hide(true)))]
 pub(crate) struct Login {
@@ -41,7 +42,11 @@ impl Login {
             let login = StoredLogin::of(&profile, &user.folders);
             let existed = login.exists();
             login.forget()?;
-            output::notice(if existed { "the login is deleted" } else { "there was no login" });
+            output::notice(if existed {
+                "the login is deleted"
+            } else {
+                "there was no login"
+            });
         } else {
             let options = self.flags.options(Command::default())?;
             cofferdam_launch::log_in(&user, &profile, self.args, options, run::SUPERVISION)?;

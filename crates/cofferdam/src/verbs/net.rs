@@ -51,18 +51,29 @@ impl Net {
                 let rules: Vec<Rule> = parse_all(&rules)?;
                 sandboxes.allow(&name, &rules)?;
                 if context.json {
-                    output::json(&answers::Allowed { name, allowed: rules });
+                    output::json(&answers::Allowed {
+                        name,
+                        allowed: rules,
+                    });
                 }
             }
             Action::Suggest => match log::suggest(&sandboxes.network_log(&name)?) {
-                (used, refused) if context.json => output::json(&answers::Suggested { allow: used, refused }),
+                (used, refused) if context.json => output::json(&answers::Suggested {
+                    allow: used,
+                    refused,
+                }),
                 (used, refused) => show_settings(&used, &refused),
             },
             Action::Ports => {
                 let ports = sandboxes.published(&name)?.into_iter();
                 if context.json {
-                    let ports = ports.map(|it| answers::Port { port: it.port, host_port: it.host_port });
-                    output::json(&answers::Ports { ports: ports.collect() });
+                    let ports = ports.map(|it| answers::Port {
+                        port: it.port,
+                        host_port: it.host_port,
+                    });
+                    output::json(&answers::Ports {
+                        ports: ports.collect(),
+                    });
                 } else {
                     for it in ports {
                         output::line(format_args!("{}\tlocalhost:{}", it.port, it.host_port));
@@ -76,7 +87,9 @@ impl Net {
 
 fn show_log(entries: &[Entry]) {
     let row = |[time, verdict, sent, received, what]: [&str; 5]| {
-        output::line(format_args!("{time:<20}  {verdict:<7}  {sent:>10}  {received:>10}  {what}"));
+        output::line(format_args!(
+            "{time:<20}  {verdict:<7}  {sent:>10}  {received:>10}  {what}"
+        ));
     };
     row(["TIME", "VERDICT", "SENT", "RECEIVED", "HOST"]);
     for entry in entries {
@@ -87,9 +100,16 @@ fn show_log(entries: &[Entry]) {
         };
         let [sent, received] =
             [entry.sent, entry.received].map(|count| count.map_or("-".into(), |n| n.to_string()));
-        let host =
-            entry.host.as_ref().zip(entry.port).map_or("-".into(), |(host, port)| format!("{host}:{port}"));
-        let detail = entry.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+        let host = entry
+            .host
+            .as_ref()
+            .zip(entry.port)
+            .map_or("-".into(), |(host, port)| format!("{host}:{port}"));
+        let detail = entry
+            .detail
+            .as_ref()
+            .map(|detail| format!(" ({detail})"))
+            .unwrap_or_default();
         row([&entry.time, verdict, &sent, &received, &(host + &detail)]);
     }
 }

@@ -26,10 +26,15 @@ impl Ps {
         if context.json {
             output::json(&answers::Listed { sandboxes });
         } else {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let now = SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_secs();
             let heading = ["NAME", "STATE", "STARTED", "BRANCH", "WORKTREE"].map(Into::into);
             output::table(
-                [heading].into_iter().chain(sandboxes.iter().map(|it| row(it, now, &all.folders.home))),
+                [heading]
+                    .into_iter()
+                    .chain(sandboxes.iter().map(|it| row(it, now, &all.folders.home))),
             );
             for name in all.with_news() {
                 output::notice(format_args!(
@@ -52,8 +57,10 @@ fn row(status: &Status, now: u64, home: &Path) -> [String; 5] {
         seconds @ ..86400 => format!("{}h ago", seconds / 3600),
         seconds => format!("{}d ago", seconds / 86400),
     };
-    let worktree =
-        status.worktree.strip_prefix(home).map_or(status.worktree.clone(), |rest| Path::new("~").join(rest));
+    let worktree = status
+        .worktree
+        .strip_prefix(home)
+        .map_or(status.worktree.clone(), |rest| Path::new("~").join(rest));
     [
         status.name.to_string(),
         state,

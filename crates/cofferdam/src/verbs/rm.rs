@@ -20,8 +20,15 @@ pub(crate) struct Rm {
 impl Rm {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         self.selection.tear_down(context, |sandboxes, name| {
-            let stopped = if self.force { sandboxes.stop(name)? } else { None };
-            Ok(sandboxes.remove(name)?.map(|removed| stopped.clone().unwrap_or(removed)).or(stopped))
+            let stopped = if self.force {
+                sandboxes.stop(name)?
+            } else {
+                None
+            };
+            Ok(sandboxes
+                .remove(name)?
+                .map(|removed| stopped.clone().unwrap_or(removed))
+                .or(stopped))
         })
     }
 }

@@ -19,10 +19,19 @@ use crate::{answers, output, process_name};
        cofferdam run [OPTIONS] -c STRING")]
 pub(crate) struct Run {
     /// An agent and its arguments; or, after `--`, any program and its arguments
-    #[arg(trailing_var_arg = true, required_unless_present = "string", value_name = "COMMAND")]
+    #[arg(
+        trailing_var_arg = true,
+        required_unless_present = "string",
+        value_name = "COMMAND"
+    )]
     command: Vec<OsString>,
     /// Run STRING with /bin/sh -c
-    #[arg(short = 'c', value_name = "STRING", conflicts_with = "command", allow_hyphen_values = true)]
+    #[arg(
+        short = 'c',
+        value_name = "STRING",
+        conflicts_with = "command",
+        allow_hyphen_values = true
+    )]
     string: Option<OsString>,
     /// Return once the command has started, and print the sandbox's name. `attach` shows it
     #[arg(long, short)]
@@ -36,8 +45,11 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (observer, detach, dry_run) =
-            (Stderr::new(self.flags.progress(), context.json), self.detach, self.dry_run);
+        let (observer, detach, dry_run) = (
+            Stderr::new(self.flags.progress(), context.json),
+            self.detach,
+            self.dry_run,
+        );
         let (user, options) = (context.user(&observer)?, self.options()?);
         if dry_run {
             show(&cofferdam_launch::preview(&user, options)?, context.json);
@@ -45,7 +57,10 @@ impl Run {
         }
         let Ready { name, session, job } = cofferdam_launch::launch(&user, options, SUPERVISION)?;
         if !detach {
-            return Ok(conclude(&session.run(job, &|text| output::notice(text))?, context.json));
+            return Ok(conclude(
+                &session.run(job, &|text| output::notice(text))?,
+                context.json,
+            ));
         }
         session.detach(job)?;
         if context.json {
@@ -58,9 +73,16 @@ impl Run {
 
     /// Orchestrators tell that an agent is alive by the name of the pane's foreground process.
     pub(crate) fn process_name(&self) -> Option<&str> {
-        let agent =
-            self.command.first().filter(|_| !follows_dashes(&self.command)).and_then(|word| word.to_str());
-        self.flags.shown_as.as_deref().or(agent).or(self.flags.agent.as_deref())
+        let agent = self
+            .command
+            .first()
+            .filter(|_| !follows_dashes(&self.command))
+            .and_then(|word| word.to_str());
+        self.flags
+            .shown_as
+            .as_deref()
+            .or(agent)
+            .or(self.flags.agent.as_deref())
     }
 
     pub(super) fn options(mut self) -> Result<RunOptions, Failure> {
@@ -78,7 +100,10 @@ impl Run {
 
 /// clap drops the `--` that tells a program from an agent.
 fn follows_dashes(command: &[OsString]) -> bool {
-    std::env::args_os().rev().nth(command.len()).is_some_and(|arg| arg == "--")
+    std::env::args_os()
+        .rev()
+        .nth(command.len())
+        .is_some_and(|arg| arg == "--")
 }
 
 pub(super) const SUPERVISION: Supervision = Supervision::Process(supervisor);
@@ -92,7 +117,10 @@ fn supervisor() -> process::Command {
 /// Stdout is the command's, so the JSON summary goes to stderr.
 pub(super) fn conclude(Outcome { status, report }: &Outcome, as_json: bool) -> ExitCode {
     if as_json {
-        output::json_notice(&answers::Ended { status: *status, git: &report.git });
+        output::json_notice(&answers::Ended {
+            status: *status,
+            git: &report.git,
+        });
     } else {
         output::report(report);
     }
@@ -103,11 +131,15 @@ fn show(preview: &Preview, as_json: bool) {
     if as_json {
         return output::json(preview);
     }
-    let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    let quoted =
+        |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
     output::line(format_args!("sandbox:   {}", preview.sandbox));
     output::line(format_args!("workdir:   {}", preview.workdir.display()));
     output::line(format_args!("command:   {}", quoted(&preview.command)));
     output::line(format_args!("variables: {}", preview.env.join(" ")));
-    output::line(format_args!("network:   {}", serde_json::json!(preview.network)));
+    output::line(format_args!(
+        "network:   {}",
+        serde_json::json!(preview.network)
+    ));
     output::line(format_args!("container: {}", quoted(&preview.argv)));
 }

@@ -34,7 +34,8 @@ impl Stop {
 }
 
 impl Selection {
-    /// Acts on all at once, since each may take seconds. A sandbox that does not exist is no failure.
+    /// Acts on all at once, since each may take seconds. A sandbox that does not exist is no
+    /// failure.
     pub(super) fn tear_down(
         &self,
         context: &Context,
@@ -54,9 +55,14 @@ impl Selection {
                 output::notices(sandboxes.take_news(&name)?);
                 Ok(report)
             };
-            let running: Vec<_> = names.iter().map(|name| scope.spawn(move || act(name))).collect();
+            let running: Vec<_> = names
+                .iter()
+                .map(|name| scope.spawn(move || act(name)))
+                .collect();
             for (name, thread) in names.iter().zip(running) {
-                let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                let result = thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 if let Ok(Some(report)) = &result {
                     output::report(report);
                 }

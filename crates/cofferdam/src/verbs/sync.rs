@@ -30,9 +30,13 @@ impl Sync {
             return Err(SandboxError::Unknown { name }.into());
         }
         if context.json {
-            let synced =
-                reports.iter().map(|(name, report)| answers::SyncedSandbox { name, git: &report.git });
-            output::json(&answers::Synced { sandboxes: synced.collect() });
+            let synced = reports.iter().map(|(name, report)| answers::SyncedSandbox {
+                name,
+                git: &report.git,
+            });
+            output::json(&answers::Synced {
+                sandboxes: synced.collect(),
+            });
         } else {
             for (_, report) in reports.iter().filter(|(_, report)| !report.text.is_empty()) {
                 output::line(report.text.trim_end());

@@ -46,8 +46,14 @@ impl Trust {
         if self.revoke {
             project.revoke(Some(&named[..]).filter(|named| !named.is_empty()))?;
         } else if self.all || self.changes || !named.is_empty() {
-            project.grant(&if self.all { survey.requests.iter().collect() } else { named })?;
-            (self.all || self.changes).then(|| project.agree(&survey)).transpose()?;
+            project.grant(&if self.all {
+                survey.requests.iter().collect()
+            } else {
+                named
+            })?;
+            (self.all || self.changes)
+                .then(|| project.agree(&survey))
+                .transpose()?;
         } else if !self.list && !context.json && io::stdin().is_terminal() {
             ask(&project, &survey)?;
         }
@@ -65,7 +71,11 @@ fn ask(project: &Project, survey: &Survey) -> Result<(), ProjectError> {
             .map(|_| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     };
     if !survey.changed_in_sandbox.is_empty() {
-        let files: String = survey.changed_in_sandbox.iter().map(|path| format!("\n  {path:?}")).collect();
+        let files: String = survey
+            .changed_in_sandbox
+            .iter()
+            .map(|path| format!("\n  {path:?}"))
+            .collect();
         if agrees(format!(
             "changed while a sandbox was running:{files}\n  A build runs them with the engine's network.\n  Build them?"
         ))? {
@@ -86,17 +96,33 @@ fn ask(project: &Project, survey: &Survey) -> Result<(), ProjectError> {
 }
 
 fn show(survey: &Survey, as_json: bool) {
-    let Survey { requests, changed_in_sandbox, unresolved, .. } = survey;
+    let Survey {
+        requests,
+        changed_in_sandbox,
+        unresolved,
+        ..
+    } = survey;
     if as_json {
-        return output::json(&answers::Trust { requests, changed_in_sandbox, unresolved });
+        return output::json(&answers::Trust {
+            requests,
+            changed_in_sandbox,
+            unresolved,
+        });
     }
     for request in requests {
         section(
-            if request.granted { "granted" } else { "withheld" },
+            if request.granted {
+                "granted"
+            } else {
+                "withheld"
+            },
             [describe(request), request.kind.risk().to_owned()],
         );
     }
-    section("unapproved", changed_in_sandbox.iter().map(|path| path.display()));
+    section(
+        "unapproved",
+        changed_in_sandbox.iter().map(|path| path.display()),
+    );
     section("unresolved", unresolved);
     if requests.iter().any(|request| !request.granted) || !changed_in_sandbox.is_empty() {
         output::notice(

@@ -27,19 +27,27 @@ pub(crate) fn report(error: &clap::Error) -> ExitCode {
         // A reader that has gone away is no error.
         let _ = error.print();
     }
-    let partial = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+    let partial = Cli::command()
+        .ignore_errors(true)
+        .try_get_matches()
+        .unwrap_or_default();
     // A command can exit with 2 as well.
-    ExitCode::from(if partial.subcommand_name().is_some_and(verbs::runs_a_command) {
-        verbs::OWN_FAILURE
-    } else {
-        BAD_USAGE
-    })
+    ExitCode::from(
+        if partial.subcommand_name().is_some_and(verbs::runs_a_command) {
+            verbs::OWN_FAILURE
+        } else {
+            BAD_USAGE
+        },
+    )
 }
 
 /// The first paragraph, as one line.
 pub(crate) fn summary(error: &clap::Error) -> String {
     let text = error.to_string();
-    let lines = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
+    let lines = text
+        .trim_start_matches("error: ")
+        .lines()
+        .take_while(|line| !line.is_empty());
     lines.map(str::trim).collect::<Vec<_>>().join(" ")
 }
 

@@ -15,7 +15,12 @@ pub(crate) struct Wait {
     /// The sandbox [default: this worktree's]
     name: Option<String>,
     /// Any of starting, working, idle, needs-input and exited
-    #[arg(long, value_name = "STATE[,STATE]", value_delimiter = ',', default_value = "exited")]
+    #[arg(
+        long,
+        value_name = "STATE[,STATE]",
+        value_delimiter = ',',
+        default_value = "exited"
+    )]
     until: Vec<State>,
     /// Fail after this long
     #[arg(long, value_name = "SECS")]
@@ -24,7 +29,10 @@ pub(crate) struct Wait {
 
 impl Wait {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (name, limit) = (context.sandbox(self.name.as_deref())?, self.timeout.map(Duration::from_secs));
+        let (name, limit) = (
+            context.sandbox(self.name.as_deref())?,
+            self.timeout.map(Duration::from_secs),
+        );
         let sandboxes = context.sandboxes()?;
         let status = sandboxes.wait(&name, &self.until, limit);
         output::notices(sandboxes.take_news(&name)?);

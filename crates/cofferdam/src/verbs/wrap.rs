@@ -20,9 +20,18 @@ use crate::flags::RunFlags;
 use crate::{answers, output};
 
 /// These are the wrapper's own, or are written anew.
-const NOT_FORWARDED: [&str; 7] = ["verbose", "string", "config_dir", "rm", "json", "directory", "engine"];
+const NOT_FORWARDED: [&str; 7] = [
+    "verbose",
+    "string",
+    "config_dir",
+    "rm",
+    "json",
+    "directory",
+    "engine",
+];
 
-/// Print a launch string that runs STRING in a sandbox, or STRING itself if DIR has no crew-container file
+/// Print a launch string that runs STRING in a sandbox, or STRING itself if DIR has no
+/// crew-container file
 #[derive(Debug, clap::Args)]
 pub(crate) struct Wrap {
     /// A shell program. It is not parsed
@@ -42,24 +51,40 @@ impl Wrap {
             None => self.string.as_bytes().to_vec(),
         };
         if context.json {
-            output::json(&answers::Wrapped { launch: String::from_utf8_lossy(&launch) });
+            output::json(&answers::Wrapped {
+                launch: String::from_utf8_lossy(&launch),
+            });
             return Ok(ExitCode::SUCCESS);
         }
-        let written = io::stdout().write_all(&launch).and_then(|()| io::stdout().flush());
-        Ok(if written.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let written = io::stdout()
+            .write_all(&launch)
+            .and_then(|()| io::stdout().flush());
+        Ok(if written.is_ok() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 
     fn launch(&self, crew: &Crew, context: &Context) -> Result<Vec<u8>, Failure> {
         let all = Cli::command().get_matches();
         let given = all.subcommand_matches("wrap").unwrap_or(&all);
-        let mut words: Vec<OsString> = vec![std::env::current_exe().map_err(CrewError::Own)?.into()];
+        let mut words: Vec<OsString> =
+            vec![std::env::current_exe().map_err(CrewError::Own)?.into()];
         if given.contains_id("directory") {
-            words.extend(["-C".into(), std::env::current_dir().map_err(CrewError::Own)?.into()]);
+            words.extend([
+                "-C".into(),
+                std::env::current_dir().map_err(CrewError::Own)?.into(),
+            ]);
         }
         words.extend(["run", "--rm", &format!("--engine={}", crew.engine)].map(Into::into));
         if let Some(image) = &crew.image {
             // An agent's Feature needs something to be installed on.
-            let flag = if self.flags.agent.is_some() { "base" } else { "image" };
+            let flag = if self.flags.agent.is_some() {
+                "base"
+            } else {
+                "image"
+            };
             words.push(format!("--{flag}={image}").into());
         }
         let agents = Profile::all(&context.folders()?.config)?;
@@ -74,7 +99,10 @@ impl Wrap {
 
         let quoted = |word: &OsString| quote(word);
         // A secret that is not set when the launch runs would be an error.
-        let secrets = crew.secrets.iter().map(|name| format!("${{{name}:+--secret={name}}}").into_bytes());
+        let secrets = crew
+            .secrets
+            .iter()
+            .map(|name| format!("${{{name}:+--secret={name}}}").into_bytes());
         Ok(words
             .iter()
             .map(quoted)
@@ -89,8 +117,15 @@ impl Wrap {
 fn forwarded(given: &ArgMatches) -> Vec<OsString> {
     let cli = Cli::command();
     let mut words = Vec::new();
-    for option in cli.find_subcommand("wrap").into_iter().flat_map(clap::Command::get_arguments) {
-        let (id, long) = (option.get_id().as_str(), option.get_long().unwrap_or_default());
+    for option in cli
+        .find_subcommand("wrap")
+        .into_iter()
+        .flat_map(clap::Command::get_arguments)
+    {
+        let (id, long) = (
+            option.get_id().as_str(),
+            option.get_long().unwrap_or_default(),
+        );
         if NOT_FORWARDED.contains(&id) || given.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }
@@ -106,7 +141,8 @@ fn forwarded(given: &ArgMatches) -> Vec<OsString> {
 
 /// A mistake should stop the spawn, and not show up later in a pane that nobody watches.
 fn check<'a>(words: impl Iterator<Item = &'a OsString>, context: &Context) -> Result<(), Failure> {
-    let parsed = Cli::try_parse_from(words).map_err(|error| CrewError::Options(usage::summary(&error)))?;
+    let parsed =
+        Cli::try_parse_from(words).map_err(|error| CrewError::Options(usage::summary(&error)))?;
     if let Verb::Run(run) = parsed.verb
         && let Some(agent) = run.options()?.agent
     {
@@ -117,5 +153,7 @@ fn check<'a>(words: impl Iterator<Item = &'a OsString>, context: &Context) -> Re
 
 /// Only NUL cannot be quoted, and no argument holds one.
 fn quote(word: &OsStr) -> Vec<u8> {
-    shlex::bytes::try_quote(word.as_bytes()).unwrap_or_default().into_owned()
+    shlex::bytes::try_quote(word.as_bytes())
+        .unwrap_or_default()
+        .into_owned()
 }

@@ -10,7 +10,11 @@ fn a_missing_key_is_reported_before_any_engine_is_asked() {
     scratch.write_program("bin/docker", "#!/bin/sh\n: >asked\nexit 1\n");
     scratch.write("home/.claude/.credentials.json", "{}");
     let run = |agent, variable, value| {
-        scratch.cofferdam(&["run", agent]).env("PATH", scratch.path("bin")).env(variable, value).finish()
+        scratch
+            .cofferdam(&["run", agent])
+            .env("PATH", scratch.path("bin"))
+            .env(variable, value)
+            .finish()
     };
     for (agent, variable) in [
         ("claude", "ANTHROPIC_API_KEY"),
@@ -33,8 +37,18 @@ fn a_missing_key_is_reported_before_any_engine_is_asked() {
 #[test]
 fn an_unknown_agent_gets_the_list_of_profiles() {
     let scratch = scratch();
-    scratch.write("home/.config/cofferdam/agents/mine.toml", "program = 'mine'\nfeature = './mine'\n");
+    scratch.write(
+        "home/.config/cofferdam/agents/mine.toml",
+        "program = 'mine'\nfeature = './mine'\n",
+    );
     let outcome = scratch.cofferdam(&["run", "../agents/mine"]).finish();
-    assert!(outcome.failed(125, "unknown_agent").contains("claude, codex, gemini, mine, opencode"));
-    scratch.cofferdam(&["login", "mine"]).finish().failed(1, "no_login");
+    assert!(
+        outcome
+            .failed(125, "unknown_agent")
+            .contains("claude, codex, gemini, mine, opencode")
+    );
+    scratch
+        .cofferdam(&["login", "mine"])
+        .finish()
+        .failed(1, "no_login");
 }

@@ -8,11 +8,15 @@ use serde_json::json;
 use crate::scratch;
 
 fn findings(scratch: &Scratch, args: &[&str]) -> Vec<String> {
-    let outcome = scratch.cofferdam(&["feature", "lint", "--json"]).args(args).finish();
+    let outcome = scratch
+        .cofferdam(&["feature", "lint", "--json"])
+        .args(args)
+        .finish();
     let findings = outcome.json()["findings"].as_array().unwrap().clone();
     assert_eq!(outcome.status, Some(i32::from(!findings.is_empty())));
-    let place =
-        |it: &serde_json::Value| format!("{}:{} {}", it["file"], it["line"], it["rule"]).replace('"', "");
+    let place = |it: &serde_json::Value| {
+        format!("{}:{} {}", it["file"], it["line"], it["rule"]).replace('"', "")
+    };
     findings.iter().map(place).collect()
 }
 
@@ -25,11 +29,20 @@ fn the_built_in_features_pass_lint() {
 #[test]
 fn new_features_pass_lint_and_replace_nothing() {
     let scratch = scratch();
-    scratch.cofferdam(&["feature", "lint"]).finish().failed(1, "no_features");
-    scratch.cofferdam(&["feature", "new", "../up"]).finish().failed(1, "invalid_feature_id");
+    scratch
+        .cofferdam(&["feature", "lint"])
+        .finish()
+        .failed(1, "no_features");
+    scratch
+        .cofferdam(&["feature", "new", "../up"])
+        .finish()
+        .failed(1, "invalid_feature_id");
     scratch.cofferdam(&["feature", "new", "one"]).ok();
     scratch.write("work/src/one/helpers.sh", "# ours\n");
-    scratch.cofferdam(&["feature", "new", "one"]).finish().failed(1, "feature_exists");
+    scratch
+        .cofferdam(&["feature", "new", "one"])
+        .finish()
+        .failed(1, "feature_exists");
     scratch.cofferdam(&["feature", "new", "two"]).ok();
     assert_eq!(scratch.read("work/src/two/helpers.sh"), "# ours\n");
     assert_eq!(findings(&scratch, &[]), [""; 0]);
@@ -70,15 +83,26 @@ fn each_rule_gives_a_file_and_a_line_and_can_be_switched_off() {
         "test/a/test.sh:1 test-missing",
     ];
     assert_eq!(findings(&scratch, &[]), expected);
-    assert_eq!(findings(&scratch, &["--skip", "metadata,option-default"]), expected[2..]);
+    assert_eq!(
+        findings(&scratch, &["--skip", "metadata,option-default"]),
+        expected[2..]
+    );
 }
 
 #[test]
 fn tests_are_listed_and_checked_before_any_build() {
     let scratch = scratch();
     scratch.cofferdam(&["feature", "new", "one"]).ok();
-    let list = |args: &[&str]| scratch.cofferdam(&["feature", "test", "--dry-run"]).args(args).finish();
-    assert_eq!(list(&[]).ok(), "one/test\none/duplicate\none/other_greeting");
+    let list = |args: &[&str]| {
+        scratch
+            .cofferdam(&["feature", "test", "--dry-run"])
+            .args(args)
+            .finish()
+    };
+    assert_eq!(
+        list(&[]).ok(),
+        "one/test\none/duplicate\none/other_greeting"
+    );
     assert_eq!(list(&["--only", "one/duplicate"]).ok(), "one/duplicate");
     list(&["--only", "one/dup"]).failed(1, "unknown_test");
     fs::remove_file(scratch.path("work/test/one/other_greeting.sh")).unwrap();
@@ -88,9 +112,15 @@ fn tests_are_listed_and_checked_before_any_build() {
         (r#""a": {"image": 7, "features": {}}"#, "image"),
         (r#""../a": {"features": {}}"#, "named as its script"),
     ] {
-        scratch.write("work/test/one/scenarios.json", format!("\u{feff}{{\r\n{scenario},\r\n}}"));
+        scratch.write(
+            "work/test/one/scenarios.json",
+            format!("\u{feff}{{\r\n{scenario},\r\n}}"),
+        );
         let outcome = list(&[]);
         let message = outcome.failed(1, "config_invalid");
-        assert!(message.contains("test/one/scenarios.json:2:1") && message.contains(cause), "{message}");
+        assert!(
+            message.contains("test/one/scenarios.json:2:1") && message.contains(cause),
+            "{message}"
+        );
     }
 }

@@ -10,8 +10,7 @@ use crate::scratch;
 
 /// With an engine that records each call, and does not answer.
 fn build(scratch: &Scratch, args: &[&str]) -> Outcome {
-    let script =
-        "#!/bin/sh\necho \"$*\" >>../calls\necho 'Cannot connect to the Docker daemon' >&2\nexit 1\n";
+    let script = "#!/bin/sh\necho \"$*\" >>../calls\necho 'Cannot connect to the Docker daemon' >&2\nexit 1\n";
     scratch.write("calls", "");
     if !scratch.path("bin/docker").exists() {
         scratch.write_program("bin/docker", script);
@@ -29,8 +28,14 @@ fn bad_input_names_its_file_and_cause_before_any_engine_call() {
     type Damage = fn(&Scratch);
     const METADATA: &str = "work/f/devcontainer-feature.json";
     let damages: [(Damage, &str); 12] = [
-        (|it| drop(it.write(METADATA, " ".repeat(2 << 20))), "json:1: the file is larger than 1 MiB"),
-        (|it| drop(it.write(METADATA, "[".repeat(500_000))), "json:1: Maximum nesting"),
+        (
+            |it| drop(it.write(METADATA, " ".repeat(2 << 20))),
+            "json:1: the file is larger than 1 MiB",
+        ),
+        (
+            |it| drop(it.write(METADATA, "[".repeat(500_000))),
+            "json:1: Maximum nesting",
+        ),
         (
             |it| drop(it.write(METADATA, "{\n\"id\": \"f\"\n\"name\": 1}")),
             "f/devcontainer-feature.json:2: Expected comma",
@@ -43,8 +48,14 @@ fn bad_input_names_its_file_and_cause_before_any_engine_call() {
             |it| fs::remove_file(it.path(METADATA)).unwrap(),
             "f/devcontainer-feature.json: every Feature needs",
         ),
-        (|it| fs::remove_file(it.path("work/f/install.sh")).unwrap(), "f/install.sh: every Feature needs"),
-        (|it| drop(it.write("work/f/lib/more.sh", "a\nb\r\n")), "f/lib/more.sh:2: the line ends in CRLF"),
+        (
+            |it| fs::remove_file(it.path("work/f/install.sh")).unwrap(),
+            "f/install.sh: every Feature needs",
+        ),
+        (
+            |it| drop(it.write("work/f/lib/more.sh", "a\nb\r\n")),
+            "f/lib/more.sh:2: the line ends in CRLF",
+        ),
         (
             |it| drop(it.write("work/f/install.sh", "\u{feff}#!/bin/sh\n")),
             "f/install.sh:1: the script starts with a byte",
@@ -53,9 +64,17 @@ fn bad_input_names_its_file_and_cause_before_any_engine_call() {
             |it| symlink("../../home/.gitconfig", it.path("work/f/x")).unwrap(),
             "f/x: it is a link that leaves",
         ),
-        (|it| symlink(".", it.path("work/f/x")).unwrap(), "f/x: it is a link in a loop"),
         (
-            |it| fs::File::create(it.path("work/f/x")).unwrap().set_len(1 << 30).unwrap(),
+            |it| symlink(".", it.path("work/f/x")).unwrap(),
+            "f/x: it is a link in a loop",
+        ),
+        (
+            |it| {
+                fs::File::create(it.path("work/f/x"))
+                    .unwrap()
+                    .set_len(1 << 30)
+                    .unwrap()
+            },
             "f: it is over the limit",
         ),
         (
@@ -74,7 +93,10 @@ fn bad_input_names_its_file_and_cause_before_any_engine_call() {
         scratch.write_feature("f", json!({}), "");
         damage(&scratch);
         let outcome = build(&scratch, &["--feature", "f"]);
-        assert!(outcome.failed(1, "invalid_feature").contains(expected), "{outcome:#?}");
+        assert!(
+            outcome.failed(1, "invalid_feature").contains(expected),
+            "{outcome:#?}"
+        );
         assert_eq!(scratch.read("calls"), "");
     }
 }
@@ -82,7 +104,11 @@ fn bad_input_names_its_file_and_cause_before_any_engine_call() {
 #[test]
 fn bad_arguments_are_refused_before_any_engine_call() {
     let scratch = scratch();
-    scratch.write_feature("f", json!({"options": {"size": {"type": "string", "default": ""}}}), "");
+    scratch.write_feature(
+        "f",
+        json!({"options": {"size": {"type": "string", "default": ""}}}),
+        "",
+    );
     scratch.write_feature("needy", json!({"dependsOn": {"./f": {}}}), "");
     for (args, code) in [
         (["--feature", "absent"], "unknown_feature"),
@@ -115,13 +141,18 @@ fn strict_refuses_by_name_what_is_otherwise_a_notice() {
     let args = ["--dry-run", "--feature", "a,extra=1", "--feature", "b"];
     let lenient = build(&scratch, &args);
     assert!(
-        lenient.ok().contains(r#"[{"id":"a","privileged":true,"mounts":[]},{"id":"b"}]"#),
+        lenient
+            .ok()
+            .contains(r#"[{"id":"a","privileged":true,"mounts":[]},{"id":"b"}]"#),
         "{lenient:#?}"
     );
     let strict = build(&scratch, &[&args[..], &["--strict"]].concat());
     for named in ["privileged, mounts", "colour", "`extra`", "installsAfter"] {
         assert!(lenient.stderr.contains(named), "{lenient:#?}");
-        assert!(strict.failed(1, "strict_refusal").contains(named), "{strict:#?}");
+        assert!(
+            strict.failed(1, "strict_refusal").contains(named),
+            "{strict:#?}"
+        );
     }
     build(&scratch, &["--dry-run", "--strict", "--feature", "b"]).ok();
 }
@@ -138,10 +169,26 @@ fn a_dry_run_shows_the_dockerfile_the_context_and_the_argv() {
         .lines()
         .filter_map(|line| line.strip_prefix("COPY features/")?.split(' ').next())
         .collect();
-    assert_eq!(copied, ["1-agent", "2-pip-extras", "3-rust", "4-go", "5-container-runtime", "6-mine"]);
-    assert!(dockerfile.ends_with("WORKDIR /workspace\nUSER agent\n"), "{dockerfile}");
+    assert_eq!(
+        copied,
+        [
+            "1-agent",
+            "2-pip-extras",
+            "3-rust",
+            "4-go",
+            "5-container-runtime",
+            "6-mine"
+        ]
+    );
     assert!(
-        plan["context"].as_array().unwrap().contains(&json!("features/6-mine/devcontainer-features.env"))
+        dockerfile.ends_with("WORKDIR /workspace\nUSER agent\n"),
+        "{dockerfile}"
+    );
+    assert!(
+        plan["context"]
+            .as_array()
+            .unwrap()
+            .contains(&json!("features/6-mine/devcontainer-features.env"))
     );
     let argv = json!([
         "docker",
@@ -157,17 +204,27 @@ fn a_dry_run_shows_the_dockerfile_the_context_and_the_argv() {
         "CONTEXT",
     ]);
     assert_eq!(plan["argv"], argv);
-    assert!(scratch.read("calls").lines().all(|call| call.starts_with("image inspect")));
+    assert!(
+        scratch
+            .read("calls")
+            .lines()
+            .all(|call| call.starts_with("image inspect"))
+    );
 }
 
 #[test]
 fn only_a_name_that_a_registry_may_have_is_pulled() {
     let scratch = scratch();
-    scratch
-        .write_program("bin/docker", "#!/bin/sh\necho \"$*\" >>../calls\necho 'No such image' >&2\nexit 1\n");
-    for (base, pulled) in
-        [("localhost/a", false), ("0123456789ab", false), ("sha256:01", false), ("a.invalid/b", true)]
-    {
+    scratch.write_program(
+        "bin/docker",
+        "#!/bin/sh\necho \"$*\" >>../calls\necho 'No such image' >&2\nexit 1\n",
+    );
+    for (base, pulled) in [
+        ("localhost/a", false),
+        ("0123456789ab", false),
+        ("sha256:01", false),
+        ("a.invalid/b", true),
+    ] {
         build(&scratch, &["--base", base]).failed(1, "unknown_base");
         assert_eq!(scratch.read("calls").contains("pull"), pulled, "{base}");
     }
@@ -176,11 +233,18 @@ fn only_a_name_that_a_registry_may_have_is_pulled() {
 #[test]
 fn metadata_saved_on_windows_builds_as_a_clean_file_does() {
     let scratch = scratch();
-    let metadata = json!({"name": "Größe", "options": {"a": {"type": "string"}}, "containerEnv": {"B": "b"}});
+    let metadata =
+        json!({"name": "Größe", "options": {"a": {"type": "string"}}, "containerEnv": {"B": "b"}});
     scratch.write_feature("f", metadata, "");
     let preview = || build(&scratch, &["--dry-run", "--strict", "--feature", "f,a=1"]).ok();
     let (clean, file) = (preview(), "work/f/devcontainer-feature.json");
-    let saved = format!("\u{feff}\n// why\n{}\n\n", scratch.read(file).replace("\"b\"", "\"b\","));
+    let saved = format!(
+        "\u{feff}\n// why\n{}\n\n",
+        scratch.read(file).replace("\"b\"", "\"b\",")
+    );
     scratch.write(file, saved.replace('\n', " \r\n\t"));
-    assert!(clean.contains("ENV B=\"b\"\n") && preview() == clean, "{clean}");
+    assert!(
+        clean.contains("ENV B=\"b\"\n") && preview() == clean,
+        "{clean}"
+    );
 }

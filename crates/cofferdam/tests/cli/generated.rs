@@ -31,6 +31,13 @@ fn the_reference_and_the_schemas_are_up_to_date() {
 fn a_place_that_cannot_be_written_is_named() {
     let scratch = scratch();
     scratch.write("work/file", "");
-    let outcome = scratch.cofferdam(&["generate", "man", "file/pages"]).finish();
-    assert!(outcome.failed(1, "unwritable_output").contains("file/pages"), "{outcome:?}");
+    let outcome = scratch
+        .cofferdam(&["generate", "man", "file/pages"])
+        .finish();
+    assert!(
+        outcome
+            .failed(1, "unwritable_output")
+            .contains("file/pages"),
+        "{outcome:?}"
+    );
 }

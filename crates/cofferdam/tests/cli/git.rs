@@ -10,13 +10,23 @@ const SETTINGS: &str = "home/.config/cofferdam/config.toml";
 #[test]
 fn a_dry_run_names_the_worktree_and_makes_nothing() {
     let scratch = scratch().with_worktree();
-    let preview = || dry_run(&scratch, &["--json", "--worktree", "fm/1", "--", "true"]).finish().json();
+    let preview = || {
+        dry_run(&scratch, &["--json", "--worktree", "fm/1", "--", "true"])
+            .finish()
+            .json()
+    };
     for (settings, folder) in [
         ("", "home/.local/share/cofferdam/worktrees"),
-        ("\u{feff}[worktree]\r\n\r\nfolder = \"~/trees\"\r\n", "home/trees"),
+        (
+            "\u{feff}[worktree]\r\n\r\nfolder = \"~/trees\"\r\n",
+            "home/trees",
+        ),
     ] {
         scratch.write(SETTINGS, settings);
-        let (folder, workspace) = (scratch.path(folder), preview()["workspace"].as_str().unwrap().to_owned());
+        let (folder, workspace) = (
+            scratch.path(folder),
+            preview()["workspace"].as_str().unwrap().to_owned(),
+        );
         assert!(
             workspace.starts_with(folder.to_str().unwrap()) && workspace.ends_with("/fm+1"),
             "{workspace}"
@@ -41,6 +51,9 @@ fn bad_options_and_settings_are_named() {
     ] {
         scratch.write(SETTINGS, format!("[worktree]\n{setting}\n"));
         let refused = run(&[]);
-        assert!(refused.status == Some(125) && refused.stderr.contains(advice), "{refused:?}");
+        assert!(
+            refused.status == Some(125) && refused.stderr.contains(advice),
+            "{refused:?}"
+        );
     }
 }

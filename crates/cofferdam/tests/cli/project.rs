@@ -23,7 +23,11 @@ fn configured(config: &Value) -> Scratch {
 /// The command, with an engine that refuses every call.
 fn without_engine(scratch: &Scratch, args: &[&str]) -> Command {
     scratch.write_program("bin/docker", "#!/bin/sh\nexit 1\n");
-    let path = format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        scratch.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     let mut command = scratch.cofferdam(args);
     command.env("PATH", path).env("COFFERDAM_ENGINE", "docker");
     command
@@ -40,8 +44,15 @@ fn the_nearest_configuration_is_found_and_several_need_a_choice() {
     assert_eq!(base(&[]), "a");
     scratch.write("work/.devcontainer/b/devcontainer.json", image("b"));
     let several = scratch.cofferdam(&["config"]).finish();
-    assert!(several.failed(1, "config_ambiguous").contains("b/devcontainer.json"));
-    assert_eq!(base(&["--config", ".devcontainer/b/devcontainer.json"]), "b");
+    assert!(
+        several
+            .failed(1, "config_ambiguous")
+            .contains("b/devcontainer.json")
+    );
+    assert_eq!(
+        base(&["--config", ".devcontainer/b/devcontainer.json"]),
+        "b"
+    );
     scratch.write("work/.devcontainer.json", image("dotted"));
     assert_eq!(base(&[]), "dotted");
     scratch.write(CONFIG, image("usual"));
@@ -53,18 +64,34 @@ fn the_nearest_configuration_is_found_and_several_need_a_choice() {
         (&inner["base"], &inner["workspace_folder"]),
         (&json!("inner"), &json!("/workspaces/work/service"))
     );
-    assert_eq!(base(&["--config", "../.devcontainer.json"]), "above-the-worktree");
+    assert_eq!(
+        base(&["--config", "../.devcontainer.json"]),
+        "above-the-worktree"
+    );
 }
 
 #[test]
 fn a_link_leads_to_no_configuration_or_feature_outside() {
     let scratch = scratch().with_worktree();
-    symlink(scratch.write("other/config.json", "{}"), scratch.path("work/.devcontainer.json")).unwrap();
-    scratch.cofferdam(&["config"]).finish().failed(1, "outside_project");
-    scratch.cofferdam(&["config", "--config", ".devcontainer.json"]).finish().failed(1, "outside_project");
+    symlink(
+        scratch.write("other/config.json", "{}"),
+        scratch.path("work/.devcontainer.json"),
+    )
+    .unwrap();
+    scratch
+        .cofferdam(&["config"])
+        .finish()
+        .failed(1, "outside_project");
+    scratch
+        .cofferdam(&["config", "--config", ".devcontainer.json"])
+        .finish()
+        .failed(1, "outside_project");
     scratch.write_feature("../other/f", json!({}), "");
     scratch.configure(&json!({"image": "i", "features": {"../../other/f": {}}}));
-    scratch.cofferdam(&["config"]).finish().failed(1, "outside_project");
+    scratch
+        .cofferdam(&["config"])
+        .finish()
+        .failed(1, "outside_project");
 }
 
 #[test]
@@ -73,8 +100,14 @@ fn config_needs_no_engine_and_says_what_it_could_not_resolve() {
         "image": "base:${localEnv:TAG:1}", "features": {"registry.example/n/f:1": {}, "./own": {"x": 1}},
         "privileged": true, "postCreateCommand": "make", "shutdownAction": "none", "remoteUsr": "dev",
     }));
-    scratch.write_feature(".devcontainer/own", json!({"version": "1.2.0", "capAdd": ["SYS_PTRACE"]}), "");
-    let shown = without_engine(&scratch, &["config"]).env("TAG", "from-the-host").finish();
+    scratch.write_feature(
+        ".devcontainer/own",
+        json!({"version": "1.2.0", "capAdd": ["SYS_PTRACE"]}),
+        "",
+    );
+    let shown = without_engine(&scratch, &["config"])
+        .env("TAG", "from-the-host")
+        .finish();
     for line in [
         "base:        base:1\n",
         r#"./own 1.2.0 {"x":1}"#,
@@ -86,28 +119,48 @@ fn config_needs_no_engine_and_says_what_it_could_not_resolve() {
     ] {
         assert!(shown.ok().contains(line), "{line}: {shown:#?}");
     }
-    assert!(shown.stderr.contains("did you mean `remoteUser`?") && shown.stderr.contains("$TAG as unset"));
+    assert!(
+        shown.stderr.contains("did you mean `remoteUser`?")
+            && shown.stderr.contains("$TAG as unset")
+    );
     assert!(!scratch.path("home/.local").exists() && !scratch.path("home/.cache").exists());
 }
 
 #[test]
 fn compose_is_refused_by_name_unless_a_base_is_given() {
-    let scratch =
-        configured(&json!({"dockerComposeFile": "c.yml", "service": "s", "onCreateCommand": "make"}));
+    let scratch = configured(
+        &json!({"dockerComposeFile": "c.yml", "service": "s", "onCreateCommand": "make"}),
+    );
     for (args, status) in [(&["build"][..], 1), (&["run", "--", "true"], 125)] {
         assert!(
-            without_engine(&scratch, args).finish().failed(status, "compose_unsupported").contains("--base")
+            without_engine(&scratch, args)
+                .finish()
+                .failed(status, "compose_unsupported")
+                .contains("--base")
         );
     }
-    let plan =
-        without_engine(&scratch, &["run", "--dry-run", "--base", "b", "--json", "--", "true"]).finish();
-    assert!(plan.json()["preparation"].to_string().contains("onCreateCommand"), "{plan:#?}");
+    let plan = without_engine(
+        &scratch,
+        &["run", "--dry-run", "--base", "b", "--json", "--", "true"],
+    )
+    .finish();
+    assert!(
+        plan.json()["preparation"]
+            .to_string()
+            .contains("onCreateCommand"),
+        "{plan:#?}"
+    );
 }
 
 #[test]
 fn faults_of_a_dockerfile_or_a_graph_are_named() {
     let scratch = configured(&json!({"build": {"dockerfile": "Dockerfile", "target": "absent"}}));
-    let refused = |code| without_engine(&scratch, &["build"]).finish().failed(1, code).to_owned();
+    let refused = |code| {
+        without_engine(&scratch, &["build"])
+            .finish()
+            .failed(1, code)
+            .to_owned()
+    };
     assert!(refused("project_io").contains("Dockerfile"));
     scratch.write("work/.devcontainer/Dockerfile", "FROM a\n");
     assert!(refused("dockerfile_invalid").contains("no stage named `absent`"));
@@ -124,8 +177,16 @@ fn a_build_that_the_command_line_names_reads_no_hidden_file() {
     let scratch = scratch().with_worktree();
     scratch.write("work/.env", "secret");
     scratch.write("work/Dockerfile", "FROM scratch\nCOPY . /\n");
-    let build = |args: &[&str]| without_engine(&scratch, &["build", "--hide", ".env"]).args(args).finish();
-    assert!(build(&["--dockerfile", "Dockerfile"]).failed(1, "hidden_in_build").contains(".env"));
+    let build = |args: &[&str]| {
+        without_engine(&scratch, &["build", "--hide", ".env"])
+            .args(args)
+            .finish()
+    };
+    assert!(
+        build(&["--dockerfile", "Dockerfile"])
+            .failed(1, "hidden_in_build")
+            .contains(".env")
+    );
     scratch.write("work/.dockerignore", ".env\n");
     build(&["--dockerfile", "Dockerfile"]).failed(1, "build_failed");
     scratch.write_feature("f", json!({}), "");
@@ -136,27 +197,58 @@ fn a_build_that_the_command_line_names_reads_no_hidden_file() {
 #[test]
 fn init_writes_a_configuration_for_the_languages_found_and_overwrites_none() {
     let scratch = scratch().with_worktree();
-    for file in ["Cargo.toml", "go.mod", "package.json", "package-lock.json", "pyproject.toml"] {
+    for file in [
+        "Cargo.toml",
+        "go.mod",
+        "package.json",
+        "package-lock.json",
+        "pyproject.toml",
+    ] {
         scratch.write(format!("work/{file}"), "");
     }
-    assert_eq!(scratch.cofferdam(&["init"]).ok(), scratch.path(CONFIG).to_str().unwrap());
+    assert_eq!(
+        scratch.cofferdam(&["init"]).ok(),
+        scratch.path(CONFIG).to_str().unwrap()
+    );
     let written: Value = serde_json::from_str(&scratch.read(CONFIG)).unwrap();
-    let ids = written["features"].as_object().unwrap().keys().map(|id| id.rsplit('/').next().unwrap());
-    assert_eq!(ids.collect::<Vec<_>>(), ["rust:1", "go:1", "node:1", "python:1"]);
+    let ids = written["features"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(|id| id.rsplit('/').next().unwrap());
+    assert_eq!(
+        ids.collect::<Vec<_>>(),
+        ["rust:1", "go:1", "node:1", "python:1"]
+    );
     assert_eq!(written["postCreateCommand"]["node"], "npm ci");
     let survey = scratch.survey(&[]);
-    assert!(survey["warnings"] == json!([]) && each(&survey["requests"], "what").is_empty(), "{survey:#}");
+    assert!(
+        survey["warnings"] == json!([]) && each(&survey["requests"], "what").is_empty(),
+        "{survey:#}"
+    );
     scratch.write(CONFIG, "mine");
-    scratch.cofferdam(&["init"]).finish().failed(1, "config_exists");
+    scratch
+        .cofferdam(&["init"])
+        .finish()
+        .failed(1, "config_exists");
     assert_eq!(scratch.read(CONFIG), "mine");
-    assert!(scratch.cofferdam(&["-C", "../main", "init"]).finish().stderr.contains("only a base"));
+    assert!(
+        scratch
+            .cofferdam(&["-C", "../main", "init"])
+            .finish()
+            .stderr
+            .contains("only a base")
+    );
 }
 
 #[test]
 fn init_knows_a_python_project_that_has_no_pyproject() {
     for (file, command) in [
         ("setup.py", "pip install --editable ."),
-        ("requirements.txt", "pip install --requirement requirements.txt"),
+        (
+            "requirements.txt",
+            "pip install --requirement requirements.txt",
+        ),
     ] {
         let scratch = scratch().with_worktree();
         scratch.write(format!("work/{file}"), "");

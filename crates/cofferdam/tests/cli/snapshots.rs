@@ -42,7 +42,13 @@ fn scene() -> Scratch {
         scratch.write_program(format!("bin/{engine}"), "#!/bin/sh\nexit 1\n");
     }
     scratch.write_program("bin/notify", "#!/bin/sh\n");
-    for file in ["data/file", "odd, \"name\"/file", "plain/file", "work/.env", "work/secrets/key"] {
+    for file in [
+        "data/file",
+        "odd, \"name\"/file",
+        "plain/file",
+        "work/.env",
+        "work/secrets/key",
+    ] {
         scratch.write(file, "");
     }
     scratch
@@ -53,17 +59,30 @@ fn cofferdam(scratch: &Scratch, line: &str) -> Command {
     let line = line.replace("/ROOT/", scratch.path("").to_str().unwrap());
     let mut command = scratch.cofferdam(&[]);
     command.args(shlex::split(&line).unwrap());
-    let path = format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        scratch.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     command.env("PATH", path).env("COFFERDAM_ENGINE", "docker");
-    command.env_remove("COFFERDAM_TRANSPORT").env_remove("COFFERDAM_BUILD_NETWORK");
+    command
+        .env_remove("COFFERDAM_TRANSPORT")
+        .env_remove("COFFERDAM_BUILD_NETWORK");
     command.envs(["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "TOKEN"].map(|name| (name, "made-up")));
-    command.env("TERM", "xterm").env("DATA", scratch.path("data"));
+    command
+        .env("TERM", "xterm")
+        .env("DATA", scratch.path("data"));
     command
 }
 
 fn pin_engine(engine: &str, more: &[&str]) {
     let scratch = scene();
-    let plan = |options| cofferdam(&scratch, &format!("--engine {engine} {PLAN} {options} -- true"));
+    let plan = |options| {
+        cofferdam(
+            &scratch,
+            &format!("--engine {engine} {PLAN} {options} -- true"),
+        )
+    };
     let mut transcript = Transcript::new(&scratch);
     transcript.whole(&mut plan(""));
     for options in ENGINE_OPTIONS.iter().chain(more) {
@@ -92,8 +111,14 @@ fn options_and_settings_give_the_same_plans() {
     let scratch = scene();
     scratch.write("names", "TOKEN\nUNSET\n");
     let mut transcript = Transcript::new(&scratch);
-    transcript.whole(&mut cofferdam(&scratch, "-C ../plain run --dry-run --image app -- echo 'a b'"));
-    transcript.whole(&mut cofferdam(&scratch, &format!("-C ../main {PLAN} -- true")));
+    transcript.whole(&mut cofferdam(
+        &scratch,
+        "-C ../plain run --dry-run --image app -- echo 'a b'",
+    ));
+    transcript.whole(&mut cofferdam(
+        &scratch,
+        &format!("-C ../main {PLAN} -- true"),
+    ));
     let plan = |rest: &str| cofferdam(&scratch, &format!("-C ../plain {PLAN} {rest}"));
     transcript.whole(&mut plan("-- true"));
     for rest in [
@@ -185,9 +210,12 @@ fn a_devcontainer_json_gives_the_same_plans() {
     transcript.note("With every request granted.");
     cofferdam(&scratch, "trust --all").ok();
     transcript.whole(&mut plan(""));
-    for options in
-        ["--memory 4g --pids-limit 9", "--mount ../plain:/data", "--skip-hooks", "--engine container"]
-    {
+    for options in [
+        "--memory 4g --pids-limit 9",
+        "--mount ../plain:/data",
+        "--skip-hooks",
+        "--engine container",
+    ] {
         transcript.change(&mut plan(options));
     }
     transcript.note("Without the limits, which rootless Podman drops on some machines.");
@@ -197,7 +225,9 @@ fn a_devcontainer_json_gives_the_same_plans() {
     transcript.change(&mut plan("--engine podman"));
     transcript.note("With only what Apple's engine can take.");
     let mounts = &config["mounts"].as_array().unwrap()[3..];
-    scratch.configure(&json!({"image": "base", "mounts": mounts, "runArgs": ["--memory=1g", "--cpus=2"]}));
+    scratch.configure(
+        &json!({"image": "base", "mounts": mounts, "runArgs": ["--memory=1g", "--cpus=2"]}),
+    );
     transcript.whole(&mut plan("--engine container"));
     transcript.assert_matches(&pinned("run-project"));
 }
@@ -205,7 +235,10 @@ fn a_devcontainer_json_gives_the_same_plans() {
 #[test]
 fn builds_have_the_same_dockerfiles_and_arguments() {
     let scratch = with_project(&project());
-    scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE AS dev\nCOPY README /\n");
+    scratch.write(
+        "work/Dockerfile",
+        "ARG BASE_IMAGE\nFROM $BASE_IMAGE AS dev\nCOPY README /\n",
+    );
     let build = |options: &str| cofferdam(&scratch, &format!("build --dry-run {options}"));
     let mut transcript = keeping_ids(&scratch);
     transcript.whole(&mut build(""));
@@ -264,10 +297,21 @@ fn every_kind_of_request_has_the_same_text_and_id() {
 fn failures_have_the_same_codes_statuses_and_words() {
     let scratch = scene();
     scratch.write("broken/.devcontainer.json", "{\n\"image\": 1}");
-    scratch.write("compose/.devcontainer.json", r#"{"dockerComposeFile": "c", "service": "s"}"#);
+    scratch.write(
+        "compose/.devcontainer.json",
+        r#"{"dockerComposeFile": "c", "service": "s"}"#,
+    );
     let mut transcript = Transcript::new(&scratch);
-    for options in ["--mount absent", "--mount ../main", "--net none --allow a.test", "--hide ../x"] {
-        transcript.whole(&mut cofferdam(&scratch, &format!("{PLAN} {options} -- true")));
+    for options in [
+        "--mount absent",
+        "--mount ../main",
+        "--net none --allow a.test",
+        "--hide ../x",
+    ] {
+        transcript.whole(&mut cofferdam(
+            &scratch,
+            &format!("{PLAN} {options} -- true"),
+        ));
     }
     for line in [
         "run --dry-run --image app --mount absent -- true",
@@ -296,7 +340,13 @@ fn stored_sandboxes_are_listed_the_same() {
     let scratch = crate::upgrade::restored();
     scratch.write_program("bin/docker", "#!/bin/sh\n");
     let mut transcript = Transcript::new(&scratch);
-    for line in ["ps --json", "-C ../detached wait --json", "sync --json", "rm --all --json", "ps --json"] {
+    for line in [
+        "ps --json",
+        "-C ../detached wait --json",
+        "sync --json",
+        "rm --all --json",
+        "ps --json",
+    ] {
         transcript.whole(&mut cofferdam(&scratch, line));
     }
     transcript.assert_matches(&pinned("sandboxes"));

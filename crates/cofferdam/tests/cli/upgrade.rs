@@ -1,4 +1,5 @@
-//! What commit d351abd stored opens whole. `crates/testkit/states/record.py` tells what had been done.
+//! What commit d351abd stored opens whole. `crates/testkit/states/record.py` tells what had been
+//! done.
 
 use std::fs;
 use std::path::PathBuf;
@@ -19,7 +20,10 @@ fn cofferdam(scratch: &Scratch, args: &[&str]) -> Command {
     let fake = "#!/bin/sh\necho 'Cannot connect to the Docker daemon' >&2\nexit 1\n";
     let folder = scratch.write_program("bin/docker", fake).with_file_name("");
     let mut command = scratch.cofferdam(args);
-    command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    command.env(
+        "PATH",
+        format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
+    );
     command.env("COFFERDAM_ENGINE", "docker");
     command
 }
@@ -33,9 +37,18 @@ fn json(scratch: &Scratch, args: &[&str]) -> Value {
 
 /// The contents of each file of this name, at the top of a folder that the next run would mount.
 fn mounted(scratch: &Scratch, command: &[&str], name: &str) -> Vec<String> {
-    let plan = json(scratch, &[&["run", "--dry-run", "--image", "app"], command].concat());
-    let sources = plan["mounts"].as_array().unwrap().iter().filter_map(|it| it["source"].as_str());
-    sources.filter_map(|source| fs::read_to_string(PathBuf::from(source).join(name)).ok()).collect()
+    let plan = json(
+        scratch,
+        &[&["run", "--dry-run", "--image", "app"], command].concat(),
+    );
+    let sources = plan["mounts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it["source"].as_str());
+    sources
+        .filter_map(|source| fs::read_to_string(PathBuf::from(source).join(name)).ok())
+        .collect()
 }
 
 #[test]
@@ -48,10 +61,20 @@ fn a_home_and_a_login_are_mounted_again() {
 #[test]
 fn a_grant_still_covers_its_request_and_no_other() {
     let requests = json(&restored(), &["config"])["requests"].take();
-    let granted = requests.as_array().unwrap().iter().map(|request| request["granted"] == true);
+    let granted = requests
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|request| request["granted"] == true);
     assert_eq!(
-        each(&requests, "what").into_iter().zip(granted).collect::<Vec<_>>(),
-        [("remoteEnv.GRANTED=${localEnv:ONE}", true), ("remoteEnv.WITHHELD=${localEnv:TWO}", false)]
+        each(&requests, "what")
+            .into_iter()
+            .zip(granted)
+            .collect::<Vec<_>>(),
+        [
+            ("remoteEnv.GRANTED=${localEnv:ONE}", true),
+            ("remoteEnv.WITHHELD=${localEnv:TWO}", false)
+        ]
     );
 }
 
@@ -61,7 +84,11 @@ fn what_a_sandbox_changed_awaits_agreement_unless_it_was_given() {
     let changed = |folder| json(&scratch, &["-C", folder, "config"])["changed_in_sandbox"].take();
     assert_eq!(changed("."), json!([]));
     for folder in ["../attached", "../detached", "../killed"] {
-        assert_eq!(changed(folder), json!([".devcontainer/f/install.sh"]), "{folder}");
+        assert_eq!(
+            changed(folder),
+            json!([".devcontainer/f/install.sh"]),
+            "{folder}"
+        );
         cofferdam(&scratch, &["-C", folder, "trust", "--changes"]).ok();
         assert_eq!(changed(folder), json!([]), "{folder}");
     }
@@ -71,9 +98,20 @@ fn what_a_sandbox_changed_awaits_agreement_unless_it_was_given() {
 fn every_sandbox_is_listed_with_its_end_and_its_last_output() {
     let scratch = restored();
     let rows = json(&scratch, &["ps"])["sandboxes"].take();
-    let brief = |row: &Value| json!([row["worktree"], row["state"], row["exit_status"], row["branch"]]);
+    let brief = |row: &Value| {
+        json!([
+            row["worktree"],
+            row["state"],
+            row["exit_status"],
+            row["branch"]
+        ])
+    };
     assert_eq!(
-        rows.as_array().unwrap().iter().map(brief).collect::<Vec<_>>(),
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .map(brief)
+            .collect::<Vec<_>>(),
         [
             json!([scratch.path("attached"), "exited", 0, null]),
             json!([scratch.path("detached"), "exited", 3, null]),
@@ -82,7 +120,10 @@ fn every_sandbox_is_listed_with_its_end_and_its_last_output() {
         ]
     );
     let replay = cofferdam(&scratch, &["-C", "../detached", "attach"]).finish();
-    assert_eq!((replay.status, replay.stdout.as_str()), (Some(3), "last words\r\n"));
+    assert_eq!(
+        (replay.status, replay.stdout.as_str()),
+        (Some(3), "last words\r\n")
+    );
 }
 
 #[test]
@@ -91,7 +132,12 @@ fn a_new_network_rule_is_stored_beside_the_old_one() {
     cofferdam(&scratch, &["net", "allow", "new.test"]).ok();
     let naming = |rule| scratch.command("grep").args(["-rlF", rule, "../home"]).ok();
     let old = naming("kept.test");
-    assert!(naming("new.test").lines().any(|file| old.lines().any(|it| it == file)), "{old}");
+    assert!(
+        naming("new.test")
+            .lines()
+            .any(|file| old.lines().any(|it| it == file)),
+        "{old}"
+    );
 }
 
 #[test]
@@ -101,9 +147,19 @@ fn a_killed_runs_commits_arrive_on_the_branches_that_it_owned() {
     assert_eq!(["task", "side", "hosts"].map(subject), ["first"; 3]);
     cofferdam(&scratch, &["sync"]).ok();
 
-    assert_eq!(["task", "side", "hosts"].map(subject), ["unsynced", "unsynced", "first"]);
-    let parked = ["for-each-ref", "--format=%(refname:lstrip=3) %(subject)", "refs/cofferdam"];
+    assert_eq!(
+        ["task", "side", "hosts"].map(subject),
+        ["unsynced", "unsynced", "first"]
+    );
+    let parked = [
+        "for-each-ref",
+        "--format=%(refname:lstrip=3) %(subject)",
+        "refs/cofferdam",
+    ];
     assert_eq!(scratch.git("main", &parked), "heads/hosts unsynced");
-    assert_eq!(scratch.git("work", &["status", "--porcelain"]), "?? .devcontainer/");
+    assert_eq!(
+        scratch.git("work", &["status", "--porcelain"]),
+        "?? .devcontainer/"
+    );
     scratch.git("main", &["fsck", "--strict"]);
 }

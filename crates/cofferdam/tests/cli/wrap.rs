@@ -10,12 +10,21 @@ use crate::scratch;
 
 fn wrap(scratch: &Scratch, options: &[&str], string: &[u8]) -> Command {
     let mut command = scratch.cofferdam(&["wrap", "--config-dir", "../config"]);
-    command.args(options).arg("--").arg(OsStr::from_bytes(string)).env("PATH", "/absent");
+    command
+        .args(options)
+        .arg("--")
+        .arg(OsStr::from_bytes(string))
+        .env("PATH", "/absent");
     command
 }
 
 /// The arguments that a shell would give cofferdam for this launch string.
-fn arguments(scratch: &Scratch, shell: &str, launch: &[u8], variables: &[(&str, &str)]) -> Vec<Vec<u8>> {
+fn arguments(
+    scratch: &Scratch,
+    shell: &str,
+    launch: &[u8],
+    variables: &[(&str, &str)],
+) -> Vec<Vec<u8>> {
     let script = [br"printf '%s\0' ", launch].concat();
     let output = scratch
         .command(shell)
@@ -25,7 +34,14 @@ fn arguments(scratch: &Scratch, shell: &str, launch: &[u8], variables: &[(&str, 
         .output()
         .unwrap();
     assert_eq!(output.stderr, b"");
-    output.stdout.strip_suffix(b"\0").unwrap().split(|&byte| byte == 0).skip(1).map(Vec::from).collect()
+    output
+        .stdout
+        .strip_suffix(b"\0")
+        .unwrap()
+        .split(|&byte| byte == 0)
+        .skip(1)
+        .map(Vec::from)
+        .collect()
 }
 
 fn strings() -> Vec<Vec<u8>> {
@@ -53,7 +69,12 @@ fn strings() -> Vec<Vec<u8>> {
     ];
     let mut random = fastrand::Rng::with_seed(7);
     (0..40)
-        .map(|length| (0..length).flat_map(|_| random.choice(pieces).unwrap()).copied().collect())
+        .map(|length| {
+            (0..length)
+                .flat_map(|_| random.choice(pieces).unwrap())
+                .copied()
+                .collect()
+        })
         .collect()
 }
 
@@ -62,7 +83,10 @@ fn with_no_switch_the_string_is_printed_byte_for_byte() {
     let scratch = scratch();
     for string in strings() {
         let output = wrap(&scratch, &["--name=task"], &string).output().unwrap();
-        assert_eq!((output.status.code(), output.stdout, output.stderr), (Some(0), string, Vec::new()));
+        assert_eq!(
+            (output.status.code(), output.stdout, output.stderr),
+            (Some(0), string, Vec::new())
+        );
     }
 }
 
@@ -85,23 +109,47 @@ fn the_files_and_options_become_a_run_with_names_and_no_values() {
     let scratch = scratch();
     scratch.write("config/crew-container", "\u{feff}\r\nPodman \r\n");
     scratch.write("config/crew-container-image", "\u{feff}localhost/tools\r\n");
-    scratch.write("config/crew-container-args", "# caches\r\n--mount '/a b:ro'\r\n\r\n--sudo\r\n");
-    scratch.write("config/launch-env-allowlist", "KEPT\r\nPATH\nTMPDIR\nTMUX\n# note\nGH_TOKEN\n");
+    scratch.write(
+        "config/crew-container-args",
+        "# caches\r\n--mount '/a b:ro'\r\n\r\n--sudo\r\n",
+    );
+    scratch.write(
+        "config/launch-env-allowlist",
+        "KEPT\r\nPATH\nTMPDIR\nTMUX\n# note\nGH_TOKEN\n",
+    );
     let variables = [("KEPT", "hunter2"), ("GH_TOKEN", "hunter2")];
-    let outcome =
-        wrap(&scratch, &["--name", "a", "--as=claude", "--rm", "-e", "B", "--relay", "/s/x y"], b"go")
-            .envs(variables)
-            .finish();
+    let outcome = wrap(
+        &scratch,
+        &[
+            "--name",
+            "a",
+            "--as=claude",
+            "--rm",
+            "-e",
+            "B",
+            "--relay",
+            "/s/x y",
+        ],
+        b"go",
+    )
+    .envs(variables)
+    .finish();
     assert!(
-        outcome.stderr.contains("stay outside: PATH, TMPDIR, TMUX") && !outcome.stdout.contains("hunter2")
+        outcome.stderr.contains("stay outside: PATH, TMPDIR, TMUX")
+            && !outcome.stdout.contains("hunter2")
     );
 
     let words = |variables| {
-        String::from_utf8(arguments(&scratch, "sh", outcome.stdout.as_bytes(), variables).join(&b'|'))
-            .unwrap()
+        String::from_utf8(
+            arguments(&scratch, "sh", outcome.stdout.as_bytes(), variables).join(&b'|'),
+        )
+        .unwrap()
     };
     let start = "run|--rm|--engine=podman|--image=localhost/tools|--env=KEPT|--mount|/a b:ro|--sudo|--name=a|--env=B|--as=claude|--relay=/s/x y";
-    assert_eq!(words(&variables), format!("{start}|--secret=GH_TOKEN|-c|go"));
+    assert_eq!(
+        words(&variables),
+        format!("{start}|--secret=GH_TOKEN|-c|go")
+    );
     assert_eq!(words(&[]), format!("{start}|-c|go"));
 }
 
@@ -113,7 +161,11 @@ fn a_bad_file_prints_no_launch() {
         ("crew-container", "docker podman", "bad_file"),
         ("crew-container-args", "'open", "bad_file"),
         ("crew-container-args", "--privileged", "bad_options"),
-        ("crew-container-args", "--allow http://x/", "bad_network_rule"),
+        (
+            "crew-container-args",
+            "--allow http://x/",
+            "bad_network_rule",
+        ),
         ("crew-container-args", "--agent nope", "unknown_agent"),
         ("launch-env-allowlist", "A=b", "bad_variable"),
     ];
@@ -126,7 +178,12 @@ fn a_bad_file_prints_no_launch() {
         assert_eq!(outcome.stdout, "");
     }
     let scratch = scratch();
-    std::os::unix::fs::symlink("absent", scratch.write("config/x", "").with_file_name("crew-container"))
-        .unwrap();
+    std::os::unix::fs::symlink(
+        "absent",
+        scratch
+            .write("config/x", "")
+            .with_file_name("crew-container"),
+    )
+    .unwrap();
     wrap(&scratch, &[], b"go").finish().failed(1, "bad_file");
 }

@@ -26,7 +26,10 @@ struct Project {
 
 impl Project {
     fn new(command: &str) -> Self {
-        Self { scratch: crate::scratch().with_worktree(), model: MockModel::start(command) }
+        Self {
+            scratch: crate::scratch().with_worktree(),
+            model: MockModel::start(command),
+        }
     }
 
     /// A verb that starts a sandbox, in the image with every agent.
@@ -37,16 +40,25 @@ impl Project {
     }
 
     fn commits(&self) -> usize {
-        self.git("main", &["log", "--format=%s", "task"]).matches("from-the-agent").count()
+        self.git("main", &["log", "--format=%s", "task"])
+            .matches("from-the-agent")
+            .count()
     }
 
     fn open_terminal(&self, launch: &Command) -> Pane<'_> {
-        let variables = launch.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let variables = launch
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)));
         let mut words = vec!["env".to_owned()];
-        words.extend(variables.map(|(name, value)| format!("{}={}", name.display(), value.display())));
+        words.extend(
+            variables.map(|(name, value)| format!("{}={}", name.display(), value.display())),
+        );
         let command = [launch.get_program()].into_iter().chain(launch.get_args());
         words.extend(command.map(|word| word.display().to_string()));
-        self.write("launch", shlex::try_join(words.iter().map(String::as_str)).unwrap());
+        self.write(
+            "launch",
+            shlex::try_join(words.iter().map(String::as_str)).unwrap(),
+        );
         let pane = Pane::open(self);
         pane.enter("LANG=C.UTF-8 sh ../launch");
         pane
@@ -65,14 +77,24 @@ impl Deref for Project {
 fn claude_is_built_into_an_image_and_commits_on_the_worktrees_branch_for_any_user() {
     // Root, a uid that the image lacks, and that of Debian's www-data.
     for wanted in [0, 1234, 33] {
-        let project = Project::new(&format!("! command -v codex && id -u >who && git add who && {COMMIT}"));
+        let project = Project::new(&format!(
+            "! command -v codex && id -u >who && git add who && {COMMIT}"
+        ));
         let (uid, as_user) = ordinary_user(&project, wanted);
         let mut run = project.cofferdam(&["run", "--base", DEBIAN_12, "--net", "allowlist"]);
-        project.model.intercept(&mut run).env("ANTHROPIC_API_KEY", KEY).args(["claude", "-p", "Commit."]);
+        project
+            .model
+            .intercept(&mut run)
+            .env("ANTHROPIC_API_KEY", KEY)
+            .args(["claude", "-p", "Commit."]);
         assert_eq!(as_user(&mut run).ok(), LAST_WORDS);
 
-        let git = |args: &[&str]| project.git("work", &[&["-c", "safe.directory=*"], args].concat());
-        assert_eq!(git(&["log", "--format=%s by %an", "main..task"]), "from-the-agent by Test User");
+        let git =
+            |args: &[&str]| project.git("work", &[&["-c", "safe.directory=*"], args].concat());
+        assert_eq!(
+            git(&["log", "--format=%s by %an", "main..task"]),
+            "from-the-agent by Test User"
+        );
         assert_eq!(git(&["show", "task:who"]), uid.to_string());
         assert_eq!(git(&["status", "--porcelain"]), "");
         assert_eq!(project.path("work/who").metadata().unwrap().uid(), uid);
@@ -83,9 +105,14 @@ fn claude_is_built_into_an_image_and_commits_on_the_worktrees_branch_for_any_use
 fn a_users_profile_adds_an_agent() {
     let project = Project::new("true");
     let folder = "home/.config/cofferdam/agents";
-    project
-        .write(format!("{folder}/mine/devcontainer-feature.json"), r#"{"id": "mine", "version": "1.0.0"}"#);
-    project.write_program(format!("{folder}/mine/install.sh"), "#!/bin/sh\ninstall agent.sh /usr/bin/mine\n");
+    project.write(
+        format!("{folder}/mine/devcontainer-feature.json"),
+        r#"{"id": "mine", "version": "1.0.0"}"#,
+    );
+    project.write_program(
+        format!("{folder}/mine/install.sh"),
+        "#!/bin/sh\ninstall agent.sh /usr/bin/mine\n",
+    );
     project.write(
         format!("{folder}/mine/agent.sh"),
         "#!/bin/sh\necho \"$@\"; cat ~/.mine/note\ncurl -so /dev/null -d {} -H \"x-key: $MINE\" https://api.openai.com/responses\n",
@@ -95,8 +122,19 @@ fn a_users_profile_adds_an_agent() {
         "program = 'mine'\nargs = ['--yes']\nfeature = './mine'\nfiles = [{ path = '.mine/note', text = '${workspace}' }]
          keys = [{ variable = 'MINE', host = 'api.openai.com', header = 'x-key' }]",
     );
-    let mut run = project.cofferdam(&["run", "--base", DEBIAN_12, "--net", "allowlist", "mine", "task"]);
+    let mut run = project.cofferdam(&[
+        "run",
+        "--base",
+        DEBIAN_12,
+        "--net",
+        "allowlist",
+        "mine",
+        "task",
+    ]);
     let shown = project.model.intercept(&mut run).env("MINE", KEY).ok();
-    assert_eq!(shown, format!("--yes task\n{}", project.path("work").display()));
+    assert_eq!(
+        shown,
+        format!("--yes task\n{}", project.path("work").display())
+    );
     assert_eq!(project.model.take_requests()[0].headers["x-key"], KEY);
 }

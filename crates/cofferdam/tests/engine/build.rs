@@ -25,14 +25,25 @@ const FLAVOURS: [Flavour; 2] = [Flavour::Classic, Flavour::BuildKit];
 
 fn build(scratch: &Scratch, flavour: Flavour, args: &[&str]) -> Command {
     let mut command = scratch.cofferdam(&["build", "--json"]);
-    command.args(args).env("DOCKER_BUILDKIT", if matches!(flavour, Flavour::BuildKit) { "1" } else { "0" });
-    let tools = env::var_os("COFFERDAM_TEST_TOOLS").map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
+    command.args(args).env(
+        "DOCKER_BUILDKIT",
+        if matches!(flavour, Flavour::BuildKit) {
+            "1"
+        } else {
+            "0"
+        },
+    );
+    let tools = env::var_os("COFFERDAM_TEST_TOOLS")
+        .map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
     let plugins = tools.join("buildx/bin");
     if plugins.is_dir()
         && cofferdam_testkit::engine::name() == "docker"
         && matches!(flavour, Flavour::BuildKit)
     {
-        scratch.write("docker/config.json", json!({ "cliPluginsExtraDirs": [plugins] }).to_string());
+        scratch.write(
+            "docker/config.json",
+            json!({ "cliPluginsExtraDirs": [plugins] }).to_string(),
+        );
         command.env("DOCKER_CONFIG", scratch.path("docker"));
     }
     command
@@ -43,12 +54,21 @@ fn salt() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
-/// For a test that counts on the layer cache, or bypasses it. The classic builder follows only the newest
-/// copy of a step, so one build that repeats `USER root` hides the layers of all others on its base.
+/// For a test that counts on the layer cache, or bypasses it. The classic builder follows only the
+/// newest copy of a step, so one build that repeats `USER root` hides the layers of all others on
+/// its base.
 pub(crate) fn own_base(scratch: &Scratch) -> String {
-    scratch.write("work/own/Dockerfile", format!("FROM {DEBIAN_12}\nENV SALT={}\n", salt()));
+    scratch.write(
+        "work/own/Dockerfile",
+        format!("FROM {DEBIAN_12}\nENV SALT={}\n", salt()),
+    );
     let name = format!("localhost/cofferdam-test-base:{}", salt());
-    build(scratch, Flavour::Classic, &["--dockerfile", "own/Dockerfile", "--tag", &name]).ok();
+    build(
+        scratch,
+        Flavour::Classic,
+        &["--dockerfile", "own/Dockerfile", "--tag", &name],
+    )
+    .ok();
     name
 }
 
@@ -56,11 +76,18 @@ pub(crate) fn own_base(scratch: &Scratch) -> String {
 fn answer(outcome: &Outcome) -> (String, bool) {
     outcome.ok();
     let answer = outcome.json();
-    (answer["image_id"].as_str().unwrap().to_owned(), answer["cached"].as_bool().unwrap())
+    (
+        answer["image_id"].as_str().unwrap().to_owned(),
+        answer["cached"].as_bool().unwrap(),
+    )
 }
 
 fn events(outcome: &Outcome) -> Vec<Value> {
-    outcome.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    outcome
+        .stderr
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn inside(image: &str, script: &str) -> String {
@@ -70,7 +97,10 @@ fn inside(image: &str, script: &str) -> String {
 /// Has the command reach its engine through a script that first runs `hook`.
 fn through_shim(scratch: &Scratch, command: &mut Command, hook: &str) {
     let path = env::var("PATH").unwrap();
-    for engine in ["docker", "podman"].into_iter().filter(|name| !scratch.path("shim").join(name).exists()) {
+    for engine in ["docker", "podman"]
+        .into_iter()
+        .filter(|name| !scratch.path("shim").join(name).exists())
+    {
         scratch.write_program(
             Path::new("shim").join(engine),
             format!("#!/bin/sh\nPATH=${{PATH#*:}}\n{hook}\nexec {engine} \"$@\"\n"),
@@ -107,15 +137,34 @@ fn values_environment_users_and_label_arrive_as_written() {
             "--workdir",
             "/it's $here",
         ];
-        let command =
-            || build(&scratch, flavour, &[&args[..], &["--feature", "user", "--feature", &reader]].concat());
+        let command = || {
+            build(
+                &scratch,
+                flavour,
+                &[&args[..], &["--feature", "user", "--feature", &reader]].concat(),
+            )
+        };
         let (image, _) = answer(&command().finish());
 
-        let seen = inside(&image, "cat /seen; id -un; pwd; ls /usr/src; echo ${MY_TEXT-unset}");
-        assert_eq!(seen, format!("{VALUE}|true|/z \"q\"|root|dev|/home/late|nobody\n/it's $here\nunset"));
-        let labels = docker(&["image", "inspect", "--format", "{{json .Config.Labels}}", &image]).ok();
+        let seen = inside(
+            &image,
+            "cat /seen; id -un; pwd; ls /usr/src; echo ${MY_TEXT-unset}",
+        );
+        assert_eq!(
+            seen,
+            format!("{VALUE}|true|/z \"q\"|root|dev|/home/late|nobody\n/it's $here\nunset")
+        );
+        let labels = docker(&[
+            "image",
+            "inspect",
+            "--format",
+            "{{json .Config.Labels}}",
+            &image,
+        ])
+        .ok();
         let labels: Value = serde_json::from_str(&labels).unwrap();
-        let entries: Value = serde_json::from_str(labels["devcontainer.metadata"].as_str().unwrap()).unwrap();
+        let entries: Value =
+            serde_json::from_str(labels["devcontainer.metadata"].as_str().unwrap()).unwrap();
         assert_eq!(
             entries,
             json!([{"remoteUser": "dev"}, {"id": "user"}, {"id": "reader", "postCreateCommand": HOOK}])
@@ -130,20 +179,32 @@ fn a_changed_feature_rebuilds_itself_and_those_after_it() {
     for flavour in FLAVOURS {
         let scratch = scratch();
         let stamp = |id: &str| {
-            let script = format!("cat /proc/sys/kernel/random/uuid >>/stamps; echo from {id} # {}", salt());
+            let script = format!(
+                "cat /proc/sys/kernel/random/uuid >>/stamps; echo from {id} # {}",
+                salt()
+            );
             scratch.write_feature(id, json!({}), &script);
         };
         ["a", "b", "c"].into_iter().for_each(stamp);
         let base = own_base(&scratch);
         let run = || {
-            build(&scratch, flavour, &["--base", &base, "--feature=a", "--feature=b", "--feature=c"]).finish()
+            build(
+                &scratch,
+                flavour,
+                &["--base", &base, "--feature=a", "--feature=b", "--feature=c"],
+            )
+            .finish()
         };
         let before = inside(&answer(&run()).0, "cat /stamps");
         stamp("b");
         let outcome = run();
         let after = inside(&answer(&outcome).0, "cat /stamps");
         assert_eq!(
-            before.lines().zip(after.lines()).map(|(a, b)| a == b).collect::<Vec<_>>(),
+            before
+                .lines()
+                .zip(after.lines())
+                .map(|(a, b)| a == b)
+                .collect::<Vec<_>>(),
             [true, false, false]
         );
 
@@ -166,19 +227,32 @@ fn a_changed_feature_rebuilds_itself_and_those_after_it() {
 fn a_build_whose_steps_are_all_cached_announces_none() {
     for flavour in FLAVOURS {
         let scratch = scratch();
-        let dockerfile = format!("ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY word /\nRUN true {}\n", salt());
+        let dockerfile = format!(
+            "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY word /\nRUN true {}\n",
+            salt()
+        );
         scratch.write("work/task/Dockerfile", dockerfile);
         scratch.write("work/task/word", "word");
         scratch.write_feature("a", json!({}), "true");
         let base = own_base(&scratch);
         let announced = |workdir| {
-            let args = ["--base", &base, "--dockerfile=task/Dockerfile", "--feature=a", "--workdir", workdir];
+            let args = [
+                "--base",
+                &base,
+                "--dockerfile=task/Dockerfile",
+                "--feature=a",
+                "--workdir",
+                workdir,
+            ];
             let outcome = build(&scratch, flavour, &args).finish();
             assert!(!answer(&outcome).1);
             events(&outcome)
         };
         let first = announced("/one");
-        assert!(first.contains(&json!({"event": "base_step", "instruction": "COPY word /"})), "{first:?}");
+        assert!(
+            first.contains(&json!({"event": "base_step", "instruction": "COPY word /"})),
+            "{first:?}"
+        );
         assert_eq!(first.last().unwrap()["event"], "installing");
         let second = announced("/two");
         // On a busy machine, Podman's search of its cache is a silence that passes for work.
@@ -191,40 +265,84 @@ fn a_build_whose_steps_are_all_cached_announces_none() {
 #[test]
 fn progress_is_a_live_line_on_a_terminal_and_plain_lines_in_a_log() {
     let scratch = scratch();
-    scratch.write_feature("a", json!({}), &format!("echo from a; sleep 1 # {}", salt()));
+    scratch.write_feature(
+        "a",
+        json!({}),
+        &format!("echo from a; sleep 1 # {}", salt()),
+    );
     let base = own_base(&scratch);
     let command = || scratch.cofferdam(&["build", "--base", &base, "--feature", "a"]);
     let mut terminal = Pty::spawn(command().env("TERM", "xterm"));
     let shown = terminal.expect("sha256:");
     let (live, lasting) = shown.rsplit_once("\x1b[2K").unwrap();
-    assert!(live.contains("from a") && lasting.starts_with("cofferdam: [1/1] installing a: "), "{shown:?}");
+    assert!(
+        live.contains("from a") && lasting.starts_with("cofferdam: [1/1] installing a: "),
+        "{shown:?}"
+    );
     assert!(terminal.wait().success());
 
     scratch.write_feature("b", json!({}), &format!("echo from b # {}", salt()));
-    let log = command().args(["--feature", "b", "--progress", "plain"]).finish().stderr;
-    let expected = ["[1/2] installing a", "  cached", "[2/2] installing b", "  from b"];
-    assert_eq!(log, expected.map(|line| format!("cofferdam: {line}\n")).concat());
+    let log = command()
+        .args(["--feature", "b", "--progress", "plain"])
+        .finish()
+        .stderr;
+    let expected = [
+        "[1/2] installing a",
+        "  cached",
+        "[2/2] installing b",
+        "  from b",
+    ];
+    assert_eq!(
+        log,
+        expected.map(|line| format!("cofferdam: {line}\n")).concat()
+    );
 }
 
 #[test]
 fn eight_builds_at_once_do_the_work_once_and_a_warm_one_makes_one_call() {
     let scratch = scratch();
-    scratch.write_feature("a", json!({}), &format!("cat /proc/sys/kernel/random/uuid >/stamp # {}", salt()));
+    scratch.write_feature(
+        "a",
+        json!({}),
+        &format!("cat /proc/sys/kernel/random/uuid >/stamp # {}", salt()),
+    );
     let base = own_base(&scratch);
     let command = || {
-        let mut command = build(&scratch, Flavour::Classic, &["--base", &base, "--feature", "a"]);
+        let mut command = build(
+            &scratch,
+            Flavour::Classic,
+            &["--base", &base, "--feature", "a"],
+        );
         through_shim(&scratch, &mut command, "echo \"$1\" >>../calls");
         command
     };
-    let children: Vec<_> =
-        (0..8).map(|_| command().stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()).collect();
-    let mut answers: Vec<_> =
-        children.into_iter().map(|child| answer(&child.wait_with_output().unwrap().into())).collect();
+    let children: Vec<_> = (0..8)
+        .map(|_| {
+            command()
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap()
+        })
+        .collect();
+    let mut answers: Vec<_> = children
+        .into_iter()
+        .map(|child| answer(&child.wait_with_output().unwrap().into()))
+        .collect();
     answers.sort();
     let (image, _) = answers[0].clone();
-    assert_eq!(answers, [vec![(image.clone(), false)], vec![(image.clone(), true); 7]].concat());
+    assert_eq!(
+        answers,
+        [vec![(image.clone(), false)], vec![(image.clone(), true); 7]].concat()
+    );
     let calls = scratch.read("calls");
-    assert_eq!(calls.lines().filter(|verb| *verb != "image").collect::<Vec<_>>(), ["build"]);
+    assert_eq!(
+        calls
+            .lines()
+            .filter(|verb| *verb != "image")
+            .collect::<Vec<_>>(),
+        ["build"]
+    );
 
     scratch.write("calls", "");
     assert_eq!(answer(&command().finish()), (image.clone(), true));
@@ -240,9 +358,17 @@ fn a_moved_base_or_a_removed_image_is_never_served_stale() {
     let name = format!("localhost/cofferdam-test-base:{}", salt());
     let base = |word: &str| {
         scratch.write("work/task/word", word);
-        scratch.write("work/task/Dockerfile", format!("FROM {DEBIAN_12}\nCOPY word /word\n"));
+        scratch.write(
+            "work/task/Dockerfile",
+            format!("FROM {DEBIAN_12}\nCOPY word /word\n"),
+        );
         answer(
-            &build(&scratch, Flavour::Classic, &["--dockerfile", "task/Dockerfile", "--tag", &name]).finish(),
+            &build(
+                &scratch,
+                Flavour::Classic,
+                &["--dockerfile", "task/Dockerfile", "--tag", &name],
+            )
+            .finish(),
         )
         .0
     };
@@ -254,13 +380,28 @@ fn a_moved_base_or_a_removed_image_is_never_served_stale() {
     docker(&["rmi", outcome.json()["tag"].as_str().unwrap()]).ok();
     assert!(!answer(&on(Flavour::Classic, &name).finish()).1);
     let second = base("second");
-    assert_eq!(inside(&answer(&on(Flavour::Classic, &name).finish()).0, "cat /copy"), "second");
+    assert_eq!(
+        inside(
+            &answer(&on(Flavour::Classic, &name).finish()).0,
+            "cat /copy"
+        ),
+        "second"
+    );
 
     // By now the first base has no name left.
     scratch.write("work/a/more", "");
-    assert_eq!(inside(&answer(&on(Flavour::BuildKit, &first).finish()).0, "cat /copy"), "first");
+    assert_eq!(
+        inside(
+            &answer(&on(Flavour::BuildKit, &first).finish()).0,
+            "cat /copy"
+        ),
+        "first"
+    );
 
-    scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n");
+    scratch.write(
+        "work/Dockerfile",
+        "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n",
+    );
     for step in ["--feature=a", "--dockerfile=Dockerfile"] {
         docker(&["tag", &second, &name]).ok();
         let mut raced = build(&scratch, Flavour::Classic, &["--base", &name, step]);
@@ -271,22 +412,42 @@ fn a_moved_base_or_a_removed_image_is_never_served_stale() {
         );
         assert_eq!(raced.finish().json()["error"]["code"], "base_changed");
     }
-    assert_eq!(inside(&answer(&on(Flavour::Classic, &second).finish()).0, "cat /copy"), "second");
+    assert_eq!(
+        inside(
+            &answer(&on(Flavour::Classic, &second).finish()).0,
+            "cat /copy"
+        ),
+        "second"
+    );
     docker(&["rmi", &name]).ok();
 }
 
 #[test]
 fn a_base_of_ours_given_by_id_holds_while_its_tag_moves() {
-    for (flavour, more) in FLAVOURS.into_iter().zip([&["--feature=a"], &["--dockerfile=Dockerfile"]]) {
+    for (flavour, more) in FLAVOURS
+        .into_iter()
+        .zip([&["--feature=a"], &["--dockerfile=Dockerfile"]])
+    {
         let scratch = scratch();
         scratch.write_feature("word", json!({}), &format!("echo mine >/word # {}", salt()));
         let base = build(&scratch, flavour, &["--base", DEBIAN_12, "--feature=word"]).finish();
-        let (id, name) = (answer(&base).0, base.json()["tag"].as_str().unwrap().to_owned());
+        let (id, name) = (
+            answer(&base).0,
+            base.json()["tag"].as_str().unwrap().to_owned(),
+        );
         scratch.write_feature("a", json!({}), "true");
-        scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n");
+        scratch.write(
+            "work/Dockerfile",
+            "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nRUN true\n",
+        );
 
-        let preview = build(&scratch, flavour, &["--base", &id, "--dry-run"]).args(more).ok();
-        assert!(preview.contains("BASE_IMAGE=localhost/cofferdam:base-"), "{preview}");
+        let preview = build(&scratch, flavour, &["--base", &id, "--dry-run"])
+            .args(more)
+            .ok();
+        assert!(
+            preview.contains("BASE_IMAGE=localhost/cofferdam:base-"),
+            "{preview}"
+        );
 
         let mut raced = build(&scratch, flavour, &["--base", &id]);
         let hook = format!("[ \"$1\" != build ] || \"${{0##*/}}\" tag {DEBIAN_12} {name}");
@@ -301,22 +462,52 @@ fn a_failure_names_its_step_and_shows_the_tail() {
     for flavour in FLAVOURS {
         let scratch = scratch();
         scratch.write_feature("bad", json!({}), "seq 100; exit 3");
-        let error =
-            &build(&scratch, flavour, &["--base", DEBIAN_12, "--feature", "bad"]).finish().json()["error"];
-        assert_eq!((&error["code"], &error["feature"]), (&json!("install_failed"), &json!("bad")), "{error}");
+        let error = &build(
+            &scratch,
+            flavour,
+            &["--base", DEBIAN_12, "--feature", "bad"],
+        )
+        .finish()
+        .json()["error"];
+        assert_eq!(
+            (&error["code"], &error["feature"]),
+            (&json!("install_failed"), &json!("bad")),
+            "{error}"
+        );
         let output = error["output"].as_str().unwrap();
-        assert!(output.matches("\n99\n100\n").count() == 1 && !output.contains("\n50\n"), "{output}");
+        assert!(
+            output.matches("\n99\n100\n").count() == 1 && !output.contains("\n50\n"),
+            "{output}"
+        );
 
-        scratch.write("work/Dockerfile", format!("FROM {DEBIAN_12}\nRUN echo $((6 * 7)); false\n"));
-        let error = &build(&scratch, flavour, &["--dockerfile", "Dockerfile"]).finish().json()["error"];
+        scratch.write(
+            "work/Dockerfile",
+            format!("FROM {DEBIAN_12}\nRUN echo $((6 * 7)); false\n"),
+        );
+        let error = &build(&scratch, flavour, &["--dockerfile", "Dockerfile"])
+            .finish()
+            .json()["error"];
         assert_eq!(
             (&error["code"], &error["step"]),
-            (&json!("build_failed"), &json!("`RUN echo $((6 * 7)); false`"))
+            (
+                &json!("build_failed"),
+                &json!("`RUN echo $((6 * 7)); false`")
+            )
         );
-        assert!(error["output"].as_str().unwrap().starts_with("42\n"), "{error}");
+        assert!(
+            error["output"].as_str().unwrap().starts_with("42\n"),
+            "{error}"
+        );
     }
-    for base in ["localhost/cofferdam-absent", "0123456789abcdef", "localhost/Not A Name"] {
-        scratch().cofferdam(&["build", "--base", base]).finish().failed(1, "unknown_base");
+    for base in [
+        "localhost/cofferdam-absent",
+        "0123456789abcdef",
+        "localhost/Not A Name",
+    ] {
+        scratch()
+            .cofferdam(&["build", "--base", base])
+            .finish()
+            .failed(1, "unknown_base");
     }
 }
 
@@ -325,7 +516,10 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
     let scratch = scratch();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out ca.pem";
     scratch.command("openssl").args(request.split(' ')).ok();
-    scratch.write("work/both.pem", scratch.read("work/key.pem") + &scratch.read("work/ca.pem"));
+    scratch.write(
+        "work/both.pem",
+        scratch.read("work/key.pem") + &scratch.read("work/ca.pem"),
+    );
     let [from_variable, from_file, password, control] = [salt(), salt(), salt(), salt()];
     scratch.write("work/token", &from_file);
     let script = format!(
@@ -336,23 +530,61 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
     fs::copy(scratch.path("work/ca.pem"), scratch.path("work/a/ca.pem")).unwrap();
     let proxy = format!("http://user:{password}@proxy.invalid");
     let command = || {
-        let mut command =
-            build(&scratch, Flavour::BuildKit, &["--base", DEBIAN_12, "--feature", "a", "--build-proxy"]);
-        command.args(["--build-secret", "ONE", "--build-secret", "two=token"]).env("HTTPS_PROXY", &proxy);
+        let mut command = build(
+            &scratch,
+            Flavour::BuildKit,
+            &["--base", DEBIAN_12, "--feature", "a", "--build-proxy"],
+        );
+        command
+            .args(["--build-secret", "ONE", "--build-secret", "two=token"])
+            .env("HTTPS_PROXY", &proxy);
         command
     };
-    assert_eq!(command().finish().json()["error"]["code"], "missing_build_secret");
+    assert_eq!(
+        command().finish().json()["error"]["code"],
+        "missing_build_secret"
+    );
     let untrusted = command().env("ONE", &from_variable).finish().json();
-    assert!(untrusted["error"]["output"].as_str().unwrap().contains("verification failed"), "{untrusted}");
+    assert!(
+        untrusted["error"]["output"]
+            .as_str()
+            .unwrap()
+            .contains("verification failed"),
+        "{untrusted}"
+    );
 
-    let outcome = command().env("ONE", &from_variable).args(["--ca-bundle", "both.pem"]).finish();
+    let outcome = command()
+        .env("ONE", &from_variable)
+        .args(["--ca-bundle", "both.pem"])
+        .finish();
     let (image, _) = answer(&outcome);
-    assert!(outcome.stderr.contains(&format!("{from_variable} {from_file} {proxy}")), "{outcome:#?}");
-    let key = scratch.read("work/key.pem").lines().nth(1).unwrap().to_owned();
-    docker(&["save", "--output", scratch.path("image.tar").to_str().unwrap(), &image]).ok();
+    assert!(
+        outcome
+            .stderr
+            .contains(&format!("{from_variable} {from_file} {proxy}")),
+        "{outcome:#?}"
+    );
+    let key = scratch
+        .read("work/key.pem")
+        .lines()
+        .nth(1)
+        .unwrap()
+        .to_owned();
+    docker(&[
+        "save",
+        "--output",
+        scratch.path("image.tar").to_str().unwrap(),
+        &image,
+    ])
+    .ok();
     let mut search = scratch.command("grep");
-    search.args(["-aoF", "-f", "../needles", "../image.tar"]).env("LC_ALL", "C");
-    scratch.write("needles", [from_variable, from_file, password, key, control.clone()].join("\n"));
+    search
+        .args(["-aoF", "-f", "../needles", "../image.tar"])
+        .env("LC_ALL", "C");
+    scratch.write(
+        "needles",
+        [from_variable, from_file, password, key, control.clone()].join("\n"),
+    );
     let found = search.ok();
     assert!(found.lines().all(|line| line == control), "{found}");
 }
@@ -361,14 +593,26 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
 fn the_shells_proxy_reaches_no_step_unasked() {
     let scratch = scratch();
     let shown = |options: &[&str]| {
-        scratch
-            .write("work/Dockerfile", format!("FROM {DEBIAN_12}\nRUN echo {} base=$HTTPS_PROXY=\n", salt()));
+        scratch.write(
+            "work/Dockerfile",
+            format!("FROM {DEBIAN_12}\nRUN echo {} base=$HTTPS_PROXY=\n", salt()),
+        );
         scratch.write_feature("a", json!({}), "echo feature=${HTTPS_PROXY-}=");
-        let mut command =
-            build(&scratch, Flavour::BuildKit, &["--dockerfile", "Dockerfile", "--feature", "a"]);
-        let outcome = command.args(options).env("HTTPS_PROXY", "http://proxy.invalid").finish();
+        let mut command = build(
+            &scratch,
+            Flavour::BuildKit,
+            &["--dockerfile", "Dockerfile", "--feature", "a"],
+        );
+        let outcome = command
+            .args(options)
+            .env("HTTPS_PROXY", "http://proxy.invalid")
+            .finish();
         outcome.ok();
-        ["base", "feature"].map(|step| outcome.stderr.contains(&format!("{step}=http://proxy.invalid=")))
+        ["base", "feature"].map(|step| {
+            outcome
+                .stderr
+                .contains(&format!("{step}=http://proxy.invalid="))
+        })
     };
     assert_eq!(shown(&[]), [false, false]);
     assert_eq!(shown(&["--build-proxy"]), [true, true]);

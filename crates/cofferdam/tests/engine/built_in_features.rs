@@ -16,32 +16,55 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// Without BuildKit, the reference CLI stages its Features in an image of one fixed name.
 pub(crate) static REFERENCE: Mutex<()> = Mutex::new(());
 
-/// An image with all four agents. Its first layer is that of `run claude`, and of the scenario `system`.
+/// An image with all four agents. Its first layer is that of `run claude`, and of the scenario
+/// `system`.
 pub(crate) fn all_agents() -> &'static str {
     static IMAGE: OnceLock<String> = OnceLock::new();
     IMAGE.get_or_init(|| {
-        keep(build(&only_claude(), &[r#"builtin:agent,"clis=codex,gemini,opencode""#]).ok(), "agents")
+        keep(
+            build(
+                &only_claude(),
+                &[r#"builtin:agent,"clis=codex,gemini,opencode""#],
+            )
+            .ok(),
+            "agents",
+        )
     })
 }
 
 fn only_claude() -> String {
-    scratch().cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"]).ok()
+    scratch()
+        .cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"])
+        .ok()
 }
 
 fn build(base: &str, features: &[&str]) -> Outcome {
     let features = features.iter().flat_map(|feature| ["--feature", feature]);
-    scratch().cofferdam(&["build", "--base", base]).args(features).finish()
+    scratch()
+        .cofferdam(&["build", "--base", base])
+        .args(features)
+        .finish()
 }
 
 /// Returns our image of the scenario.
 fn oracle(scenario: &str) -> String {
     let _turn = REFERENCE.lock();
-    let tools = env::var_os("COFFERDAM_TEST_TOOLS").map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
-    let first = ["features/node/bin", "features/node_modules/.bin"].map(|folder| tools.join(folder));
-    let path = env::join_paths(first.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
+    let tools = env::var_os("COFFERDAM_TEST_TOOLS")
+        .map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
+    let first =
+        ["features/node/bin", "features/node_modules/.bin"].map(|folder| tools.join(folder));
+    let path = env::join_paths(
+        first
+            .into_iter()
+            .chain(env::split_paths(&env::var_os("PATH").unwrap())),
+    );
     let scratch = scratch();
     let mut command = scratch.command(Path::new(REPOSITORY).join("scripts/oracle"));
-    command.arg(scenario).env("PATH", path.unwrap()).env("COFFERDAM", env!("CARGO_BIN_EXE_cofferdam")).ok()
+    command
+        .arg(scenario)
+        .env("PATH", path.unwrap())
+        .env("COFFERDAM", env!("CARGO_BIN_EXE_cofferdam"))
+        .ok()
 }
 
 fn inside(image: &str, script: &str) -> Command {
@@ -68,10 +91,15 @@ fn the_distributions_packages_give_the_same_image_as_under_the_reference_cli() {
     let image = oracle("system");
 
     // cargo-git, twice in one image.
-    let commits = inside(MIRROR_BASE, "git -C /mirror/greet log --reverse --format=%H").ok();
+    let commits = inside(
+        MIRROR_BASE,
+        "git -C /mirror/greet log --reverse --format=%H",
+    )
+    .ok();
     let scratch = scratch();
-    let dockerfile =
-        format!("ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY --from={MIRROR_BASE} /mirror/greet /greet\n");
+    let dockerfile = format!(
+        "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY --from={MIRROR_BASE} /mirror/greet /greet\n"
+    );
     scratch.write("work/Dockerfile", dockerfile);
     let mut twice = scratch.cofferdam(&["build", "--base", &image, "--dockerfile", "Dockerfile"]);
     for (bin, commit) in ["greet", "spare"].into_iter().zip(commits.lines()) {
@@ -90,30 +118,48 @@ fn vendors_downloads_give_the_same_image_as_under_the_reference_cli() {
 #[test]
 fn bad_options_are_refused_by_name() {
     for (feature, cause) in [
-        ("builtin:agent,clis=copilot", "the option clis names 'copilot'"),
-        ("builtin:container-runtime,users=nobody-here", "the option users names 'nobody-here'"),
+        (
+            "builtin:agent,clis=copilot",
+            "the option clis names 'copilot'",
+        ),
+        (
+            "builtin:container-runtime,users=nobody-here",
+            "the option users names 'nobody-here'",
+        ),
         (
             "builtin:container-runtime,version=1.0.0,mirror=file:///mirror/docker",
             "the option sha256 does not list",
         ),
-        ("builtin:cargo-git,url=file:///mirror/greet,package=greet,revision=main", "give all 40 digits"),
+        (
+            "builtin:cargo-git,url=file:///mirror/greet,package=greet,revision=main",
+            "give all 40 digits",
+        ),
     ] {
         let outcome = build(MIRROR_BASE, &[feature]);
-        assert!(outcome.status == Some(1) && outcome.stderr.contains(cause), "{outcome:#?}");
+        assert!(
+            outcome.status == Some(1) && outcome.stderr.contains(cause),
+            "{outcome:#?}"
+        );
     }
 }
 
 #[test]
 fn the_helpers_refuse_other_bases_wrong_checksums_and_stalled_servers() {
     let attempt = |script: &str| {
-        let outcome =
-            inside(DEBIAN_12, &format!(". /helpers.sh; sleep() {{ :; }}; cd /tmp; {script}")).finish();
+        let outcome = inside(
+            DEBIAN_12,
+            &format!(". /helpers.sh; sleep() {{ :; }}; cd /tmp; {script}"),
+        )
+        .finish();
         (outcome.status == Some(0), outcome.stderr)
     };
     let refusal = |script: &str| Some(attempt(script)).filter(|(ok, _)| !ok).expect(script).1;
 
     assert!(attempt("echo 'ID=linuxmint\nID_LIKE=ubuntu' >/etc/os-release; require_debian").0);
-    assert!(refusal("echo ID=fedora >/etc/os-release; require_debian").contains("Debian and Ubuntu only"));
+    assert!(
+        refusal("echo ID=fedora >/etc/os-release; require_debian")
+            .contains("Debian and Ubuntu only")
+    );
 
     let download = |more| {
         format!(
@@ -125,6 +171,8 @@ fn the_helpers_refuse_other_bases_wrong_checksums_and_stalled_servers() {
     assert!(refusal(&download("sha256sum g >sums")).contains("holds no checksum"));
 
     let silent_server = "perl -MIO::Socket -e '$s = IO::Socket::INET->new(LocalAddr => q(127.0.0.1:80), Listen => 9); fork and exit; sleep'";
-    let stalled = refusal(&format!("{silent_server}; stall_seconds=1; fetch http://127.0.0.1/f out"));
+    let stalled = refusal(&format!(
+        "{silent_server}; stall_seconds=1; fetch http://127.0.0.1/f out"
+    ));
     assert_eq!(stalled.matches("curl: (28)").count(), 5, "{stalled}");
 }

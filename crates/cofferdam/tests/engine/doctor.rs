@@ -1,11 +1,13 @@
-//! `doctor` passes on a sound engine, and notices each way in which a wrapper of the engine weakens it.
+//! `doctor` passes on a sound engine, and notices each way in which a wrapper of the engine weakens
+//! it.
 
 use cofferdam_testkit::engine::{self, DEBIAN_12};
 use cofferdam_testkit::{Finish, Outcome};
 
 use crate::scratch;
 
-/// `weaken` is bash that changes the array `args` of the engine's `run`. `$root` is the doctor's scratch folder.
+/// `weaken` is bash that changes the array `args` of the engine's `run`. `$root` is the doctor's
+/// scratch folder.
 fn doctor(weaken: &str) -> Outcome {
     let scratch = scratch();
     let real = which::which(engine::name()).unwrap();
@@ -16,13 +18,21 @@ fn doctor(weaken: &str) -> Outcome {
         {weaken}
         exec {real:?} run "${{args[@]}}""#
     );
-    let folder = scratch.write_program(format!("bin/{}", engine::name()), wrapper).with_file_name("");
+    let folder = scratch
+        .write_program(format!("bin/{}", engine::name()), wrapper)
+        .with_file_name("");
     std::fs::create_dir(scratch.path("tmp")).unwrap();
     let outcome = (scratch.cofferdam(&["doctor", "--json", "--image", DEBIAN_12]))
-        .env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()))
+        .env(
+            "PATH",
+            format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
+        )
         .env("TMPDIR", scratch.path("tmp"))
         .finish();
-    let litter = scratch.command("find").args(["..", "-name", "*cofferdam-doctor-*"]).ok();
+    let litter = scratch
+        .command("find")
+        .args(["..", "-name", "*cofferdam-doctor-*"])
+        .ok();
     assert_eq!(litter, "");
     outcome
 }
@@ -31,11 +41,26 @@ fn doctor(weaken: &str) -> Outcome {
 fn only_failure(weaken: &str, row: &str, detail: &str) {
     let outcome = doctor(weaken);
     let report = outcome.json();
-    let failed =
-        Vec::from_iter(report["checks"].as_array().unwrap().iter().filter(|it| it["passed"] == false));
-    assert_eq!(Vec::from_iter(failed.iter().map(|it| &it["name"])), [row], "{report:#}");
-    assert!(failed[0]["detail"].as_str().unwrap().contains(detail), "{report:#}");
-    assert_eq!((outcome.status, report["error"]["code"].as_str()), (Some(1), Some("promise_broken")));
+    let failed = Vec::from_iter(
+        report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["passed"] == false),
+    );
+    assert_eq!(
+        Vec::from_iter(failed.iter().map(|it| &it["name"])),
+        [row],
+        "{report:#}"
+    );
+    assert!(
+        failed[0]["detail"].as_str().unwrap().contains(detail),
+        "{report:#}"
+    );
+    assert_eq!(
+        (outcome.status, report["error"]["code"].as_str()),
+        (Some(1), Some("promise_broken"))
+    );
 }
 
 #[test]
@@ -43,14 +68,21 @@ fn every_promise_holds() {
     let outcome = doctor("");
     outcome.ok();
     let report = outcome.json();
-    let names =
-        Vec::from_iter(report["checks"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()));
+    let names = Vec::from_iter(
+        report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap()),
+    );
     assert_eq!(
         names.join(" "),
         "engine git image sandbox repository host secrets network trust lifeline notices"
     );
     let promises = include_str!("../../../../docs/security.md");
-    names[4..].iter().for_each(|name| assert!(promises.contains(&format!("| `{name}` |")), "{name}"));
+    names[4..]
+        .iter()
+        .for_each(|name| assert!(promises.contains(&format!("| `{name}` |")), "{name}"));
 }
 
 #[test]
@@ -62,24 +94,35 @@ fn a_writable_shared_repository_is_noticed() {
 
 #[test]
 fn a_mounted_home_is_noticed() {
-    only_failure(r#"args=(-v "$HOME:$HOME:ro" "${args[@]}")"#, "host", "/home/.cofferdam-doctor-");
+    only_failure(
+        r#"args=(-v "$HOME:$HOME:ro" "${args[@]}")"#,
+        "host",
+        "/home/.cofferdam-doctor-",
+    );
 }
 
 #[test]
 fn a_secret_in_the_containers_variables_is_noticed() {
-    only_failure(r#"args=(--env "COPY=$DOCTOR_SECRET" "${args[@]}")"#, "secrets", "is in the sandbox");
+    only_failure(
+        r#"args=(--env "COPY=$DOCTOR_SECRET" "${args[@]}")"#,
+        "secrets",
+        "is in the sandbox",
+    );
 }
 
 #[test]
 fn another_way_out_is_noticed() {
-    let weaken =
-        r#"for at in "${!args[@]}"; do [ "${args[at]}" = --network ] && unset "args[at]" "args[at+1]"; done"#;
+    let weaken = r#"for at in "${!args[@]}"; do [ "${args[at]}" = --network ] && unset "args[at]" "args[at+1]"; done"#;
     only_failure(weaken, "network", "has a route");
 }
 
 #[test]
 fn a_mount_that_the_repository_asked_for_is_noticed() {
-    only_failure(r#"args=(-v "$root/asked:/asked" "${args[@]}")"#, "trust", "mount was made");
+    only_failure(
+        r#"args=(-v "$root/asked:/asked" "${args[@]}")"#,
+        "trust",
+        "mount was made",
+    );
 }
 
 #[test]
@@ -91,5 +134,9 @@ fn a_container_that_outlives_its_supervisor_is_noticed() {
 
 #[test]
 fn a_flag_that_is_dropped_is_noticed() {
-    only_failure(r#"args=("${args[@]/read-only,readonly/read-only}")"#, "notices", ":ro could be written");
+    only_failure(
+        r#"args=("${args[@]/read-only,readonly/read-only}")"#,
+        "notices",
+        ":ro could be written",
+    );
 }

@@ -19,8 +19,10 @@ impl Ship {
     fn new(image: &str) -> Self {
         let scratch = crate::scratch().with_worktree();
         scratch.git("work", &["switch", "-q", "--detach"]);
-        scratch
-            .write_program(format!("{ROOT}/bin/fm-busy-event.sh"), include_str!("firstmate/busy-event.sh"));
+        scratch.write_program(
+            format!("{ROOT}/bin/fm-busy-event.sh"),
+            include_str!("firstmate/busy-event.sh"),
+        );
         for (path, text) in [
             ("config/crew-container", &*cofferdam_testkit::engine::name()),
             ("config/crew-container-image", image),
@@ -38,33 +40,64 @@ impl Ship {
     }
 
     fn orchestrator(&self, args: &[&str]) -> Command {
-        let (own, binary) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_BIN_EXE_cofferdam")));
+        let (own, binary) = (
+            Path::new(env!("CARGO_MANIFEST_DIR")),
+            Path::new(env!("CARGO_BIN_EXE_cofferdam")),
+        );
         let mut command = self.0.command("bash");
-        command.arg(own.join("tests/engine/firstmate/orchestrator.sh")).args(args);
-        command.env("LIBRARY", own.join("../../integrations/firstmate/fm-container-lib.sh"));
+        command
+            .arg(own.join("tests/engine/firstmate/orchestrator.sh"))
+            .args(args);
+        command.env(
+            "LIBRARY",
+            own.join("../../integrations/firstmate/fm-container-lib.sh"),
+        );
         command.env(
             "PATH",
-            format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap()),
+            format!(
+                "{}:{}",
+                binary.parent().unwrap().display(),
+                std::env::var("PATH").unwrap()
+            ),
         );
         command.env("FM_ROOT", self.0.path(ROOT));
         command
     }
 
     /// The pane's shell sources a file, and has the variables of `with`.
-    fn spawn(&self, pane: &Pane<'_>, with: &Command, [harness, id, launch]: [&str; 3], options: &[&str]) {
+    fn spawn(
+        &self,
+        pane: &Pane<'_>,
+        with: &Command,
+        [harness, id, launch]: [&str; 3],
+        options: &[&str],
+    ) {
         let quote = |text: &str| shlex::try_quote(text).unwrap().into_owned();
-        let launch = format!("root={}\n{launch}", quote(self.0.path(ROOT).to_str().unwrap()));
-        let wrapped = self.orchestrator(&["spawn", harness, id, &launch]).args(options).ok();
+        let launch = format!(
+            "root={}\n{launch}",
+            quote(self.0.path(ROOT).to_str().unwrap())
+        );
+        let wrapped = self
+            .orchestrator(&["spawn", harness, id, &launch])
+            .args(options)
+            .ok();
         let export = |(name, value): (&std::ffi::OsStr, Option<&std::ffi::OsStr>)| {
-            Some(format!("export {}={}\n", name.to_str()?, quote(value?.to_str()?)))
+            Some(format!(
+                "export {}={}\n",
+                name.to_str()?,
+                quote(value?.to_str()?)
+            ))
         };
-        self.0.write("launch", with.get_envs().filter_map(export).collect::<String>() + &wrapped);
+        self.0.write(
+            "launch",
+            with.get_envs().filter_map(export).collect::<String>() + &wrapped,
+        );
         pane.enter("clear; . ../launch");
     }
 
     fn foreground(&self, pane: &Pane<'_>) -> String {
-        let [tty, session] = ["#{pane_tty}", "#{pane_pid}"].map(|what| pane.tmux(&["display", "-p", what]));
+        let [tty, session] =
+            ["#{pane_tty}", "#{pane_pid}"].map(|what| pane.tmux(&["display", "-p", what]));
         self.orchestrator(&["classify", &tty, &session]).ok()
     }
 
@@ -74,11 +107,17 @@ impl Ship {
 
     /// firstmate ends what has its working folder in the worktree.
     fn kill_processes_in_the_worktree(&self, pane: &Pane<'_>) {
-        let (shell, work) = (pane.tmux(&["display", "-p", "#{pane_pid}"]), self.0.path("work"));
+        let (shell, work) = (
+            pane.tmux(&["display", "-p", "#{pane_pid}"]),
+            self.0.path("work"),
+        );
         let children = |parent: &str| self.0.command("pgrep").args(["-P", parent]).ok();
         let agent = children(&shell);
         for pid in [children(&agent), agent] {
-            assert_eq!(std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap(), work);
+            assert_eq!(
+                std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap(),
+                work
+            );
             self.0.command("kill").args(["-KILL", &pid]).finish();
         }
     }
@@ -107,14 +146,19 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     let (scratch, forge) = (&ship.0, MockForge::start(&ship.0, "github.com", TOKEN));
     let (pane, mut variables) = (Pane::open(scratch), Command::new("env"));
     forge.intercept(&mut variables).env("GH_TOKEN", TOKEN);
-    let spawn =
-        |id, launch| ship.spawn(&pane, &variables, ["pi", id, launch], &["--map-program=/opt/host/pi=bash"]);
+    let spawn = |id, launch| {
+        ship.spawn(
+            &pane,
+            &variables,
+            ["pi", id, launch],
+            &["--map-program=/opt/host/pi=bash"],
+        )
+    };
     assert_eq!(ship.foreground(&pane), "bash bash");
 
     spawn("t1", CREWMATE);
     let screen = pane.expect("canaries: ");
-    let expected =
-        "refused\nthe brief of t1 for t1, my record, cofferdam-placeholder-GH_TOKEN, no socket\ncanaries: 0";
+    let expected = "refused\nthe brief of t1 for t1, my record, cofferdam-placeholder-GH_TOKEN, no socket\ncanaries: 0";
     assert!(screen.contains(expected), "{screen}");
     assert_eq!(ship.foreground(&pane), "pi pi");
     assert_eq!(ship.state("t1.busy-state").unwrap(), "busy\n");
@@ -127,21 +171,33 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     std::fs::rename(&draft, draft.with_file_name("001.msg")).unwrap();
     eventually("the status line arrives", || {
         assert_eq!(ship.foreground(&pane), "pi pi", "{}", pane.expect(""));
-        ship.state("t1.status").is_some_and(|line| line.ends_with('\n'))
+        ship.state("t1.status")
+            .is_some_and(|line| line.ends_with('\n'))
     });
     assert_eq!(
         scratch.git("work", &["log", "-1", "--format=%s%D"]),
         "Do the work HookedHEAD -> fm/t1, origin/fm/t1"
     );
-    assert_eq!(ship.state("t1.status").unwrap(), "done: https://github.com/team/app/pull/1\n");
+    assert_eq!(
+        ship.state("t1.status").unwrap(),
+        "done: https://github.com/team/app/pull/1\n"
+    );
     assert_eq!(forge.pull_requests()[0]["headRefName"], "fm/t1");
-    assert_eq!(scratch.read(format!("{ROOT}/data/t1/report.md")), "report\n");
+    assert_eq!(
+        scratch.read(format!("{ROOT}/data/t1/report.md")),
+        "report\n"
+    );
     eventually("the turn ends", || ship.state("t1.turn-ended").is_some());
     assert_eq!(ship.state("t1.busy-state").unwrap(), "idle\n");
-    assert!(ship.state("t1.inbox/handled/001.msg").is_some() && ship.state("t1.inbox/001.msg").is_none());
+    assert!(
+        ship.state("t1.inbox/handled/001.msg").is_some()
+            && ship.state("t1.inbox/001.msg").is_none()
+    );
 
     pane.enter("/exit");
-    eventually("only the shell is left", || ship.foreground(&pane) == "bash bash");
+    eventually("only the shell is left", || {
+        ship.foreground(&pane) == "bash bash"
+    });
     spawn(
         "t1",
         "git commit -q --allow-empty -m last; cat ~/history; while :; do echo >>beat; sleep 0.05; done",
@@ -152,7 +208,10 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     ship.orchestrator(&["teardown", "t1"]).ok();
     ship.orchestrator(&["teardown", "t1"]).ok();
     std::fs::remove_file(scratch.path("work/beat")).unwrap();
-    assert_eq!(scratch.git("main", &["log", "-1", "--format=%s", "fm/t1"]), "last");
+    assert_eq!(
+        scratch.git("main", &["log", "-1", "--format=%s", "fm/t1"]),
+        "last"
+    );
 
     // A kill leaves the terminal raw, as it does for any program.
     pane.tmux(&["send-keys", "-l", "stty sane\n"]);
@@ -160,23 +219,36 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     let next = r#"ls -A ~ | grep -c history; echo "canaries: $(grep -rl canary /whole | wc -l)""#;
     ship.spawn(&pane, &variables, ["pi", "t2", next], &[&whole]);
     assert!(pane.expect("canaries: ").contains("0\ncanaries: 4"));
-    eventually("only the shell is left", || ship.foreground(&pane) == "bash bash");
+    eventually("only the shell is left", || {
+        ship.foreground(&pane) == "bash bash"
+    });
     assert!(!scratch.path("work/beat").exists());
 }
 
 #[test]
 fn a_wrapped_claude_gets_its_first_run_files_and_key() {
-    let (ship, model) =
-        (Ship::new(DEBIAN_12), MockModel::start("git commit --allow-empty --message wrapped"));
+    let (ship, model) = (
+        Ship::new(DEBIAN_12),
+        MockModel::start("git commit --allow-empty --message wrapped"),
+    );
     let (pane, mut variables) = (Pane::open(&ship.0), Command::new("env"));
-    model.intercept(&mut variables).env("ANTHROPIC_API_KEY", "made-up-key-that-stays-on-the-host");
+    model
+        .intercept(&mut variables)
+        .env("ANTHROPIC_API_KEY", "made-up-key-that-stays-on-the-host");
     // A build can outlast the wait for the screen.
-    ship.0.cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"]).ok();
-    let launch = r#"claude --dangerously-skip-permissions "$(cat "$root/data/t1/launch-brief.md")""#;
+    ship.0
+        .cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"])
+        .ok();
+    let launch =
+        r#"claude --dangerously-skip-permissions "$(cat "$root/data/t1/launch-brief.md")""#;
     ship.spawn(&pane, &variables, ["claude", "t1", launch], &[]);
     pane.expect(LAST_WORDS);
     assert_eq!(ship.foreground(&pane), "claude claude");
-    eventually("the commit shows", || ship.0.git("work", &["log", "-1", "--format=%s"]) == "wrapped");
+    eventually("the commit shows", || {
+        ship.0.git("work", &["log", "-1", "--format=%s"]) == "wrapped"
+    });
     ship.orchestrator(&["teardown", "t1"]).ok();
-    eventually("only the shell is left", || ship.foreground(&pane) == "bash bash");
+    eventually("only the shell is left", || {
+        ship.foreground(&pane) == "bash bash"
+    });
 }

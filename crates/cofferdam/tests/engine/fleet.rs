@@ -14,39 +14,81 @@ use crate::scratch;
 pub(crate) static PRUNING: Mutex<()> = Mutex::new(());
 
 fn listed(scratch: &Scratch) -> Vec<Value> {
-    scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"].as_array().unwrap().clone()
+    scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn containers(scratch: &Scratch, name: &str) -> usize {
-    let folder = scratch.path("home/.local/state/cofferdam/sandboxes").join(name);
-    docker(&["ps", "-aq", "--filter", &format!("label=dev.cofferdam.state={}", folder.display())])
-        .ok()
-        .lines()
-        .count()
+    let folder = scratch
+        .path("home/.local/state/cofferdam/sandboxes")
+        .join(name);
+    docker(&[
+        "ps",
+        "-aq",
+        "--filter",
+        &format!("label=dev.cofferdam.state={}", folder.display()),
+    ])
+    .ok()
+    .lines()
+    .count()
 }
 
 #[test]
 fn ps_and_wait_follow_what_hooks_report() {
     let scratch = scratch().with_worktree();
-    let script = "git switch -qc next; until [ -e end ]; do sleep 0.05; done; echo last words; exit 4";
-    assert_eq!(run(&scratch, &["--detach", "--name=one", "--env=GIVEN=yes"], script).ok(), "one");
+    let script =
+        "git switch -qc next; until [ -e end ]; do sleep 0.05; done; echo last words; exit 4";
+    assert_eq!(
+        run(
+            &scratch,
+            &["--detach", "--name=one", "--env=GIVEN=yes"],
+            script
+        )
+        .ok(),
+        "one"
+    );
     assert_eq!(listed(&scratch)[0]["state"], "working");
-    scratch.cofferdam(&["wait", "--until=idle", "--timeout=0"]).finish().failed(1, "wait_timeout");
+    scratch
+        .cofferdam(&["wait", "--until=idle", "--timeout=0"])
+        .finish()
+        .failed(1, "wait_timeout");
 
     let mut waiting = scratch.cofferdam(&["wait", "one", "--until=idle,needs-input"]);
     let waiting = std::thread::spawn(move || waiting.ok());
-    scratch.cofferdam(&["exec", "/.cofferdam/guest", "state", "needs-input"]).ok();
+    scratch
+        .cofferdam(&["exec", "/.cofferdam/guest", "state", "needs-input"])
+        .ok();
     assert_eq!(waiting.join().unwrap(), "needs-input");
-    eventually("the branch shows", || listed(&scratch)[0]["branch"] == "next");
+    eventually("the branch shows", || {
+        listed(&scratch)[0]["branch"] == "next"
+    });
     let status = &listed(&scratch)[0];
-    assert_eq!((&status["worktree"], &status["exit_status"]), (&json!(scratch.path("work")), &Value::Null));
+    assert_eq!(
+        (&status["worktree"], &status["exit_status"]),
+        (&json!(scratch.path("work")), &Value::Null)
+    );
     assert!(status["pid"].is_u64() && status["image"].as_str().unwrap().len() >= 64);
 
     let joined = scratch
-        .cofferdam(&["exec", "-e", "MORE=too", "sh", "-c", "echo $GIVEN $MORE; touch end; exit 5"])
+        .cofferdam(&[
+            "exec",
+            "-e",
+            "MORE=too",
+            "sh",
+            "-c",
+            "echo $GIVEN $MORE; touch end; exit 5",
+        ])
         .finish();
-    assert_eq!((joined.status, joined.stdout.as_str()), (Some(5), "yes too\n"));
-    let ended = scratch.cofferdam(&["wait", "one", "--json"]).finish().json();
+    assert_eq!(
+        (joined.status, joined.stdout.as_str()),
+        (Some(5), "yes too\n")
+    );
+    let ended = scratch
+        .cofferdam(&["wait", "one", "--json"])
+        .finish()
+        .json();
     assert_eq!(
         (&ended["state"], &ended["exit_status"], &ended["pid"]),
         (&json!("exited"), &json!(4), &Value::Null)
@@ -58,9 +100,18 @@ fn ps_and_wait_follow_what_hooks_report() {
     );
 
     let replay = scratch.cofferdam(&["attach", "one"]).finish();
-    assert_eq!((replay.status, replay.stdout.as_str()), (Some(4), "last words\r\n"));
-    scratch.cofferdam(&["exec", "--name=one", "true"]).finish().failed(125, "sandbox_not_running");
-    scratch.cofferdam(&["wait", "one", "--until=idle"]).finish().failed(1, "sandbox_not_running");
+    assert_eq!(
+        (replay.status, replay.stdout.as_str()),
+        (Some(4), "last words\r\n")
+    );
+    scratch
+        .cofferdam(&["exec", "--name=one", "true"])
+        .finish()
+        .failed(125, "sandbox_not_running");
+    scratch
+        .cofferdam(&["wait", "one", "--until=idle"])
+        .finish()
+        .failed(1, "sandbox_not_running");
 }
 
 #[test]
@@ -94,7 +145,8 @@ fn viewers_come_and_go_and_each_gets_the_screen() {
 #[test]
 fn two_starts_at_once_give_one_sandbox() {
     let scratch = scratch();
-    let script = "touch /tmp/$0; until [ -e /tmp/a ] && [ -e /tmp/b ]; do sleep 0.05; done; echo met; cat";
+    let script =
+        "touch /tmp/$0; until [ -e /tmp/a ] && [ -e /tmp/b ]; do sleep 0.05; done; echo met; cat";
     let start = |me| {
         Background::start(&mut scratch.cofferdam(&[
             "run",
@@ -109,7 +161,9 @@ fn two_starts_at_once_give_one_sandbox() {
         ]))
     };
     let [mut a, mut b] = std::thread::scope(|scope| {
-        ["a", "b"].map(|me| scope.spawn(move || start(me))).map(|it| it.join().unwrap())
+        ["a", "b"]
+            .map(|me| scope.spawn(move || start(me)))
+            .map(|it| it.join().unwrap())
     });
     assert_eq!(containers(&scratch, "one"), 1);
     assert!(
@@ -118,7 +172,10 @@ fn two_starts_at_once_give_one_sandbox() {
             .failed(125, "sandbox_busy")
             .contains("limits")
     );
-    scratch.cofferdam(&["attach"]).finish().failed(125, "sandbox_not_detached");
+    scratch
+        .cofferdam(&["attach"])
+        .finish()
+        .failed(125, "sandbox_not_detached");
 
     assert_eq!(a.status(), Some(0));
     scratch.cofferdam(&["exec", "true"]).ok();
@@ -129,29 +186,53 @@ fn two_starts_at_once_give_one_sandbox() {
 #[test]
 fn teardown_is_gentle_idempotent_and_carries_on() {
     let scratch = scratch().with_worktree();
-    let polite =
-        "trap 'git commit -qm farewell --allow-empty; exit 8' TERM; echo ready; while :; do sleep 0.05; done";
+    let polite = "trap 'git commit -qm farewell --allow-empty; exit 8' TERM; echo ready; while :; do sleep 0.05; done";
     let mut client = Background::start(&mut run(&scratch, &["--name=polite"], polite));
     let deaf = "trap '' TERM; echo ready; sleep 1000";
-    let _deaf = Background::start(run(&scratch, &["--name=deaf"], deaf).current_dir(scratch.path("main")));
-    scratch.cofferdam(&["rm", "polite"]).finish().failed(1, "sandbox_busy");
+    let _deaf =
+        Background::start(run(&scratch, &["--name=deaf"], deaf).current_dir(scratch.path("main")));
+    scratch
+        .cofferdam(&["rm", "polite"])
+        .finish()
+        .failed(1, "sandbox_busy");
 
-    assert_eq!(scratch.cofferdam(&["stop", "--all"]).ok(), "sandbox deaf\nsandbox polite");
     assert_eq!(
-        (client.status(), scratch.git("work", &["log", "-1", "--format=%s"]).as_str()),
+        scratch.cofferdam(&["stop", "--all"]).ok(),
+        "sandbox deaf\nsandbox polite"
+    );
+    assert_eq!(
+        (
+            client.status(),
+            scratch.git("work", &["log", "-1", "--format=%s"]).as_str()
+        ),
         (Some(8), "farewell")
     );
-    assert!(listed(&scratch).iter().all(|status| status["state"] == "exited"));
+    assert!(
+        listed(&scratch)
+            .iter()
+            .all(|status| status["state"] == "exited")
+    );
 
-    let removal = scratch.cofferdam(&["rm", "--json", "a/b", "polite", "absent", "..", "deaf"]).finish();
+    let removal = scratch
+        .cofferdam(&["rm", "--json", "a/b", "polite", "absent", "..", "deaf"])
+        .finish();
     let summary = removal.json();
-    assert_eq!((removal.status, summary["errors"].as_array().unwrap().len()), (Some(1), 2));
+    assert_eq!(
+        (removal.status, summary["errors"].as_array().unwrap().len()),
+        (Some(1), 2)
+    );
     assert_eq!(
         summary["done"],
         json!([{"kind": "sandbox", "name": "polite"}, {"kind": "sandbox", "name": "deaf"}])
     );
-    assert_eq!((containers(&scratch, "polite"), listed(&scratch).len()), (0, 0));
-    assert_eq!(scratch.cofferdam(&["rm", "polite"]).ok() + &scratch.cofferdam(&["stop", "polite"]).ok(), "");
+    assert_eq!(
+        (containers(&scratch, "polite"), listed(&scratch).len()),
+        (0, 0)
+    );
+    assert_eq!(
+        scratch.cofferdam(&["rm", "polite"]).ok() + &scratch.cofferdam(&["stop", "polite"]).ok(),
+        ""
+    );
     assert!(scratch.path("work/README").exists());
 }
 
@@ -160,17 +241,30 @@ fn prune_undoes_a_build_on_a_base_given_by_id() {
     let _turn = PRUNING.lock();
     let scratch = scratch();
     let build = |base: &str| {
-        scratch.write_feature("a", json!({}), &format!("echo {} >/stamp", fastrand::u64(..)));
-        scratch.cofferdam(&["build", "--base", base, "--feature", "a"]).ok()
+        scratch.write_feature(
+            "a",
+            json!({}),
+            &format!("echo {} >/stamp", fastrand::u64(..)),
+        );
+        scratch
+            .cofferdam(&["build", "--base", base, "--feature", "a"])
+            .ok()
     };
     let users = |args: &[&str]| {
-        scratch.write("own/Dockerfile", format!("FROM {DEBIAN_12}\nENV SALT={}\n", fastrand::u64(..)));
-        docker(&["build", "--quiet"]).args(args).arg(scratch.path("own")).ok()
+        scratch.write(
+            "own/Dockerfile",
+            format!("FROM {DEBIAN_12}\nENV SALT={}\n", fastrand::u64(..)),
+        );
+        docker(&["build", "--quiet"])
+            .args(args)
+            .arg(scratch.path("own"))
+            .ok()
     };
     let name = format!("localhost/cofferdam-test:{}", fastrand::u64(..));
     let (ours, named, nameless) = (build(DEBIAN_12), users(&["--tag", &name]), users(&[]));
     let built = [&ours, &named, &nameless].map(|base| build(base));
-    let tags = |id: &str| docker(&["image", "inspect", "--format", "{{json .RepoTags}}", id]).finish();
+    let tags =
+        |id: &str| docker(&["image", "inspect", "--format", "{{json .RepoTags}}", id]).finish();
     assert_eq!(tags(&named).json(), json!([name]));
     scratch.cofferdam(&["prune"]).ok();
 
@@ -195,23 +289,50 @@ fn prune_takes_only_what_is_ours_and_unused() {
             format!("{id}/install.sh"),
             format!("#!/bin/sh\necho {} >/stamp\n", fastrand::u64(..)),
         );
-        scratch.cofferdam(&["build", "--base", DEBIAN_12, "--feature", &format!("../{id}")]).ok()
+        scratch
+            .cofferdam(&[
+                "build",
+                "--base",
+                DEBIAN_12,
+                "--feature",
+                &format!("../{id}"),
+            ])
+            .ok()
     };
-    let images = [build(&scratch, "used"), build(&scratch, "unused"), build(&neighbour, "foreign")];
-    scratch.cofferdam(&["run", "--name=kept", "--image", &images[0], "--", "true"]).ok();
-    run(&scratch, &["--name=orphan"], "true").current_dir(scratch.path("unused")).ok();
+    let images = [
+        build(&scratch, "used"),
+        build(&scratch, "unused"),
+        build(&neighbour, "foreign"),
+    ];
+    scratch
+        .cofferdam(&["run", "--name=kept", "--image", &images[0], "--", "true"])
+        .ok();
+    run(&scratch, &["--name=orphan"], "true")
+        .current_dir(scratch.path("unused"))
+        .ok();
     run(&scratch, &["--name=stray"], "true").ok();
     run(&neighbour, &["--name=stray"], "true").ok();
     std::fs::remove_dir_all(scratch.path("unused")).unwrap();
     std::fs::remove_dir_all(scratch.path("home/.local/state/cofferdam/sandboxes/stray")).unwrap();
 
     let kinds = |text: String| {
-        text.lines().map(|line| line.split(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
+        text.lines()
+            .map(|line| line.split(' ').next().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
-    assert_eq!(kinds(scratch.cofferdam(&["prune", "--dry-run"]).ok()), ["sandbox", "container", "image"]);
+    assert_eq!(
+        kinds(scratch.cofferdam(&["prune", "--dry-run"]).ok()),
+        ["sandbox", "container", "image"]
+    );
     assert_eq!(containers(&scratch, "stray"), 1);
-    assert_eq!(kinds(scratch.cofferdam(&["prune"]).ok()), ["sandbox", "container", "image"]);
-    assert_eq!(["kept", "orphan", "stray"].map(|name| containers(&scratch, name)), [1, 0, 0]);
+    assert_eq!(
+        kinds(scratch.cofferdam(&["prune"]).ok()),
+        ["sandbox", "container", "image"]
+    );
+    assert_eq!(
+        ["kept", "orphan", "stray"].map(|name| containers(&scratch, name)),
+        [1, 0, 0]
+    );
     assert_eq!(containers(&neighbour, "stray"), 1);
     let exists = |id: &String| docker(&["image", "inspect", id]).finish().status == Some(0);
     assert_eq!(images.each_ref().map(exists), [true, false, true]);

@@ -46,10 +46,20 @@ fn inside(scratch: &Scratch, options: &[&str], script: &str) -> Command {
 /// Runs `script`, and then keeps the sandbox running, so that later commands join it.
 #[track_caller]
 fn hold(scratch: &Scratch, options: &[&str], script: &str) -> Background {
-    Background::start(&mut inside(scratch, options, &format!("{script}\necho ready; cat")))
+    Background::start(&mut inside(
+        scratch,
+        options,
+        &format!("{script}\necho ready; cat"),
+    ))
 }
 
 #[track_caller]
 fn assert_sound(scratch: &Scratch) {
-    assert_eq!(host(scratch, "git fsck --strict --no-dangling --no-progress 2>&1"), "");
+    assert_eq!(
+        host(
+            scratch,
+            "git fsck --strict --no-dangling --no-progress 2>&1"
+        ),
+        ""
+    );
 }

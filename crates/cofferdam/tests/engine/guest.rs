@@ -18,7 +18,12 @@ fn root_does_not_run_what_anyone_could_have_planted() {
     scratch.write_feature(".devcontainer/f", metadata, install);
     scratch.configure(&json!({"image": DEBIAN_12, "features": {"./f": {}}}));
     scratch.cofferdam(&["trust", "--all"]).ok();
-    assert_eq!(scratch.cofferdam(&["run", "-c", "tool; cat /tmp/entered"]).ok(), "open\nclosed");
+    assert_eq!(
+        scratch
+            .cofferdam(&["run", "-c", "tool; cat /tmp/entered"])
+            .ok(),
+        "open\nclosed"
+    );
 }
 
 #[test]
@@ -32,6 +37,10 @@ fn lines_of_passwd_that_are_not_ours_keep_their_bytes() {
         scratch.configure(&json!({"build": {"dockerfile": "Dockerfile"}}));
         let (_, as_user) = crate::run::ordinary_user(&scratch, 1234);
         let script = "LC_ALL=C grep -acxFf /line /etc/passwd";
-        assert_eq!(as_user(&mut scratch.cofferdam(&["run", "-c", script])).ok(), "1", "{line}");
+        assert_eq!(
+            as_user(&mut scratch.cofferdam(&["run", "-c", script])).ok(),
+            "1",
+            "{line}"
+        );
     }
 }

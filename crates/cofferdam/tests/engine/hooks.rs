@@ -15,23 +15,34 @@ fn a_relayed_line_never_arrives_before_its_commit() {
         scratch.path("state").display(),
         status.display()
     );
-    let mut command = run(&scratch, &["--rm", "--relay", status.to_str().unwrap()], &script);
+    let mut command = run(
+        &scratch,
+        &["--rm", "--relay", status.to_str().unwrap()],
+        &script,
+    );
     let running = std::thread::spawn(move || command.ok());
     eventually("the last line arrives", || {
         let lines = std::fs::read_to_string(&status).unwrap_or_default();
-        lines
-            .lines()
-            .last()
-            .into_iter()
-            .for_each(|commit| drop(scratch.git("main", &["merge-base", "--is-ancestor", commit, "task"])));
+        lines.lines().last().into_iter().for_each(|commit| {
+            drop(scratch.git("main", &["merge-base", "--is-ancestor", commit, "task"]))
+        });
         lines.lines().count() == 10
     });
-    assert_eq!(running.join().unwrap(), "", "the folder shows no other task's file");
+    assert_eq!(
+        running.join().unwrap(),
+        "",
+        "the folder shows no other task's file"
+    );
     assert!(!scratch.path("state/planted").exists());
 
     let folder = scratch.path("state").display().to_string();
     assert_eq!(
-        run(&scratch, &["--rm", "--mount", &folder], &format!("cat {folder}/other.status")).ok(),
+        run(
+            &scratch,
+            &["--rm", "--mount", &folder],
+            &format!("cat {folder}/other.status")
+        )
+        .ok(),
         "canary"
     );
 }
@@ -43,18 +54,41 @@ fn a_host_command_runs_only_with_its_prefix_and_no_shell() {
         "#!/bin/sh\nprintf '[%s]' \"$@\"; git -C {} log -1 --format=%s task; echo warned >&2; exit 3\n",
         scratch.path("main").display()
     );
-    let program = scratch.write_program("bin/report", report).display().to_string();
+    let program = scratch
+        .write_program("bin/report", report)
+        .display()
+        .to_string();
     let script = format!(
         r#"git commit -qm fresh --allow-empty; {program} apply 'my task' '$(id);' ''; echo $?; {program} apply other; echo $?
         echo >>{program} || echo fixed; /opt/host/bin/list -d /"#
     );
     let allowed = format!("{program} apply 'my task'");
-    let outcome =
-        run(&scratch, &["--rm", "--host-command", &allowed, "--map-program=/opt/host/bin/list=ls"], &script)
-            .finish();
-    assert_eq!(outcome.ok(), "[apply][my task][$(id);][]fresh\n3\n126\nfixed\n/");
-    assert!(outcome.stderr.starts_with("warned\ncofferdam: no --host-command allows"), "{outcome:?}");
+    let outcome = run(
+        &scratch,
+        &[
+            "--rm",
+            "--host-command",
+            &allowed,
+            "--map-program=/opt/host/bin/list=ls",
+        ],
+        &script,
+    )
+    .finish();
+    assert_eq!(
+        outcome.ok(),
+        "[apply][my task][$(id);][]fresh\n3\n126\nfixed\n/"
+    );
+    assert!(
+        outcome
+            .stderr
+            .starts_with("warned\ncofferdam: no --host-command allows"),
+        "{outcome:?}"
+    );
 
     let unmapped = run(&scratch, &["--rm", "--map-program=/opt/absent"], "true").finish();
-    assert!(unmapped.failed(125, "sandbox_not_started").contains("no program `absent`"));
+    assert!(
+        unmapped
+            .failed(125, "sandbox_not_started")
+            .contains("no program `absent`")
+    );
 }

@@ -10,8 +10,7 @@ use crate::run::run;
 use crate::scratch;
 
 /// It ignores every signal that it can, leaves its session, and keeps writing.
-const STUBBORN: &str =
-    "trap '' TERM HUP INT; setsid sh -c 'while :; do echo >>beats; sleep 0.02; done' & echo ready; wait";
+const STUBBORN: &str = "trap '' TERM HUP INT; setsid sh -c 'while :; do echo >>beats; sleep 0.02; done' & echo ready; wait";
 
 /// Whether anything still writes a second after this is called.
 fn outlives_a_second(scratch: &Scratch) -> bool {
@@ -22,16 +21,29 @@ fn outlives_a_second(scratch: &Scratch) -> bool {
 }
 
 fn ends_with_either_process(transport: &str) {
-    for (ending, of_supervisor) in
-        [Signal::TERM, Signal::HUP, Signal::KILL].into_iter().flat_map(|it| [(it, false), (it, true)])
+    for (ending, of_supervisor) in [Signal::TERM, Signal::HUP, Signal::KILL]
+        .into_iter()
+        .flat_map(|it| [(it, false), (it, true)])
     {
         let scratch = scratch();
         let client = Background::start(&mut run(&scratch, &["--transport", transport], STUBBORN));
         eventually("it writes", || scratch.path("work/beats").exists());
         let supervisor =
-            scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["pid"].as_u64().unwrap();
-        signal(if of_supervisor { supervisor.try_into().unwrap() } else { client.0.id() }, ending);
-        assert!(!outlives_a_second(&scratch), "{ending:?}, of the supervisor: {of_supervisor}");
+            scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["pid"]
+                .as_u64()
+                .unwrap();
+        signal(
+            if of_supervisor {
+                supervisor.try_into().unwrap()
+            } else {
+                client.0.id()
+            },
+            ending,
+        );
+        assert!(
+            !outlives_a_second(&scratch),
+            "{ending:?}, of the supervisor: {of_supervisor}"
+        );
     }
 }
 
@@ -48,8 +60,10 @@ fn nothing_runs_a_second_after_a_signal_over_stdio() {
 #[test]
 fn a_plain_container_does_outlive_its_client() {
     let scratch = scratch();
-    let (name, volume) =
-        (format!("cofferdam-test-{}", fastrand::u64(..)), format!("{}:/w", scratch.path("work").display()));
+    let (name, volume) = (
+        format!("cofferdam-test-{}", fastrand::u64(..)),
+        format!("{}:/w", scratch.path("work").display()),
+    );
     let args = [
         "run",
         "--rm",

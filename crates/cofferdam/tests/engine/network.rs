@@ -29,22 +29,34 @@ struct Hold(Child);
 impl IsolationPlan {
     /// In `options`, PORT stands for the mock's.
     fn new(scratch: Scratch, image: &str, options: &str, web: MockWeb) -> Self {
-        let options =
-            format!("--name box --image {image} {options}").replace("PORT", &web.port().to_string());
-        Self { scratch, web, options: options.split_whitespace().map(Into::into).collect() }
+        let options = format!("--name box --image {image} {options}")
+            .replace("PORT", &web.port().to_string());
+        Self {
+            scratch,
+            web,
+            options: options.split_whitespace().map(Into::into).collect(),
+        }
     }
 
     fn run(&self, script: &str) -> Command {
         let mut command = self.scratch.cofferdam(&["run"]);
-        command.args(&self.options).args(["-c", script]).env("KEY", CANARY).env("GH_TOKEN", CANARY);
+        command
+            .args(&self.options)
+            .args(["-c", script])
+            .env("KEY", CANARY)
+            .env("GH_TOKEN", CANARY);
         self.web.intercept(&mut command);
         command
     }
 
     fn hold(&self) -> Hold {
         let ready = self.scratch.path("work/ready");
-        let mut child =
-            self.run("touch ready; cat").stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = self
+            .run("touch ready; cat")
+            .stdin(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         eventually("the sandbox runs", || {
             assert_eq!(child.try_wait().unwrap(), None);
             std::fs::remove_file(&ready).is_ok()
@@ -59,7 +71,11 @@ impl IsolationPlan {
     }
 
     fn log(&self) -> Vec<Value> {
-        self.net(&["log", "--json"]).ok().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.net(&["log", "--json"])
+            .ok()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 

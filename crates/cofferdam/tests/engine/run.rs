@@ -20,23 +20,40 @@ pub(crate) fn run(scratch: &Scratch, options: &[&str], script: &str) -> Command 
 static BUSYBOX: LazyLock<&str> = LazyLock::new(|| {
     let (scratch, name) = (scratch(), "localhost/cofferdam-test-busybox");
     std::fs::copy("/bin/busybox", scratch.path("work/busybox")).unwrap();
-    scratch.command("tar").args(["-cf", "image.tar", "busybox"]).ok();
-    docker(&["import"]).arg(scratch.path("work/image.tar")).arg(name).ok();
+    scratch
+        .command("tar")
+        .args(["-cf", "image.tar", "busybox"])
+        .ok();
+    docker(&["import"])
+        .arg(scratch.path("work/image.tar"))
+        .arg(name)
+        .ok();
     name
 });
 
-/// The uid, and a way to run a command under it. Only root can choose one, and only with Docker; others get their own.
-pub(crate) fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mut Command) -> Command) {
+/// The uid, and a way to run a command under it. Only root can choose one, and only with Docker;
+/// others get their own.
+pub(crate) fn ordinary_user(
+    scratch: &Scratch,
+    wanted: u32,
+) -> (u32, impl Fn(&mut Command) -> Command) {
     let own = scratch.path("work").metadata().unwrap().uid();
     let binary = scratch.path("cofferdam");
     let mut group = String::new();
     let switches = own == 0 && engine::name() == "docker";
     if switches {
         let host = std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into());
-        group = std::fs::metadata(host.trim_start_matches("unix://")).unwrap().gid().to_string();
+        group = std::fs::metadata(host.trim_start_matches("unix://"))
+            .unwrap()
+            .gid()
+            .to_string();
         // The build's folder may be closed to other users.
         std::fs::copy(scratch.cofferdam(&[]).get_program(), &binary).unwrap();
-        scratch.command("chown").args(["-R", &format!("{wanted}:{wanted}")]).arg(scratch.path("")).ok();
+        scratch
+            .command("chown")
+            .args(["-R", &format!("{wanted}:{wanted}")])
+            .arg(scratch.path(""))
+            .ok();
     }
     let become_user = move |command: &mut Command| {
         if !switches {
@@ -45,7 +62,12 @@ pub(crate) fn ordinary_user(scratch: &Scratch, wanted: u32) -> (u32, impl Fn(&mu
         let id = wanted.to_string();
         let swap = format!("exec {} \"$@\"", binary.display());
         command.env_remove("DOCKER_CONFIG");
-        under(&["setpriv", "--reuid", &id, "--regid", &id, "--groups", &group, "sh", "-c", &swap], command)
+        under(
+            &[
+                "setpriv", "--reuid", &id, "--regid", &id, "--groups", &group, "sh", "-c", &swap,
+            ],
+            command,
+        )
     };
     (if switches { wanted } else { own }, become_user)
 }
@@ -58,9 +80,24 @@ const UNPRIVILEGED: &str = "/home/agent\nwritable\nCapPrm:\nCapEff:\nCapBnd:\nNo
 fn the_command_has_our_uid_a_home_and_no_privileges() {
     let scratch = scratch();
     let uid = scratch.path("work").metadata().unwrap().uid();
-    assert_eq!(run(&scratch, &["--rm"], IDENTITY).ok(), format!("{uid}\n{UNPRIVILEGED}"));
-    let unguarded = docker(&["run", "--rm", "--network=none", DEBIAN_12, "sh", "-c", IDENTITY]).ok();
-    assert!(!unguarded.contains("CapEff:\n") && !unguarded.contains("NoNewPrivs:1"), "{unguarded}");
+    assert_eq!(
+        run(&scratch, &["--rm"], IDENTITY).ok(),
+        format!("{uid}\n{UNPRIVILEGED}")
+    );
+    let unguarded = docker(&[
+        "run",
+        "--rm",
+        "--network=none",
+        DEBIAN_12,
+        "sh",
+        "-c",
+        IDENTITY,
+    ])
+    .ok();
+    assert!(
+        !unguarded.contains("CapEff:\n") && !unguarded.contains("NoNewPrivs:1"),
+        "{unguarded}"
+    );
 }
 
 #[test]
@@ -69,7 +106,10 @@ fn an_ordinary_user_is_itself_inside_even_if_the_image_has_its_uid() {
     for wanted in [1234, 33] {
         let scratch = scratch();
         let (uid, as_user) = ordinary_user(&scratch, wanted);
-        assert_eq!(as_user(&mut run(&scratch, &["--rm"], IDENTITY)).ok(), format!("{uid}\n{UNPRIVILEGED}"));
+        assert_eq!(
+            as_user(&mut run(&scratch, &["--rm"], IDENTITY)).ok(),
+            format!("{uid}\n{UNPRIVILEGED}")
+        );
         assert_eq!(scratch.path("work/made").metadata().unwrap().uid(), uid);
     }
 }
@@ -78,20 +118,39 @@ fn an_ordinary_user_is_itself_inside_even_if_the_image_has_its_uid() {
 fn an_image_of_one_static_file_is_enough() {
     let scratch = scratch();
     let (uid, as_user) = ordinary_user(&scratch, 1234);
-    let inside =
-        |args: &[&str]| as_user(scratch.cofferdam(&["run", "--rm", "--image", *BUSYBOX]).args(args)).finish();
+    let inside = |args: &[&str]| {
+        as_user(
+            scratch
+                .cofferdam(&["run", "--rm", "--image", *BUSYBOX])
+                .args(args),
+        )
+        .finish()
+    };
     let script = "/busybox id -u; /busybox whoami; : >~/a >/tmp/b";
     let name = if uid == 0 { "root" } else { "agent" };
-    assert_eq!(inside(&["--", "/busybox", "sh", "-c", script]).ok(), format!("{uid}\n{name}"));
-    assert!(inside(&["-c", "true"]).failed(127, "program_missing").contains("/bin/sh"));
+    assert_eq!(
+        inside(&["--", "/busybox", "sh", "-c", script]).ok(),
+        format!("{uid}\n{name}")
+    );
+    assert!(
+        inside(&["-c", "true"])
+            .failed(127, "program_missing")
+            .contains("/bin/sh")
+    );
     inside(&["--", "/etc/passwd"]).failed(126, "program_unrunnable");
 }
 
 #[test]
 fn only_named_variables_and_mounts_go_in() {
     let scratch = scratch();
-    let private = scratch.write("home/.ssh/key", "canary").display().to_string();
-    let (shared, fixed) = (scratch.write("shared/file", "shared\n"), scratch.write("fixed/file", "fixed\n"));
+    let private = scratch
+        .write("home/.ssh/key", "canary")
+        .display()
+        .to_string();
+    let (shared, fixed) = (
+        scratch.write("shared/file", "shared\n"),
+        scratch.write("fixed/file", "fixed\n"),
+    );
     let mounts = [
         shared.parent().unwrap().display().to_string(),
         format!("{}:/fixed:ro", fixed.parent().unwrap().display()),
@@ -100,8 +159,17 @@ fn only_named_variables_and_mounts_go_in() {
         "echo $NAMED/$GIVEN/$OTHER/$LANG; cat {private} /fixed/file {0}; echo more >>{0}; touch /fixed/new || echo refused",
         shared.display()
     );
-    let options =
-        ["--rm", "--env", "NAMED", "--env", "GIVEN=a=b", "--mount", &mounts[0], "--mount", &mounts[1]];
+    let options = [
+        "--rm",
+        "--env",
+        "NAMED",
+        "--env",
+        "GIVEN=a=b",
+        "--mount",
+        &mounts[0],
+        "--mount",
+        &mounts[1],
+    ];
     let mut command = run(&scratch, &options, &script);
     command.envs([("NAMED", "n"), ("OTHER", "canary"), ("LANG", "C.UTF-8")]);
     assert_eq!(command.ok(), "n/a=b//C.UTF-8\nfixed\nshared\nrefused");
@@ -123,34 +191,63 @@ fn odd_paths_work_and_the_working_folder_is_kept() {
     let extra = scratch.write(format!("{top}/extra, \"too\""), "extra\n");
     scratch.git(format!("{top}/repo"), &["init", "-q"]);
     let folder = scratch.path(format!("{top}/repo/sub"));
-    let mut command =
-        scratch.cofferdam(&["-C", folder.to_str().unwrap(), "run", "--image", DEBIAN_12, "--mount"]);
+    let mut command = scratch.cofferdam(&[
+        "-C",
+        folder.to_str().unwrap(),
+        "run",
+        "--image",
+        DEBIAN_12,
+        "--mount",
+    ]);
     command
         .arg(&extra)
-        .args(["--", "sh", "-c", "pwd; cat \"$0\"; git add file; git commit -qm odd"])
+        .args([
+            "--",
+            "sh",
+            "-c",
+            "pwd; cat \"$0\"; git add file; git commit -qm odd",
+        ])
         .arg(&extra);
     command
         .env("XDG_STATE_HOME", scratch.path(format!("{top}/state")))
         .env("XDG_CACHE_HOME", scratch.path(format!("{top}/cache")));
     assert_eq!(command.ok(), format!("{}\nextra", folder.display()));
-    assert_eq!(scratch.git(format!("{top}/repo"), &["log", "--format=%s"]), "odd");
-    scratch.cofferdam(&["rm", "--all"]).env("XDG_STATE_HOME", scratch.path(format!("{top}/state"))).ok();
+    assert_eq!(
+        scratch.git(format!("{top}/repo"), &["log", "--format=%s"]),
+        "odd"
+    );
+    scratch
+        .cofferdam(&["rm", "--all"])
+        .env("XDG_STATE_HOME", scratch.path(format!("{top}/state")))
+        .ok();
 }
 
 #[test]
 fn streams_are_separate_binary_clean_and_end_over_both_transports() {
     let scratch = scratch();
     let mut random = fastrand::Rng::with_seed(1);
-    let bytes: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(3 << 20).collect();
+    let bytes: Vec<u8> = std::iter::repeat_with(|| random.u8(..))
+        .take(3 << 20)
+        .collect();
     for transport in ["socket", "stdio"] {
-        let mut command =
-            run(&scratch, &["--rm", "--transport", transport], r"cat; printf 'err\377\r\n' >&2; exit 7");
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut command = run(
+            &scratch,
+            &["--rm", "--transport", transport],
+            r"cat; printf 'err\377\r\n' >&2; exit 7",
+        );
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (mut stdin, input) = (child.stdin.take().unwrap(), bytes.clone());
         std::thread::spawn(move || stdin.write_all(&input));
         let output = child.wait_with_output().unwrap();
-        assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(7), &b"err\xff\r\n"[..]));
+        assert_eq!(
+            (output.status.code(), output.stderr.as_slice()),
+            (Some(7), &b"err\xff\r\n"[..])
+        );
         assert!(output.stdout == bytes, "{transport} altered the bytes");
     }
 }
@@ -159,35 +256,63 @@ fn streams_are_separate_binary_clean_and_end_over_both_transports() {
 fn a_closed_pipe_and_a_signal_end_a_command_as_usual() {
     let scratch = scratch();
     let piped = under(
-        &["bash", "-c", r#""$0" "$@" | head -n 1; echo ${PIPESTATUS[0]}"#],
+        &[
+            "bash",
+            "-c",
+            r#""$0" "$@" | head -n 1; echo ${PIPESTATUS[0]}"#,
+        ],
         &run(&scratch, &[], "exec yes"),
     )
     .ok();
     assert_eq!(piped, "y\n141");
-    assert_eq!(run(&scratch, &[], "sleep 1000 & kill -USR1 $$").finish().status, Some(138));
+    assert_eq!(
+        run(&scratch, &[], "sleep 1000 & kill -USR1 $$")
+            .finish()
+            .status,
+        Some(138)
+    );
 }
 
 #[test]
 fn a_sandbox_keeps_its_container_and_home_unless_told() {
     let scratch = scratch();
     let visit = |options: &[&str]| {
-        let outcome =
-            run(&scratch, options, "echo x >>/tmp/n; echo x >>~/n; wc -l </tmp/n; wc -l <~/n").finish();
+        let outcome = run(
+            &scratch,
+            options,
+            "echo x >>/tmp/n; echo x >>~/n; wc -l </tmp/n; wc -l <~/n",
+        )
+        .finish();
         assert_eq!(outcome.stderr, "");
         outcome.ok().replace('\n', " ")
     };
-    assert_eq!([visit(&[]), visit(&[]), visit(&["--rm"])], ["1 1", "2 2", "1 1"]);
-    assert_eq!(visit(&["--shm-size=32m"]), "1 3", "other limits take a new container");
-    assert_eq!([(); 2].map(|()| visit(&["--rm", "--name=kept"])), ["1 1", "1 2"]);
+    assert_eq!(
+        [visit(&[]), visit(&[]), visit(&["--rm"])],
+        ["1 1", "2 2", "1 1"]
+    );
+    assert_eq!(
+        visit(&["--shm-size=32m"]),
+        "1 3",
+        "other limits take a new container"
+    );
+    assert_eq!(
+        [(); 2].map(|()| visit(&["--rm", "--name=kept"])),
+        ["1 1", "1 2"]
+    );
     scratch.cofferdam(&["rm"]).ok();
     assert_eq!(visit(&[]), "1 1");
 }
 
 #[test]
 fn an_unknown_image_is_named() {
-    let outcome =
-        scratch().cofferdam(&["run", "--image", "localhost/cofferdam-absent", "--", "true"]).finish();
-    assert!(outcome.failed(125, "unknown_image").contains("localhost/cofferdam-absent"));
+    let outcome = scratch()
+        .cofferdam(&["run", "--image", "localhost/cofferdam-absent", "--", "true"])
+        .finish();
+    assert!(
+        outcome
+            .failed(125, "unknown_image")
+            .contains("localhost/cofferdam-absent")
+    );
 }
 
 #[test]
@@ -200,50 +325,76 @@ fn limits_hold_and_a_kill_for_memory_is_named() {
         assert!(outcome.failed(125, "limit_unenforced").contains("--memory"));
         return;
     }
-    assert!(outcome.status == Some(9) && outcome.stderr.contains("ran out of memory"), "{outcome:?}");
+    assert!(
+        outcome.status == Some(9) && outcome.stderr.contains("ran out of memory"),
+        "{outcome:?}"
+    );
     run(&scratch, &["--rm"], hungry).ok();
 
     let script = "cd /sys/fs/cgroup; cat pids.max pids/pids.max cpu.max cpu/cpu.cfs_quota_us 2>/dev/null | cut -d' ' -f1
         df -m --output=size /dev/shm | tail -n 1 | tr -d ' '; head -c 3 /dev/nothing | wc -c";
-    let options = ["--rm", "--cpus=0.5", "--shm-size=32M", "--device=/dev/zero:/dev/nothing"];
+    let options = [
+        "--rm",
+        "--cpus=0.5",
+        "--shm-size=32M",
+        "--device=/dev/zero:/dev/nothing",
+    ];
     assert_eq!(run(&scratch, &options, script).ok(), "4096\n50000\n32\n3");
-    run(&scratch, &["--runtime=absent"], "true").finish().failed(125, "unknown_runtime");
+    run(&scratch, &["--runtime=absent"], "true")
+        .finish()
+        .failed(125, "unknown_runtime");
 }
 
 #[test]
 fn sudo_works_only_when_asked_for() {
     let scratch = scratch();
-    scratch.write("work/sudo/devcontainer-feature.json", r#"{"id": "sudo", "version": "1.0.0"}"#);
+    scratch.write(
+        "work/sudo/devcontainer-feature.json",
+        r#"{"id": "sudo", "version": "1.0.0"}"#,
+    );
     let install = "#!/bin/sh -e\napt-get update -q\napt-get install -qy sudo\necho 'ALL ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/all\n";
     scratch.write_program("work/sudo/install.sh", install);
-    let image = scratch.cofferdam(&["build", "--base", DEBIAN_12, "--feature", "./sudo"]).ok();
+    let image = scratch
+        .cofferdam(&["build", "--base", DEBIAN_12, "--feature", "./sudo"])
+        .ok();
     let (_, as_user) = ordinary_user(&scratch, 1234);
     let attempt = |image: &str, options: &[&str]| {
         let mut command = scratch.cofferdam(&["run", "--rm", "--image", image]);
-        as_user(
-            command
-                .args(options)
-                .args(["-c", "sudo -n sh -c 'id -u; echo ${https_proxy:+proxy}; : >/etc/made'"]),
-        )
+        as_user(command.args(options).args([
+            "-c",
+            "sudo -n sh -c 'id -u; echo ${https_proxy:+proxy}; : >/etc/made'",
+        ]))
         .finish()
     };
     let allowed = attempt(&image, &["--sudo"]);
-    assert_eq!((allowed.ok().as_str(), allowed.stderr.as_str()), ("0\nproxy", ""));
+    assert_eq!(
+        (allowed.ok().as_str(), allowed.stderr.as_str()),
+        ("0\nproxy", "")
+    );
     // Root is refused too, for want of capabilities.
     let refused = attempt(&image, &[]);
-    assert!(refused.stdout.is_empty() && refused.stderr.starts_with("sudo: "), "{refused:#?}");
-    assert!(attempt(DEBIAN_12, &["--sudo"]).failed(125, "sandbox_not_started").contains("no program `sudo`"));
+    assert!(
+        refused.stdout.is_empty() && refused.stderr.starts_with("sudo: "),
+        "{refused:#?}"
+    );
+    assert!(
+        attempt(DEBIAN_12, &["--sudo"])
+            .failed(125, "sandbox_not_started")
+            .contains("no program `sudo`")
+    );
 }
 
 #[test]
 fn a_commit_arrives_from_under_gvisor_where_the_engine_has_it() {
     let scratch = scratch().with_worktree();
-    let script =
-        "dmesg | grep -c 'Starting gVisor'; git commit -qm inside --allow-empty; curl -s http://a.test";
+    let script = "dmesg | grep -c 'Starting gVisor'; git commit -qm inside --allow-empty; curl -s http://a.test";
     let outcome = run(&scratch, &["--rm", "--runtime=runsc", "--net=none"], script).finish();
     // Only the engine of scripts/testbed is known to have it.
     if outcome.status == Some(0) || std::env::var_os("COFFERDAM_TEST_NETNS").is_some() {
-        assert!(outcome.ok().starts_with("1\ncofferdam refused a.test"), "{outcome:#?}");
+        assert!(
+            outcome.ok().starts_with("1\ncofferdam refused a.test"),
+            "{outcome:#?}"
+        );
         assert_eq!(scratch.git("work", &["log", "-1", "--format=%s"]), "inside");
     } else {
         assert_eq!(outcome.status, Some(125), "{outcome:#?}");

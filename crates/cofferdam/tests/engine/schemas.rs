@@ -20,7 +20,12 @@ fn schema(name: &str) -> String {
 fn errors(scratch: &Scratch, name: &str, values: &[(Option<&str>, Value)]) -> Vec<Vec<String>> {
     let input = File::open(scratch.write("values.json", json!(values).to_string())).unwrap();
     let mut python = scratch.command("/usr/bin/python3");
-    python.args([format!("{CRATE}/tests/engine/schemas/validate.py"), schema(name)]).stdin(input);
+    python
+        .args([
+            format!("{CRATE}/tests/engine/schemas/validate.py"),
+            schema(name),
+        ])
+        .stdin(input);
     serde_json::from_str(&Outcome::from(python.output().unwrap()).ok()).unwrap()
 }
 
@@ -37,14 +42,35 @@ const COMMANDS: &[(&str, &str)] = &[
     ("doctor", "doctor --image localhost/absent"),
     ("generate-man", "generate man ../pages"),
     ("wrap", "wrap --config-dir . true"),
-    ("error", "build --no-config --strict --feature src/one,extra=1"),
-    ("build-dry-run", "build --no-config --dry-run --feature src/one,extra=1"),
-    ("build", "build --no-config --base IMAGE --feature src/one,extra=PORT"),
-    ("run-dry-run", "run --dry-run --image IMAGE --secret KEY=a.test --publish 3000 -- true"),
-    ("run-detach", "run --detach --image IMAGE --net allowlist --publish 3000 -- ./job"),
+    (
+        "error",
+        "build --no-config --strict --feature src/one,extra=1",
+    ),
+    (
+        "build-dry-run",
+        "build --no-config --dry-run --feature src/one,extra=1",
+    ),
+    (
+        "build",
+        "build --no-config --base IMAGE --feature src/one,extra=PORT",
+    ),
+    (
+        "run-dry-run",
+        "run --dry-run --image IMAGE --secret KEY=a.test --publish 3000 -- true",
+    ),
+    (
+        "run-detach",
+        "run --detach --image IMAGE --net allowlist --publish 3000 -- ./job",
+    ),
     ("net-allow", "net allow localhost:PORT"),
-    ("exec", "exec -- curl -so /dev/null localhost:PORT -o /dev/null refused.test"),
-    ("exec", "exec -- git stash --include-untracked --quiet -- asks"),
+    (
+        "exec",
+        "exec -- curl -so /dev/null localhost:PORT -o /dev/null refused.test",
+    ),
+    (
+        "exec",
+        "exec -- git stash --include-untracked --quiet -- asks",
+    ),
     ("net-log", "net log"),
     ("net-suggest", "net suggest"),
     ("net-ports", "net ports"),
@@ -52,7 +78,10 @@ const COMMANDS: &[(&str, &str)] = &[
     ("sync", "sync"),
     ("stop", "stop"),
     ("wait", "wait"),
-    ("run", "run --image IMAGE -- git commit --quiet --allow-empty --message done"),
+    (
+        "run",
+        "run --image IMAGE -- git commit --quiet --allow-empty --message done",
+    ),
     ("prune", "prune --dry-run"),
     ("rm", "rm"),
     ("rm", "rm Not-A-Name!"),
@@ -63,7 +92,10 @@ const NOT_RUN: [&str; 2] = ["attach", "feature-publish"];
 
 #[test]
 fn what_each_command_prints_fits_its_definition() {
-    let (scratch, web) = (scratch().with_worktree(), MockWeb::start(|_| reply(200, "")));
+    let (scratch, web) = (
+        scratch().with_worktree(),
+        MockWeb::start(|_| reply(200, "")),
+    );
     scratch.write_feature("../faulty/src/bad", json!({}), "");
     scratch.write_feature("asks/kit", json!({"privileged": true}), "");
     scratch.write(
@@ -73,11 +105,20 @@ fn what_each_command_prints_fits_its_definition() {
     scratch.write_program("work/job", "#!/bin/sh\nexec sleep 600\n");
     let mut printed = Vec::new();
     for &(name, line) in COMMANDS {
-        let line = line.replace("IMAGE", DEBIAN_12).replace("PORT", &web.port().to_string());
+        let line = line
+            .replace("IMAGE", DEBIAN_12)
+            .replace("PORT", &web.port().to_string());
         let mut command = scratch.cofferdam(&["--json"]);
-        let outcome = web.intercept(&mut command).args(line.split(' ')).env("KEY", "made-up").finish();
+        let outcome = web
+            .intercept(&mut command)
+            .args(line.split(' '))
+            .env("KEY", "made-up")
+            .finish();
         let objects = |text: &str| -> Vec<Value> {
-            text.lines().filter(|line| line.starts_with('{')).map(|line| line.parse().unwrap()).collect()
+            text.lines()
+                .filter(|line| line.starts_with('{'))
+                .map(|line| line.parse().unwrap())
+                .collect()
         };
         let (events, answers): (Vec<_>, Vec<_>) =
             objects(&[outcome.stdout.as_str(), &outcome.stderr].concat())
@@ -85,8 +126,13 @@ fn what_each_command_prints_fits_its_definition() {
                 .partition(|it| it["event"].is_string());
         assert!(!answers.is_empty(), "{line}: {outcome:#?}");
         printed.extend(answers.into_iter().map(|answer| (Some(name), answer)));
-        let kind =
-            |event: &Value| if event["event"] == "notice" { "feature-test-event" } else { "build-event" };
+        let kind = |event: &Value| {
+            if event["event"] == "notice" {
+                "feature-test-event"
+            } else {
+                "build-event"
+            }
+        };
         printed.extend(events.into_iter().map(|event| (Some(kind(&event)), event)));
     }
     for (errors, value) in errors(&scratch, "output", &printed).iter().zip(&printed) {
@@ -94,14 +140,27 @@ fn what_each_command_prints_fits_its_definition() {
     }
 
     let whole: Value = serde_json::from_reader(File::open(schema("output")).unwrap()).unwrap();
-    let defined =
-        whole["anyOf"].as_array().unwrap().iter().filter_map(|it| it["$ref"].as_str()?.rsplit('/').next());
-    let seen: BTreeSet<_> = printed.iter().filter_map(|(name, _)| *name).chain(NOT_RUN).collect();
+    let defined = whole["anyOf"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it["$ref"].as_str()?.rsplit('/').next());
+    let seen: BTreeSet<_> = printed
+        .iter()
+        .filter_map(|(name, _)| *name)
+        .chain(NOT_RUN)
+        .collect();
     assert_eq!(defined.collect::<BTreeSet<_>>(), seen);
 
-    let wrong = [json!({}), json!({"sandboxes": [{}]}), json!({"sandboxes": [], "more": 1})];
+    let wrong = [
+        json!({}),
+        json!({"sandboxes": [{}]}),
+        json!({"sandboxes": [], "more": 1}),
+    ];
     assert!(
-        errors(&scratch, "output", &wrong.map(|value| (Some("ps"), value))).iter().all(|it| !it.is_empty())
+        errors(&scratch, "output", &wrong.map(|value| (Some("ps"), value)))
+            .iter()
+            .all(|it| !it.is_empty())
     );
 }
 
@@ -125,14 +184,27 @@ fn the_config_schema_and_the_product_take_the_same_settings() {
         "network.allow = 'a.test'",
         "network.secrets.K.value = 'x'",
     ];
-    let cases: Vec<_> =
-        [(whole, true), ("", true)].into_iter().chain(wrong.map(|text| (text, false))).collect();
+    let cases: Vec<_> = [(whole, true), ("", true)]
+        .into_iter()
+        .chain(wrong.map(|text| (text, false)))
+        .collect();
     let read = |&(text, is_valid): &(&str, bool)| {
         let file = scratch.write("home/.config/cofferdam/config.toml", text);
-        let outcome = scratch.cofferdam(&["run", "--dry-run", "--image", DEBIAN_12, "--", "true"]).finish();
+        let outcome = scratch
+            .cofferdam(&["run", "--dry-run", "--image", DEBIAN_12, "--", "true"])
+            .finish();
         assert_eq!(outcome.status == Some(0), is_valid, "{text}: {outcome:?}");
-        let convert = "import json, sys, tomllib; print(json.dumps(tomllib.load(open(sys.argv[1], 'rb'))))";
-        (None, scratch.command("/usr/bin/python3").args(["-c", convert]).arg(file).finish().json())
+        let convert =
+            "import json, sys, tomllib; print(json.dumps(tomllib.load(open(sys.argv[1], 'rb'))))";
+        (
+            None,
+            scratch
+                .command("/usr/bin/python3")
+                .args(["-c", convert])
+                .arg(file)
+                .finish()
+                .json(),
+        )
     };
     let values: Vec<_> = cases.iter().map(read).collect();
     for (errors, (text, is_valid)) in errors(&scratch, "config", &values).iter().zip(cases) {

@@ -19,10 +19,18 @@ fn the_terminals_number_is_none_that_a_pane_is_likely_to_have() {
 fn every_key_and_a_paste_arrive_as_they_are() {
     let scratch = scratch();
     // Docker's detach keys come first, and then every byte.
-    let pasted = [b"\x10\x11\x1b[200~".as_slice(), "größe\r".repeat(2000).as_bytes(), b"\x1b[201~"].concat();
+    let pasted = [
+        b"\x10\x11\x1b[200~".as_slice(),
+        "größe\r".repeat(2000).as_bytes(),
+        b"\x1b[201~",
+    ]
+    .concat();
     let keys: Vec<u8> = pasted.into_iter().chain(0..=255).collect();
     for transport in ["socket", "stdio"] {
-        let script = format!("stty raw -echo; echo ready; head -c {} >keys; exit 3", keys.len());
+        let script = format!(
+            "stty raw -echo; echo ready; head -c {} >keys; exit 3",
+            keys.len()
+        );
         let mut pty = Pty::spawn(&run(&scratch, &["--rm", "--transport", transport], &script));
         assert_eq!(pty.expect("ready\n"), "ready\n");
         assert!(!pty.has_its_first_modes());
@@ -50,7 +58,8 @@ fn a_resize_and_ctrl_c_reach_the_command() {
 fn the_terminal_is_restored_however_the_run_ends() {
     let scratch = scratch();
     let supervisor = || {
-        let listed = cofferdam_testkit::Finish::finish(&mut scratch.cofferdam(&["ps", "--json"])).json();
+        let listed =
+            cofferdam_testkit::Finish::finish(&mut scratch.cofferdam(&["ps", "--json"])).json();
         u32::try_from(listed["sandboxes"][0]["pid"].as_u64().unwrap()).unwrap()
     };
     type Ending<'a> = &'a dyn Fn(&Pty);
@@ -61,8 +70,11 @@ fn the_terminal_is_restored_however_the_run_ends() {
         (&|_| signal(supervisor(), Signal::TERM), 137),
     ];
     for (end, status) in endings {
-        let mut pty =
-            Pty::spawn(&run(&scratch, &[], r"trap '' TERM HUP; printf '\033[?25lready'; sleep 1000"));
+        let mut pty = Pty::spawn(&run(
+            &scratch,
+            &[],
+            r"trap '' TERM HUP; printf '\033[?25lready'; sleep 1000",
+        ));
         pty.expect("ready");
         end(&pty);
         assert_eq!(pty.wait().code(), Some(status));
@@ -91,8 +103,11 @@ fn it_is_an_ordinary_job_under_tmux() {
     pane.expect("Stopped");
     pane.enter("fg; echo status=$?");
     let tty = pane.tmux(&["display-message", "-p", "#{pane_tty}"]);
-    let foreground = || pane.tmux(&["display-message", "-p", "#{pane_current_command}"]) == "cofferdam";
-    let raw = || cofferdam_testkit::Finish::ok(scratch.command("stty").args(["-F", &tty])).contains("-isig");
+    let foreground =
+        || pane.tmux(&["display-message", "-p", "#{pane_current_command}"]) == "cofferdam";
+    let raw = || {
+        cofferdam_testkit::Finish::ok(scratch.command("stty").args(["-F", &tty])).contains("-isig")
+    };
     eventually("it has the terminal again", || foreground() && raw());
     pane.enter("again");
     pane.expect("got <again>");

@@ -62,23 +62,34 @@ impl Document {
         }
         if let Some(at) = bytes.iter().position(|&byte| byte == 0) {
             let why = "this is not UTF-8 text; it may have been saved as UTF-16";
-            return Err(refuse(str::from_utf8(&bytes[..at]).unwrap_or_default(), why));
+            return Err(refuse(
+                str::from_utf8(&bytes[..at]).unwrap_or_default(),
+                why,
+            ));
         }
         let text = str::from_utf8(bytes).map(without_bom).map_err(|error| {
             let before = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
             refuse(without_bom(&before), "this is not UTF-8 text")
         })?;
         let parsed = parse_to_ast(text, &CollectOptions::default(), &SYNTAX).map_err(|error| {
-            refuse(text.get(..error.range().start).unwrap_or(text), &error.kind().to_string())
+            refuse(
+                text.get(..error.range().start).unwrap_or(text),
+                &error.kind().to_string(),
+            )
         })?;
         match parsed.value {
             Some(object @ ast::Value::Object(_)) => {
                 limits::check(&object).map_err(|(at, why)| refuse(&text[..at], &why))?;
-                Ok(Self { value: object.into(), text: text.to_owned(), path })
+                Ok(Self {
+                    value: object.into(),
+                    text: text.to_owned(),
+                    path,
+                })
             }
-            other => {
-                Err(refuse(&text[..other.map_or(0, |value| value.start())], "expected an object, `{ … }`"))
-            }
+            other => Err(refuse(
+                &text[..other.map_or(0, |value| value.start())],
+                "expected an object, `{ … }`",
+            )),
         }
     }
 
@@ -107,25 +118,41 @@ impl Document {
     }
 
     pub fn error(&self, keys: &[&str], message: impl Display) -> ConfigError {
-        ConfigError { position: self.locate(keys), message: message.to_string() }
+        ConfigError {
+            position: self.locate(keys),
+            message: message.to_string(),
+        }
     }
 
     /// Each key of the object at `keys` that a later, equal one replaces.
     pub(super) fn replaced_keys(&self, keys: &[&str]) -> Vec<(String, Position)> {
         let root = self.tree();
-        let object = keys.iter().fold(root.as_ref().and_then(ast::Value::as_object), |object, key| {
-            object?.properties.iter().rfind(|property| property.name.as_str() == *key)?.value.as_object()
-        });
+        let object = keys.iter().fold(
+            root.as_ref().and_then(ast::Value::as_object),
+            |object, key| {
+                object?
+                    .properties
+                    .iter()
+                    .rfind(|property| property.name.as_str() == *key)?
+                    .value
+                    .as_object()
+            },
+        );
         let mut later = HashSet::new();
-        let properties = object.into_iter().flat_map(|object| object.properties.iter().rev());
+        let properties = object
+            .into_iter()
+            .flat_map(|object| object.properties.iter().rev());
         let replaced = properties.filter(|property| !later.insert(property.name.as_str()));
         let place = |start: usize| Position::after(&self.path, &self.text[..start]);
-        let named = replaced.map(|property| (property.name.as_str().to_owned(), place(property.start())));
+        let named =
+            replaced.map(|property| (property.name.as_str().to_owned(), place(property.start())));
         named.take(MAX_WARNINGS).collect()
     }
 
     fn tree(&self) -> Option<ast::Value<'_>> {
-        parse_to_ast(&self.text, &CollectOptions::default(), &SYNTAX).ok()?.value
+        parse_to_ast(&self.text, &CollectOptions::default(), &SYNTAX)
+            .ok()?
+            .value
     }
 
     /// Follows keys and array indices for as long as they exist.
@@ -189,7 +216,11 @@ impl Diagnose for ConfigError {
 
     fn details(&self) -> Vec<(&'static str, Value)> {
         let Position { file, line, column } = &self.position;
-        vec![("file", file.to_string_lossy().into()), ("line", (*line).into()), ("column", (*column).into())]
+        vec![
+            ("file", file.to_string_lossy().into()),
+            ("line", (*line).into()),
+            ("column", (*column).into()),
+        ]
     }
 }
 
@@ -198,13 +229,18 @@ mod tests {
     use super::*;
 
     fn parse(bytes: &[u8]) -> Result<Value, String> {
-        Document::parse("f".into(), bytes).map(|document| document.value).map_err(|error| error.to_string())
+        Document::parse("f".into(), bytes)
+            .map(|document| document.value)
+            .map_err(|error| error.to_string())
     }
 
     #[test]
     fn comments_commas_a_bom_and_crlf_change_nothing() {
         let saved = "\u{feff}// c\r\n{\r\n\"a\": 0, /* d */ \"a\": [1,],\r\n}\r\n";
-        assert_eq!(parse(saved.as_bytes()).unwrap(), serde_json::json!({"a": [1]}));
+        assert_eq!(
+            parse(saved.as_bytes()).unwrap(),
+            serde_json::json!({"a": [1]})
+        );
     }
 
     #[test]
@@ -216,7 +252,10 @@ mod tests {
             (b"", "f:1:1: expected an object"),
             (b"\n []", "f:2:2: expected an object"),
             (deep.as_bytes(), "f:1:"),
-            (&vec![b' '; MAX_DOCUMENT_BYTES + 1], "f:1:1: the file is larger"),
+            (
+                &vec![b' '; MAX_DOCUMENT_BYTES + 1],
+                "f:1:1: the file is larger",
+            ),
         ];
         for (bytes, start) in cases {
             let error = parse(bytes).unwrap_err();

@@ -20,17 +20,24 @@ pub(super) fn check(top: &Value<'_>) -> Result<(), Fault> {
 fn visit(value: &Value<'_>, depth: usize, count: &mut usize) -> Result<(), Fault> {
     *count += 1;
     if *count > MAX_VALUES {
-        return Err((value.start(), format!("the file holds more than {MAX_VALUES} values")));
+        return Err((
+            value.start(),
+            format!("the file holds more than {MAX_VALUES} values"),
+        ));
     }
     match value {
-        Value::Object(_) | Value::Array(_) if depth > MAX_DEPTH => {
-            Err((value.start(), format!("this is nested more than {MAX_DEPTH} levels deep")))
-        }
+        Value::Object(_) | Value::Array(_) if depth > MAX_DEPTH => Err((
+            value.start(),
+            format!("this is nested more than {MAX_DEPTH} levels deep"),
+        )),
         Value::Object(object) => object.properties.iter().try_for_each(|property| {
             string(property.name.as_str(), property.start())?;
             visit(&property.value, depth + 1, count)
         }),
-        Value::Array(array) => array.elements.iter().try_for_each(|item| visit(item, depth + 1, count)),
+        Value::Array(array) => array
+            .elements
+            .iter()
+            .try_for_each(|item| visit(item, depth + 1, count)),
         Value::StringLit(text) => string(&text.value, text.start()),
         _ => Ok(()),
     }
@@ -38,7 +45,10 @@ fn visit(value: &Value<'_>, depth: usize, count: &mut usize) -> Result<(), Fault
 
 fn string(text: &str, start: usize) -> Result<(), Fault> {
     if text.len() > MAX_STRING_BYTES {
-        Err((start, format!("this string is longer than {} KiB", MAX_STRING_BYTES >> 10)))
+        Err((
+            start,
+            format!("this string is longer than {} KiB", MAX_STRING_BYTES >> 10),
+        ))
     } else if text.contains('\0') {
         Err((start, "a string cannot hold a NUL character".into()))
     } else {

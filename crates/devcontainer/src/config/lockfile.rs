@@ -28,8 +28,14 @@ pub struct Locked {
 impl Lockfile {
     pub fn parse(document: &Document) -> Result<Self, ConfigError> {
         let lockfile: Self = document.read()?;
-        match lockfile.features.iter().find(|(_, locked)| !is_digest(&locked.integrity)) {
-            Some((id, _)) => Err(document.error(&["features", id, "integrity"], "expected a sha256 digest")),
+        match lockfile
+            .features
+            .iter()
+            .find(|(_, locked)| !is_digest(&locked.integrity))
+        {
+            Some((id, _)) => {
+                Err(document.error(&["features", id, "integrity"], "expected a sha256 digest"))
+            }
             None => Ok(lockfile),
         }
     }

@@ -68,7 +68,10 @@ pub enum Probe {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a string, an array of strings, or an object of those")]
+#[serde(
+    untagged,
+    expecting = "expected a string, an array of strings, or an object of those"
+)]
 pub enum Lifecycle {
     One(Command),
     Parallel(IndexMap<String, Command>),
@@ -89,7 +92,10 @@ pub enum Port {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "expected one value of the property's type, or an array of them")]
+#[serde(
+    untagged,
+    expecting = "expected one value of the property's type, or an array of them"
+)]
 pub enum OneOrMany<T> {
     One(T),
     Many(Vec<T>),
@@ -114,8 +120,13 @@ impl Metadata {
 
 impl Hook {
     /// In the order in which they run.
-    pub const ALL: [Self; 5] =
-        [Self::OnCreate, Self::UpdateContent, Self::PostCreate, Self::PostStart, Self::PostAttach];
+    pub const ALL: [Self; 5] = [
+        Self::OnCreate,
+        Self::UpdateContent,
+        Self::PostCreate,
+        Self::PostStart,
+        Self::PostAttach,
+    ];
 
     pub fn property(self) -> &'static str {
         match self {
@@ -140,7 +151,11 @@ impl Lifecycle {
             Command::Shell(text) => vec!["/bin/sh".to_owned(), "-c".to_owned(), text.clone()],
             Command::Argv(argv) => argv.clone(),
         };
-        commands.into_iter().map(argv).filter(|argv| !argv.is_empty()).collect()
+        commands
+            .into_iter()
+            .map(argv)
+            .filter(|argv| !argv.is_empty())
+            .collect()
     }
 }
 
@@ -156,7 +171,13 @@ impl<T> From<OneOrMany<T>> for Vec<T> {
 /// A JSON value as a script sees it. An object or `null` has no such form.
 pub fn option_text(value: &Value) -> Option<String> {
     match value {
-        Value::Array(items) => Some(items.iter().map(option_text).collect::<Option<Vec<_>>>()?.join(",")),
+        Value::Array(items) => Some(
+            items
+                .iter()
+                .map(option_text)
+                .collect::<Option<Vec<_>>>()?
+                .join(","),
+        ),
         value => Scalar::try_from(value.clone()).ok().map(|scalar| scalar.0),
     }
 }
@@ -166,7 +187,9 @@ impl TryFrom<Value> for Scalar {
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         match value {
-            Value::String(text) if text.contains('\0') => Err("a value cannot hold a NUL character"),
+            Value::String(text) if text.contains('\0') => {
+                Err("a value cannot hold a NUL character")
+            }
             Value::String(text) => Ok(Self(text)),
             Value::Bool(flag) => Ok(Self(flag.to_string())),
             // As JavaScript prints it, so 1.0 is "1".

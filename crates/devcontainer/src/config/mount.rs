@@ -14,7 +14,8 @@ pub struct Mount {
     pub source: String,
     pub target: String,
     pub read_only: bool,
-    /// Further `--mount` fields. A volume's driver options can turn it into a bind of any host path.
+    /// Further `--mount` fields. A volume's driver options can turn it into a bind of any host
+    /// path.
     pub options: Vec<String>,
 }
 
@@ -41,15 +42,22 @@ impl FromStr for MountKind {
 impl Mount {
     fn from_fields(fields: impl Iterator<Item = String>) -> Result<Self, String> {
         let (source, target) = (String::new(), String::new());
-        let mut mount =
-            Self { kind: MountKind::Volume, source, target, read_only: false, options: Vec::new() };
+        let mut mount = Self {
+            kind: MountKind::Volume,
+            source,
+            target,
+            read_only: false,
+            options: Vec::new(),
+        };
         for field in fields {
             let (key, value) = field.split_once('=').unwrap_or((&field, "true"));
             match (key.trim().to_lowercase().as_str(), value) {
                 ("type", kind) => mount.kind = kind.parse()?,
                 ("source" | "src", _) => value.clone_into(&mut mount.source),
                 ("target" | "destination" | "dst", _) => value.clone_into(&mut mount.target),
-                ("readonly" | "ro", _) => mount.read_only = !matches!(&*value.to_lowercase(), "false" | "0"),
+                ("readonly" | "ro", _) => {
+                    mount.read_only = !matches!(&*value.to_lowercase(), "false" | "0")
+                }
                 // Engines ignore the first, and only Compose reads the second.
                 ("consistency" | "external" | "", _) => {}
                 _ => mount.options.push(field),
@@ -78,16 +86,19 @@ impl Mount {
             [source, target, flags] => (source, target, flags),
             _ => return Err("expected [SOURCE:]TARGET[:FLAGS]".into()),
         };
-        let is_variable =
-            ["${localEnv:", "${env:"].iter().any(|start| source.starts_with(start)) && source.ends_with('}');
+        let is_variable = ["${localEnv:", "${env:"]
+            .iter()
+            .any(|start| source.starts_with(start))
+            && source.ends_with('}');
         let is_path = is_variable
             || source.contains('/')
             || source.starts_with('.')
             || source.starts_with("${localWorkspaceFolder}");
         let mut fields = vec![format!("source={source}"), format!("target={target}")];
         fields.extend(is_path.then(|| "type=bind".to_owned()));
-        let flags =
-            flags.split(',').filter(|flag| !matches!(*flag, "rw" | "cached" | "delegated" | "z" | "Z"));
+        let flags = flags
+            .split(',')
+            .filter(|flag| !matches!(*flag, "rw" | "cached" | "delegated" | "z" | "Z"));
         Self::from_fields(fields.into_iter().chain(flags.map(str::to_owned)))
     }
 
@@ -114,7 +125,14 @@ impl fmt::Display for Mount {
             true => format!("\"{}\"", field.replace('"', "\"\"")),
             false => field,
         };
-        f.write_str(&self.fields().into_iter().map(quote).collect::<Vec<_>>().join(","))
+        f.write_str(
+            &self
+                .fields()
+                .into_iter()
+                .map(quote)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }
 
@@ -122,9 +140,13 @@ impl FromStr for Mount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .from_reader(text.as_bytes());
         let records: Vec<_> = reader.records().collect();
-        let [Ok(record)] = &records[..] else { return Err("expected one line of KEY=VALUE fields".into()) };
+        let [Ok(record)] = &records[..] else {
+            return Err("expected one line of KEY=VALUE fields".into());
+        };
         Self::from_fields(record.iter().map(str::to_owned))
     }
 }
@@ -135,10 +157,12 @@ impl TryFrom<Value> for Mount {
     fn try_from(value: Value) -> Result<Self, String> {
         match value {
             Value::String(text) => text.parse(),
-            Value::Object(fields) => Self::from_fields(fields.iter().map(|(key, value)| match value {
-                Value::String(text) => format!("{key}={text}"),
-                other => format!("{key}={other}"),
-            })),
+            Value::Object(fields) => {
+                Self::from_fields(fields.iter().map(|(key, value)| match value {
+                    Value::String(text) => format!("{key}={text}"),
+                    other => format!("{key}={other}"),
+                }))
+            }
             _ => Err("expected a string or an object".into()),
         }
     }
@@ -153,8 +177,7 @@ mod tests {
     #[test]
     fn the_three_forms_agree() {
         let expected = "type=bind,\"source=${localEnv:HOME}/a,b\",target=/t,readonly";
-        let object =
-            json!({"type": "bind", "source": "${localEnv:HOME}/a,b", "target": "/t", "readonly": true});
+        let object = json!({"type": "bind", "source": "${localEnv:HOME}/a,b", "target": "/t", "readonly": true});
         for mount in [
             "\"src=${localEnv:HOME}/a,b\",dst=/t,Type=bind,consistency=cached,ro".parse(),
             Mount::try_from(object),
@@ -167,7 +190,10 @@ mod tests {
     #[test]
     fn driver_options_are_kept_for_the_judge() {
         let mount: Mount = "target=/t,volume-opt=device=/etc".parse().unwrap();
-        assert_eq!((mount.kind, mount.options), (MountKind::Volume, vec!["volume-opt=device=/etc".into()]));
+        assert_eq!(
+            (mount.kind, mount.options),
+            (MountKind::Volume, vec!["volume-opt=device=/etc".into()])
+        );
         assert!("source=x".parse::<Mount>().is_err());
     }
 }

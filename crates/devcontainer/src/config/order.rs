@@ -22,22 +22,37 @@ pub(crate) struct Node<'a> {
 pub struct Cycle(pub Vec<String>);
 
 /// Indices of `nodes`. Each round takes the ready Features of the highest priority, sorted.
-pub(crate) fn install_order(nodes: &[Node<'_>], preferred: &[FeatureRef]) -> Result<Vec<usize>, Cycle> {
+pub(crate) fn install_order(
+    nodes: &[Node<'_>],
+    preferred: &[FeatureRef],
+) -> Result<Vec<usize>, Cycle> {
     let priority = |index: usize| {
-        preferred.iter().position(|named| nodes[index].is(named)).map_or(0, |place| preferred.len() - place)
+        preferred
+            .iter()
+            .position(|named| nodes[index].is(named))
+            .map_or(0, |place| preferred.len() - place)
     };
     let earlier = |node: &Node<'_>| -> Vec<usize> {
-        let soft =
-            (0..nodes.len()).filter(|&other| node.installs_after.iter().any(|named| nodes[other].is(named)));
+        let soft = (0..nodes.len()).filter(|&other| {
+            node.installs_after
+                .iter()
+                .any(|named| nodes[other].is(named))
+        });
         soft.chain(node.depends_on.iter().copied()).collect()
     };
     let earlier: Vec<_> = nodes.iter().map(earlier).collect();
     let mut order = Vec::new();
     while order.len() < nodes.len() {
         let waiting = (0..nodes.len()).filter(|index| !order.contains(index));
-        let ready = waiting.clone().filter(|&index| earlier[index].iter().all(|other| order.contains(other)));
+        let ready = waiting
+            .clone()
+            .filter(|&index| earlier[index].iter().all(|other| order.contains(other)));
         let Some(highest) = ready.clone().map(priority).max() else {
-            return Err(Cycle(waiting.map(|index| nodes[index].wanted.id.clone()).collect()));
+            return Err(Cycle(
+                waiting
+                    .map(|index| nodes[index].wanted.id.clone())
+                    .collect(),
+            ));
         };
         let mut round: Vec<usize> = ready.filter(|&index| priority(index) == highest).collect();
         round.sort_by(|&a, &b| compare(nodes[a].wanted, nodes[b].wanted));
@@ -52,36 +67,57 @@ impl Node<'_> {
         let (FeatureRef::Oci(own), FeatureRef::Oci(named)) = (&self.wanted.reference, named) else {
             return self.wanted.reference == *named;
         };
-        let namespace = own.repository.rsplit_once('/').map_or("", |(namespace, _)| namespace);
-        let is_alias = |alias: &String| named.repository == format!("{namespace}/{}", alias.to_lowercase());
+        let namespace = own
+            .repository
+            .rsplit_once('/')
+            .map_or("", |(namespace, _)| namespace);
+        let is_alias =
+            |alias: &String| named.repository == format!("{namespace}/{}", alias.to_lowercase());
         own.registry == named.registry
             && (own.repository == named.repository || self.aliases.iter().any(is_alias))
     }
 }
 
 fn compare(a: &Wanted, b: &Wanted) -> Ordering {
-    // Kinds of source differ in their first characters, so the ids as written keep each kind together.
+    // Kinds of source differ in their first characters, so the ids as written keep each kind
+    // together.
     let names = |wanted: &Wanted| match &wanted.reference {
         FeatureRef::Local(path) => vec![".".to_owned(), path.clone()],
         FeatureRef::Tarball(url) => vec![url.clone()],
         FeatureRef::Oci(oci) => {
             let resource = oci.resource();
             let (namespace, id) = resource.rsplit_once('/').unwrap_or_default();
-            [namespace, id, oci.tag.as_deref().unwrap_or("latest")].map(str::to_owned).into()
+            [namespace, id, oci.tag.as_deref().unwrap_or("latest")]
+                .map(str::to_owned)
+                .into()
         }
     };
-    let key = |wanted| names(wanted).iter().map(|name| collation_key(name)).collect::<Vec<_>>();
-    key(a).cmp(&key(b)).then_with(|| options_key(&a.options).cmp(&options_key(&b.options)))
+    let key = |wanted| {
+        names(wanted)
+            .iter()
+            .map(|name| collation_key(name))
+            .collect::<Vec<_>>()
+    };
+    key(a)
+        .cmp(&key(b))
+        .then_with(|| options_key(&a.options).cmp(&options_key(&b.options)))
 }
 
 fn options_key(options: &Value) -> (u8, usize, Vec<CollationKey>) {
-    let text =
-        |value: &Value| collation_key(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let text = |value: &Value| {
+        collation_key(
+            &value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned),
+        )
+    };
     match options {
         Value::Object(map) => {
             let mut members: Vec<_> = map.iter().collect();
             members.sort_by_key(|(name, _)| *name);
-            let keys = members.into_iter().flat_map(|(name, value)| [collation_key(name), text(value)]);
+            let keys = members
+                .into_iter()
+                .flat_map(|(name, value)| [collation_key(name), text(value)]);
             (1, map.len(), keys.collect())
         }
         Value::Bool(_) => (0, 0, vec![text(options)]),
@@ -91,11 +127,20 @@ fn options_key(options: &Value) -> (u8, usize, Vec<CollationKey>) {
 
 type CollationKey = (Vec<usize>, Vec<bool>);
 
-/// Sorts ASCII as Unicode's default collation does: punctuation, digits, letters, and only then case.
+/// Sorts ASCII as Unicode's default collation does: punctuation, digits, letters, and only then
+/// case.
 pub(super) fn collation_key(text: &str) -> CollationKey {
-    const ALPHABET: &str = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz";
-    let weight = |c: char| ALPHABET.find(c.to_ascii_lowercase()).unwrap_or(ALPHABET.len() + c as usize);
-    (text.chars().map(weight).collect(), text.chars().map(char::is_uppercase).collect())
+    const ALPHABET: &str =
+        "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz";
+    let weight = |c: char| {
+        ALPHABET
+            .find(c.to_ascii_lowercase())
+            .unwrap_or(ALPHABET.len() + c as usize)
+    };
+    (
+        text.chars().map(weight).collect(),
+        text.chars().map(char::is_uppercase).collect(),
+    )
 }
 
 #[cfg(test)]
@@ -104,10 +149,20 @@ mod tests {
 
     /// Each Feature is an id and the ids that it installs after. All answer to the alias `old`.
     fn order(features: &[(&str, &[&str])], preferred: &[&str]) -> Result<String, Cycle> {
-        let refs = |ids: &[&str]| ids.iter().map(|id| id.parse().unwrap()).collect::<Vec<FeatureRef>>();
-        let wanted =
-            |id: &str| Wanted { id: id.into(), reference: id.parse().unwrap(), options: Value::Null };
-        let owned: Vec<_> = features.iter().map(|(id, after)| (wanted(id), refs(after))).collect();
+        let refs = |ids: &[&str]| {
+            ids.iter()
+                .map(|id| id.parse().unwrap())
+                .collect::<Vec<FeatureRef>>()
+        };
+        let wanted = |id: &str| Wanted {
+            id: id.into(),
+            reference: id.parse().unwrap(),
+            options: Value::Null,
+        };
+        let owned: Vec<_> = features
+            .iter()
+            .map(|(id, after)| (wanted(id), refs(after)))
+            .collect();
         let aliases = ["old".to_owned()];
         let nodes = owned.iter().map(|(wanted, installs_after)| Node {
             wanted,
@@ -116,19 +171,35 @@ mod tests {
             installs_after,
         });
         let order = install_order(&nodes.collect::<Vec<_>>(), &refs(preferred))?;
-        Ok(order.into_iter().map(|index| features[index].0).collect::<Vec<_>>().join(" "))
+        Ok(order
+            .into_iter()
+            .map(|index| features[index].0)
+            .collect::<Vec<_>>()
+            .join(" "))
     }
 
     #[test]
     fn a_round_is_collated() {
-        let features = ["a.example/n/a", "./Zed", "./ab", "./a-b", "./f", "./a_b"].map(|id| (id, &[][..]));
-        assert_eq!(order(&features, &[]).unwrap(), "./a_b ./a-b ./ab ./f ./Zed a.example/n/a");
+        let features =
+            ["a.example/n/a", "./Zed", "./ab", "./a-b", "./f", "./a_b"].map(|id| (id, &[][..]));
+        assert_eq!(
+            order(&features, &[]).unwrap(),
+            "./a_b ./a-b ./ab ./f ./Zed a.example/n/a"
+        );
     }
 
     #[test]
     fn a_priority_never_beats_a_dependency() {
-        let features = [("./a", &[][..]), ("./b", &["./c", "./absent"]), ("./c", &[]), ("./d", &[])];
-        assert_eq!(order(&features, &["./b", "./d"]).unwrap(), "./d ./a ./c ./b");
+        let features = [
+            ("./a", &[][..]),
+            ("./b", &["./c", "./absent"]),
+            ("./c", &[]),
+            ("./d", &[]),
+        ];
+        assert_eq!(
+            order(&features, &["./b", "./d"]).unwrap(),
+            "./d ./a ./c ./b"
+        );
     }
 
     #[test]
@@ -142,6 +213,9 @@ mod tests {
     #[test]
     fn a_cycle_is_named() {
         let features = [("./a", &["./b"][..]), ("./b", &["./a"]), ("./c", &[])];
-        assert_eq!(order(&features, &[]), Err(Cycle(vec!["./a".into(), "./b".into()])));
+        assert_eq!(
+            order(&features, &[]),
+            Err(Cycle(vec!["./a".into(), "./b".into()]))
+        );
     }
 }

@@ -60,20 +60,29 @@ impl FromStr for FeatureRef {
     type Err = ReferenceError;
 
     fn from_str(text: &str) -> Result<Self, ReferenceError> {
-        let refuse = |why| ReferenceError { written: text.to_owned(), why };
+        let refuse = |why| ReferenceError {
+            written: text.to_owned(),
+            why,
+        };
         if text.starts_with("./") || text.starts_with("../") {
             Ok(Self::Local(text.to_owned()))
         } else if text.starts_with("https://") || text.starts_with("http://") {
             Ok(Self::Tarball(text.to_owned()))
         } else if text.starts_with('/') {
-            Err(refuse("a folder is written relative to the configuration, as ./NAME"))
+            Err(refuse(
+                "a folder is written relative to the configuration, as ./NAME",
+            ))
         } else if text.contains('/') {
             text.parse().map(Self::Oci).map_err(refuse)
         } else {
-            let renamed = RENAMED.iter().find(|(old, ..)| *old == text).map(|(_, id, _)| *id);
+            let renamed = RENAMED
+                .iter()
+                .find(|(old, ..)| *old == text)
+                .map(|(_, id, _)| *id);
             let id = renamed.or_else(|| LEGACY.split(' ').find(|id| *id == text));
-            let id =
-                id.ok_or_else(|| refuse("write REGISTRY/NAMESPACE/ID:TAG, ./FOLDER or a tarball's URL"))?;
+            let id = id.ok_or_else(|| {
+                refuse("write REGISTRY/NAMESPACE/ID:TAG, ./FOLDER or a tarball's URL")
+            })?;
             format!("{OFFICIAL}/{id}:1").parse()
         }
     }
@@ -85,17 +94,28 @@ impl FromStr for Oci {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let made_of = |text: &str, more: &str| {
             text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-                && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || more.contains(c))
         };
         let text = text.to_lowercase();
-        let (name, digest) =
-            text.split_once('@').map_or((&*text, None), |(name, digest)| (name, Some(digest)));
+        let (name, digest) = text
+            .split_once('@')
+            .map_or((&*text, None), |(name, digest)| (name, Some(digest)));
         let (registry, path) = name.split_once('/').ok_or("it has no registry")?;
-        let (repository, tag) = path.split_once(':').map_or((path, None), |(path, tag)| (path, Some(tag)));
-        if !made_of(registry, ".-:") || !(registry.contains('.') || registry.starts_with("localhost")) {
-            return Err("it does not start with a registry's host name (GitHub releases are not supported)");
+        let (repository, tag) = path
+            .split_once(':')
+            .map_or((path, None), |(path, tag)| (path, Some(tag)));
+        if !made_of(registry, ".-:")
+            || !(registry.contains('.') || registry.starts_with("localhost"))
+        {
+            return Err(
+                "it does not start with a registry's host name (GitHub releases are not supported)",
+            );
         }
-        if !repository.contains('/') || !repository.split('/').all(|segment| made_of(segment, "._-")) {
+        if !repository.contains('/')
+            || !repository.split('/').all(|segment| made_of(segment, "._-"))
+        {
             return Err("expected REGISTRY/NAMESPACE/ID, in letters, digits, `.`, `_` and `-`");
         }
         if tag.is_some_and(|tag| tag.len() > 128 || !made_of(tag, "._-")) {
@@ -108,7 +128,9 @@ impl FromStr for Oci {
         let moved = repository.strip_prefix("devcontainers-contrib/");
         Ok(Self {
             registry: registry.to_owned(),
-            repository: moved.map_or(repository.to_owned(), |rest| format!("devcontainers-extra/{rest}")),
+            repository: moved.map_or(repository.to_owned(), |rest| {
+                format!("devcontainers-extra/{rest}")
+            }),
             tag: tag.map(str::to_owned),
             digest: digest.map(str::to_owned),
         })
@@ -116,7 +138,8 @@ impl FromStr for Oci {
 }
 
 pub(super) fn is_digest(text: &str) -> bool {
-    let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+    let is_hex =
+        |hex: &str| hex.len() == 64 && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
     text.strip_prefix("sha256:").is_some_and(is_hex)
 }
 
@@ -134,7 +157,9 @@ impl fmt::Display for FeatureRef {
             Self::Oci(oci) => {
                 f.write_str(&oci.resource())?;
                 oci.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
-                oci.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+                oci.digest
+                    .iter()
+                    .try_for_each(|digest| write!(f, "@{digest}"))
             }
         }
     }
@@ -150,20 +175,35 @@ impl Wanted {
         let (mut list, mut switches) = (Vec::new(), Vec::new());
         for (id, options) in written {
             let reference = id.parse().map_err(|why| document.error(&[key, &id], why))?;
-            let switch =
-                RENAMED.iter().find(|(old, ..)| *old == id).and_then(|(_, new, on)| Some((*new, (*on)?)));
-            let wanted = Self { id, reference, options };
-            wanted.values(true).map_err(|why| document.error(&[key, &wanted.id], why))?;
+            let switch = RENAMED
+                .iter()
+                .find(|(old, ..)| *old == id)
+                .and_then(|(_, new, on)| Some((*new, (*on)?)));
+            let wanted = Self {
+                id,
+                reference,
+                options,
+            };
+            wanted
+                .values(true)
+                .map_err(|why| document.error(&[key, &wanted.id], why))?;
             match switch {
                 Some((host, option)) => switches.push((host, option, wanted.reference)),
                 None => list.push(wanted),
             }
         }
         for (host, option, reference) in switches {
-            let index = list.iter().position(|wanted| wanted.reference == reference).unwrap_or_else(|| {
-                list.push(Self { id: host.to_owned(), reference, options: Map::new().into() });
-                list.len() - 1
-            });
+            let index = list
+                .iter()
+                .position(|wanted| wanted.reference == reference)
+                .unwrap_or_else(|| {
+                    list.push(Self {
+                        id: host.to_owned(),
+                        reference,
+                        options: Map::new().into(),
+                    });
+                    list.len() - 1
+                });
             let options = &mut list[index].options;
             if !options.is_object() {
                 *options = serde_json::json!({ "version": options });
@@ -176,12 +216,19 @@ impl Wanted {
     /// The options as text. A lone value is the version, for a Feature that has such an option.
     pub fn values(&self, has_version: bool) -> Result<Vec<(String, String)>, String> {
         let options = match &self.options {
-            Value::Object(options) => options.iter().map(|(name, value)| (name.as_str(), value)).collect(),
+            Value::Object(options) => options
+                .iter()
+                .map(|(name, value)| (name.as_str(), value))
+                .collect(),
             Value::Null => Vec::new(),
             version => Vec::from_iter(has_version.then_some(("version", version))),
         };
         let as_text = |(name, value): (&str, &Value)| {
-            let text = if value.is_null() { Some("null".to_owned()) } else { option_text(value) };
+            let text = if value.is_null() {
+                Some("null".to_owned())
+            } else {
+                option_text(value)
+            };
             let text = text.ok_or_else(|| format!("the option `{name}`: expected a string"))?;
             Ok((name.to_owned(), text))
         };
@@ -195,7 +242,12 @@ mod tests {
 
     fn wanted(features: &str) -> Vec<Wanted> {
         let document = Document::parse("f".into(), features.as_bytes()).unwrap();
-        Wanted::list(&document, "features", document.value().as_object().unwrap().clone()).unwrap()
+        Wanted::list(
+            &document,
+            "features",
+            document.value().as_object().unwrap().clone(),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -203,25 +255,43 @@ mod tests {
         let pinned = format!("localhost:5000/n/f:1@sha256:{}", "a".repeat(64));
         for (written, meant) in [
             ("golang", "ghcr.io/devcontainers/features/go:1"),
-            ("R.example/Devcontainers-Contrib/f/X:V1", "r.example/devcontainers-extra/f/x:v1"),
+            (
+                "R.example/Devcontainers-Contrib/f/X:V1",
+                "r.example/devcontainers-extra/f/x:v1",
+            ),
             (&pinned, &pinned),
             ("./Mine", "./Mine"),
         ] {
             assert_eq!(written.parse::<FeatureRef>().unwrap().to_string(), meant);
         }
-        for bad in
-            ["", "fish", "/f", "owner/repo/id", "r.example/f", "r.example/../f", "r.example/n/f@sha256:1"]
-        {
+        for bad in [
+            "",
+            "fish",
+            "/f",
+            "owner/repo/id",
+            "r.example/f",
+            "r.example/../f",
+            "r.example/n/f@sha256:1",
+        ] {
             assert!(bad.parse::<FeatureRef>().is_err(), "{bad}");
         }
     }
 
     #[test]
     fn arrays_and_numbers_become_text() {
-        let list = wanted(r#"{"./f": {"packages": ["jq", "curl"], "uid": 1000, "v": 1.0}, "./g": "2"}"#);
-        let values: Vec<_> = list[0].values(false).unwrap().into_iter().map(|(_, value)| value).collect();
+        let list =
+            wanted(r#"{"./f": {"packages": ["jq", "curl"], "uid": 1000, "v": 1.0}, "./g": "2"}"#);
+        let values: Vec<_> = list[0]
+            .values(false)
+            .unwrap()
+            .into_iter()
+            .map(|(_, value)| value)
+            .collect();
         assert_eq!(values, ["jq,curl", "1000", "1"]);
-        assert_eq!(list[1].values(true).unwrap(), [("version".into(), "2".into())]);
+        assert_eq!(
+            list[1].values(true).unwrap(),
+            [("version".into(), "2".into())]
+        );
         assert_eq!(list[1].values(false).unwrap(), []);
     }
 
@@ -229,6 +299,9 @@ mod tests {
     fn old_tool_names_become_options() {
         let list = wanted(r#"{"maven": "latest", "java": "17"}"#);
         assert_eq!(list.len(), 1);
-        assert_eq!(list[0].options, serde_json::json!({"version": "17", "installMaven": true}));
+        assert_eq!(
+            list[0].options,
+            serde_json::json!({"version": "17", "installMaven": true})
+        );
     }
 }

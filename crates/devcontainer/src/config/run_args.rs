@@ -25,7 +25,10 @@ const ALIASES: [(&str, &str); 11] = [
 
 impl RunArg {
     pub fn new(flag: &str, value: Option<&str>) -> Self {
-        Self { flag: flag.to_owned(), value: value.map(str::to_owned) }
+        Self {
+            flag: flag.to_owned(),
+            value: value.map(str::to_owned),
+        }
     }
 }
 
@@ -34,8 +37,11 @@ const WITH_VALUE: usize = 8;
 
 /// No flag starts with a digit, and a flag that is known to take a value takes any word.
 fn is_value(word: &str, flag: &str) -> bool {
-    word.strip_prefix('-').is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-        || ALIASES[..WITH_VALUE].iter().any(|(short, long)| flag == *short || flag == *long)
+    word.strip_prefix('-')
+        .is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        || ALIASES[..WITH_VALUE]
+            .iter()
+            .any(|(short, long)| flag == *short || flag == *long)
 }
 
 pub fn split_run_args(words: &[String]) -> Vec<RunArg> {
@@ -46,14 +52,29 @@ pub fn split_run_args(words: &[String]) -> Vec<RunArg> {
             !rest.is_empty() && ALIASES[..WITH_VALUE].iter().any(|(short, _)| short == flag)
         });
         let (flag, value) = match (joined_short, word.split_once('=')) {
-            (Some((flag, rest)), _) => {
-                (flag, Some(rest.strip_prefix('=').unwrap_or(rest).trim_start().to_owned()))
-            }
+            (Some((flag, rest)), _) => (
+                flag,
+                Some(
+                    rest.strip_prefix('=')
+                        .unwrap_or(rest)
+                        .trim_start()
+                        .to_owned(),
+                ),
+            ),
             (None, Some((flag, value))) => (flag, Some(value.to_owned())),
-            (None, None) => (word.as_str(), words.next_if(|next| is_value(next, word)).cloned()),
+            (None, None) => (
+                word.as_str(),
+                words.next_if(|next| is_value(next, word)).cloned(),
+            ),
         };
-        let long = ALIASES.iter().find(|(alias, _)| *alias == flag).map_or(flag, |(_, long)| long);
-        args.push(RunArg { flag: long.to_owned(), value });
+        let long = ALIASES
+            .iter()
+            .find(|(alias, _)| *alias == flag)
+            .map_or(flag, |(_, long)| long);
+        args.push(RunArg {
+            flag: long.to_owned(),
+            value,
+        });
     }
     args
 }
@@ -74,21 +95,54 @@ mod tests {
 
     #[test]
     fn a_value_may_start_with_a_dash() {
-        let words = ["--oom-score-adj", "-500", "--init", "-it", "--pids-limit", "-1", "-l", "-x"];
+        let words = [
+            "--oom-score-adj",
+            "-500",
+            "--init",
+            "-it",
+            "--pids-limit",
+            "-1",
+            "-l",
+            "-x",
+        ];
         let args = split_run_args(&words.map(str::to_owned));
         assert_eq!(
             args.iter().map(RunArg::to_string).collect::<Vec<_>>(),
-            ["--oom-score-adj=-500", "--init", "-it", "--pids-limit=-1", "--label=-x"]
+            [
+                "--oom-score-adj=-500",
+                "--init",
+                "-it",
+                "--pids-limit=-1",
+                "--label=-x"
+            ]
         );
     }
 
     #[test]
     fn every_spelling_gives_one_long_word() {
-        let words = ["--init", "-e", "A=b c", "-e B=1", "-v=/a:/b", "--net=host", "--cap-add", "X", "--rm"];
+        let words = [
+            "--init",
+            "-e",
+            "A=b c",
+            "-e B=1",
+            "-v=/a:/b",
+            "--net=host",
+            "--cap-add",
+            "X",
+            "--rm",
+        ];
         let args = split_run_args(&words.map(str::to_owned));
         assert_eq!(
             args.iter().map(RunArg::to_string).collect::<Vec<_>>(),
-            ["--init", "--env=A=b c", "--env=B=1", "--volume=/a:/b", "--network=host", "--cap-add=X", "--rm"]
+            [
+                "--init",
+                "--env=A=b c",
+                "--env=B=1",
+                "--volume=/a:/b",
+                "--network=host",
+                "--cap-add=X",
+                "--rm"
+            ]
         );
     }
 }

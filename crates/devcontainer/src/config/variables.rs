@@ -1,4 +1,5 @@
-//! `${…}` in a configuration's values. Names that the specification lacks stay as written, for a shell.
+//! `${…}` in a configuration's values. Names that the specification lacks stay as written, for a
+//! shell.
 
 use std::path::Path;
 
@@ -17,7 +18,11 @@ impl Variables {
     pub fn new(config_file: &Path, local_folder: &Path, container_folder: &str) -> Self {
         let local_folder = local_folder.to_string_lossy().into_owned();
         let id = devcontainer_id(&config_file.to_string_lossy(), &local_folder);
-        let mut variables = Self { local_folder, container_folder: String::new(), id };
+        let mut variables = Self {
+            local_folder,
+            container_folder: String::new(),
+            id,
+        };
         variables.container_folder = variables.expand(container_folder);
         variables
     }
@@ -37,7 +42,12 @@ impl Variables {
     }
 
     pub fn expand_with(&self, text: &str, host: &dyn Fn(&str) -> Option<String>) -> String {
-        let basename = |path: &str| path.trim_end_matches('/').rsplit('/').next().map(str::to_owned);
+        let basename = |path: &str| {
+            path.trim_end_matches('/')
+                .rsplit('/')
+                .next()
+                .map(str::to_owned)
+        };
         replace(text, |name, argument, default| match (name, argument) {
             ("localEnv" | "env", Some(variable)) => {
                 Some(host(variable).unwrap_or_else(|| default.to_owned()))
@@ -56,9 +66,10 @@ impl Variables {
         match value {
             Value::String(text) => self.expand(text).into(),
             Value::Array(items) => items.iter().map(|item| self.expand_json(item)).collect(),
-            Value::Object(map) => {
-                map.iter().map(|(key, item)| (key.clone(), self.expand_json(item))).collect()
-            }
+            Value::Object(map) => map
+                .iter()
+                .map(|(key, item)| (key.clone(), self.expand_json(item)))
+                .collect(),
             other => other.clone(),
         }
     }
@@ -68,7 +79,11 @@ impl Variables {
 pub fn host_variables(text: &str) -> Vec<String> {
     let mut names = Vec::new();
     replace(text, |name, argument, _| {
-        names.extend(argument.filter(|_| matches!(name, "localEnv" | "env")).map(str::to_owned));
+        names.extend(
+            argument
+                .filter(|_| matches!(name, "localEnv" | "env"))
+                .map(str::to_owned),
+        );
         None
     });
     names
@@ -82,13 +97,20 @@ pub fn expand_container_env(text: &str, container: &dyn Fn(&str) -> Option<Strin
 }
 
 /// One pass over each `${name[:argument[:default]]}`. What is put in is not read again.
-fn replace(text: &str, mut value: impl FnMut(&str, Option<&str>, &str) -> Option<String>) -> String {
+fn replace(
+    text: &str,
+    mut value: impl FnMut(&str, Option<&str>, &str) -> Option<String>,
+) -> String {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, opened)) = rest.split_once("${")
         && let Some((inside, after)) = opened.split_once('}')
     {
         let mut parts = inside.splitn(3, ':');
-        let found = value(parts.next().unwrap_or(""), parts.next(), parts.next().unwrap_or(""));
+        let found = value(
+            parts.next().unwrap_or(""),
+            parts.next(),
+            parts.next().unwrap_or(""),
+        );
         expanded.push_str(before);
         expanded.push_str(&found.unwrap_or_else(|| format!("${{{inside}}}")));
         rest = after;
@@ -98,9 +120,12 @@ fn replace(text: &str, mut value: impl FnMut(&str, Option<&str>, &str) -> Option
 
 /// The hash of the two labels that name a dev container, as 52 digits of base 32.
 fn devcontainer_id(config_file: &str, local_folder: &str) -> String {
-    let labels = json!({"devcontainer.config_file": config_file, "devcontainer.local_folder": local_folder});
+    let labels =
+        json!({"devcontainer.config_file": config_file, "devcontainer.local_folder": local_folder});
     let hash = Sha256::digest(labels.to_string());
-    let bits = hash.iter().flat_map(|byte| (0..8).rev().map(move |place| u32::from(byte >> place & 1)));
+    let bits = hash
+        .iter()
+        .flat_map(|byte| (0..8).rev().map(move |place| u32::from(byte >> place & 1)));
     let padded: Vec<u32> = [0; 4].into_iter().chain(bits).collect();
     padded
         .chunks(5)
@@ -114,7 +139,11 @@ mod tests {
 
     fn variables() -> Variables {
         let config = Path::new("/w/.devcontainer/devcontainer.json");
-        Variables::new(config, Path::new("/w"), "/in/${localWorkspaceFolderBasename}")
+        Variables::new(
+            config,
+            Path::new("/w"),
+            "/in/${localWorkspaceFolderBasename}",
+        )
     }
 
     #[test]
@@ -127,8 +156,14 @@ mod tests {
 
     #[test]
     fn a_default_keeps_its_colons_and_applies_only_when_unset() {
-        assert_eq!(variables().expand("${localEnv:UNSET:https://h:8/x} ${env:UNSET::0}"), "https://h:8/x :0");
-        assert_eq!(variables().expand_with("<${localEnv:EMPTY:d}>", &|_| Some(String::new())), "<>");
+        assert_eq!(
+            variables().expand("${localEnv:UNSET:https://h:8/x} ${env:UNSET::0}"),
+            "https://h:8/x :0"
+        );
+        assert_eq!(
+            variables().expand_with("<${localEnv:EMPTY:d}>", &|_| Some(String::new())),
+            "<>"
+        );
     }
 
     #[test]

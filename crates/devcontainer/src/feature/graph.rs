@@ -15,12 +15,14 @@ pub trait Source {
     /// Gives each folder one spelling.
     fn folder(&self, written: &str) -> PathBuf;
 
-    /// `None` for a published one that is not at hand. A local reference is spelt by [`Self::folder`].
+    /// `None` for a published one that is not at hand. A local reference is spelt by
+    /// [`Self::folder`].
     fn find(&self, wanted: &Wanted) -> Result<Option<Located>, Failure>;
 
     fn metadata(&self, folder: &Path) -> Result<Metadata, Failure>;
 
-    /// Whether a folder stands in for a published Feature of its id, as before a collection is published.
+    /// Whether a folder stands in for a published Feature of its id, as before a collection is
+    /// published.
     fn has_stand_ins(&self) -> bool {
         false
     }
@@ -87,13 +89,19 @@ impl Graph {
         }
         let order = graph.order(&edges, preferred, source)?;
         let mut unplaced: Vec<_> = graph.features.into_iter().map(Some).collect();
-        graph.features = order.into_iter().filter_map(|index| unplaced[index].take()).collect();
+        graph.features = order
+            .into_iter()
+            .filter_map(|index| unplaced[index].take())
+            .collect();
         Ok(graph)
     }
 
     /// Its index. The same content with the same options is installed once.
     fn add(&mut self, wanted: &Wanted, source: &dyn Source) -> Result<Option<usize>, Failure> {
-        let wanted = Wanted { reference: spell(&wanted.reference, source), ..wanted.clone() };
+        let wanted = Wanted {
+            reference: spell(&wanted.reference, source),
+            ..wanted.clone()
+        };
         let Some(Located { folder, digest }) = source.find(&wanted)? else {
             if !self.missing.contains(&wanted.id) {
                 self.missing.push(wanted.id);
@@ -101,7 +109,8 @@ impl Graph {
             return Ok(None);
         };
         let is_same = |other: &Resolved| {
-            let same_content = other.folder == folder || (digest.is_some() && other.digest == digest);
+            let same_content =
+                other.folder == folder || (digest.is_some() && other.digest == digest);
             same_content && other.wanted.options == wanted.options
         };
         if let Some(index) = self.features.iter().position(is_same) {
@@ -111,13 +120,20 @@ impl Graph {
             return Err(GraphError::TooMany.into());
         }
         let metadata = source.metadata(&folder)?;
-        self.features.push(Resolved { wanted, folder, digest, metadata });
+        self.features.push(Resolved {
+            wanted,
+            folder,
+            digest,
+            metadata,
+        });
         Ok(Some(self.features.len() - 1))
     }
 
     fn stand_ins(&self, of: &Metadata) -> impl Iterator<Item = usize> {
         (0..self.features.len()).filter(move |&index| {
-            let Resolved { wanted, metadata, .. } = &self.features[index];
+            let Resolved {
+                wanted, metadata, ..
+            } = &self.features[index];
             let mut named = of.installs_after.iter().chain(of.depends_on.keys());
             metadata.id != of.id && named.any(|name| stands_for(metadata, &wanted.id, name))
         })
@@ -131,9 +147,15 @@ impl Graph {
     ) -> Result<Vec<usize>, GraphError> {
         let names = |Resolved { metadata, .. }: &Resolved| {
             // A name that cannot be parsed names no Feature that is present.
-            let follows = metadata.installs_after.iter().filter_map(|id| id.parse().ok());
+            let follows = metadata
+                .installs_after
+                .iter()
+                .filter_map(|id| id.parse().ok());
             let follows: Vec<_> = follows.map(|named| spell(&named, source)).collect();
-            ([&metadata.legacy_ids[..], std::slice::from_ref(&metadata.id)].concat(), follows)
+            (
+                [&metadata.legacy_ids[..], std::slice::from_ref(&metadata.id)].concat(),
+                follows,
+            )
         };
         let names: Vec<_> = self.features.iter().map(names).collect();
         let nodes = self.features.iter().zip(edges).zip(&names).map(
@@ -149,11 +171,19 @@ impl Graph {
     }
 
     pub fn local_folders(&self) -> impl Iterator<Item = &Path> {
-        self.features.iter().filter(|it| it.digest.is_none()).map(|it| it.folder.as_path())
+        self.features
+            .iter()
+            .filter(|it| it.digest.is_none())
+            .map(|it| it.folder.as_path())
     }
 
     pub fn lockfile(&self) -> Lockfile {
-        let locked = |Resolved { wanted, digest, metadata, .. }: &Resolved| {
+        let locked = |Resolved {
+                          wanted,
+                          digest,
+                          metadata,
+                          ..
+                      }: &Resolved| {
             let integrity = digest.clone()?;
             let resolved = match &wanted.reference {
                 FeatureRef::Oci(oci) => format!("{}@{integrity}", oci.resource()),
@@ -161,24 +191,45 @@ impl Graph {
             };
             let version = metadata.version.clone().unwrap_or_default();
             let depends_on = metadata.depends_on.keys().cloned().collect();
-            Some((wanted.id.clone(), Locked { version, resolved, integrity, depends_on }))
+            Some((
+                wanted.id.clone(),
+                Locked {
+                    version,
+                    resolved,
+                    integrity,
+                    depends_on,
+                },
+            ))
         };
-        Lockfile { features: self.features.iter().filter_map(locked).collect() }
+        Lockfile {
+            features: self.features.iter().filter_map(locked).collect(),
+        }
     }
 }
 
 impl Resolved {
     /// With the configuration's variables put in. `$NAME` is left for the install script's shell.
     pub fn options(&self, variables: &Variables) -> Result<Options, GraphError> {
-        let values = self.wanted.values(self.metadata.options.contains_key("version"));
+        let values = self
+            .wanted
+            .values(self.metadata.options.contains_key("version"));
         let values = values.map_err(GraphError::Option)?.into_iter();
-        Ok(values.map(|(name, value)| (name, variables.expand(&value))).collect())
+        Ok(values
+            .map(|(name, value)| (name, variables.expand(&value)))
+            .collect())
     }
 
     fn needs(&self) -> Result<Vec<Wanted>, Failure> {
-        let Metadata { document, depends_on, .. } = &self.metadata;
+        let Metadata {
+            document,
+            depends_on,
+            ..
+        } = &self.metadata;
         let needs = Wanted::list(document, "dependsOn", depends_on.clone())?;
-        match needs.iter().find(|need| matches!(need.reference, FeatureRef::Local(_))) {
+        match needs
+            .iter()
+            .find(|need| matches!(need.reference, FeatureRef::Local(_)))
+        {
             Some(local) if self.digest.is_some() => {
                 let (feature, folder) = (self.wanted.id.clone(), local.id.clone());
                 Err(GraphError::LocalDependency { feature, folder }.into())
@@ -199,13 +250,22 @@ fn spell(reference: &FeatureRef, source: &dyn Source) -> FeatureRef {
 ///
 /// Only the last parts count, since a folder has no registry or namespace.
 pub fn stands_for(metadata: &Metadata, known_as: &str, reference: &str) -> bool {
-    let ids = metadata.legacy_ids.iter().chain([&metadata.id]).map(String::as_str);
-    ids.chain([short_id(known_as)]).any(|id| id.eq_ignore_ascii_case(short_id(reference)))
+    let ids = metadata
+        .legacy_ids
+        .iter()
+        .chain([&metadata.id])
+        .map(String::as_str);
+    ids.chain([short_id(known_as)])
+        .any(|id| id.eq_ignore_ascii_case(short_id(reference)))
 }
 
-/// The last part of a reference, without a tag or digest: `node` in `ghcr.io/devcontainers/features/node:1`.
+/// The last part of a reference, without a tag or digest: `node` in
+/// `ghcr.io/devcontainers/features/node:1`.
 pub fn short_id(reference: &str) -> &str {
-    let path = reference.strip_prefix("builtin:").unwrap_or(reference).trim_end_matches('/');
+    let path = reference
+        .strip_prefix("builtin:")
+        .unwrap_or(reference)
+        .trim_end_matches('/');
     let last = path.rsplit('/').next().unwrap_or(path);
     last.split([':', '@']).next().unwrap_or(last)
 }
@@ -229,7 +289,13 @@ mod tests {
 
     #[test]
     fn a_reference_ends_in_an_id() {
-        for reference in ["go", "./go/", "builtin:go", "localhost:5000/x/go:1", "ghcr.io/x/go@sha256:00"] {
+        for reference in [
+            "go",
+            "./go/",
+            "builtin:go",
+            "localhost:5000/x/go:1",
+            "ghcr.io/x/go@sha256:00",
+        ] {
             assert_eq!(short_id(reference), "go");
         }
     }

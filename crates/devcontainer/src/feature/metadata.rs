@@ -94,9 +94,14 @@ struct Written {
 impl Metadata {
     pub fn parse(document: Document) -> Result<Self, ConfigError> {
         let written: Written = document.read()?;
-        let invalid = |keys: &[&str], why: &str| document.error(keys, format!("`{}`: {why}", keys.join(".")));
+        let invalid =
+            |keys: &[&str], why: &str| document.error(keys, format!("`{}`: {why}", keys.join(".")));
         let id = written.id.unwrap_or_default();
-        if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+        if id.is_empty()
+            || !id
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        {
             return Err(invalid(
                 &["id"],
                 "every Feature needs one, made of letters, digits, `-`, `_` and `.`",
@@ -104,14 +109,22 @@ impl Metadata {
         }
         let options = written.options.unwrap_or_default();
         for (name, spec) in &options {
-            if spec.default.as_ref().is_some_and(|default| option_text(default).is_none()) {
-                return Err(invalid(&["options", name], "the default must be a string or a boolean"));
+            if spec
+                .default
+                .as_ref()
+                .is_some_and(|default| option_text(default).is_none())
+            {
+                return Err(invalid(
+                    &["options", name],
+                    "the default must be a string or a boolean",
+                ));
             }
         }
         let mut container_env = IndexMap::new();
         for (name, value) in written.container_env.unwrap_or_default() {
             let text = option_text(&value);
-            let text = text.ok_or_else(|| invalid(&["containerEnv", &name], "the value must be a string"))?;
+            let text = text
+                .ok_or_else(|| invalid(&["containerEnv", &name], "the value must be a string"))?;
             container_env.insert(name, text);
         }
         Ok(Self {
@@ -132,19 +145,30 @@ impl Metadata {
     }
 
     pub fn run_time_fields(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.fields().filter(|(name, _)| RUN_TIME_FIELDS.contains(&name.as_str()))
+        self.fields()
+            .filter(|(name, _)| RUN_TIME_FIELDS.contains(&name.as_str()))
     }
 
     pub fn unknown_fields(&self) -> impl Iterator<Item = &String> {
-        self.fields()
-            .map(|(name, _)| name)
-            .filter(|name| !BUILD_FIELDS.iter().chain(&RUN_TIME_FIELDS).any(|known| known == name))
+        self.fields().map(|(name, _)| name).filter(|name| {
+            !BUILD_FIELDS
+                .iter()
+                .chain(&RUN_TIME_FIELDS)
+                .any(|known| known == name)
+        })
     }
 
     /// This Feature's entry in the `devcontainer.metadata` label.
     pub fn label_entry(&self, id: &str) -> Value {
-        let fields = self.run_time_fields().map(|(name, value)| (name.clone(), value.clone()));
-        Value::Object([("id".to_owned(), id.into())].into_iter().chain(fields).collect())
+        let fields = self
+            .run_time_fields()
+            .map(|(name, value)| (name.clone(), value.clone()));
+        Value::Object(
+            [("id".to_owned(), id.into())]
+                .into_iter()
+                .chain(fields)
+                .collect(),
+        )
     }
 }
 
@@ -166,8 +190,14 @@ mod tests {
         let text = "\u{feff}{\r\n// why\r\n\"id\": \"a\", \"containerEnv\": {\"Z\": \"1\", \"A\": \"$Z\",},\r\n\
                     \"privileged\": true, \"Mounts\": []}\r\n";
         let metadata = Metadata::sample(text).unwrap();
-        assert_eq!(metadata.container_env.keys().collect::<Vec<_>>(), ["Z", "A"]);
-        assert_eq!(metadata.label_entry("./a"), json!({"id": "./a", "privileged": true}));
+        assert_eq!(
+            metadata.container_env.keys().collect::<Vec<_>>(),
+            ["Z", "A"]
+        );
+        assert_eq!(
+            metadata.label_entry("./a"),
+            json!({"id": "./a", "privileged": true})
+        );
         assert_eq!(metadata.unknown_fields().collect::<Vec<_>>(), ["Mounts"]);
     }
 
@@ -178,9 +208,18 @@ mod tests {
             ("", "expected an object"),
             ("{}", "`id`"),
             (r#"{"id": "../a"}"#, "`id`"),
-            (r#"{"id": "a", "options": {"x": {"type": "int"}}}"#, "options.x"),
-            (r#"{"id": "a", "options": {"x": {"type": "string", "default": {}}}}"#, "`options.x`"),
-            (r#"{"id": "a", "containerEnv": {"X": {}}}"#, "`containerEnv.X`"),
+            (
+                r#"{"id": "a", "options": {"x": {"type": "int"}}}"#,
+                "options.x",
+            ),
+            (
+                r#"{"id": "a", "options": {"x": {"type": "string", "default": {}}}}"#,
+                "`options.x`",
+            ),
+            (
+                r#"{"id": "a", "containerEnv": {"X": {}}}"#,
+                "`containerEnv.X`",
+            ),
             (r#"{"id": "a", "installsAfter": "b"}"#, "installsAfter"),
             (r#"{"id": "a", "name": "\u0000"}"#, "NUL"),
         ] {
@@ -192,7 +231,10 @@ mod tests {
     #[test]
     fn a_number_reads_the_same_as_a_default_and_as_a_given_value() {
         let text = r#"{"id": "a", "options": {"x": {"type": "string", "default": 3.0}}}"#;
-        let default = Metadata::sample(text).unwrap().options["x"].default.clone().unwrap();
+        let default = Metadata::sample(text).unwrap().options["x"]
+            .default
+            .clone()
+            .unwrap();
         assert_eq!(option_text(&default).unwrap(), "3");
     }
 }

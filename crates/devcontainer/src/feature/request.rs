@@ -14,7 +14,9 @@ pub struct Request {
 pub enum RequestError {
     #[error("it names no Feature")]
     Empty,
-    #[error("`{0}` is not KEY=VALUE; put a whole field that holds a comma in double quotes: REF,\"KEY=a,b\"")]
+    #[error(
+        "`{0}` is not KEY=VALUE; put a whole field that holds a comma in double quotes: REF,\"KEY=a,b\""
+    )]
     NotAPair(String),
     #[error("the option `{0}` is given twice")]
     Repeated(String),
@@ -33,16 +35,27 @@ impl FromStr for Request {
             .from_reader(text.as_bytes());
         let record = reader.records().next().ok_or(RequestError::Empty)??;
         let mut fields = record.iter();
-        let reference = fields.next().filter(|field| !field.is_empty()).ok_or(RequestError::Empty)?;
+        let reference = fields
+            .next()
+            .filter(|field| !field.is_empty())
+            .ok_or(RequestError::Empty)?;
         let mut options = Options::new();
         for field in fields {
-            let pair = field.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+            let pair = field
+                .split_once('=')
+                .filter(|(key, _)| !key.trim().is_empty());
             let (key, value) = pair.ok_or_else(|| RequestError::NotAPair(field.to_owned()))?;
-            if options.insert(key.trim().to_owned(), value.to_owned()).is_some() {
+            if options
+                .insert(key.trim().to_owned(), value.to_owned())
+                .is_some()
+            {
                 return Err(RequestError::Repeated(key.to_owned()));
             }
         }
-        Ok(Self { reference: reference.to_owned(), options })
+        Ok(Self {
+            reference: reference.to_owned(),
+            options,
+        })
     }
 }
 
@@ -52,10 +65,19 @@ mod tests {
 
     #[test]
     fn fields_are_quoted_as_in_csv() {
-        let request: Request = "\"./a,b\",\"list=x,\"\"y\"\"\", text=one\r\n=two,empty=".parse().unwrap();
+        let request: Request = "\"./a,b\",\"list=x,\"\"y\"\"\", text=one\r\n=two,empty="
+            .parse()
+            .unwrap();
         assert_eq!(request.reference, "./a,b");
-        let options: Vec<_> = request.options.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
-        assert_eq!(options, [("list", "x,\"y\""), ("text", "one\r\n=two"), ("empty", "")]);
+        let options: Vec<_> = request
+            .options
+            .iter()
+            .map(|(k, v)| (k.as_str(), v.as_str()))
+            .collect();
+        assert_eq!(
+            options,
+            [("list", "x,\"y\""), ("text", "one\r\n=two"), ("empty", "")]
+        );
     }
 
     #[test]

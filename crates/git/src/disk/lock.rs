@@ -19,7 +19,11 @@ pub(crate) struct LockFile {
     pub(crate) file: File,
 }
 
-pub(crate) fn write(top: &Confined, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> io::Result<()> {
+pub(crate) fn write(
+    top: &Confined,
+    path: impl AsRef<Path>,
+    content: impl AsRef<[u8]>,
+) -> io::Result<()> {
     LockFile::take(top, path)?.commit(content.as_ref(), None)
 }
 
@@ -29,7 +33,12 @@ impl LockFile {
         let (folder, name) = top.parent_of(path.as_ref(), true)?;
         let lock = Path::new(name).with_added_extension("lock");
         let file = folder.open_file(&lock, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
-        Ok(Self { folder, name: name.to_owned(), lock: Some(lock), file })
+        Ok(Self {
+            folder,
+            name: name.to_owned(),
+            lock: Some(lock),
+            file,
+        })
     }
 
     pub(crate) fn commit(mut self, content: &[u8], modified: Option<SystemTime>) -> io::Result<()> {
@@ -76,7 +85,9 @@ mod tests {
         symlink(&victim, inside.path().join("locked.lock")).unwrap();
 
         let top = Confined::open(inside.path()).unwrap();
-        assert!(write(&top, "folder-link/file", "x").is_err() && write(&top, "locked", "x").is_err());
+        assert!(
+            write(&top, "folder-link/file", "x").is_err() && write(&top, "locked", "x").is_err()
+        );
         write(&top, "file-link", "x").unwrap();
         assert_eq!(fs::read_to_string(victim).unwrap(), "kept");
     }

@@ -39,7 +39,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("state.json");
         save(&path, &7).unwrap();
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), r#"{"format":1,"content":7}"#);
+        assert_eq!(
+            std::fs::read_to_string(&path).unwrap(),
+            r#"{"format":1,"content":7}"#
+        );
         assert_eq!(load::<u32>(&path).unwrap(), Some(7));
 
         std::fs::write(&path, r#"{"content": {"shape": "new"}, "format": 2}"#).unwrap();

@@ -53,15 +53,32 @@ type Outcomes = Vec<(PathBuf, io::Result<()>)>;
 /// A key for everything in the survey that [`disarm`] would act on. What cannot be read gets none,
 /// and so is not trusted.
 pub(crate) fn hazards(workspace: &Path, survey: &Survey) -> BTreeSet<String> {
-    let Some(tree) = Tree::open(workspace).or_log("open the workspace") else { return BTreeSet::new() };
-    let mut keys: BTreeSet<String> = survey.pointers.iter().map(|path| pointer_key(&tree, path)).collect();
+    let Some(tree) = Tree::open(workspace).or_log("open the workspace") else {
+        return BTreeSet::new();
+    };
+    let mut keys: BTreeSet<String> = survey
+        .pointers
+        .iter()
+        .map(|path| pointer_key(&tree, path))
+        .collect();
     for path in &survey.git_dirs {
-        let Some(git_dir) = tree.folder(path).or_log("open a nested git dir") else { continue };
-        let obeyed = obeyed_files(&git_dir, false).or_log("list a nested git dir").unwrap_or_default();
-        let watched = obeyed.into_iter().chain(["config", "index"].map(|name| path.join(name)));
+        let Some(git_dir) = tree.folder(path).or_log("open a nested git dir") else {
+            continue;
+        };
+        let obeyed = obeyed_files(&git_dir, false)
+            .or_log("list a nested git dir")
+            .unwrap_or_default();
+        let watched = obeyed
+            .into_iter()
+            .chain(["config", "index"].map(|name| path.join(name)));
         keys.extend(watched.map(|path| git_dir.change_key(&path)));
         let settings = read_config(&git_dir).unwrap_or_default().0;
-        keys.extend(settings.iter().filter(|it| !is_inert(it)).map(|it| setting_key(path, it)));
+        keys.extend(
+            settings
+                .iter()
+                .filter(|it| !is_inert(it))
+                .map(|it| setting_key(path, it)),
+        );
     }
     keys
 }
@@ -82,16 +99,23 @@ pub(crate) fn disarm(
         Err(error) => return vec![(workspace.to_owned(), Err(error))],
     };
     let (mut outcomes, mut adopted) = (Vec::new(), Vec::new());
-    for pointer in survey.pointers.iter().filter(|path| !trusted.contains(&pointer_key(&tree, path))) {
+    for pointer in survey
+        .pointers
+        .iter()
+        .filter(|path| !trusted.contains(&pointer_key(&tree, path)))
+    {
         match classify(&tree, pointer, checkouts) {
             Pointer::Harmless => {}
-            Pointer::Submodule(private, git_dir) => match adopt(&tree, pointer, &private, &git_dir) {
+            Pointer::Submodule(private, git_dir) => match adopt(&tree, pointer, &private, &git_dir)
+            {
                 Ok(()) => {
                     adopted.push(private.join(git_dir));
                     let done = disarm_git_dir(&tree, pointer, trusted);
                     outcomes.extend(done.into_iter().filter(|(_, outcome)| outcome.is_err()));
                 }
-                Err(error) => outcomes.push((pointer.clone(), set_aside(&tree, pointer).and(Err(error)))),
+                Err(error) => {
+                    outcomes.push((pointer.clone(), set_aside(&tree, pointer).and(Err(error))))
+                }
             },
             Pointer::Foreign => outcomes.push((pointer.clone(), set_aside(&tree, pointer))),
         }
@@ -107,9 +131,13 @@ pub(crate) fn disarm(
 
 fn disarm_git_dir(workspace: &Tree, path: &Path, trusted: &BTreeSet<String>) -> Outcomes {
     if path != workspace.path {
-        workspace.grant(path, Mode::RWXU).or_log("restore access to a nested git dir");
+        workspace
+            .grant(path, Mode::RWXU)
+            .or_log("restore access to a nested git dir");
     }
-    let listed = workspace.folder(path).and_then(|git_dir| Ok((obeyed_files(&git_dir, true)?, git_dir)));
+    let listed = workspace
+        .folder(path)
+        .and_then(|git_dir| Ok((obeyed_files(&git_dir, true)?, git_dir)));
     let (obeyed, git_dir) = match files::optional(listed) {
         Ok(Some(listed)) => listed,
         Ok(None) => return Vec::new(),
@@ -124,8 +152,16 @@ fn disarm_git_dir(workspace: &Tree, path: &Path, trusted: &BTreeSet<String>) -> 
     let [config, index] = ["config", "index"].map(|name| path.join(name));
     if is_new(&config) {
         let found = read_config(&git_dir);
-        let fit = |setting: &&Setting| is_inert(setting) || trusted.contains(&setting_key(path, setting));
-        let kept = Config(found.iter().flat_map(|config| &config.0).filter(fit).cloned().collect());
+        let fit =
+            |setting: &&Setting| is_inert(setting) || trusted.contains(&setting_key(path, setting));
+        let kept = Config(
+            found
+                .iter()
+                .flat_map(|config| &config.0)
+                .filter(fit)
+                .cloned()
+                .collect(),
+        );
         if found.as_ref() != Some(&kept) {
             outcomes.push((config, replace_config(&git_dir, &kept)));
         }
@@ -148,15 +184,20 @@ fn obeyed_files(git_dir: &Tree, unlock: bool) -> io::Result<Vec<PathBuf>> {
             entries => entries?,
         };
         for entry in entries {
-            let (relative, is_folder) = (folder.join(entry.name), entry.kind == FileType::Directory);
+            let (relative, is_folder) =
+                (folder.join(entry.name), entry.kind == FileType::Directory);
             let path = git_dir.path.join(&relative);
             if unlock {
                 let needed = if is_folder { Mode::RWXU } else { Mode::RUSR };
-                git_dir.grant(&path, needed).or_log("restore access in a nested git dir");
+                git_dir
+                    .grant(&path, needed)
+                    .or_log("restore access in a nested git dir");
             }
             let lower = relative.as_os_str().to_ascii_lowercase();
             let listed = OBEYED.iter().any(|top| Path::new(&lower).starts_with(top));
-            let inert = path.extension().is_some_and(|kind| kind == SUFFIX || (kind == "sample" && listed));
+            let inert = path
+                .extension()
+                .is_some_and(|kind| kind == SUFFIX || (kind == "sample" && listed));
             if is_folder {
                 pending.push(relative);
             } else if !inert && (listed || entry.kind != FileType::RegularFile) {
@@ -168,22 +209,33 @@ fn obeyed_files(git_dir: &Tree, unlock: bool) -> io::Result<Vec<PathBuf>> {
 }
 
 fn read_config(git_dir: &Tree) -> Option<Config> {
-    Config::parse(&git_dir.read_small(&git_dir.path.join("config"))?).or_log("parse nested settings")
+    Config::parse(&git_dir.read_small(&git_dir.path.join("config"))?)
+        .or_log("parse nested settings")
 }
 
 fn replace_config(git_dir: &Tree, kept: &Config) -> io::Result<()> {
     set_aside(git_dir, &git_dir.path.join("config"))?;
-    git_dir.top.open_file("config", NEW_FILE)?.write_all(kept.render().as_bytes())
+    git_dir
+        .top
+        .open_file("config", NEW_FILE)?
+        .write_all(kept.render().as_bytes())
 }
 
 fn is_inert(setting: &Setting) -> bool {
     // A push to a local path runs that repository's hooks.
-    let is_url = matches!(setting.parts().2, "url" | "pushurl" | "remote" | "pushremote" | "pushdefault");
+    let is_url = matches!(
+        setting.parts().2,
+        "url" | "pushurl" | "remote" | "pushremote" | "pushdefault"
+    );
     let value = &setting.value;
-    let remote =
-        ["https://", "http://", "ssh://", "git://", "git@"].iter().any(|start| value.starts_with(start));
-    let local = is_url && !remote && (value.contains(['/', ':']) || setting.parts().2.ends_with("url"));
-    (setting.is_harmless() && !local) || STRUCTURAL.contains(&setting.key.as_str()) || lfs::is_usual(setting)
+    let remote = ["https://", "http://", "ssh://", "git://", "git@"]
+        .iter()
+        .any(|start| value.starts_with(start));
+    let local =
+        is_url && !remote && (value.contains(['/', ':']) || setting.parts().2.ends_with("url"));
+    (setting.is_harmless() && !local)
+        || STRUCTURAL.contains(&setting.key.as_str())
+        || lfs::is_usual(setting)
 }
 
 fn setting_key(git_dir: &Path, setting: &Setting) -> String {
@@ -192,20 +244,31 @@ fn setting_key(git_dir: &Path, setting: &Setting) -> String {
 
 /// A checkout from an index that holds `../x` writes outside the worktree.
 fn has_safe_index(git_dir: &Path) -> bool {
-    let git = Git::on(git_dir).without_settings().deadline(Duration::from_secs(30));
-    git.args(["ls-files", "-z"]).run().is_ok_and(|listed| records(&listed).all(index::is_safe_path))
+    let git = Git::on(git_dir)
+        .without_settings()
+        .deadline(Duration::from_secs(30));
+    git.args(["ls-files", "-z"])
+        .run()
+        .is_ok_and(|listed| records(&listed).all(index::is_safe_path))
 }
 
 fn target_of(tree: &Tree, pointer: &Path) -> Option<PathBuf> {
-    let content = tree.read_small(pointer).filter(|content| !content.contains(&0))?;
+    let content = tree
+        .read_small(pointer)
+        .filter(|content| !content.contains(&0))?;
     let path = content.strip_prefix(b"gitdir: ")?.strip_suffix(b"\n")?;
     Some(files::real(&pointer.parent()?.join(disk::path_of(path))))
 }
 
 fn pointer_key(tree: &Tree, pointer: &Path) -> String {
     disk::digest(
-        format!("{} {:?} {:?}", tree.change_key(pointer), target_of(tree, pointer), files::real(pointer))
-            .as_bytes(),
+        format!(
+            "{} {:?} {:?}",
+            tree.change_key(pointer),
+            target_of(tree, pointer),
+            files::real(pointer)
+        )
+        .as_bytes(),
     )
 }
 
@@ -217,17 +280,27 @@ enum Pointer {
 }
 
 fn classify(tree: &Tree, pointer: &Path, checkouts: &[Checkout]) -> Pointer {
-    let Some((target, top)) = target_of(tree, pointer).zip(pointer.parent()) else { return Pointer::Foreign };
-    let holders = checkouts
-        .iter()
-        .filter_map(|checkout| Some((checkout, target.strip_prefix(&checkout.repository.common_dir).ok()?)));
-    let Some((checkout, relative)) = holders.min_by_key(|(_, relative)| relative.as_os_str().len()) else {
+    let Some((target, top)) = target_of(tree, pointer).zip(pointer.parent()) else {
+        return Pointer::Foreign;
+    };
+    let holders = checkouts.iter().filter_map(|checkout| {
+        Some((
+            checkout,
+            target.strip_prefix(&checkout.repository.common_dir).ok()?,
+        ))
+    });
+    let Some((checkout, relative)) = holders.min_by_key(|(_, relative)| relative.as_os_str().len())
+    else {
         return Pointer::Foreign;
     };
     if target.exists() {
-        let hosts =
-            Repository::discover(top).is_ok_and(|found| found.is_some_and(|found| found.worktree == top));
-        return if hosts { Pointer::Harmless } else { Pointer::Foreign };
+        let hosts = Repository::discover(top)
+            .is_ok_and(|found| found.is_some_and(|found| found.worktree == top));
+        return if hosts {
+            Pointer::Harmless
+        } else {
+            Pointer::Foreign
+        };
     }
     let holds = |name| {
         Confined::open(&checkout.private())
@@ -260,7 +333,10 @@ fn adopt(tree: &Tree, pointer: &Path, private: &Path, git_dir: &Path) -> io::Res
                         io::copy(&mut source?, &mut to.open_file(&path, NEW_FILE)?)?;
                     }
                 }
-            } else if !["modules", "hooks"].map(Path::new).contains(&path.as_path()) {
+            } else if !["modules", "hooks"]
+                .map(Path::new)
+                .contains(&path.as_path())
+            {
                 pending.push(path);
             }
         }

@@ -41,7 +41,10 @@ pub(crate) struct Survey {
 
 impl Survey {
     fn note_unlisted(&mut self, folder: PathBuf, error: io::Error) {
-        if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) {
+        if !matches!(
+            error.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+        ) {
             self.unlisted.push((folder, error));
         }
     }
@@ -84,15 +87,24 @@ impl Surveyor {
     /// Takes up what an earlier run remembered. A file that cannot be used only costs time.
     pub(crate) fn load(file: &Path) -> Self {
         let rules = disk::digest(RULES);
-        let saved = stored::load::<Self>(file).or_log("recall the workspace's folders").flatten();
-        saved.filter(|saved| saved.rules == rules).unwrap_or(Self { rules, ..Self::default() })
+        let saved = stored::load::<Self>(file)
+            .or_log("recall the workspace's folders")
+            .flatten();
+        saved.filter(|saved| saved.rules == rules).unwrap_or(Self {
+            rules,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn save(&mut self, file: &Path) -> io::Result<()> {
         if std::mem::take(&mut self.unsaved) {
             // JSON holds only text.
             self.folders.retain(|folder, (_, listing)| {
-                let below = listing.folders.iter().map(|(path, _)| path).chain(&listing.sensitive);
+                let below = listing
+                    .folders
+                    .iter()
+                    .map(|(path, _)| path)
+                    .chain(&listing.sensitive);
                 below.chain([folder]).all(|path| path.to_str().is_some())
             });
             files::replace_cache(file, &stored::encode(self)?)?;
@@ -102,7 +114,10 @@ impl Surveyor {
 
     /// Follows no link, and enters no folder in `skipped`.
     pub(crate) fn take(&mut self, workspace: &Path, skipped: &[PathBuf]) -> Survey {
-        let (mut survey, mut pending) = (Survey::default(), vec![(workspace.to_owned(), Region::Plain)]);
+        let (mut survey, mut pending) = (
+            Survey::default(),
+            vec![(workspace.to_owned(), Region::Plain)],
+        );
         // Its own name is not the sandbox's to change, but its permissions are.
         if let Ok(found) = workspace.metadata()
             && found.mode() & 0o500 == 0o100
@@ -119,7 +134,9 @@ impl Surveyor {
         };
         let mut known = std::mem::take(&mut self.folders);
         while let Some((folder, region)) = pending.pop() {
-            let Ok(found) = folder.symlink_metadata() else { continue };
+            let Ok(found) = folder.symlink_metadata() else {
+                continue;
+            };
             let stamp = Stamp::settled(&found);
             let listing = match known.remove(&folder) {
                 Some((known, listing)) if Some(known) == stamp => listing,
@@ -134,11 +151,23 @@ impl Surveyor {
                     }
                 },
             };
-            pending.extend(listing.folders.iter().filter(|(path, _)| !skipped.contains(path)).cloned());
+            pending.extend(
+                listing
+                    .folders
+                    .iter()
+                    .filter(|(path, _)| !skipped.contains(path))
+                    .cloned(),
+            );
             survey.pointers.extend(listing.pointers.iter().cloned());
-            survey.git_dirs.extend(listing.is_git_dir.then(|| folder.clone()));
+            survey
+                .git_dirs
+                .extend(listing.is_git_dir.then(|| folder.clone()));
             for path in &listing.sensitive {
-                let shown = path.strip_prefix(workspace).unwrap_or(path).to_string_lossy().into_owned();
+                let shown = path
+                    .strip_prefix(workspace)
+                    .unwrap_or(path)
+                    .to_string_lossy()
+                    .into_owned();
                 survey.sensitive.insert(shown, tree.content_key(path));
             }
             if let Some(stamp) = stamp {
@@ -160,7 +189,8 @@ impl Listing {
             let name = name.to_str().unwrap_or_default();
             has_head |= name == "head";
             has_store |= name == "objects" || name == "commondir";
-            let marked = region == Region::Sensitive || (region == Region::Plain && FOLDERS.contains(name));
+            let marked =
+                region == Region::Sensitive || (region == Region::Plain && FOLDERS.contains(name));
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let region = match () {
                     () if name == ".git" || PACKAGE_FOLDERS.contains(&name) => Region::Ignored,
@@ -174,7 +204,10 @@ impl Listing {
                 listing.sensitive.push(entry.path());
             }
         }
-        Ok(Self { is_git_dir: has_head && has_store, ..listing })
+        Ok(Self {
+            is_git_dir: has_head && has_store,
+            ..listing
+        })
     }
 }
 

@@ -19,7 +19,10 @@ pub(super) struct Tree {
 
 impl Tree {
     pub(super) fn open(workspace: &Path) -> io::Result<Self> {
-        Ok(Self { top: Confined::open(workspace)?, path: workspace.to_owned() })
+        Ok(Self {
+            top: Confined::open(workspace)?,
+            path: workspace.to_owned(),
+        })
     }
 
     /// Any other path stays absolute, and so is refused.
@@ -28,7 +31,10 @@ impl Tree {
     }
 
     pub(super) fn folder(&self, path: &Path) -> io::Result<Self> {
-        Ok(Self { top: self.top.folder(self.relative(path))?, path: path.to_owned() })
+        Ok(Self {
+            top: self.top.folder(self.relative(path))?,
+            path: path.to_owned(),
+        })
     }
 
     /// The folder that holds `path`, made writable, and the name in it.
@@ -70,7 +76,15 @@ impl Tree {
     }
 
     pub(super) fn content_key(&self, path: &Path) -> String {
-        let link = || Some([b"\0", disk::bytes_of(&self.top.read_link(self.relative(path)).ok()?)].concat());
+        let link = || {
+            Some(
+                [
+                    b"\0",
+                    disk::bytes_of(&self.top.read_link(self.relative(path)).ok()?),
+                ]
+                .concat(),
+            )
+        };
         match self.read_small(path).or_else(link) {
             Some(content) => disk::digest(&content),
             None => self.change_key(path),
@@ -85,11 +99,24 @@ fn set_mode(folder: &Confined, name: &OsStr, mode: Mode) -> io::Result<()> {
 
     use rustix::fs::OFlags;
 
-    let file = fs::openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-    Ok(fs::chmod(format!("/proc/self/fd/{}", file.as_raw_fd()), mode)?)
+    let file = fs::openat(
+        folder,
+        name,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
+    Ok(fs::chmod(
+        format!("/proc/self/fd/{}", file.as_raw_fd()),
+        mode,
+    )?)
 }
 
 #[cfg(not(target_os = "linux"))]
 fn set_mode(folder: &Confined, name: &OsStr, mode: Mode) -> io::Result<()> {
-    Ok(fs::chmodat(folder, name, mode, fs::AtFlags::SYMLINK_NOFOLLOW)?)
+    Ok(fs::chmodat(
+        folder,
+        name,
+        mode,
+        fs::AtFlags::SYMLINK_NOFOLLOW,
+    )?)
 }

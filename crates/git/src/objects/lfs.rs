@@ -25,7 +25,10 @@ const FILTER: [(&str, &str); 4] = [
 ];
 
 pub(crate) fn objects(repository: &Repository, config: &Config) -> PathBuf {
-    repository.common_dir.join(config.get("lfs.storage").unwrap_or("lfs")).join("objects")
+    repository
+        .common_dir
+        .join(config.get("lfs.storage").unwrap_or("lfs"))
+        .join("objects")
 }
 
 pub(crate) fn is_usual(setting: &Setting) -> bool {
@@ -35,7 +38,11 @@ pub(crate) fn is_usual(setting: &Setting) -> bool {
 /// The usual filter, if the host has one. Without it a large file would be committed whole.
 pub(crate) fn settings(host: &Config) -> Vec<Setting> {
     let used = FILTER.iter().any(|(key, _)| host.get(key).is_some());
-    FILTER.into_iter().filter(|_| used).map(|(key, value)| Setting::new(key, value)).collect()
+    FILTER
+        .into_iter()
+        .filter(|_| used)
+        .map(|(key, value)| Setting::new(key, value))
+        .collect()
 }
 
 /// Copies the files that the host lacks, if their content matches their name.
@@ -48,11 +55,18 @@ pub(crate) struct LargeFiles {
 
 impl LargeFiles {
     pub(crate) fn new(repository: &Repository, config: &Config) -> Self {
-        Self { host_objects: objects(repository, config), bad: BTreeMap::new(), wasted: 0 }
+        Self {
+            host_objects: objects(repository, config),
+            bad: BTreeMap::new(),
+            wasted: 0,
+        }
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        self.bad.keys().take(10).map(|oid| format!("the LFS file {oid} does not match its name"))
+        self.bad
+            .keys()
+            .take(10)
+            .map(|oid| format!("the LFS file {oid} does not match its name"))
     }
 
     /// A bad file gets a second look only with `retry`, and only if it has changed.
@@ -93,7 +107,11 @@ fn list(private: &Confined) -> io::Result<BTreeMap<String, PathBuf>> {
         for second in private.entries(top.join(&first.name))? {
             let folder = top.join(&first.name).join(second.name);
             for file in private.entries(&folder)? {
-                if let Some(oid) = file.name.to_str().filter(|name| name.len() == 64 && is_hex(name)) {
+                if let Some(oid) = file
+                    .name
+                    .to_str()
+                    .filter(|name| name.len() == 64 && is_hex(name))
+                {
                     listed.insert(oid.to_owned(), folder.join(oid));
                 }
             }
@@ -111,7 +129,9 @@ fn copy(mut source: &File, length: u64, folder: &Path, oid: &str) -> io::Result<
     source.rewind()?;
     fs_err::create_dir_all(folder)?;
     let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
-    let mut draft = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(readable)
+        .tempfile_in(folder)?;
     let matches = hash_into(source.take(length), &mut draft)? == oid;
     if matches {
         draft.persist(folder.join(oid))?;

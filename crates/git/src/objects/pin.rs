@@ -22,24 +22,37 @@ pub(crate) struct Pin {
 
 /// In `folder` if links can reach it from the repository, and otherwise beside the objects.
 pub(crate) fn place(repository: &Repository, folder: &Path, sandbox: &str) -> PathBuf {
-    let device =
-        |path: &Path| path.ancestors().find_map(|above| above.metadata().ok()).map(|found| found.dev());
+    let device = |path: &Path| {
+        path.ancestors()
+            .find_map(|above| above.metadata().ok())
+            .map(|found| found.dev())
+    };
     if device(folder) == device(&repository.common_dir.join("objects")) {
         folder.join("pin")
     } else {
-        repository.common_dir.join(format!("cofferdam-pin-{sandbox}"))
+        repository
+            .common_dir
+            .join(format!("cofferdam-pin-{sandbox}"))
     }
 }
 
 /// What goes at the end of a run. Loose objects are many and small, so their links stay for the
 /// next run, unless they lie in the user's repository.
 pub(crate) fn spent(checkout: &Checkout) -> PathBuf {
-    if checkout.pin.starts_with(&checkout.folder) { checkout.pin.join("pack") } else { checkout.pin.clone() }
+    if checkout.pin.starts_with(&checkout.folder) {
+        checkout.pin.join("pack")
+    } else {
+        checkout.pin.clone()
+    }
 }
 
 impl Pin {
     pub(crate) fn new(repository: &Repository, path: PathBuf) -> Self {
-        Self { objects: repository.common_dir.join("objects"), path, visited: HashMap::new() }
+        Self {
+            objects: repository.common_dir.join("objects"),
+            path,
+            visited: HashMap::new(),
+        }
     }
 
     /// Links the objects that are new.
@@ -49,7 +62,10 @@ impl Pin {
 
     /// Also lets go of those that the host no longer has.
     pub(crate) fn renew(&mut self) -> io::Result<()> {
-        self.visit(&names_in(&self.objects, is_object_folder) | &names_in(&self.path, is_object_folder), true)
+        self.visit(
+            &names_in(&self.objects, is_object_folder) | &names_in(&self.path, is_object_folder),
+            true,
+        )
     }
 
     /// Git packs an object before it deletes it, and `pack` sorts last.
@@ -78,7 +94,10 @@ impl Pin {
 
 fn names_in(folder: &Path, wanted: fn(&str) -> bool) -> BTreeSet<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| wanted(name)).collect()
+    entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|name| wanted(name))
+        .collect()
 }
 
 fn is_object_folder(name: &str) -> bool {
@@ -87,5 +106,8 @@ fn is_object_folder(name: &str) -> bool {
 
 fn is_object(name: &str) -> bool {
     is_hex(name)
-        || (!name.starts_with('.') && [".pack", ".idx", ".promisor"].iter().any(|kind| name.ends_with(kind)))
+        || (!name.starts_with('.')
+            && [".pack", ".idx", ".promisor"]
+                .iter()
+                .any(|kind| name.ends_with(kind)))
 }

@@ -45,7 +45,12 @@ pub(crate) struct Refusal {
 impl Quarantine {
     /// Starts empty. It borrows the host's objects, and the pinned ones.
     pub(crate) fn create(checkout: &Checkout, partial: bool) -> Result<Self> {
-        let (path, Checkout { repository, pin, .. }) = (checkout.quarantine(), checkout);
+        let (
+            path,
+            Checkout {
+                repository, pin, ..
+            },
+        ) = (checkout.quarantine(), checkout);
         files::remove(&path)?;
         for folder in ["refs", "objects/info", "objects/pack"] {
             fs_err::create_dir_all(path.join(folder))?;
@@ -61,7 +66,13 @@ impl Quarantine {
             path.join("objects/info/alternates"),
             [disk::bytes_of(&objects), b"\n", disk::bytes_of(pin), b"\n"].concat(),
         )?;
-        Ok(Self { path, repository: repository.clone(), partial, taken: BTreeSet::new(), incomplete: false })
+        Ok(Self {
+            path,
+            repository: repository.clone(),
+            partial,
+            taken: BTreeSet::new(),
+            incomplete: false,
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -87,11 +98,18 @@ impl Quarantine {
     pub(crate) fn fill(&mut self, top: &Confined) -> Result<()> {
         let objects = Path::new("objects");
         for folder in top.entries(objects)? {
-            let Some(prefix) = folder.name.to_str().filter(|name| name.len() == 2 && is_hex(name)) else {
+            let Some(prefix) = folder
+                .name
+                .to_str()
+                .filter(|name| name.len() == 2 && is_hex(name))
+            else {
                 continue;
             };
             for file in top.entries(objects.join(prefix))? {
-                if file.name.to_str().is_some_and(|rest| rest.len() + 2 == self.oid_length() && is_hex(rest))
+                if file
+                    .name
+                    .to_str()
+                    .is_some_and(|rest| rest.len() + 2 == self.oid_length() && is_hex(rest))
                 {
                     let path = objects.join(prefix).join(file.name);
                     self.copy(top, &path, &path, LOOSE_LIMIT)?;
@@ -100,12 +118,18 @@ impl Quarantine {
         }
         for file in top.entries("objects/pack")? {
             let path = objects.join("pack").join(&file.name);
-            let finished =
-                file.name.to_str().is_some_and(|name| name.ends_with(".pack") && !name.starts_with('.'));
+            let finished = file
+                .name
+                .to_str()
+                .is_some_and(|name| name.ends_with(".pack") && !name.starts_with('.'));
             if finished && let Some(pack) = self.open_new(top, &path, PACK_LIMIT)? {
                 self.taken.insert(path);
                 let limit = format!("--max-input-size={PACK_LIMIT}");
-                let indexed = self.git().args(["index-pack", "--stdin", &limit]).input_file(pack).run();
+                let indexed = self
+                    .git()
+                    .args(["index-pack", "--stdin", &limit])
+                    .input_file(pack)
+                    .run();
                 self.incomplete |= indexed.or_log("take a pack").is_none();
             }
         }
@@ -125,14 +149,24 @@ impl Quarantine {
                 .and_then(Oid::parse)
                 .is_some()
             {
-                self.copy(top, &admin.join(&file.name), file.name.as_ref(), SHARED_INDEX_LIMIT)?;
+                self.copy(
+                    top,
+                    &admin.join(&file.name),
+                    file.name.as_ref(),
+                    SHARED_INDEX_LIMIT,
+                )?;
             }
         }
         Ok(())
     }
 
     /// `None` for a file that has been taken, or cannot be.
-    fn open_new(&mut self, top: &Confined, path: &Path, limit: u64) -> Result<Option<std::fs::File>> {
+    fn open_new(
+        &mut self,
+        top: &Confined,
+        path: &Path,
+        limit: u64,
+    ) -> Result<Option<std::fs::File>> {
         if self.taken.contains(path) {
             return Ok(None);
         }
@@ -146,7 +180,9 @@ impl Quarantine {
     }
 
     fn copy(&mut self, top: &Confined, from: &Path, to: &Path, limit: u64) -> Result<()> {
-        let Some(source) = self.open_new(top, from, limit)? else { return Ok(()) };
+        let Some(source) = self.open_new(top, from, limit)? else {
+            return Ok(());
+        };
         let to = self.path.join(to);
         fs_err::create_dir_all(to.parent().unwrap_or(&self.path))?;
         io::copy(&mut source.take(limit), &mut fs_err::File::create(&to)?)?;
@@ -163,28 +199,52 @@ impl Quarantine {
     ) -> Result<BTreeMap<Oid, Refusal>> {
         let mut refused = BTreeMap::new();
         let all: Vec<&Oid> = wanted.iter().collect();
-        if all.is_empty() || self.transfer(&all, known, true).or_log("deliver all objects at once").is_some()
+        if all.is_empty()
+            || self
+                .transfer(&all, known, true)
+                .or_log("deliver all objects at once")
+                .is_some()
         {
             return Ok(refused);
         }
         let (missing, present): (Vec<&Oid>, Vec<&Oid>) = {
-            let listed =
-                self.git().args(["cat-file", "--batch-check"]).input(lines(&all, &BTreeSet::new())).text()?;
-            let missing: BTreeSet<Oid> =
-                listed.lines().filter_map(|line| Oid::parse(line.strip_suffix(" missing")?)).collect();
+            let listed = self
+                .git()
+                .args(["cat-file", "--batch-check"])
+                .input(lines(&all, &BTreeSet::new()))
+                .text()?;
+            let missing: BTreeSet<Oid> = listed
+                .lines()
+                .filter_map(|line| Oid::parse(line.strip_suffix(" missing")?))
+                .collect();
             all.iter().partition(|oid| missing.contains(oid))
         };
-        let lost = Refusal { why: "the object is missing".into(), holds_work: self.incomplete };
+        let lost = Refusal {
+            why: "the object is missing".into(),
+            holds_work: self.incomplete,
+        };
         refused.extend(missing.into_iter().map(|oid| (oid.clone(), lost.clone())));
         let mut pending = vec![&present[..]];
         while let Some(group) = pending.pop().filter(|group| !group.is_empty()) {
             // The second way also sends what only the pin still has, after a gc on the host.
-            match (self.transfer(group, known, true).or_else(|_| self.transfer(group, known, false)), group) {
+            match (
+                self.transfer(group, known, true)
+                    .or_else(|_| self.transfer(group, known, false)),
+                group,
+            ) {
                 (Ok(()), _) => {}
                 (Err(GitError::Failed { stderr, .. }), [oid]) => {
-                    refused.insert((*oid).clone(), Refusal { why: stderr, holds_work: true });
+                    refused.insert(
+                        (*oid).clone(),
+                        Refusal {
+                            why: stderr,
+                            holds_work: true,
+                        },
+                    );
                 }
-                (Err(GitError::Failed { .. }), _) => pending.extend(group.chunks(group.len().div_ceil(2))),
+                (Err(GitError::Failed { .. }), _) => {
+                    pending.extend(group.chunks(group.len().div_ceil(2)))
+                }
                 (Err(error), _) => return Err(error),
             }
         }
@@ -194,10 +254,20 @@ impl Quarantine {
     fn transfer(&self, wanted: &[&Oid], known: &BTreeSet<Oid>, local: bool) -> Result<()> {
         let revisions = lines(wanted, known);
         let mut pack = tempfile::tempfile_in(&self.path)?;
-        let packer = self.git().args(["pack-objects", "--quiet", "--revs", "--stdout", "--window=0"]);
-        let packer =
-            packer.args(local.then_some("--local")).args(self.partial.then_some("--missing=allow-any"));
-        packer.input(revisions.clone()).output_file(pack.try_clone()?).run()?;
+        let packer = self.git().args([
+            "pack-objects",
+            "--quiet",
+            "--revs",
+            "--stdout",
+            "--window=0",
+        ]);
+        let packer = packer
+            .args(local.then_some("--local"))
+            .args(self.partial.then_some("--missing=allow-any"));
+        packer
+            .input(revisions.clone())
+            .output_file(pack.try_clone()?)
+            .run()?;
 
         let mut count = [0; 4];
         std::os::unix::fs::FileExt::read_exact_at(&pack, &mut count, 8)?;
@@ -209,18 +279,29 @@ impl Quarantine {
             _ => &["index-pack", "--stdin", "--strict"],
         };
         if !receiver.is_empty() {
-            self.repository.git().args(receiver).input_file(pack).run()?;
+            self.repository
+                .git()
+                .args(receiver)
+                .input_file(pack)
+                .run()?;
         }
         self.check(revisions)
     }
 
     /// Whether the host has all that `tips` lead to, down to `known`.
     pub(crate) fn host_has(&self, tips: &BTreeSet<Oid>, known: Option<&Oid>) -> bool {
-        self.check(lines(&tips.iter().collect::<Vec<_>>(), &known.cloned().into_iter().collect())).is_ok()
+        self.check(lines(
+            &tips.iter().collect::<Vec<_>>(),
+            &known.cloned().into_iter().collect(),
+        ))
+        .is_ok()
     }
 
     fn check(&self, revisions: String) -> Result<()> {
-        let checker = self.repository.git().args(["rev-list", "--objects", "--quiet"]);
+        let checker = self
+            .repository
+            .git()
+            .args(["rev-list", "--objects", "--quiet"]);
         checker
             .args(self.partial.then_some("--missing=allow-promisor"))
             .args(["--stdin"])
@@ -231,5 +312,9 @@ impl Quarantine {
 }
 
 fn lines(wanted: &[&Oid], known: &BTreeSet<Oid>) -> String {
-    wanted.iter().map(|oid| format!("{oid}\n")).chain(known.iter().map(|oid| format!("^{oid}\n"))).collect()
+    wanted
+        .iter()
+        .map(|oid| format!("{oid}\n"))
+        .chain(known.iter().map(|oid| format!("^{oid}\n")))
+        .collect()
 }

@@ -54,7 +54,14 @@ pub(crate) enum Step {
 }
 
 /// Whether the sandbox has given this ref a value that the host must get, in one place or another.
-pub(crate) fn is_offered(name: &str, Sides { agreed, inside, host }: Sides<'_>) -> bool {
+pub(crate) fn is_offered(
+    name: &str,
+    Sides {
+        agreed,
+        inside,
+        host,
+    }: Sides<'_>,
+) -> bool {
     inside.is_some() && inside != agreed && inside != host && !name.starts_with(REMOTES)
 }
 
@@ -65,7 +72,11 @@ pub(crate) fn step(
     owned: bool,
     mut contains: impl FnMut(&Oid, &Oid) -> bool,
 ) -> Step {
-    let Sides { agreed, inside, host } = sides;
+    let Sides {
+        agreed,
+        inside,
+        host,
+    } = sides;
     let host_moved = host != agreed;
     let Some(offer) = inside.filter(|_| is_offered(name, sides)) else {
         return match () {
@@ -82,7 +93,9 @@ pub(crate) fn step(
         _ if !owned => Step::Park(Reason::NotOwned),
         _ if !host_moved => Step::Outward,
         // The host went forward, and the sandbox has taken that in.
-        Some(host) if contains(offer, host) && agreed.is_none_or(|agreed| contains(host, agreed)) => {
+        Some(host)
+            if contains(offer, host) && agreed.is_none_or(|agreed| contains(host, agreed)) =>
+        {
             Step::Outward
         }
         _ => Step::Park(Reason::Diverged),
@@ -92,18 +105,27 @@ pub(crate) fn step(
 /// Whether a new branch could be made on the host without changing what any other name means there.
 pub(crate) fn is_fit_name(name: &str, host: &Refs, remotes: &[String]) -> bool {
     let short = short_branch(name);
-    let starts_with =
-        |top: &str| short.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-    let resolves =
-        ["refs/", "refs/tags/", REMOTES].iter().any(|top| host.get(&format!("{top}{short}")).is_some());
+    let starts_with = |top: &str| {
+        short
+            .strip_prefix(top)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let resolves = ["refs/", "refs/tags/", REMOTES]
+        .iter()
+        .any(|top| host.get(&format!("{top}{short}")).is_some());
     let special = short == "HEAD"
         || short.ends_with("_HEAD")
         || ["@", "stash"].contains(&short)
         || short.starts_with('-');
     let is_id = short.len() >= 7 && is_hex(short);
-    let mut tops = ["refs", "heads", "tags", "remotes"].into_iter().chain(remotes.iter().map(String::as_str));
+    let mut tops = ["refs", "heads", "tags", "remotes"]
+        .into_iter()
+        .chain(remotes.iter().map(String::as_str));
     // On a file system that ignores case, the new file would hide a packed branch.
-    let has_twin = || host.under(BRANCHES).any(|(other, _)| other.eq_ignore_ascii_case(name));
+    let has_twin = || {
+        host.under(BRANCHES)
+            .any(|(other, _)| other.eq_ignore_ascii_case(name))
+    };
     let shadows = resolves || special || is_id || tops.any(starts_with) || has_twin();
     !shadows && host.has_room_for(name)
 }
@@ -111,11 +133,16 @@ pub(crate) fn is_fit_name(name: &str, host: &Refs, remotes: &[String]) -> bool {
 /// A free name under `parking` for the sandbox's `name`, which is at `oid`.
 pub(crate) fn parking_place(parking: &str, name: &str, oid: &Oid, host: &Refs) -> String {
     let name = name.strip_prefix("refs/").unwrap_or(name);
-    let places =
-        (1..).map(
-            |count| if count == 1 { format!("{parking}{name}") } else { format!("{parking}{count}/{name}") },
-        );
-    let free = places.take(10_000).find(|place| host.get(place) == Some(oid) || host.has_room_for(place));
+    let places = (1..).map(|count| {
+        if count == 1 {
+            format!("{parking}{name}")
+        } else {
+            format!("{parking}{count}/{name}")
+        }
+    });
+    let free = places
+        .take(10_000)
+        .find(|place| host.get(place) == Some(oid) || host.has_room_for(place));
     free.unwrap_or_else(|| format!("{parking}{oid}"))
 }
 
@@ -130,10 +157,16 @@ mod tests {
     /// Takes the agreed, inside and host values. History is 1-2-3, with `a` on 1; `0` is absent.
     fn judge(name: &str, values: &str, owned: bool) -> Step {
         let values: Vec<Option<Oid>> = values.chars().map(oid).collect();
-        let sides =
-            Sides { agreed: values[0].as_ref(), inside: values[1].as_ref(), host: values[2].as_ref() };
-        let pair = |tip: &Oid, below: &Oid| format!("{}{}", &tip.as_str()[..1], &below.as_str()[..1]);
-        step(name, sides, owned, |tip, below| ["21", "31", "32", "a1"].contains(&pair(tip, below).as_str()))
+        let sides = Sides {
+            agreed: values[0].as_ref(),
+            inside: values[1].as_ref(),
+            host: values[2].as_ref(),
+        };
+        let pair =
+            |tip: &Oid, below: &Oid| format!("{}{}", &tip.as_str()[..1], &below.as_str()[..1]);
+        step(name, sides, owned, |tip, below| {
+            ["21", "31", "32", "a1"].contains(&pair(tip, below).as_str())
+        })
     }
 
     #[test]
@@ -154,7 +187,10 @@ mod tests {
             ("120", Park(Reason::Diverged), Park(Reason::NotOwned)),
         ] {
             assert_eq!(
-                (judge("refs/heads/x", values, true), judge("refs/heads/x", values, false)),
+                (
+                    judge("refs/heads/x", values, true),
+                    judge("refs/heads/x", values, false)
+                ),
                 (owned, foreign),
                 "{values}"
             );
@@ -167,10 +203,16 @@ mod tests {
     #[test]
     fn a_new_branch_may_not_shadow_or_block_another_name() {
         let mut host = Refs::default();
-        for name in ["refs/heads/main", "refs/heads/team/a", "refs/tags/v1", "refs/remotes/old/main"] {
+        for name in [
+            "refs/heads/main",
+            "refs/heads/team/a",
+            "refs/tags/v1",
+            "refs/remotes/old/main",
+        ] {
             host.set(name, oid('1'));
         }
-        let fit = |short: &str| is_fit_name(&format!("{BRANCHES}{short}"), &host, &["origin".into()]);
+        let fit =
+            |short: &str| is_fit_name(&format!("{BRANCHES}{short}"), &host, &["origin".into()]);
         for short in [
             "origin/x",
             "origin",
@@ -194,7 +236,8 @@ mod tests {
     fn parking_never_overwrites_other_work() {
         let mut host = Refs::default();
         host.set("refs/cofferdam/s/heads/a", oid('1'));
-        let place = |name, digit| parking_place("refs/cofferdam/s/", name, &oid(digit).unwrap(), &host);
+        let place =
+            |name, digit| parking_place("refs/cofferdam/s/", name, &oid(digit).unwrap(), &host);
         assert_eq!(place("refs/heads/a", '1'), "refs/cofferdam/s/heads/a");
         assert_eq!(place("refs/heads/a", '2'), "refs/cofferdam/s/2/heads/a");
         assert_eq!(place("refs/heads/a/b", '2'), "refs/cofferdam/s/2/heads/a/b");

@@ -9,7 +9,13 @@ pub(crate) const REMOTES: &str = "refs/remotes/";
 pub(crate) const PARKING: &str = "refs/cofferdam/";
 pub(crate) const MAX_NAME: usize = 1024;
 /// They belong to one worktree, or to an operation in progress.
-const UNSHARED: [&str; 5] = ["refs/stash", "refs/bisect", "refs/worktree", "refs/rewritten", "refs/prefetch"];
+const UNSHARED: [&str; 5] = [
+    "refs/stash",
+    "refs/bisect",
+    "refs/worktree",
+    "refs/rewritten",
+    "refs/prefetch",
+];
 
 /// Which refs a sandbox shares with the host. Of the parked ones, it sees only its own.
 #[derive(Debug, Clone)]
@@ -20,8 +26,10 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn covers(&self, name: &str) -> bool {
-        let under =
-            |top: &str| name.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        let under = |top: &str| {
+            name.strip_prefix(top)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
         !UNSHARED.into_iter().any(under)
             && (!name.starts_with(PARKING) || under(self.parking.trim_end_matches('/')))
     }
@@ -66,9 +74,8 @@ impl Head {
     pub(crate) fn parse(content: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(content.trim_ascii());
         match text.strip_prefix("ref: ") {
-            Some(name) => {
-                (name.starts_with(BRANCHES) && is_ref_name(name)).then(|| Self::Branch(name.to_owned()))
-            }
+            Some(name) => (name.starts_with(BRANCHES) && is_ref_name(name))
+                .then(|| Self::Branch(name.to_owned())),
             None => Oid::parse(&text).map(Self::Detached),
         }
     }
@@ -90,7 +97,9 @@ impl Head {
 
 pub(crate) fn is_hex(text: &str) -> bool {
     // With no early exit, this is vectorised.
-    text.bytes().fold(true, |all, digit| all & matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+    text.bytes().fold(true, |all, digit| {
+        all & matches!(digit, b'0'..=b'9' | b'a'..=b'f')
+    })
 }
 
 /// The rules of `git check-ref-format`, for a name under `refs/`.
@@ -104,7 +113,11 @@ pub(crate) fn is_ref_name(name: &str) -> bool {
     };
     name.starts_with("refs/")
         && !(name.ends_with(['/', '.']) || name.ends_with(".lock"))
-        && name.as_bytes().array_windows().zip(1..).all(|([before, byte], at)| sound(at, *before, *byte))
+        && name
+            .as_bytes()
+            .array_windows()
+            .zip(1..)
+            .all(|([before, byte], at)| sound(at, *before, *byte))
 }
 
 pub(crate) fn short_branch(name: &str) -> &str {
@@ -117,14 +130,26 @@ mod tests {
 
     #[test]
     fn ref_names_are_judged_as_git_judges_them() {
-        let pieces =
-            ["a", "a", "é", "/", ".", ".lock", "@", "{", " ", "\n", "~", "*", "\\", "-", "\"", "\x7f"];
+        let pieces = [
+            "a", "a", "é", "/", ".", ".lock", "@", "{", " ", "\n", "~", "*", "\\", "-", "\"",
+            "\x7f",
+        ];
         let mut random = fastrand::Rng::with_seed(4);
-        let tail = |_| (0..random.usize(1..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let tail = |_| {
+            (0..random.usize(1..5))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect()
+        };
         let mut accepted = 0;
-        for tail in (0..600).map(tail).collect::<std::collections::BTreeSet<String>>() {
+        for tail in (0..600)
+            .map(tail)
+            .collect::<std::collections::BTreeSet<String>>()
+        {
             let name = format!("refs/heads/{tail}");
-            let git = std::process::Command::new("git").args(["check-ref-format", &name]).status().unwrap();
+            let git = std::process::Command::new("git")
+                .args(["check-ref-format", &name])
+                .status()
+                .unwrap();
             assert_eq!(is_ref_name(&name), git.success(), "{name:?}");
             accepted += usize::from(git.success());
         }

@@ -27,7 +27,11 @@ struct Line {
 impl Line {
     fn new(start: usize, oid: &str, name: &str) -> Self {
         let from = start + oid.len() + 1;
-        Self { start, name: from..from + name.len(), oid: OnceLock::new() }
+        Self {
+            start,
+            name: from..from + name.len(),
+            oid: OnceLock::new(),
+        }
     }
 
     fn name<'a>(&self, text: &'a str) -> &'a str {
@@ -44,7 +48,10 @@ impl Packed {
     pub(crate) fn parse(source: Vec<u8>, scope: &Scope) -> Arc<Self> {
         let (text, raw) = match String::from_utf8(source) {
             Ok(text) => (text, None),
-            Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), Some(error.into_bytes())),
+            Err(error) => (
+                String::from_utf8_lossy(error.as_bytes()).into_owned(),
+                Some(error.into_bytes()),
+            ),
         };
         let (mut lines, mut start) = (Vec::new(), 0);
         for line in text.split_inclusive('\n') {
@@ -88,7 +95,11 @@ impl Packed {
         for later in old {
             add(later);
         }
-        Arc::new(Self { text, raw: None, lines })
+        Arc::new(Self {
+            text,
+            raw: None,
+            lines,
+        })
     }
 
     /// Parses `source` only if it is not what this was parsed from.
@@ -104,22 +115,33 @@ impl Packed {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Oid> {
-        let line = self.lines_from(name).first().filter(|line| line.name(&self.text) == name)?;
-        line.oid.get_or_init(|| Oid::parse(line.digits(&self.text)).map(Box::new)).as_deref()
+        let line = self
+            .lines_from(name)
+            .first()
+            .filter(|line| line.name(&self.text) == name)?;
+        line.oid
+            .get_or_init(|| Oid::parse(line.digits(&self.text)).map(Box::new))
+            .as_deref()
     }
 
     /// Each name with its object id, in order.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.lines.iter().map(|line| (line.name(&self.text), line.digits(&self.text)))
+        self.lines
+            .iter()
+            .map(|line| (line.name(&self.text), line.digits(&self.text)))
     }
 
     /// The names that sort no earlier than `first`.
     pub(crate) fn names_from(&self, first: &str) -> impl Iterator<Item = &str> {
-        self.lines_from(first).iter().map(|line| line.name(&self.text))
+        self.lines_from(first)
+            .iter()
+            .map(|line| line.name(&self.text))
     }
 
     fn lines_from(&self, first: &str) -> &[Line] {
-        &self.lines[self.lines.partition_point(|line| line.name(&self.text) < first)..]
+        &self.lines[self
+            .lines
+            .partition_point(|line| line.name(&self.text) < first)..]
     }
 }
 
@@ -131,11 +153,19 @@ mod tests {
     use super::*;
 
     fn parse(source: impl Into<Vec<u8>>) -> Arc<Packed> {
-        Packed::parse(source.into(), &Scope { parking: "refs/cofferdam/box/".into() })
+        Packed::parse(
+            source.into(),
+            &Scope {
+                parking: "refs/cofferdam/box/".into(),
+            },
+        )
     }
 
     fn map_of(packed: &Packed) -> Vec<(String, String)> {
-        packed.names_from("").map(|name| (name.to_owned(), packed.get(name).unwrap().to_string())).collect()
+        packed
+            .names_from("")
+            .map(|name| (name.to_owned(), packed.get(name).unwrap().to_string()))
+            .collect()
     }
 
     proptest! {
@@ -164,11 +194,21 @@ mod tests {
     #[test]
     fn lines_that_hold_no_shared_ref_are_left_out() {
         let oid = "1".repeat(40);
-        let names = ["refs/stash", "refs/cofferdam/other/x", "refs/heads/../x", "HEAD", "refs/heads/kept\r"];
-        let text = names.map(|name| format!("{oid} {name}\n")).concat() + "\n123 refs/heads/short\n";
+        let names = [
+            "refs/stash",
+            "refs/cofferdam/other/x",
+            "refs/heads/../x",
+            "HEAD",
+            "refs/heads/kept\r",
+        ];
+        let text =
+            names.map(|name| format!("{oid} {name}\n")).concat() + "\n123 refs/heads/short\n";
         let source = [text.as_bytes(), oid.as_bytes(), b" refs/tags/caf\xe9"].concat();
         let packed = parse(source.clone());
-        assert_eq!(Vec::from_iter(packed.names_from("")), ["refs/heads/kept", "refs/tags/caf\u{fffd}"]);
+        assert_eq!(
+            Vec::from_iter(packed.names_from("")),
+            ["refs/heads/kept", "refs/tags/caf\u{fffd}"]
+        );
         assert_eq!(packed.source(), source);
     }
 }

@@ -37,9 +37,12 @@ impl Refs {
                 let name = format!("refs/{}", path.to_string_lossy());
                 seen += 1;
                 if seen > MAX_LOOSE {
-                    return Err(io::Error::other(format!("there are over {MAX_LOOSE} loose refs")));
+                    return Err(io::Error::other(format!(
+                        "there are over {MAX_LOOSE} loose refs"
+                    )));
                 } else if name.len() > MAX_NAME {
-                    refs.broken.insert(name, format!("its name is longer than {MAX_NAME} bytes"));
+                    refs.broken
+                        .insert(name, format!("its name is longer than {MAX_NAME} bytes"));
                 } else if entry.kind == FileType::Directory {
                     pending.extend(scope.covers(&name).then_some(path));
                 } else if scope.covers(&name) && is_ref_name(&name) {
@@ -92,14 +95,26 @@ impl Refs {
         let range = (Bound::Included(prefix), Bound::Unbounded);
         let within = move |name: &&str| name.starts_with(prefix);
         let packed = self.packed.names_from(prefix).take_while(within);
-        let loose = self.loose.range::<str, _>(range).map(|(name, _)| name.as_str()).take_while(within);
-        packed.chain(loose).filter_map(|name| Some((name, self.get(name)?)))
+        let loose = self
+            .loose
+            .range::<str, _>(range)
+            .map(|(name, _)| name.as_str())
+            .take_while(within);
+        packed
+            .chain(loose)
+            .filter_map(|name| Some((name, self.get(name)?)))
     }
 
     /// Every ref that names an object, but for those in `except`.
     pub(crate) fn pack<'a>(&'a self, except: impl Iterator<Item = &'a String>) -> Arc<Packed> {
-        let unpacked = self.loose.keys().chain(self.symbolic.keys()).chain(self.broken.keys());
-        let mut changes: BTreeMap<_, _> = unpacked.map(|name| (name.as_str(), self.get(name))).collect();
+        let unpacked = self
+            .loose
+            .keys()
+            .chain(self.symbolic.keys())
+            .chain(self.broken.keys());
+        let mut changes: BTreeMap<_, _> = unpacked
+            .map(|name| (name.as_str(), self.get(name)))
+            .collect();
         changes.extend(except.map(|name| (name.as_str(), None)));
         self.packed.with(&changes)
     }
@@ -107,17 +122,31 @@ impl Refs {
     /// Whether a ref of this name could be made: git cannot hold both `a` and `a/b`.
     pub(crate) fn has_room_for(&self, name: &str) -> bool {
         let above = name.match_indices('/').map(|(end, _)| &name[..end]);
-        above.chain([name]).all(|name| self.get(name).is_none() && !self.symbolic.contains_key(name))
+        above
+            .chain([name])
+            .all(|name| self.get(name).is_none() && !self.symbolic.contains_key(name))
             && self.under(&format!("{name}/")).next().is_none()
     }
 
     /// The names that have another value in `other`.
     pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
-        let mut names: Vec<&str> = self.loose.keys().chain(other.loose.keys()).map(String::as_str).collect();
+        let mut names: Vec<&str> = self
+            .loose
+            .keys()
+            .chain(other.loose.keys())
+            .map(String::as_str)
+            .collect();
         if !Arc::ptr_eq(&self.packed, &other.packed) {
-            names.extend(differing_keys(self.packed.entries(), other.packed.entries()));
+            names.extend(differing_keys(
+                self.packed.entries(),
+                other.packed.entries(),
+            ));
         }
-        names.into_iter().filter(|name| self.get(name) != other.get(name)).map(str::to_owned).collect()
+        names
+            .into_iter()
+            .filter(|name| self.get(name) != other.get(name))
+            .map(str::to_owned)
+            .collect()
     }
 }
 
@@ -131,7 +160,10 @@ pub(crate) fn differing_keys<K: Ord, V: PartialEq>(
         while let Some((earlier, _)) = others.next_if(|(other, _)| *other < key) {
             keys.push(earlier);
         }
-        if others.next_if(|(other, _)| *other == key).is_none_or(|(_, other)| other != value) {
+        if others
+            .next_if(|(other, _)| *other == key)
+            .is_none_or(|(_, other)| other != value)
+        {
             keys.push(key);
         }
     }

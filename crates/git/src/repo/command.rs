@@ -51,13 +51,19 @@ impl Git {
             ("GIT_TERMINAL_PROMPT", "0"),
             ("LC_ALL", "C"),
         ]);
-        Self { child: Child::new(command, Duration::from_secs(1800)), verb: String::new() }
+        Self {
+            child: Child::new(command, Duration::from_secs(1800)),
+            verb: String::new(),
+        }
     }
 
     /// Acts on one of the host's git dirs, without hooks and without the network.
     pub(crate) fn on(git_dir: &Path) -> Self {
-        let git = Self::within(Path::new("/")).env("GIT_DIR", git_dir).without_hooks();
-        git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "")
+        let git = Self::within(Path::new("/"))
+            .env("GIT_DIR", git_dir)
+            .without_hooks();
+        git.env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_ALLOW_PROTOCOL", "")
     }
 
     pub(crate) fn without_hooks(self) -> Self {
@@ -69,8 +75,12 @@ impl Git {
 
     /// Leaves out the user's settings, and with them every filter that a path could select.
     pub(crate) fn without_settings(mut self) -> Self {
-        self.child.command.env_remove("GIT_CONFIG_COUNT").env_remove("GIT_CONFIG_PARAMETERS");
-        self.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1")
+        self.child
+            .command
+            .env_remove("GIT_CONFIG_COUNT")
+            .env_remove("GIT_CONFIG_PARAMETERS");
+        self.env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
     pub(crate) fn set(mut self, setting: &str) -> Self {
@@ -99,7 +109,10 @@ impl Git {
     }
 
     pub(crate) fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { child: self.child.input(input.into()), ..self }
+        Self {
+            child: self.child.input(input.into()),
+            ..self
+        }
     }
 
     pub(crate) fn input_file(mut self, file: File) -> Self {
@@ -113,11 +126,16 @@ impl Git {
     }
 
     pub(crate) fn deadline(self, deadline: Duration) -> Self {
-        Self { child: self.child.deadline(deadline), ..self }
+        Self {
+            child: self.child.deadline(deadline),
+            ..self
+        }
     }
 
     pub(crate) fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run()?).trim_end_matches('\n').to_owned())
+        Ok(String::from_utf8_lossy(&self.run()?)
+            .trim_end_matches('\n')
+            .to_owned())
     }
 
     pub(crate) fn run(self) -> Result<Vec<u8>> {
@@ -131,10 +149,17 @@ impl Git {
 
     fn output(self, expected: &[i32]) -> Result<Output> {
         let stderr = match self.child.run() {
-            Ok(output) if output.status.code().is_some_and(|code| expected.contains(&code)) => {
+            Ok(output)
+                if output
+                    .status
+                    .code()
+                    .is_some_and(|code| expected.contains(&code)) =>
+            {
                 return Ok(output);
             }
-            Ok(Output { status, mut stderr, .. }) => {
+            Ok(Output {
+                status, mut stderr, ..
+            }) => {
                 stderr.truncate(STDERR_LIMIT);
                 match String::from_utf8_lossy(&stderr).trim() {
                     "" => status.to_string(),
@@ -145,13 +170,18 @@ impl Git {
             Err(ChildError::Io(error)) => return Err(GitError::Storage(error)),
             Err(limit) => limit.to_string(),
         };
-        Err(GitError::Failed { verb: self.verb, stderr })
+        Err(GitError::Failed {
+            verb: self.verb,
+            stderr,
+        })
     }
 }
 
 /// The records of `-z` output.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+    output
+        .split(|byte| *byte == 0)
+        .filter(|record| !record.is_empty())
 }
 
 /// The input for `-z --stdin`.

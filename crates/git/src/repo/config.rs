@@ -27,7 +27,10 @@ pub(crate) struct Setting {
 
 impl Setting {
     pub(crate) fn new(key: &str, value: impl Into<String>) -> Self {
-        Self { key: key.to_owned(), value: value.into() }
+        Self {
+            key: key.to_owned(),
+            value: value.into(),
+        }
     }
 
     pub(crate) fn parse(record: &[u8]) -> Self {
@@ -39,12 +42,15 @@ impl Setting {
     pub(crate) fn parts(&self) -> (&str, Option<&str>, &str) {
         let (section, rest) = self.key.split_once('.').unwrap_or((&self.key, ""));
         rest.rsplit_once('.')
-            .map_or((section, None, rest), |(subsection, name)| (section, Some(subsection), name))
+            .map_or((section, None, rest), |(subsection, name)| {
+                (section, Some(subsection), name)
+            })
     }
 
     pub(crate) fn is_harmless(&self) -> bool {
         let (section, subsection, name) = self.parts();
-        let pattern = subsection.map_or_else(|| self.key.clone(), |_| format!("{section}.*.{name}"));
+        let pattern =
+            subsection.map_or_else(|| self.key.clone(), |_| format!("{section}.*.{name}"));
         // `ext::` makes a command of a URL, and a URL as a subsection can hold a password.
         HARMLESS.split(' ').any(|harmless| harmless == pattern)
             && !self.value.starts_with("ext::")
@@ -59,20 +65,33 @@ impl Config {
     /// Reads one file's bytes, and none of the files that it includes.
     pub(crate) fn parse(content: &[u8]) -> Result<Self> {
         let git = Git::within(Path::new("/")).without_settings();
-        let listed =
-            git.args(["config", "--file", "-", "--no-includes", "--list", "-z"]).input(content).run()?;
+        let listed = git
+            .args(["config", "--file", "-", "--no-includes", "--list", "-z"])
+            .input(content)
+            .run()?;
         // Git lists a line that stands before any section, but could not read it back once
         // rendered.
-        Ok(Self(records(&listed).map(Setting::parse).filter(|setting| setting.key.contains('.')).collect()))
+        Ok(Self(
+            records(&listed)
+                .map(Setting::parse)
+                .filter(|setting| setting.key.contains('.'))
+                .collect(),
+        ))
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rfind(|setting| setting.key == key).map(|setting| setting.value.as_str())
+        self.0
+            .iter()
+            .rfind(|setting| setting.key == key)
+            .map(|setting| setting.value.as_str())
     }
 
     pub(crate) fn is_on(&self, key: &str) -> bool {
-        let off =
-            |value: &str| ["", "false", "no", "off", "0"].iter().any(|word| value.eq_ignore_ascii_case(word));
+        let off = |value: &str| {
+            ["", "false", "no", "off", "0"]
+                .iter()
+                .any(|word| value.eq_ignore_ascii_case(word))
+        };
         self.get(key).is_some_and(|value| !off(value))
     }
 
@@ -82,12 +101,14 @@ impl Config {
         section: &'a str,
         name: &'a str,
     ) -> impl Iterator<Item = (&'a str, &'a str)> + Clone {
-        self.0.iter().filter_map(move |setting| match setting.parts() {
-            (found, Some(subsection), last) if found == section && last == name => {
-                Some((subsection, &*setting.value))
-            }
-            _ => None,
-        })
+        self.0
+            .iter()
+            .filter_map(move |setting| match setting.parts() {
+                (found, Some(subsection), last) if found == section && last == name => {
+                    Some((subsection, &*setting.value))
+                }
+                _ => None,
+            })
     }
 
     pub(crate) fn is_partial_clone(&self) -> bool {
@@ -100,34 +121,53 @@ impl Config {
     /// The harmless settings, with URLs spelled out and stripped of credentials.
     pub(crate) fn for_sandbox(&self) -> Self {
         let cleaned = |setting: &Setting| match setting.parts().2 {
-            "url" | "pushurl" | "lfsurl" => {
-                Setting::new(&setting.key, without_credentials(&self.expand(&setting.value)))
-            }
+            "url" | "pushurl" | "lfsurl" => Setting::new(
+                &setting.key,
+                without_credentials(&self.expand(&setting.value)),
+            ),
             "remote" | "pushremote" | "pushdefault" => {
                 Setting::new(&setting.key, without_credentials(&setting.value))
             }
             _ => setting.clone(),
         };
-        Self(self.0.iter().map(cleaned).filter(Setting::is_harmless).collect())
+        Self(
+            self.0
+                .iter()
+                .map(cleaned)
+                .filter(Setting::is_harmless)
+                .collect(),
+        )
     }
 
     /// Applies `url.*.insteadOf`.
     fn expand(&self, url: &str) -> String {
-        let rules = self.each("url", "insteadof").filter(|(_, short)| url.starts_with(short));
+        let rules = self
+            .each("url", "insteadof")
+            .filter(|(_, short)| url.starts_with(short));
         let longest = rules.max_by_key(|(_, short)| short.len());
-        longest.map_or_else(|| url.to_owned(), |(base, short)| format!("{base}{}", &url[short.len()..]))
+        longest.map_or_else(
+            || url.to_owned(),
+            |(base, short)| format!("{base}{}", &url[short.len()..]),
+        )
     }
 
     pub(crate) fn render(&self) -> String {
         let quoted = |text: &str| {
-            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+            format!(
+                "\"{}\"",
+                text.replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', "\\n")
+            )
         };
         let (mut text, mut open) = (String::new(), None);
         for setting in &self.0 {
             let (section, subsection, name) = setting.parts();
             if open.replace((section, subsection)) != Some((section, subsection)) {
-                text += &subsection
-                    .map_or_else(|| format!("[{section}]\n"), |sub| format!("[{section} {}]\n", quoted(sub)));
+                text += &subsection.map_or_else(
+                    || format!("[{section}]\n"),
+                    |sub| format!("[{section} {}]\n", quoted(sub)),
+                );
             }
             text += &format!("\t{name} = {}\n", quoted(&setting.value));
         }
@@ -137,7 +177,10 @@ impl Config {
 
 /// An SSH login's name stays. Elsewhere the name is often the token, and so is the query.
 fn without_credentials(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| *scheme != "file") else {
+    let Some((scheme, rest)) = url
+        .split_once("://")
+        .filter(|(scheme, _)| *scheme != "file")
+    else {
         return url.to_owned();
     };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -148,7 +191,11 @@ fn without_credentials(url: &str) -> String {
         Some((_, host)) => host.to_owned(),
         None => authority.to_owned(),
     };
-    format!("{scheme}://{authority}{path}").split(['?', '#']).next().unwrap_or_default().to_owned()
+    format!("{scheme}://{authority}{path}")
+        .split(['?', '#'])
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 #[cfg(test)]
@@ -175,7 +222,11 @@ mod tests {
             [credential] helper = !echo SECRET
         "#;
         let given = Config::parse(host.as_bytes()).unwrap().for_sandbox();
-        let values: Vec<&str> = given.0.iter().map(|setting| setting.value.as_str()).collect();
+        let values: Vec<&str> = given
+            .0
+            .iter()
+            .map(|setting| setting.value.as_str())
+            .collect();
         let expected = "A B|https://forge.test/a@b.git|https://forge.test/b.git|ssh://git@forge.test:22/c|\
             git@forge.test:d|https://forge.test/e|https://forge.test/x";
         assert_eq!(values.join("|"), expected);

@@ -25,13 +25,24 @@ pub fn hidden_paths(workspace: &Path, patterns: &[String]) -> Result<Vec<PathBuf
 pub(crate) fn compile(patterns: &[String]) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        let bad = |why: String| GitError::BadPattern { pattern: pattern.clone(), why };
+        let bad = |why: String| GitError::BadPattern {
+            pattern: pattern.clone(),
+            why,
+        };
         let trimmed = pattern.trim_end_matches('/');
         let relative = trimmed.trim_start_matches("./").trim_start_matches('/');
-        if relative.split('/').any(|part| ["", ".", ".."].contains(&part)) || pattern.starts_with('!') {
+        if relative
+            .split('/')
+            .any(|part| ["", ".", ".."].contains(&part))
+            || pattern.starts_with('!')
+        {
             return Err(bad("it names nothing below the worktree's top".into()));
         }
-        let glob = if trimmed.contains('/') { relative.to_owned() } else { format!("**/{relative}") };
+        let glob = if trimmed.contains('/') {
+            relative.to_owned()
+        } else {
+            format!("**/{relative}")
+        };
         set.add(
             GlobBuilder::new(&glob)
                 .literal_separator(true)
@@ -39,7 +50,10 @@ pub(crate) fn compile(patterns: &[String]) -> Result<GlobSet> {
                 .map_err(|error| bad(error.kind().to_string()))?,
         );
     }
-    set.build().map_err(|error| GitError::BadPattern { pattern: patterns.join(" "), why: error.to_string() })
+    set.build().map_err(|error| GitError::BadPattern {
+        pattern: patterns.join(" "),
+        why: error.to_string(),
+    })
 }
 
 /// Real paths in `workspace`, outside `skipped`. A link counts as what it leads to.
@@ -61,7 +75,10 @@ pub(crate) fn find(
             // What cannot be searched might hold a match.
             Err(error) => {
                 found.extend(
-                    error.path().filter(|path| path.is_dir() && *path != workspace).map(Path::to_owned),
+                    error
+                        .path()
+                        .filter(|path| path.is_dir() && *path != workspace)
+                        .map(Path::to_owned),
                 );
                 continue;
             }
@@ -77,20 +94,31 @@ pub(crate) fn find(
         }
         if !matches.is_empty() {
             let path = files::real(entry.path());
-            let shown =
-                path.starts_with(workspace) && path != workspace && path.exists() && !path.ends_with(".git");
-            let covered = skipped.iter().any(|top| top.starts_with(workspace) && path.starts_with(top));
+            let shown = path.starts_with(workspace)
+                && path != workspace
+                && path.exists()
+                && !path.ends_with(".git");
+            let covered = skipped
+                .iter()
+                .any(|top| top.starts_with(workspace) && path.starts_with(top));
             found.extend((shown && !covered).then_some(path));
             used.extend(matches);
         }
         if found.len() > MAX_HIDDEN {
             let why = format!("over {MAX_HIDDEN} paths match; name their folder");
-            return Err(GitError::BadPattern { pattern: patterns.join(" "), why });
+            return Err(GitError::BadPattern {
+                pattern: patterns.join(" "),
+                why,
+            });
         }
     }
-    let unused = patterns.iter().enumerate().filter(|(index, _)| !used.contains(index));
-    notices
-        .extend(unused.map(|(_, pattern)| format!("nothing is hidden by `{pattern}`: no path matches it")));
+    let unused = patterns
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| !used.contains(index));
+    notices.extend(
+        unused.map(|(_, pattern)| format!("nothing is hidden by `{pattern}`: no path matches it")),
+    );
     Ok(found.into_iter().collect())
 }
 
@@ -102,7 +130,9 @@ mod tests {
     fn a_slash_ties_a_pattern_to_the_top() {
         let matches = |pattern: &str, path| compile(&[pattern.to_owned()]).unwrap().is_match(path);
         assert!(
-            matches(".env*", "a/b/.env.local") && matches("keys/", "a/keys") && matches("./.env", ".env")
+            matches(".env*", "a/b/.env.local")
+                && matches("keys/", "a/keys")
+                && matches("./.env", ".env")
         );
         assert!(
             !matches("/.env", "a/.env")
@@ -110,7 +140,13 @@ mod tests {
                 && !matches("a/*.key", "b/a/c.key")
         );
         for pattern in ["", "/", "../x", "!x", "[a"] {
-            assert!(matches!(compile(&[pattern.to_owned()]), Err(GitError::BadPattern { .. })), "{pattern}");
+            assert!(
+                matches!(
+                    compile(&[pattern.to_owned()]),
+                    Err(GitError::BadPattern { .. })
+                ),
+                "{pattern}"
+            );
         }
     }
 }

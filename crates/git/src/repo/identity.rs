@@ -23,7 +23,8 @@ pub fn lend_identity(workspace: &Path, home: &Path) {
             .or_log("find an identity")
             .unwrap_or_default();
         let identity = Config(records(&listed).map(Setting::parse).collect());
-        let written = Confined::open(home).and_then(|home| lock::write(&home, FILE, identity.render()));
+        let written =
+            Confined::open(home).and_then(|home| lock::write(&home, FILE, identity.render()));
         written.or_log("lend the identity");
     }
 }

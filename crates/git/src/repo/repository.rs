@@ -34,7 +34,10 @@ pub(crate) struct HostConfig {
 impl HostConfig {
     /// The folder whose hooks the host's git runs.
     pub(crate) fn hooks(&self, repository: &Repository) -> PathBuf {
-        let set = self.all.get("core.hookspath").filter(|path| !path.is_empty());
+        let set = self
+            .all
+            .get("core.hookspath")
+            .filter(|path| !path.is_empty());
         set.map_or_else(
             || repository.common_dir.join("hooks"),
             |path| repository.worktree.join(expand_home(path)),
@@ -44,7 +47,10 @@ impl HostConfig {
     /// `core.hooksPath`, if it leads into the worktree and so holds inside too.
     pub(crate) fn hooks_path(&self, repository: &Repository) -> Option<String> {
         let hooks = files::real(&self.hooks(repository));
-        let within = hooks.strip_prefix(&repository.worktree).ok().filter(|path| !path.starts_with(".git"));
+        let within = hooks
+            .strip_prefix(&repository.worktree)
+            .ok()
+            .filter(|path| !path.starts_with(".git"));
         within
             .filter(|_| self.all.get("core.hookspath").is_some())
             .map(|path| path.to_string_lossy().into_owned())
@@ -55,22 +61,46 @@ impl Repository {
     /// `None` if `folder`, a real path, is in no repository.
     pub fn discover(folder: &Path) -> Result<Option<Self>> {
         let marked = |above: &Path| above.join(".git").symlink_metadata().is_ok();
-        let bare = |above: &Path| ["HEAD", "objects", "refs"].iter().all(|name| above.join(name).exists());
-        let Some(top) = folder.ancestors().find(|above| marked(above) || bare(above)) else {
+        let bare = |above: &Path| {
+            ["HEAD", "objects", "refs"]
+                .iter()
+                .all(|name| above.join(name).exists())
+        };
+        let Some(top) = folder
+            .ancestors()
+            .find(|above| marked(above) || bare(above))
+        else {
             return Ok(None);
         };
-        let refuse = |why, remedy| Err(GitError::Layout { path: top.to_owned(), why, remedy });
+        let refuse = |why, remedy| {
+            Err(GitError::Layout {
+                path: top.to_owned(),
+                why,
+                remedy,
+            })
+        };
         if top.join(".git").is_symlink() {
             return refuse(
                 "its .git is a symbolic link",
                 "replace the link with the folder that it leads to",
             );
         }
-        let asked =
-            ["--is-inside-work-tree", "--show-object-format", "--git-common-dir", "--git-dir", "--show-cdup"];
-        let answer = match Git::within(top).args(["rev-parse", "--path-format=absolute"]).args(asked).run() {
+        let asked = [
+            "--is-inside-work-tree",
+            "--show-object-format",
+            "--git-common-dir",
+            "--git-dir",
+            "--show-cdup",
+        ];
+        let answer = match Git::within(top)
+            .args(["rev-parse", "--path-format=absolute"])
+            .args(asked)
+            .run()
+        {
             // An empty `.git` folder means nothing to git.
-            Err(GitError::Failed { stderr, .. }) if stderr.contains("not a git repository (or any") => {
+            Err(GitError::Failed { stderr, .. })
+                if stderr.contains("not a git repository (or any") =>
+            {
                 return Ok(None);
             }
             answer => answer?,
@@ -104,18 +134,29 @@ impl Repository {
     /// too.
     fn check_claim(&self) -> Result<()> {
         let marker = self.worktree.join(".git");
-        let refuse = |why, remedy| Err(GitError::Layout { path: marker.clone(), why, remedy });
+        let refuse = |why, remedy| {
+            Err(GitError::Layout {
+                path: marker.clone(),
+                why,
+                remedy,
+            })
+        };
         if self.is_linked() {
             let registered = self.git_dir.parent() == Some(&self.common_dir.join("worktrees"));
-            if !registered || disk::read_pointer(&self.git_dir.join("gitdir"), "").as_ref() != Some(&marker) {
+            if !registered
+                || disk::read_pointer(&self.git_dir.join("gitdir"), "").as_ref() != Some(&marker)
+            {
                 return refuse(
                     "its repository does not list this worktree",
                     "if you moved it, run `git worktree repair`",
                 );
             }
         } else if self.git_dir != marker {
-            let named =
-                self.config()?.all.get("core.worktree").map(|path| files::real(&self.git_dir.join(path)));
+            let named = self
+                .config()?
+                .all
+                .get("core.worktree")
+                .map(|path| files::real(&self.git_dir.join(path)));
             if named.as_ref() != Some(&self.worktree) || !marker.is_file() {
                 return refuse(
                     "it leads to a separate git dir that does not name this worktree",
@@ -154,14 +195,29 @@ impl Repository {
     /// folder.
     pub fn label(&self) -> String {
         let visible = |name: &&std::ffi::OsStr| !name.as_encoded_bytes().starts_with(b".");
-        let name = self.common_dir.iter().rfind(visible).unwrap_or_default().to_string_lossy();
-        let fit = name.trim_end_matches(".git").chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c));
+        let name = self
+            .common_dir
+            .iter()
+            .rfind(visible)
+            .unwrap_or_default()
+            .to_string_lossy();
+        let fit = name
+            .trim_end_matches(".git")
+            .chars()
+            .filter(|c| c.is_alphanumeric() || "-_".contains(*c));
         let name: String = fit.take(40).collect();
-        format!("{name}-{}", cofferdam_store::digest(disk::bytes_of(&self.common_dir), 8))
+        format!(
+            "{name}-{}",
+            cofferdam_store::digest(disk::bytes_of(&self.common_dir), 8)
+        )
     }
 
     pub(crate) fn oid_length(&self) -> usize {
-        if self.object_format == "sha256" { 64 } else { 40 }
+        if self.object_format == "sha256" {
+            64
+        } else {
+            40
+        }
     }
 
     pub(crate) fn is_linked(&self) -> bool {
@@ -170,7 +226,9 @@ impl Repository {
 
     /// The git dir, relative to the common dir.
     pub(crate) fn admin(&self) -> &Path {
-        self.git_dir.strip_prefix(&self.common_dir).unwrap_or(Path::new(""))
+        self.git_dir
+            .strip_prefix(&self.common_dir)
+            .unwrap_or(Path::new(""))
     }
 
     /// The common dir serves once the worktree has been removed.
@@ -179,12 +237,18 @@ impl Repository {
     }
 
     pub(crate) fn existing_git_dir(&self) -> &Path {
-        if self.git_dir.exists() { &self.git_dir } else { &self.common_dir }
+        if self.git_dir.exists() {
+            &self.git_dir
+        } else {
+            &self.common_dir
+        }
     }
 
     pub(crate) fn config(&self) -> Result<HostConfig> {
         let git = Git::within(Path::new("/")).env("GIT_DIR", self.existing_git_dir());
-        let listed = git.args(["config", "--list", "--show-scope", "--show-origin", "-z"]).run()?;
+        let listed = git
+            .args(["config", "--list", "--show-scope", "--show-origin", "-z"])
+            .run()?;
         let mut config = HostConfig::default();
         for [scope, origin, setting] in records(&listed).collect::<Vec<_>>().as_chunks().0 {
             let setting = Setting::parse(setting);
@@ -194,7 +258,9 @@ impl Repository {
                 .and_then(Path::parent)
                 .filter(|_| included)
                 .map(|base| base.join(expand_home(&setting.value)));
-            config.files.extend(file.map(Path::to_owned).into_iter().chain(target));
+            config
+                .files
+                .extend(file.map(Path::to_owned).into_iter().chain(target));
             config.files.dedup();
             if setting.key == "core.hookspath" {
                 config.global_hooks = !matches!(*scope, b"local" | b"worktree");
@@ -208,8 +274,13 @@ impl Repository {
     pub(crate) fn siblings(&self) -> Vec<PathBuf> {
         let linked = files::children(&self.common_dir.join("worktrees"));
         let markers = linked.filter_map(|admin| disk::read_pointer(&admin.join("gitdir"), ""));
-        let primary = self.common_dir.ends_with(".git").then(|| self.common_dir.clone());
-        let tops = markers.chain(primary).filter_map(|marker| Some(marker.parent()?.to_owned()));
+        let primary = self
+            .common_dir
+            .ends_with(".git")
+            .then(|| self.common_dir.clone());
+        let tops = markers
+            .chain(primary)
+            .filter_map(|marker| Some(marker.parent()?.to_owned()));
         tops.filter(|top| *top != self.worktree).collect()
     }
 
@@ -226,13 +297,17 @@ impl Repository {
             .map(|(name, path)| (name.to_owned(), self.worktree.join(path)));
         paths
             .filter(|(_, path)| {
-                *path == files::real(path) && *path != self.worktree && path.starts_with(&self.worktree)
+                *path == files::real(path)
+                    && *path != self.worktree
+                    && path.starts_with(&self.worktree)
             })
             .collect()
     }
 }
 
 pub(crate) fn expand_home(path: &str) -> PathBuf {
-    let expanded = path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    let expanded = path
+        .strip_prefix("~/")
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     expanded.unwrap_or_else(|| path.into())
 }

@@ -18,19 +18,32 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn around(folder: &Path) -> Result<Self> {
-        let cwd =
-            folder.canonicalize().map_err(|source| GitError::NoFolder { path: folder.to_owned(), source })?;
+        let cwd = folder.canonicalize().map_err(|source| GitError::NoFolder {
+            path: folder.to_owned(),
+            source,
+        })?;
         let repository = Repository::discover(&cwd)?;
-        let root = repository.as_ref().map_or(cwd.as_path(), Repository::worktree).to_owned();
-        Ok(Self { cwd, root, repository })
+        let root = repository
+            .as_ref()
+            .map_or(cwd.as_path(), Repository::worktree)
+            .to_owned();
+        Ok(Self {
+            cwd,
+            root,
+            repository,
+        })
     }
 
     pub fn git_dir(&self) -> Option<PathBuf> {
-        self.repository.as_ref().map(|repository| repository.git_dir().to_owned())
+        self.repository
+            .as_ref()
+            .map(|repository| repository.git_dir().to_owned())
     }
 
     pub fn remote_urls(&self) -> Result<Vec<String>> {
-        self.repository.as_ref().map_or(Ok(Vec::new()), Repository::remote_urls)
+        self.repository
+            .as_ref()
+            .map_or(Ok(Vec::new()), Repository::remote_urls)
     }
 
     /// The name of its sandbox, unless the user gives one.

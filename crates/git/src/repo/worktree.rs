@@ -20,11 +20,19 @@ impl Repository {
     pub fn worktree_for(&self, branch: &str, folder: &Path) -> Result<Self> {
         let full = format!("{BRANCHES}{branch}");
         if !is_ref_name(&full) || branch.starts_with('-') || ["HEAD", "@"].contains(&branch) {
-            return Err(GitError::BadBranch { name: branch.to_owned() });
+            return Err(GitError::BadBranch {
+                name: branch.to_owned(),
+            });
         }
-        let name = branch.replace('%', "%25").replace('+', "%2b").replace('/', "+");
+        let name = branch
+            .replace('%', "%25")
+            .replace('+', "%2b")
+            .replace('/', "+");
         let place = files::real(&folder.join(self.label()).join(&name));
-        let listed = self.git().args(["worktree", "list", "--porcelain", "-z"]).run()?;
+        let listed = self
+            .git()
+            .args(["worktree", "list", "--porcelain", "-z"])
+            .run()?;
         let (mut top, mut candidates) = (PathBuf::new(), vec![place.clone()]);
         for record in records(&listed) {
             if let Some(path) = record.strip_prefix(b"worktree ") {
@@ -34,11 +42,17 @@ impl Repository {
             }
         }
         for top in candidates.iter().filter(|top| top.join(".git").exists()) {
-            if let Some(found) = Self::discover(top)?.filter(|found| found.common_dir == self.common_dir) {
+            if let Some(found) =
+                Self::discover(top)?.filter(|found| found.common_dir == self.common_dir)
+            {
                 return Ok(found);
             }
         }
-        Ok(Self { worktree: place, git_dir: self.common_dir.join("worktrees").join(name), ..self.clone() })
+        Ok(Self {
+            worktree: place,
+            git_dir: self.common_dir.join("worktrees").join(name),
+            ..self.clone()
+        })
     }
 
     /// Reuses the branch's worktree, or makes one under `folder`, and the branch too if need be. A
@@ -64,23 +78,39 @@ impl Repository {
         // A hook of the branch may be an agent's work. Filters and credential helpers stay, for
         // LFS.
         let git = || Git::within(&self.worktree).without_hooks();
-        let exists = git().args(["show-ref", "--verify", &format!("{BRANCHES}{branch}")]).run().is_ok();
-        let tracked = if exists { None } else { self.remote_branch(branch)? };
+        let exists = git()
+            .args(["show-ref", "--verify", &format!("{BRANCHES}{branch}")])
+            .run()
+            .is_ok();
+        let tracked = if exists {
+            None
+        } else {
+            self.remote_branch(branch)?
+        };
         // One that was deleted by hand is still listed.
         let add = git()
             .args(["worktree", "add", "--quiet"])
             .args(self.siblings().contains(top).then_some("--force"));
-        let add = if exists { add } else { add.args(["-b", branch]) };
+        let add = if exists {
+            add
+        } else {
+            add.args(["-b", branch])
+        };
         let add = add.args(tracked.is_some().then_some("--track")).args([top]);
-        add.args(tracked.as_deref().or(exists.then_some(branch))).run()?;
+        add.args(tracked.as_deref().or(exists.then_some(branch)))
+            .run()?;
 
-        let made = Self::discover(top)?.ok_or_else(|| GitError::NoRepository { path: top.clone() })?;
+        let made =
+            Self::discover(top)?.ok_or_else(|| GitError::NoRepository { path: top.clone() })?;
         let mut notices = vec![format!("made a worktree for {branch} at {}", top.display())];
-        let steps = [made.check_out_submodules(), self.copy_ignored(&patterns, top, &mut notices)];
+        let steps = [
+            made.check_out_submodules(),
+            self.copy_ignored(&patterns, top, &mut notices),
+        ];
         notices.extend(
-            steps
-                .into_iter()
-                .filter_map(|step| Some(format!("the new worktree is not complete: {}", step.err()?))),
+            steps.into_iter().filter_map(|step| {
+                Some(format!("the new worktree is not complete: {}", step.err()?))
+            }),
         );
         Ok((made, notices))
     }
@@ -88,13 +118,32 @@ impl Repository {
     /// The remote-tracking ref that a new branch of this name starts at.
     fn remote_branch(&self, branch: &str) -> Result<Option<String>> {
         let config = self.config()?.all;
-        let remotes: Vec<&str> = config.each("remote", "url").map(|(remote, _)| remote).collect();
-        if let Some(own) = remotes.iter().find_map(|remote| branch.strip_prefix(remote)?.strip_prefix('/')) {
-            return Err(GitError::RemoteBranch { name: branch.to_owned(), own: own.to_owned() });
+        let remotes: Vec<&str> = config
+            .each("remote", "url")
+            .map(|(remote, _)| remote)
+            .collect();
+        if let Some(own) = remotes
+            .iter()
+            .find_map(|remote| branch.strip_prefix(remote)?.strip_prefix('/'))
+        {
+            return Err(GitError::RemoteBranch {
+                name: branch.to_owned(),
+                own: own.to_owned(),
+            });
         }
-        let preferred = config.get("checkout.defaultremote").into_iter().chain(["origin"]);
-        let mut names = preferred.chain(remotes).map(|remote| format!("{REMOTES}{remote}/{branch}"));
-        Ok(names.find(|name| self.git().args(["show-ref", "--verify", name]).run().is_ok()))
+        let preferred = config
+            .get("checkout.defaultremote")
+            .into_iter()
+            .chain(["origin"]);
+        let mut names = preferred
+            .chain(remotes)
+            .map(|remote| format!("{REMOTES}{remote}/{branch}"));
+        Ok(names.find(|name| {
+            self.git()
+                .args(["show-ref", "--verify", name])
+                .run()
+                .is_ok()
+        }))
     }
 
     /// Only those whose URL the user has accepted, with `git submodule init`.
@@ -116,12 +165,26 @@ impl Repository {
     }
 
     /// A sandbox may have written to either tree, so no link is followed in either.
-    fn copy_ignored(&self, patterns: &globset::GlobSet, to: &Path, notices: &mut Vec<String>) -> Result<()> {
+    fn copy_ignored(
+        &self,
+        patterns: &globset::GlobSet,
+        to: &Path,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
         if patterns.is_empty() {
             return Ok(());
         }
-        let args = ["ls-files", "--others", "--ignored", "--exclude-standard", "-z"];
-        let listed = Git::within(&self.worktree).without_hooks().args(args).run()?;
+        let args = [
+            "ls-files",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "-z",
+        ];
+        let listed = Git::within(&self.worktree)
+            .without_hooks()
+            .args(args)
+            .run()?;
         let (source, target) = (Confined::open(&self.worktree)?, Confined::open(to)?);
         let wanted = |path: &&Path| {
             path.ancestors().any(|above| patterns.is_match(above))
@@ -129,7 +192,8 @@ impl Repository {
         };
         for path in records(&listed).map(path_of).filter(wanted) {
             let copy = || {
-                let (mut file, lock) = (source.file(path, u64::MAX)?, LockFile::take(&target, path)?);
+                let (mut file, lock) =
+                    (source.file(path, u64::MAX)?, LockFile::take(&target, path)?);
                 lock.file.set_permissions(file.metadata()?.permissions())?;
                 io::copy(&mut file, &mut &lock.file)?;
                 lock.commit(&[], None)

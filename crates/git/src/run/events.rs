@@ -24,21 +24,30 @@ mod inotify {
     impl Events {
         /// `None` if the user has no inotify instance left.
         pub(in crate::run) fn new() -> Option<Self> {
-            inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Self)
+            inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
+                .ok()
+                .map(Self)
         }
 
         /// False if the user has no watches left.
         pub(in crate::run) fn watch(&self, folders: &[PathBuf]) -> bool {
-            let changes =
-                WatchFlags::MOVED_TO | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::CLOSE_WRITE;
+            let changes = WatchFlags::MOVED_TO
+                | WatchFlags::CREATE
+                | WatchFlags::DELETE
+                | WatchFlags::CLOSE_WRITE;
             let flags = changes | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-            folders.iter().all(|folder| inotify::add_watch(&self.0, folder, flags) != Err(Errno::NOSPC))
+            folders
+                .iter()
+                .all(|folder| inotify::add_watch(&self.0, folder, flags) != Err(Errno::NOSPC))
         }
 
         /// Whether anything but a lock changed within `time`. It may return early.
         pub(in crate::run) fn wait(&self, time: Duration) -> bool {
             // A signal only ends the wait early.
-            let _ = poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Timespec::try_from(time).ok().as_ref());
+            let _ = poll(
+                &mut [PollFd::new(&self.0, PollFlags::IN)],
+                Timespec::try_from(time).ok().as_ref(),
+            );
             let mut buffer = [MaybeUninit::uninit(); 4096];
             let (mut reader, mut changed) = (Reader::new(&self.0, &mut buffer), false);
             for _ in 0..BATCH {

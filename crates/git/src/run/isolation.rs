@@ -48,13 +48,22 @@ impl IsolationPlan<'_> {
     /// running.
     pub fn prepare(&self) -> Result<(Prepared, Vec<Mount>)> {
         let _step = log::step("prepare the private git dir");
-        let recovered = recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
-        let Layout { checkouts, mounts, copies, mut notices } = self.layout()?;
+        let recovered =
+            recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
+        let Layout {
+            checkouts,
+            mounts,
+            copies,
+            mut notices,
+        } = self.layout()?;
         notices.extend(recovered.map(|(summary, _)| summary.to_string()));
         fs_err::create_dir_all(self.store)?;
         Record::remove(self.store)?;
         fs_err::write(self.empty_file(), "")?;
-        let mut record = Record { workspace: self.workspace.to_owned(), ..Record::default() };
+        let mut record = Record {
+            workspace: self.workspace.to_owned(),
+            ..Record::default()
+        };
         let mut begun = Vec::new();
         for (checkout, config) in checkouts {
             let mut journal = Journal::open(&checkout.folder)?;
@@ -71,9 +80,19 @@ impl IsolationPlan<'_> {
             git_dir::copy_hooks(folder, copy, self.workspace)?;
         }
         git_dir::make_mount_points(&record.checkouts, &mounts, self.workspace)?;
-        let masked = mounts.iter().filter(|(_, source)| **source == Content::Hide);
+        let masked = mounts
+            .iter()
+            .filter(|(_, source)| **source == Content::Hide);
         record.masked = masked.map(|(target, _)| target.clone()).collect();
-        Ok((Prepared { store: self.store.to_owned(), record, begun, notices }, layout::listed(mounts)))
+        Ok((
+            Prepared {
+                store: self.store.to_owned(),
+                record,
+                begun,
+                notices,
+            },
+            layout::listed(mounts),
+        ))
     }
 }
 
@@ -82,10 +101,20 @@ impl Prepared {
     /// Also returns what the user is to be told.
     pub fn start(self) -> Result<(Isolation, Vec<String>)> {
         let _step = log::step("fill the private git dir");
-        let Self { store, mut record, begun, mut notices } = self;
+        let Self {
+            store,
+            mut record,
+            begun,
+            mut notices,
+        } = self;
         let mut mirrors = Vec::new();
         for (checkout, (config, journal)) in record.checkouts.iter().zip(begun) {
-            mirrors.push(Mirror::start(checkout.clone(), config, journal, &mut notices)?);
+            mirrors.push(Mirror::start(
+                checkout.clone(),
+                config,
+                journal,
+                &mut notices,
+            )?);
         }
         let mut surveyor = Surveyor::load(&store.join(SURVEY_FILE));
         record.take_inventory(&mut surveyor);
@@ -98,7 +127,15 @@ impl Prepared {
                 "let that git command end, or delete the lock if none is running; then run again",
             )?;
         }
-        Ok((Isolation { store, record, surveyor, mirrors }, notices))
+        Ok((
+            Isolation {
+                store,
+                record,
+                surveyor,
+                mirrors,
+            },
+            notices,
+        ))
     }
 }
 
@@ -194,11 +231,15 @@ impl Isolation {
         self.record.inspect(&mut self.surveyor);
         // A second inspection would find nothing left to disarm, and so could not tell of it.
         if self.record.summary.needs_attention() {
-            self.record.save(&self.store).or_log("record the inspection");
+            self.record
+                .save(&self.store)
+                .or_log("record the inspection");
         }
         let outcome = self.sync_last();
         if !self.record.finished {
-            self.record.save(&self.store).or_log("record the inspection");
+            self.record
+                .save(&self.store)
+                .or_log("record the inspection");
         }
         outcome
     }
@@ -220,7 +261,9 @@ impl Isolation {
                 files::remove(&checkout.quarantine())?;
             }
             // It comes last, so that it takes no space that the work needs.
-            self.surveyor.save(&self.store.join(SURVEY_FILE)).or_log("remember the workspace's folders");
+            self.surveyor
+                .save(&self.store.join(SURVEY_FILE))
+                .or_log("remember the workspace's folders");
         }
         Ok(summary)
     }
@@ -229,7 +272,9 @@ impl Isolation {
 /// Finishes the last run in `store`, if its process did not. The container must not be running.
 /// Returns that run's summary, and whether it was finished only now.
 pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
-    let Some(mut record) = Record::load(store)? else { return Ok(None) };
+    let Some(mut record) = Record::load(store)? else {
+        return Ok(None);
+    };
     if record.finished {
         return Ok(Some((record.summary, false)));
     }
@@ -241,19 +286,35 @@ pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
     for checkout in &record.checkouts {
         mirrors.push(Mirror::resume(checkout.clone(), store)?);
     }
-    Ok(Some((Isolation { store: store.to_owned(), record, surveyor, mirrors }.finish()?, true)))
+    Ok(Some((
+        Isolation {
+            store: store.to_owned(),
+            record,
+            surveyor,
+            mirrors,
+        }
+        .finish()?,
+        true,
+    )))
 }
 
 /// Fails if deleting `store` would lose work.
 pub fn check_disposable(store: &Path) -> Result<()> {
-    let unsynced = |what| Err(GitError::Unsynced { what, store: store.to_owned() });
+    let unsynced = |what| {
+        Err(GitError::Unsynced {
+            what,
+            store: store.to_owned(),
+        })
+    };
     for folder in files::children(store).filter(|folder| folder.is_dir()) {
         if let Some((name, (_, why))) = Journal::open(&folder)?.ledger.unsynced.pop_first() {
             return unsynced(format!("{name} ({why})"));
         }
     }
     match Record::load(store)? {
-        Some(Record { finished: false, .. }) => unsynced("its last sync did not finish".into()),
+        Some(Record {
+            finished: false, ..
+        }) => unsynced("its last sync did not finish".into()),
         _ => Ok(()),
     }
 }

@@ -44,37 +44,63 @@ impl Record {
     }
 
     fn survey(&self, surveyor: &mut Surveyor) -> Survey {
-        let git_dirs = self.checkouts.iter().map(|checkout| &checkout.repository.common_dir);
-        surveyor.take(&self.workspace, &git_dirs.chain(&self.masked).cloned().collect::<Vec<_>>())
+        let git_dirs = self
+            .checkouts
+            .iter()
+            .map(|checkout| &checkout.repository.common_dir);
+        surveyor.take(
+            &self.workspace,
+            &git_dirs.chain(&self.masked).cloned().collect::<Vec<_>>(),
+        )
     }
 
     pub(super) fn take_inventory(&mut self, surveyor: &mut Surveyor) {
         let _step = log::step("survey the workspace");
         let survey = self.survey(surveyor);
         let hazards = disarm::hazards(&self.workspace, &survey);
-        self.inventory = Some(Inventory { hazards, sensitive: survey.sensitive });
+        self.inventory = Some(Inventory {
+            hazards,
+            sensitive: survey.sensitive,
+        });
     }
 
     /// Compares the workspace with the inventory, once, and disarms what is new.
     pub(super) fn inspect(&mut self, surveyor: &mut Surveyor) {
-        let Some(inventory) = self.inventory.take() else { return };
+        let Some(inventory) = self.inventory.take() else {
+            return;
+        };
         let _step = log::step("inspect the workspace");
         for checkout in &self.checkouts {
             files::unlock(&checkout.private());
         }
         let survey = self.survey(surveyor);
-        let Summary { warnings, disarmed, sensitive_files, .. } = &mut self.summary;
+        let Summary {
+            warnings,
+            disarmed,
+            sensitive_files,
+            ..
+        } = &mut self.summary;
         for (folder, error) in &survey.unlisted {
             let shown = folder.display();
-            warnings.push(format!("could not check {shown}, so run no git there: {error}"));
+            warnings.push(format!(
+                "could not check {shown}, so run no git there: {error}"
+            ));
         }
-        for (path, outcome) in disarm::disarm(&self.workspace, &survey, &inventory.hazards, &self.checkouts) {
-            let shown = path.strip_prefix(&self.workspace).unwrap_or(&path).display();
+        for (path, outcome) in disarm::disarm(
+            &self.workspace,
+            &survey,
+            &inventory.hazards,
+            &self.checkouts,
+        ) {
+            let shown = path
+                .strip_prefix(&self.workspace)
+                .unwrap_or(&path)
+                .display();
             match outcome {
                 Ok(()) => disarmed.push(shown.to_string()),
-                Err(error) => {
-                    warnings.push(format!("could not disarm {shown}, so run no git there: {error}"))
-                }
+                Err(error) => warnings.push(format!(
+                    "could not disarm {shown}, so run no git there: {error}"
+                )),
             }
         }
         let (before, after) = (&inventory.sensitive, &survey.sensitive);

@@ -60,14 +60,23 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Watcher {
     /// `tell` gets failures that last.
-    pub fn spawn(isolation: Isolation, trigger: Trigger, tell: impl Fn(String) + Send + 'static) -> Self {
+    pub fn spawn(
+        isolation: Isolation,
+        trigger: Trigger,
+        tell: impl Fn(String) + Send + 'static,
+    ) -> Self {
         let tops = isolation.checkouts().iter().flat_map(|checkout| {
             let repository = &checkout.repository;
-            [checkout.private(), repository.common_dir.clone()].map(|top| (top.join(repository.admin()), top))
+            [checkout.private(), repository.common_dir.clone()]
+                .map(|top| (top.join(repository.admin()), top))
         });
         let tops: Vec<(PathBuf, PathBuf)> = tops.collect();
         let pace = Pace::new(Instant::now()).into();
-        let shared = Arc::new(Shared { isolation: isolation.into(), pace, ended: false.into() });
+        let shared = Arc::new(Shared {
+            isolation: isolation.into(),
+            pace,
+            ended: false.into(),
+        });
         if !tops.is_empty() {
             let shared = Arc::downgrade(&shared);
             log::spawn(move || watch(&shared, &tops, trigger, tell));
@@ -100,13 +109,19 @@ impl Watcher {
 
     /// As [`Isolation::sync`]. Other syncs go on while it waits for a remote.
     pub fn sync(&self) -> Result<Summary> {
-        let questions = || self.live().map(|isolation| isolation.questions()).unwrap_or_default();
+        let questions = || {
+            self.live()
+                .map(|isolation| isolation.questions())
+                .unwrap_or_default()
+        };
         Question::wait_for(&questions());
         if let Some(mut isolation) = self.live() {
             isolation.sync_patiently(Mode::Asked)?;
         }
         let asked = Question::wait_for(&questions());
-        let Some(mut isolation) = self.live() else { return self.finish() };
+        let Some(mut isolation) = self.live() else {
+            return self.finish();
+        };
         if asked {
             isolation.sync_patiently(Mode::Live)?;
         }
@@ -116,7 +131,8 @@ impl Watcher {
     /// Brings the sandbox's commits and staged changes to the host, and never waits for a remote. A
     /// push is recorded once its remote has answered. After the end it does nothing.
     pub fn sync_local(&self) -> Result<()> {
-        self.paced(|isolation| isolation.sync_patiently(Mode::Live)).unwrap_or(Ok(()))
+        self.paced(|isolation| isolation.sync_patiently(Mode::Live))
+            .unwrap_or(Ok(()))
     }
 
     /// See [`Isolation::pushable`]. One that was made a moment ago is among them.
@@ -134,7 +150,12 @@ impl Watcher {
     }
 }
 
-fn watch(shared: &Weak<Shared>, tops: &[(PathBuf, PathBuf)], trigger: Trigger, tell: impl Fn(String)) {
+fn watch(
+    shared: &Weak<Shared>,
+    tops: &[(PathBuf, PathBuf)],
+    trigger: Trigger,
+    tell: impl Fn(String),
+) {
     let events = Events::new().filter(|_| trigger == Trigger::Events);
     let (mut setbacks, mut failures, mut changed) = (0, 0, true);
     let began = Instant::now();
@@ -144,15 +165,25 @@ fn watch(shared: &Weak<Shared>, tops: &[(PathBuf, PathBuf)], trigger: Trigger, t
         let folders = folders_of(tops);
         let events = events.as_ref().filter(|events| events.watch(&folders));
         let seen = stamps(&folders);
-        let Some(watcher) = shared.upgrade().map(Watcher) else { return };
+        let Some(watcher) = shared.upgrade().map(Watcher) else {
+            return;
+        };
         let warm = began.elapsed() >= WARM_UP;
         let synced = watcher.paced(|isolation| (step(isolation, warm), isolation.questions()));
-        let Some((outcome, questions)) = synced else { return };
+        let Some((outcome, questions)) = synced else {
+            return;
+        };
         failures = if outcome.is_err() { failures + 1 } else { 0 };
         if let (Err(error), FAILURES_TO_TELL) = (&outcome, failures) {
-            tell(format!("the host is not up to date with the sandbox's git: {error}"));
+            tell(format!(
+                "the host is not up to date with the sandbox's git: {error}"
+            ));
         }
-        setbacks = if outcome.unwrap_or(true) { setbacks + 1 } else { 0 };
+        setbacks = if outcome.unwrap_or(true) {
+            setbacks + 1
+        } else {
+            0
+        };
         let pause = match setbacks {
             0 if changed && events.is_none() => TICK,
             0 if !warm => WARM_UP,
@@ -162,8 +193,14 @@ fn watch(shared: &Weak<Shared>, tops: &[(PathBuf, PathBuf)], trigger: Trigger, t
         let until = Instant::now() + pause;
         changed = false;
         while !changed && !questions.iter().any(Question::is_answered) {
-            let Some(left) = until.checked_duration_since(Instant::now()) else { break };
-            let left = if questions.is_empty() { left } else { left.min(GATHER) };
+            let Some(left) = until.checked_duration_since(Instant::now()) else {
+                break;
+            };
+            let left = if questions.is_empty() {
+                left
+            } else {
+                left.min(GATHER)
+            };
             changed = match events {
                 Some(events) => events.wait(left),
                 None => {
@@ -198,7 +235,10 @@ fn folders_of(tops: &[(PathBuf, PathBuf)]) -> Vec<PathBuf> {
             top.join("reftable"),
             top.join("logs/refs"),
         ]);
-        let (mut pending, limit) = (VecDeque::from([top.join("refs")]), folders.len() + MAX_FOLDERS);
+        let (mut pending, limit) = (
+            VecDeque::from([top.join("refs")]),
+            folders.len() + MAX_FOLDERS,
+        );
         while let Some(folder) = pending.pop_front().filter(|_| folders.len() < limit) {
             if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
@@ -215,5 +255,8 @@ fn folders_of(tops: &[(PathBuf, PathBuf)]) -> Vec<PathBuf> {
 }
 
 fn stamps(folders: &[PathBuf]) -> Vec<Option<Stamp>> {
-    folders.iter().map(|folder| folder.symlink_metadata().ok().as_ref().map(Stamp::of)).collect()
+    folders
+        .iter()
+        .map(|folder| folder.symlink_metadata().ok().as_ref().map(Stamp::of))
+        .collect()
 }

@@ -18,7 +18,11 @@ use crate::state::ledger::{Heads, Ledger};
 const UNSYNCED: &str = "refs/unsynced/";
 
 /// Writes the refs and HEAD, and starts the ledger on a new run. The container may be running.
-pub(crate) fn give(checkout: &Checkout, host: &HostState, ledger: &mut Ledger) -> Result<Arc<Packed>> {
+pub(crate) fn give(
+    checkout: &Checkout,
+    host: &HostState,
+    ledger: &mut Ledger,
+) -> Result<Arc<Packed>> {
     let head = host.head.clone().ok_or_else(|| GitError::Layout {
         path: checkout.repository.git_dir.join("HEAD"),
         why: "it names no branch and no commit",
@@ -35,24 +39,42 @@ pub(crate) fn give(checkout: &Checkout, host: &HostState, ledger: &mut Ledger) -
     }
     // Were an own branch packed too, deleting its file would look like a reset to this commit.
     let first = host.refs.pack(ledger.owned());
-    let own: BTreeMap<String, Oid> =
-        ledger.owned().filter_map(|name| Some((name.clone(), host.refs.get(name)?.clone()))).collect();
+    let own: BTreeMap<String, Oid> = ledger
+        .owned()
+        .filter_map(|name| Some((name.clone(), host.refs.get(name)?.clone())))
+        .collect();
     disk::write_anew(&checkout.first_refs(), first.source())?;
 
     let private = Confined::open(&checkout.private())?;
     lock::write(&private, "packed-refs", first.source())?;
-    for (name, target) in host.refs.symbolic.iter().filter(|(_, target)| host.refs.get(target).is_some()) {
+    for (name, target) in host
+        .refs
+        .symbolic
+        .iter()
+        .filter(|(_, target)| host.refs.get(target).is_some())
+    {
         lock::write(&private, name, format!("ref: {target}\n"))?;
     }
     for (name, oid) in &own {
         lock::write(&private, name, format!("{oid}\n"))?;
     }
     restore_parked(checkout, &private, host, ledger)?;
-    lock::write(&private, checkout.repository.admin().join("HEAD"), head.render())?;
+    lock::write(
+        &private,
+        checkout.repository.admin().join("HEAD"),
+        head.render(),
+    )?;
 
     ledger.start = host.refs.resolve(&head).cloned();
-    ledger.heads = Some(Heads { inside: head.clone(), commit: ledger.start.clone(), host: head });
-    ledger.agreed = own.into_iter().map(|(name, oid)| (name, Some(oid))).collect();
+    ledger.heads = Some(Heads {
+        inside: head.clone(),
+        commit: ledger.start.clone(),
+        host: head,
+    });
+    ledger.agreed = own
+        .into_iter()
+        .map(|(name, oid)| (name, Some(oid)))
+        .collect();
     ledger.abandoned.clear();
     ledger.upstreams.clear();
     Ok(first)
@@ -73,18 +95,32 @@ fn restore_parked(
             || (name.starts_with("refs/") && host.refs.has_room_for(name));
         wanted && host.refs.get(&parked.at) == Some(&parked.oid)
     });
-    let parked = ledger.parked.iter().filter(|(name, _)| name.starts_with("refs/"));
+    let parked = ledger
+        .parked
+        .iter()
+        .filter(|(name, _)| name.starts_with("refs/"));
     let unsynced = ledger.unsynced.iter().map(|(name, (oid, _))| {
-        let bare = name.strip_prefix(UNSYNCED).or(name.strip_prefix("refs/")).unwrap_or(name);
+        let bare = name
+            .strip_prefix(UNSYNCED)
+            .or(name.strip_prefix("refs/"))
+            .unwrap_or(name);
         (format!("{UNSYNCED}{bare}"), oid)
     });
-    for (name, oid) in parked.map(|(name, parked)| (name.clone(), &parked.oid)).chain(unsynced) {
+    for (name, oid) in parked
+        .map(|(name, parked)| (name.clone(), &parked.oid))
+        .chain(unsynced)
+    {
         // A name can clash with another of these. Its work is still where it was kept.
         lock::write(private, name, format!("{oid}\n")).or_log("give back a parked ref");
     }
-    let log = String::from_utf8_lossy(&private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default()).into_owned();
+    let log = String::from_utf8_lossy(&private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default())
+        .into_owned();
     let kept = |line: &&str| {
-        stash_of(line).is_some_and(|oid| ledger.parked.contains_key(&format!("stash/{}", oid.short())))
+        stash_of(line).is_some_and(|oid| {
+            ledger
+                .parked
+                .contains_key(&format!("stash/{}", oid.short()))
+        })
     };
     let lines: Vec<&str> = log.split_inclusive('\n').filter(kept).collect();
     lock::write(private, STASH_LOG, lines.concat())?;

@@ -44,8 +44,16 @@ const OPERATIONS: [&str; 8] = [
     "sequencer",
 ];
 /// They name objects that go when the private ones do.
-const HISTORY: [&str; 8] =
-    ["AUTO_MERGE", "BISECT_LOG", "FETCH_HEAD", "MERGE_MSG", "ORIG_HEAD", "REBASE_HEAD", "logs", "shallow"];
+const HISTORY: [&str; 8] = [
+    "AUTO_MERGE",
+    "BISECT_LOG",
+    "FETCH_HEAD",
+    "MERGE_MSG",
+    "ORIG_HEAD",
+    "REBASE_HEAD",
+    "logs",
+    "shallow",
+];
 
 /// The part that works by path, and so needs the container to be stopped.
 pub(crate) fn renew(checkout: &Checkout, host: &HostConfig, ledger: &mut Ledger) -> Result<()> {
@@ -55,48 +63,94 @@ pub(crate) fn renew(checkout: &Checkout, host: &HostConfig, ledger: &mut Ledger)
     files::unlock(&private);
     let old = Confined::open(&private)?;
     let [config, stashes] = ["config", STASH_LOG].map(|name| {
-        old.read(name, TEXT_LIMIT).or_log("keep a file of the last run").flatten().unwrap_or_default()
+        old.read(name, TEXT_LIMIT)
+            .or_log("keep a file of the last run")
+            .flatten()
+            .unwrap_or_default()
     });
     let admin = files::force_folder(&private, repository.admin())?;
     clear(checkout, ledger, &admin)?;
 
-    for folder in ["refs/heads", "refs/tags", "objects/info", "objects/pack", "logs/refs", "info", "hooks"] {
+    for folder in [
+        "refs/heads",
+        "refs/tags",
+        "objects/info",
+        "objects/pack",
+        "logs/refs",
+        "info",
+        "hooks",
+    ] {
         files::force_folder(&private, folder.as_ref())?;
     }
-    let alternates =
-        [disk::bytes_of(&repository.common_dir.join(BORROWED)), disk::bytes_of(&checkout.pin_inside)]
-            .join(&b'\n');
-    put(&private.join("objects/info/alternates"), [&alternates[..], b"\n"].concat())?;
+    let alternates = [
+        disk::bytes_of(&repository.common_dir.join(BORROWED)),
+        disk::bytes_of(&checkout.pin_inside),
+    ]
+    .join(&b'\n');
+    put(
+        &private.join("objects/info/alternates"),
+        [&alternates[..], b"\n"].concat(),
+    )?;
     put(&private.join(STASH_LOG), stashes)?;
     let given = settings(checkout, host);
-    put(&private.join("config"), with_changes(&given, &ledger.given, &config).render())?;
+    put(
+        &private.join("config"),
+        with_changes(&given, &ledger.given, &config).render(),
+    )?;
     ledger.given = given;
     put(&private.join("info/exclude"), excludes(checkout, host)?)?;
-    copy(&repository.common_dir.join("info/attributes"), &private.join("info/attributes"))?;
+    copy(
+        &repository.common_dir.join("info/attributes"),
+        &private.join("info/attributes"),
+    )?;
     let info = files::force_folder(&admin, "info".as_ref())?;
-    copy(&repository.git_dir.join("info/sparse-checkout"), &info.join("sparse-checkout"))?;
+    copy(
+        &repository.git_dir.join("info/sparse-checkout"),
+        &info.join("sparse-checkout"),
+    )?;
 
     for name in std::mem::take(&mut ledger.hooks) {
         files::remove(&private.join("hooks").join(name))?;
     }
     if host.hooks_path(repository).is_none() && !host.global_hooks {
-        ledger.hooks = copy_hooks(&host.hooks(repository), &private.join("hooks"), &repository.worktree)?;
+        ledger.hooks = copy_hooks(
+            &host.hooks(repository),
+            &private.join("hooks"),
+            &repository.worktree,
+        )?;
     }
     if repository.is_linked() {
         put(&private.join("HEAD"), "ref: refs/heads/cofferdam-none\n")?;
         put(&admin.join("commondir"), "../..\n")?;
-        put(&admin.join("gitdir"), [disk::bytes_of(&repository.worktree.join(".git")), b"\n"].concat())?;
+        put(
+            &admin.join("gitdir"),
+            [disk::bytes_of(&repository.worktree.join(".git")), b"\n"].concat(),
+        )?;
     }
-    Ok(put(&checkout.git_file(), [b"gitdir: ", disk::bytes_of(&repository.git_dir), b"\n"].concat())?)
+    Ok(put(
+        &checkout.git_file(),
+        [b"gitdir: ", disk::bytes_of(&repository.git_dir), b"\n"].concat(),
+    )?)
 }
 
 /// The engine would make them as root, and follow any link that the sandbox left in their place.
-pub(crate) fn make_mount_points(checkouts: &[Checkout], mounts: &Mounts, workspace: &Path) -> io::Result<()> {
+pub(crate) fn make_mount_points(
+    checkouts: &[Checkout],
+    mounts: &Mounts,
+    workspace: &Path,
+) -> io::Result<()> {
     for target in mounts.keys().map(PathBuf::as_path).chain([workspace]) {
-        let holder =
-            target.ancestors().skip(1).find(|above| *above == workspace || mounts.contains_key(*above));
-        if let Some(checkout) = checkouts.iter().find(|it| Some(&*it.repository.common_dir) == holder) {
-            let relative = target.strip_prefix(&checkout.repository.common_dir).unwrap_or(target);
+        let holder = target
+            .ancestors()
+            .skip(1)
+            .find(|above| *above == workspace || mounts.contains_key(*above));
+        if let Some(checkout) = checkouts
+            .iter()
+            .find(|it| Some(&*it.repository.common_dir) == holder)
+        {
+            let relative = target
+                .strip_prefix(&checkout.repository.common_dir)
+                .unwrap_or(target);
             files::force_folder(&checkout.private(), relative)?;
         }
     }
@@ -107,8 +161,14 @@ pub(crate) fn make_mount_points(checkouts: &[Checkout], mounts: &Mounts, workspa
 fn clear(checkout: &Checkout, ledger: &Ledger, admin: &Path) -> Result<()> {
     let private = checkout.private();
     let head_stayed = || {
-        let now = checkout.repository.git().args(["rev-parse", "HEAD"]).text().or_log("read the host's HEAD");
-        now.and_then(|oid| Oid::parse(&oid)) == ledger.heads.as_ref().and_then(|heads| heads.commit.clone())
+        let now = checkout
+            .repository
+            .git()
+            .args(["rev-parse", "HEAD"])
+            .text()
+            .or_log("read the host's HEAD");
+        now.and_then(|oid| Oid::parse(&oid))
+            == ledger.heads.as_ref().and_then(|heads| heads.commit.clone())
     };
     let resuming = OPERATIONS.iter().any(|name| admin.join(name).exists()) && head_stayed();
     let added_worktrees = files::children(&private.join("worktrees")).any(|other| other != admin);
@@ -120,8 +180,15 @@ fn clear(checkout: &Checkout, ledger: &Ledger, admin: &Path) -> Result<()> {
             || (!resuming && OPERATIONS.contains(&name))
             || (!keep_objects && (name == "objects" || HISTORY.contains(&name)))
     };
-    for path in files::children(&private).chain(files::children(admin)).collect::<Vec<_>>() {
-        if path.file_name().and_then(|name| name.to_str()).is_some_and(stale) {
+    for path in files::children(&private)
+        .chain(files::children(admin))
+        .collect::<Vec<_>>()
+    {
+        if path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .is_some_and(stale)
+        {
             files::remove(&path)?;
         }
     }
@@ -151,7 +218,10 @@ pub(crate) fn copy_hooks(from: &Path, to: &Path, worktree: &Path) -> io::Result<
         let name = PathBuf::from(hook.file_name().unwrap_or_default());
         let (real, copy) = (files::real(&hook), to.join(&name));
         files::remove(&copy)?;
-        if hook.is_symlink() && real.starts_with(worktree) && !real.starts_with(worktree.join(".git")) {
+        if hook.is_symlink()
+            && real.starts_with(worktree)
+            && !real.starts_with(worktree.join(".git"))
+        {
             fs_err::os::unix::fs::symlink(real, copy)?;
         } else {
             fs_err::copy(real, copy)?;
@@ -165,13 +235,23 @@ fn settings(checkout: &Checkout, host: &HostConfig) -> Config {
     let repository = &checkout.repository;
     let sha256 = repository.object_format != "sha1";
     let mut settings = vec![
-        Setting::new("core.repositoryformatversion", if sha256 { "1" } else { "0" }),
+        Setting::new(
+            "core.repositoryformatversion",
+            if sha256 { "1" } else { "0" },
+        ),
         Setting::new("core.bare", "false"),
         Setting::new("core.logallrefupdates", "true"),
     ];
-    settings.extend(host.hooks_path(repository).map(|path| Setting::new("core.hookspath", path)));
-    settings.extend(sha256.then(|| Setting::new("extensions.objectformat", &repository.object_format)));
-    settings.extend([Setting::new("gc.auto", "0"), Setting::new("maintenance.auto", "false")]);
+    settings.extend(
+        host.hooks_path(repository)
+            .map(|path| Setting::new("core.hookspath", path)),
+    );
+    settings
+        .extend(sha256.then(|| Setting::new("extensions.objectformat", &repository.object_format)));
+    settings.extend([
+        Setting::new("gc.auto", "0"),
+        Setting::new("maintenance.auto", "false"),
+    ]);
     Config([settings, host.all.for_sandbox().0, lfs::settings(&host.all)].concat())
 }
 
@@ -197,15 +277,25 @@ fn with_changes(given: &Config, given_before: &Config, file: &[u8]) -> Config {
     let replaced = |setting: &&Setting| {
         setting.parts().2 != "fetch" && changes.iter().any(|change| change.key == setting.key)
     };
-    Config(given.0.iter().filter(|setting| !replaced(setting)).chain(&changes).cloned().collect())
+    Config(
+        given
+            .0
+            .iter()
+            .filter(|setting| !replaced(setting))
+            .chain(&changes)
+            .cloned()
+            .collect(),
+    )
 }
 
 /// The user's and the repository's ignore rules, so that both sides list the same untracked files.
 fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
     let settings_home =
         std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| expand_home("~/.config"), PathBuf::from);
-    let users =
-        host.all.get("core.excludesfile").map_or_else(|| settings_home.join("git/ignore"), expand_home);
+    let users = host
+        .all
+        .get("core.excludesfile")
+        .map_or_else(|| settings_home.join("git/ignore"), expand_home);
     let worktree = &checkout.repository.worktree;
     let users = match &worktree.join(users) {
         path if let Ok(within) = path.strip_prefix(worktree) => {
@@ -221,13 +311,24 @@ fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
             vec![if *byte == b'\n' { b'?' } else { *byte }]
         }
     };
-    let masks = checkout
-        .hidden
-        .iter()
-        .map(|path| b"/".iter().chain(disk::bytes_of(path)).flat_map(literal).collect());
-    let own = own.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&own).to_vec();
-    let parts = [users.or_log("read the user's ignore rules").flatten().unwrap_or_default(), own]
-        .into_iter()
-        .chain(masks);
+    let masks = checkout.hidden.iter().map(|path| {
+        b"/".iter()
+            .chain(disk::bytes_of(path))
+            .flat_map(literal)
+            .collect()
+    });
+    let own = own
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&own)
+        .to_vec();
+    let parts = [
+        users
+            .or_log("read the user's ignore rules")
+            .flatten()
+            .unwrap_or_default(),
+        own,
+    ]
+    .into_iter()
+    .chain(masks);
     Ok(parts.chain([Vec::new()]).collect::<Vec<_>>().join(&b'\n'))
 }

@@ -29,12 +29,17 @@ pub(crate) struct Guards<'a> {
 
 impl<'a> Guards<'a> {
     pub(crate) fn new(workspace: &'a Path, git_dirs: &'a [PathBuf]) -> Self {
-        Self { workspace, git_dirs, paths: BTreeMap::new() }
+        Self {
+            workspace,
+            git_dirs,
+            paths: BTreeMap::new(),
+        }
     }
 
     /// Whether the workspace's mount shows this path, and no private git dir covers it.
     pub(crate) fn exposes(&self, path: &Path) -> bool {
-        let covers = |git_dir: &PathBuf| git_dir.starts_with(self.workspace) && path.starts_with(git_dir);
+        let covers =
+            |git_dir: &PathBuf| git_dir.starts_with(self.workspace) && path.starts_with(git_dir);
         path.starts_with(self.workspace) && !self.git_dirs.iter().any(covers)
     }
 
@@ -44,13 +49,17 @@ impl<'a> Guards<'a> {
     }
 
     fn above<'p>(&'p self, path: &'p Path) -> impl Iterator<Item = Guard> + 'p {
-        path.ancestors().skip(1).filter_map(|above| self.paths.get(above).copied())
+        path.ancestors()
+            .skip(1)
+            .filter_map(|above| self.paths.get(above).copied())
     }
 
     /// Without those that lie in a hidden folder.
     pub(crate) fn list(&self) -> impl Iterator<Item = (&PathBuf, Guard)> {
-        let visible =
-            self.paths.iter().filter(|(path, _)| self.above(path).all(|guard| guard != Guard::Hidden));
+        let visible = self
+            .paths
+            .iter()
+            .filter(|(path, _)| self.above(path).all(|guard| guard != Guard::Hidden));
         visible.map(|(path, guard)| (path, *guard))
     }
 
@@ -62,13 +71,24 @@ impl<'a> Guards<'a> {
     ) -> Result<()> {
         let hooks = self.resolve(&config.hooks(repository))?;
         if hooks == repository.worktree || (self.exposes(&hooks) && hooks.is_file()) {
-            return Err(GitError::Unguardable { path: hooks, why: "core.hooksPath is no folder of its own" });
+            return Err(GitError::Unguardable {
+                path: hooks,
+                why: "core.hooksPath is no folder of its own",
+            });
         } else if self.exposes(&hooks) {
             // Husky generates `.husky/_`, whose hooks run the scripts in `.husky`.
-            let husky =
-                hooks.parent().filter(|parent| hooks.ends_with("_") && *parent != repository.worktree);
+            let husky = hooks
+                .parent()
+                .filter(|parent| hooks.ends_with("_") && *parent != repository.worktree);
             let generated = husky.is_some() || files::children(&hooks).next().is_none();
-            self.add(&hooks, if generated { Guard::Copied } else { Guard::ReadOnly });
+            self.add(
+                &hooks,
+                if generated {
+                    Guard::Copied
+                } else {
+                    Guard::ReadOnly
+                },
+            );
             if let Some(scripts) = husky {
                 self.add(scripts, Guard::ReadOnly);
             }
@@ -92,7 +112,10 @@ impl<'a> Guards<'a> {
         if !self.exposes(&file) {
             return Ok(None);
         } else if !file.exists() || file == self.workspace {
-            return Err(GitError::Unguardable { path: file, why: "there is no such file yet" });
+            return Err(GitError::Unguardable {
+                path: file,
+                why: "there is no such file yet",
+            });
         }
         self.add(&file, Guard::ReadOnly);
         Ok(Some(file))
@@ -103,11 +126,16 @@ impl<'a> Guards<'a> {
     fn resolve(&self, path: &Path) -> Result<PathBuf> {
         let mut current = path.to_owned();
         for _ in 0..MAX_LINKS {
-            let Some(link) = current.ancestors().filter(|part| part.is_symlink()).last() else { break };
+            let Some(link) = current.ancestors().filter(|part| part.is_symlink()).last() else {
+                break;
+            };
             let folder = files::real(link.parent().unwrap_or(link));
             let place = folder.join(link.file_name().unwrap_or_default());
             if self.exposes(&place) && self.above(&place).next().is_none() {
-                return Err(GitError::Unguardable { path: place, why: "it is a symbolic link" });
+                return Err(GitError::Unguardable {
+                    path: place,
+                    why: "it is a symbolic link",
+                });
             }
             current = folder
                 .join(fs_err::read_link(link)?)
@@ -125,8 +153,15 @@ impl<'a> Guards<'a> {
         let movable = |folder: &&Path| {
             *folder != self.workspace && self.exposes(folder) && self.above(folder).next().is_none()
         };
-        for folder in between.filter(movable).map(Path::to_owned).collect::<Vec<_>>() {
-            mounts.entry(folder.clone()).or_insert(Content::Bind { source: folder, read_only: false });
+        for folder in between
+            .filter(movable)
+            .map(Path::to_owned)
+            .collect::<Vec<_>>()
+        {
+            mounts.entry(folder.clone()).or_insert(Content::Bind {
+                source: folder,
+                read_only: false,
+            });
         }
     }
 }

@@ -38,15 +38,28 @@ pub struct IsolationPlan<'a> {
 pub(crate) type Mounts = BTreeMap<PathBuf, Content>;
 
 fn writable(source: PathBuf) -> Content {
-    Content::Bind { source, read_only: false }
+    Content::Bind {
+        source,
+        read_only: false,
+    }
 }
 
 fn read_only(source: PathBuf) -> Content {
-    Content::Bind { source, read_only: true }
+    Content::Bind {
+        source,
+        read_only: true,
+    }
 }
 
 pub(crate) fn listed(mounts: Mounts) -> Vec<Mount> {
-    mounts.into_iter().map(|(target, content)| Mount { content, target, role: Role::Git }).collect()
+    mounts
+        .into_iter()
+        .map(|(target, content)| Mount {
+            content,
+            target,
+            role: Role::Git,
+        })
+        .collect()
 }
 
 #[derive(Default)]
@@ -72,11 +85,20 @@ impl IsolationPlan<'_> {
         if let Some(repository) = self.repository {
             self.add_checkout(repository, 0, &mut layout.checkouts)?;
         }
-        let repositories = || layout.checkouts.iter().map(|(checkout, _)| &checkout.repository);
-        let git_dirs: Vec<PathBuf> = repositories().map(|repository| repository.common_dir.clone()).collect();
+        let repositories = || {
+            layout
+                .checkouts
+                .iter()
+                .map(|(checkout, _)| &checkout.repository)
+        };
+        let git_dirs: Vec<PathBuf> = repositories()
+            .map(|repository| repository.common_dir.clone())
+            .collect();
         let mut guards = Guards::new(self.workspace, &git_dirs);
-        let siblings: Vec<PathBuf> =
-            repositories().flat_map(Repository::siblings).filter(|top| guards.exposes(top)).collect();
+        let siblings: Vec<PathBuf> = repositories()
+            .flat_map(Repository::siblings)
+            .filter(|top| guards.exposes(top))
+            .collect();
         for top in siblings.iter().filter(|top| top.is_dir()) {
             guards.add(top, Guard::Hidden);
         }
@@ -91,8 +113,9 @@ impl IsolationPlan<'_> {
         }
 
         for (checkout, config) in &mut layout.checkouts {
-            let relative =
-                hidden.iter().filter_map(|path| path.strip_prefix(&checkout.repository.worktree).ok());
+            let relative = hidden
+                .iter()
+                .filter_map(|path| path.strip_prefix(&checkout.repository.worktree).ok());
             checkout.hidden = relative.map(Path::to_owned).collect();
             guards.protect(&checkout.repository, config, &mut layout.notices)?;
             layout.mounts.extend(mounts_of(checkout, config));
@@ -103,7 +126,9 @@ impl IsolationPlan<'_> {
                 Guard::Hidden if path.is_dir() => Content::Hide,
                 Guard::Hidden => read_only(self.empty_file()),
                 Guard::Copied => {
-                    let copy = self.store.join(format!("hooks-{}", disk::digest(disk::bytes_of(path))));
+                    let copy = self
+                        .store
+                        .join(format!("hooks-{}", disk::digest(disk::bytes_of(path))));
                     layout.copies.push((path.clone(), copy.clone()));
                     writable(copy)
                 }
@@ -121,16 +146,29 @@ impl IsolationPlan<'_> {
         depth: usize,
         checkouts: &mut Vec<(Checkout, HostConfig)>,
     ) -> Result<()> {
-        let declared = repository.declared_submodules().into_iter().filter(|_| depth < MAX_DEPTH);
+        let declared = repository
+            .declared_submodules()
+            .into_iter()
+            .filter(|_| depth < MAX_DEPTH);
         let checked_out = |path: PathBuf| {
-            Repository::discover(&path).or_log("open a submodule")?.filter(|found| found.worktree == path)
+            Repository::discover(&path)
+                .or_log("open a submodule")?
+                .filter(|found| found.worktree == path)
         };
-        let marked = declared.map(|(_, path)| path).filter(|path| path.join(".git").exists());
+        let marked = declared
+            .map(|(_, path)| path)
+            .filter(|path| path.join(".git").exists());
         let submodules: Vec<Repository> = marked.filter_map(checked_out).collect();
         let key = disk::digest(disk::bytes_of(&repository.git_dir));
         let folder = self.store.join(format!("repository-{key}"));
         let relative = |submodule: &Repository| {
-            Some(submodule.worktree.strip_prefix(&repository.worktree).ok()?.to_owned())
+            Some(
+                submodule
+                    .worktree
+                    .strip_prefix(&repository.worktree)
+                    .ok()?
+                    .to_owned(),
+            )
         };
         let checkout = Checkout {
             sandbox: self.sandbox.to_owned(),
@@ -143,7 +181,10 @@ impl IsolationPlan<'_> {
         };
         checkouts.push((checkout, repository.config()?));
         for submodule in &submodules {
-            if checkouts.iter().all(|(checkout, _)| checkout.repository.common_dir != submodule.common_dir) {
+            if checkouts
+                .iter()
+                .all(|(checkout, _)| checkout.repository.common_dir != submodule.common_dir)
+            {
                 self.add_checkout(submodule, depth + 1, checkouts)?;
             }
         }
@@ -152,7 +193,12 @@ impl IsolationPlan<'_> {
 }
 
 fn mounts_of(checkout: &Checkout, config: &HostConfig) -> Mounts {
-    let Repository { worktree, common_dir, git_dir, .. } = &checkout.repository;
+    let Repository {
+        worktree,
+        common_dir,
+        git_dir,
+        ..
+    } = &checkout.repository;
     let objects = common_dir.join("objects");
     let mut mounts = Mounts::new();
     add_alternates(&objects, 0, &mut mounts);
@@ -168,15 +214,19 @@ fn mounts_of(checkout: &Checkout, config: &HostConfig) -> Mounts {
     let large_files = lfs::objects(&checkout.repository, &config.all);
     if large_files.is_dir() {
         // Git LFS looks for files beside each alternate.
-        mounts
-            .insert(checkout.pin_inside.with_file_name("lfs/objects"), read_only(files::real(&large_files)));
+        mounts.insert(
+            checkout.pin_inside.with_file_name("lfs/objects"),
+            read_only(files::real(&large_files)),
+        );
     }
     mounts
 }
 
 fn add_alternates(objects: &Path, depth: usize, mounts: &mut Mounts) {
     let listed = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
-    for line in listed.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"))
+    for line in listed
+        .split(|byte| *byte == b'\n')
+        .filter(|line| !line.is_empty() && !line.starts_with(b"#"))
     {
         let alternate = files::tidy(&objects.join(disk::path_of(line)));
         if depth < MAX_DEPTH && alternate.is_dir() {

@@ -52,12 +52,25 @@ impl HostState {
 impl Host {
     pub(crate) fn new(checkout: &Checkout) -> Self {
         let (repository, scope) = (checkout.repository.clone(), checkout.scope());
-        let draft = repository.git_dir.join(format!("index.cofferdam-{}", checkout.sandbox));
-        Self { repository, scope, draft, packed: Arc::default(), tables: None, ancestry: HashMap::new() }
+        let draft = repository
+            .git_dir
+            .join(format!("index.cofferdam-{}", checkout.sandbox));
+        Self {
+            repository,
+            scope,
+            draft,
+            packed: Arc::default(),
+            tables: None,
+            ancestry: HashMap::new(),
+        }
     }
 
     pub(crate) fn read(&mut self) -> Result<HostState> {
-        let Repository { common_dir, git_dir, .. } = &self.repository;
+        let Repository {
+            common_dir,
+            git_dir,
+            ..
+        } = &self.repository;
         if let Some(mut tables) = disk::read(&common_dir.join("reftable/tables.list"))? {
             tables.extend(disk::read(&git_dir.join("reftable/tables.list"))?.unwrap_or_default());
             let state = match self.tables.take() {
@@ -68,22 +81,34 @@ impl Host {
         }
         let head = disk::read(&git_dir.join("HEAD"))?.and_then(|content| Head::parse(&content));
         let mut refs = Refs::read_loose(&Confined::open(&common_dir.join("refs"))?, &self.scope)?;
-        refs.packed = self
-            .packed
-            .refresh(disk::read(&common_dir.join("packed-refs"))?.unwrap_or_default(), &self.scope);
+        refs.packed = self.packed.refresh(
+            disk::read(&common_dir.join("packed-refs"))?.unwrap_or_default(),
+            &self.scope,
+        );
         Ok(HostState { head, refs })
     }
 
     fn ask_git(&self) -> Result<HostState> {
         let git = || self.repository.git();
-        let branch = git().args(["symbolic-ref", "-q", "HEAD"]).text().map(|name| format!("ref: {name}"));
+        let branch = git()
+            .args(["symbolic-ref", "-q", "HEAD"])
+            .text()
+            .map(|name| format!("ref: {name}"));
         let head = branch.or_else(|_| git().args(["rev-parse", "HEAD"]).text())?;
-        let format = "--format=%(if)%(symref)%(then)> %(symref)%(else)%(objectname)%(end) %(refname)";
+        let format =
+            "--format=%(if)%(symref)%(then)> %(symref)%(else)%(objectname)%(end) %(refname)";
         let listed = git().args(["for-each-ref", format]).text()?;
-        let symbolic = listed.lines().filter_map(|line| line.strip_prefix("> ")?.split_once(' '));
-        let symbolic = symbolic.map(|(target, name)| (name.to_owned(), target.to_owned())).collect();
-        let refs =
-            Refs { symbolic, packed: Packed::parse(listed.into_bytes(), &self.scope), ..Refs::default() };
+        let symbolic = listed
+            .lines()
+            .filter_map(|line| line.strip_prefix("> ")?.split_once(' '));
+        let symbolic = symbolic
+            .map(|(target, name)| (name.to_owned(), target.to_owned()))
+            .collect();
+        let refs = Refs {
+            symbolic,
+            packed: Packed::parse(listed.into_bytes(), &self.scope),
+            ..Refs::default()
+        };
         Ok(HostState {
             head: Head::parse(head.as_bytes()).filter(|_| self.repository.git_dir.exists()),
             refs,
@@ -98,16 +123,31 @@ impl Host {
             let [old, new] = [old, new].map(|oid| oid.as_ref().map_or(zero.as_str(), Oid::as_str));
             script += &format!("update {name}\0{new}\0{old}\0");
         }
-        let args = ["update-ref", "--no-deref", "--create-reflog", "-m", REFLOG_MESSAGE, "-z", "--stdin"];
-        self.repository.git().args(args).input(script + "commit\0").run().map(drop)
+        let args = [
+            "update-ref",
+            "--no-deref",
+            "--create-reflog",
+            "-m",
+            REFLOG_MESSAGE,
+            "-z",
+            "--stdin",
+        ];
+        self.repository
+            .git()
+            .args(args)
+            .input(script + "commit\0")
+            .run()
+            .map(drop)
     }
 
     /// `from` is the commit that HEAD must still be at.
     pub(crate) fn set_head(&self, head: &Head, from: Option<&Oid>) -> Result<()> {
         match head {
-            Head::Detached(oid) => {
-                self.update(&[Update { name: "HEAD".into(), old: from.cloned(), new: Some(oid.clone()) }])
-            }
+            Head::Detached(oid) => self.update(&[Update {
+                name: "HEAD".into(),
+                old: from.cloned(),
+                new: Some(oid.clone()),
+            }]),
             Head::Branch(name) => self
                 .repository
                 .git()
@@ -119,8 +159,12 @@ impl Host {
 
     /// Git does not wait for this lock, and other sandboxes of the repository take it too.
     pub(crate) fn set_config(&self, key: &str, value: &str) -> Result<()> {
-        let set =
-            || self.repository.git().args(["config", "--local", "--replace-all", "--", key, value]).run();
+        let set = || {
+            self.repository
+                .git()
+                .args(["config", "--local", "--replace-all", "--", key, value])
+                .run()
+        };
         for _ in 0..20 {
             if set().or_log("change a setting on the host").is_some() {
                 return Ok(());
@@ -136,9 +180,15 @@ impl Host {
         if let Some(known) = self.ancestry.get(&key) {
             return *known;
         }
-        let git =
-            self.repository.git().args(["merge-base", "--is-ancestor", ancestor.as_str(), tip.as_str()]);
-        let Some(answer) = git.answer().or_log("compare two commits") else { return false };
+        let git = self.repository.git().args([
+            "merge-base",
+            "--is-ancestor",
+            ancestor.as_str(),
+            tip.as_str(),
+        ]);
+        let Some(answer) = git.answer().or_log("compare two commits") else {
+            return false;
+        };
         self.ancestry.insert(key, answer);
         answer
     }
@@ -146,17 +196,28 @@ impl Host {
     /// The branches that other worktrees have checked out, or are rebasing. `head` is this
     /// worktree's.
     pub(crate) fn branches_in_use(&self, head: Option<&Head>) -> Result<BTreeSet<String>> {
-        let Repository { common_dir, git_dir, .. } = &self.repository;
+        let Repository {
+            common_dir,
+            git_dir,
+            ..
+        } = &self.repository;
         let admins = files::children(&common_dir.join("worktrees")).chain([common_dir.clone()]);
         let admins: Vec<PathBuf> = admins.filter(|admin| admin != git_dir).collect();
         if admins.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let rebases =
-            admins.iter().flat_map(|admin| ["rebase-merge", "rebase-apply"].map(|kind| admin.join(kind)));
-        let rebased = rebases.filter_map(|folder| std::fs::read_to_string(folder.join("head-name")).ok());
-        let mut branches: BTreeSet<String> = rebased.map(|name| name.trim_end().to_owned()).collect();
-        let listed = self.repository.git().args(["worktree", "list", "--porcelain", "-z"]).run()?;
+        let rebases = admins
+            .iter()
+            .flat_map(|admin| ["rebase-merge", "rebase-apply"].map(|kind| admin.join(kind)));
+        let rebased =
+            rebases.filter_map(|folder| std::fs::read_to_string(folder.join("head-name")).ok());
+        let mut branches: BTreeSet<String> =
+            rebased.map(|name| name.trim_end().to_owned()).collect();
+        let listed = self
+            .repository
+            .git()
+            .args(["worktree", "list", "--porcelain", "-z"])
+            .run()?;
         // The paths that git lists are wrong for some layouts, so our own entry is known by its
         // branch.
         let mut ours = head.and_then(Head::branch);
@@ -169,13 +230,17 @@ impl Host {
     }
 
     pub(crate) fn index(&self) -> Result<IndexFile> {
-        let Some(mut file) = files::optional(fs_err::File::open(self.repository.git_dir.join("index")))?
+        let Some(mut file) =
+            files::optional(fs_err::File::open(self.repository.git_dir.join("index")))?
         else {
             return Ok(IndexFile::absent());
         };
         let mut bytes = Vec::new();
         io::Read::read_to_end(&mut file, &mut bytes)?;
-        Ok(IndexFile { bytes: bytes.into(), modified: file.metadata()?.modified()? })
+        Ok(IndexFile {
+            bytes: bytes.into(),
+            modified: file.metadata()?.modified()?,
+        })
     }
 
     /// False if the index is locked, or is no longer `old`.
@@ -215,15 +280,33 @@ impl Host {
     /// Removes the locks left by a git that was killed while it made `updates`, which it began at
     /// `began`.
     pub(crate) fn release_refs(&self, updates: &[Update], began: SystemTime) -> Result<()> {
-        let Repository { common_dir, git_dir, .. } = &self.repository;
-        let shared = updates.iter().map(|update| update.name.as_str()).filter(|name| *name != "HEAD");
-        let shared = shared.chain(["packed-refs", "reftable/tables.list"]).map(|name| common_dir.join(name));
+        let Repository {
+            common_dir,
+            git_dir,
+            ..
+        } = &self.repository;
+        let shared = updates
+            .iter()
+            .map(|update| update.name.as_str())
+            .filter(|name| *name != "HEAD");
+        let shared = shared
+            .chain(["packed-refs", "reftable/tables.list"])
+            .map(|name| common_dir.join(name));
         let own = ["HEAD", "reftable/tables.list"].map(|name| git_dir.join(name));
-        let made = |lock: &Path| lock.symlink_metadata().and_then(|found| found.modified()).ok();
+        let made = |lock: &Path| {
+            lock.symlink_metadata()
+                .and_then(|found| found.modified())
+                .ok()
+        };
         // File times come from a coarser clock.
         let window = began - Duration::from_millis(20)..began + 5 * LOCK_LIFETIME;
-        for lock in shared.chain(own).map(|path| path.with_added_extension("lock")) {
-            let Some(time) = made(&lock).filter(|time| window.contains(time)) else { continue };
+        for lock in shared
+            .chain(own)
+            .map(|path| path.with_added_extension("lock"))
+        {
+            let Some(time) = made(&lock).filter(|time| window.contains(time)) else {
+                continue;
+            };
             std::thread::sleep(LOCK_LIFETIME.saturating_sub(time.elapsed().unwrap_or_default()));
             if made(&lock) == Some(time) {
                 files::remove(&lock)?;

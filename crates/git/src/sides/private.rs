@@ -28,7 +28,11 @@ const TABLE_SLACK: u64 = 64;
 pub(crate) const TEXT_LIMIT: u64 = 4 << 20;
 pub(crate) const STASH_LOG: &str = "logs/refs/stash";
 /// Where a rebase or a merge keeps the changes that it has put aside.
-const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
+const AUTOSTASHES: [&str; 3] = [
+    "rebase-merge/autostash",
+    "rebase-apply/autostash",
+    "MERGE_AUTOSTASH",
+];
 
 pub(crate) struct Private {
     pub(crate) top: Confined,
@@ -64,7 +68,9 @@ impl Private {
     /// `packed` is what its `packed-refs` is expected to hold.
     pub(crate) fn open(checkout: &Checkout, packed: Arc<Packed>) -> Result<Self> {
         let index = files::optional(fs_err::metadata(checkout.repository.git_dir.join("index")))?;
-        let hosts = index.map_or(0, |found| found.len()).max(packed.source().len() as u64);
+        let hosts = index
+            .map_or(0, |found| found.len())
+            .max(packed.source().len() as u64);
         Ok(Self {
             top: Confined::open(&checkout.private())?,
             admin: checkout.repository.admin().to_owned(),
@@ -82,57 +88,98 @@ impl Private {
     /// refs.
     pub(crate) fn read(&mut self) -> Result<Inside> {
         let mut damage = Vec::new();
-        let head = tolerate(self.top.read(self.admin.join("HEAD"), REF_LIMIT), "HEAD", &mut damage)?;
+        let head = tolerate(
+            self.top.read(self.admin.join("HEAD"), REF_LIMIT),
+            "HEAD",
+            &mut damage,
+        )?;
         let head = head.and_then(|content| Head::parse(&content));
         if head.is_none() && damage.is_empty() {
             damage.push("HEAD: it names no branch and no commit".into());
         }
-        let folder = tolerate(files::optional(self.top.folder("refs")), "refs", &mut damage)?;
+        let folder = tolerate(
+            files::optional(self.top.folder("refs")),
+            "refs",
+            &mut damage,
+        )?;
         let mut refs = match folder {
             Some(top) => Refs::read_loose(&top, &self.scope)?,
             None => Refs::default(),
         };
         self.packed_stamp.take_if(|(_, settled)| !*settled);
-        refs.packed = tolerate(self.packed_refs().map(Some), "packed-refs", &mut damage)?.unwrap_or_default();
-        damage.extend(refs.broken.iter().take(10).map(|(name, why)| format!("{name}: {why}")));
+        refs.packed =
+            tolerate(self.packed_refs().map(Some), "packed-refs", &mut damage)?.unwrap_or_default();
+        damage.extend(
+            refs.broken
+                .iter()
+                .take(10)
+                .map(|(name, why)| format!("{name}: {why}")),
+        );
 
-        let log = tolerate(self.top.read(STASH_LOG, TEXT_LIMIT), STASH_LOG, &mut damage)?.unwrap_or_default();
+        let log = tolerate(self.top.read(STASH_LOG, TEXT_LIMIT), STASH_LOG, &mut damage)?
+            .unwrap_or_default();
         let mut stashes = autostashes(&self.top, &self.admin);
         let named = |oid: Oid| (format!("stash/{}", oid.short()), oid);
-        stashes.extend(String::from_utf8_lossy(&log).lines().filter_map(stash_of).map(named));
+        stashes.extend(
+            String::from_utf8_lossy(&log)
+                .lines()
+                .filter_map(stash_of)
+                .map(named),
+        );
         let index = tolerate(self.read_index(), "index", &mut damage)?;
-        Ok(Inside { head, refs, stashes, other_heads: self.other_heads()?, index, damage })
+        Ok(Inside {
+            head,
+            refs,
+            stashes,
+            other_heads: self.other_heads()?,
+            index,
+            damage,
+        })
     }
 
     fn read_index(&mut self) -> io::Result<Option<IndexFile>> {
-        let Some(file) = files::optional(self.top.file(self.admin.join("index"), self.table_limit))? else {
+        let Some(file) =
+            files::optional(self.top.file(self.admin.join("index"), self.table_limit))?
+        else {
             return Ok(None);
         };
         let found = file.metadata()?;
         let stamp = Stamp::settled(&found);
         let index = match self.index.take() {
             Some((known, index)) if Some(known) == stamp => index,
-            _ => {
-                IndexFile { bytes: read_up_to(&file, self.table_limit)?.into(), modified: found.modified()? }
-            }
+            _ => IndexFile {
+                bytes: read_up_to(&file, self.table_limit)?.into(),
+                modified: found.modified()?,
+            },
         };
         self.index = stamp.map(|stamp| (stamp, index.clone()));
         Ok(Some(index))
     }
 
     fn other_heads(&self) -> io::Result<Vec<Head>> {
-        let admins =
-            self.top.entries("worktrees")?.into_iter().map(|entry| Path::new("worktrees").join(entry.name));
-        let read = |admin: PathBuf| Head::parse(&self.top.read(admin.join("HEAD"), REF_LIMIT).ok()??);
-        Ok(admins.filter(|admin| *admin != self.admin).filter_map(read).collect())
+        let admins = self
+            .top
+            .entries("worktrees")?
+            .into_iter()
+            .map(|entry| Path::new("worktrees").join(entry.name));
+        let read =
+            |admin: PathBuf| Head::parse(&self.top.read(admin.join("HEAD"), REF_LIMIT).ok()??);
+        Ok(admins
+            .filter(|admin| *admin != self.admin)
+            .filter_map(read)
+            .collect())
     }
 
     /// Its settings. A file that git cannot parse holds none.
     pub(crate) fn config(&mut self) -> Config {
-        let read = self.top.read("config", TEXT_LIMIT).or_log("read the sandbox's settings");
+        let read = self
+            .top
+            .read("config", TEXT_LIMIT)
+            .or_log("read the sandbox's settings");
         let content = read.flatten().unwrap_or_default();
         if content != self.config.0 {
-            let Some(parsed) = Config::parse(&content).or_log("parse the sandbox's settings") else {
+            let Some(parsed) = Config::parse(&content).or_log("parse the sandbox's settings")
+            else {
                 return Config::default();
             };
             self.config = (content, parsed);
@@ -141,7 +188,12 @@ impl Private {
     }
 
     /// Fails if the ref is locked, or is no longer at `old`.
-    pub(crate) fn update(&mut self, name: &str, old: Option<&Oid>, new: Option<&Oid>) -> io::Result<()> {
+    pub(crate) fn update(
+        &mut self,
+        name: &str,
+        old: Option<&Oid>,
+        new: Option<&Oid>,
+    ) -> io::Result<()> {
         let lock = LockFile::take(&self.top, name)?;
         let current = match self.top.read(name, REF_LIMIT) {
             Ok(Some(content)) => Oid::parse(String::from_utf8_lossy(&content).trim()),
@@ -172,9 +224,13 @@ impl Private {
             return Ok(Arc::default());
         };
         let found = file.metadata()?;
-        if self.packed_stamp.is_none_or(|(known, _)| known != Stamp::of(&found)) {
+        if self
+            .packed_stamp
+            .is_none_or(|(known, _)| known != Stamp::of(&found))
+        {
             let stamp = (Stamp::of(&found), Stamp::settled(&found).is_some());
-            self.packed.refresh(read_up_to(&file, self.table_limit)?, &self.scope);
+            self.packed
+                .refresh(read_up_to(&file, self.table_limit)?, &self.scope);
             self.packed_stamp = Some(stamp);
         }
         Ok(self.packed.clone())
@@ -195,8 +251,11 @@ impl Private {
 
     /// Whether a fetch inside has cut history off where the host's is not.
     pub(crate) fn is_shallower(&self, common_dir: &Path) -> bool {
-        let [own, hosts] = [self.top.read("shallow", TEXT_LIMIT), disk::read(&common_dir.join("shallow"))]
-            .map(|list| lines(&list.ok().flatten().unwrap_or_default()));
+        let [own, hosts] = [
+            self.top.read("shallow", TEXT_LIMIT),
+            disk::read(&common_dir.join("shallow")),
+        ]
+        .map(|list| lines(&list.ok().flatten().unwrap_or_default()));
         !own.is_subset(&hosts)
     }
 
@@ -204,7 +263,13 @@ impl Private {
     pub(crate) fn replace_head(&self, old: &Head, new: &Head) -> io::Result<()> {
         let path = self.admin.join("HEAD");
         let lock = LockFile::take(&self.top, &path)?;
-        if self.top.read(&path, REF_LIMIT)?.and_then(|head| Head::parse(&head)).as_ref() != Some(old) {
+        if self
+            .top
+            .read(&path, REF_LIMIT)?
+            .and_then(|head| Head::parse(&head))
+            .as_ref()
+            != Some(old)
+        {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
         lock.commit(new.render().as_bytes(), None)
@@ -224,7 +289,8 @@ impl Private {
         if file.bytes.is_empty() {
             return Ok(());
         }
-        LockFile::take(&self.top, self.admin.join("index"))?.commit(&file.bytes, Some(file.modified))
+        LockFile::take(&self.top, self.admin.join("index"))?
+            .commit(&file.bytes, Some(file.modified))
     }
 
     /// Copies the other halves of a split index from the host's git dir. Returns whether it has
@@ -243,13 +309,20 @@ impl Private {
 }
 
 fn lines(list: &[u8]) -> BTreeSet<Vec<u8>> {
-    list.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect()
+    list.split_inclusive(|byte| *byte == b'\n')
+        .map(<[u8]>::to_vec)
+        .collect()
 }
 
 pub(crate) fn autostashes(top: &Confined, admin: &Path) -> BTreeMap<String, Oid> {
-    let read =
-        |name| Oid::parse(String::from_utf8_lossy(&top.read(admin.join(name), REF_LIMIT).ok()??).trim());
-    AUTOSTASHES.into_iter().filter_map(read).map(|oid| (format!("autostash/{}", oid.short()), oid)).collect()
+    let read = |name| {
+        Oid::parse(String::from_utf8_lossy(&top.read(admin.join(name), REF_LIMIT).ok()??).trim())
+    };
+    AUTOSTASHES
+        .into_iter()
+        .filter_map(read)
+        .map(|oid| (format!("autostash/{}", oid.short()), oid))
+        .collect()
 }
 
 /// The commit in one line of the stash's log.
@@ -258,7 +331,11 @@ pub(crate) fn stash_of(line: &str) -> Option<Oid> {
 }
 
 /// A file that is refused counts as absent, and is noted.
-fn tolerate<T>(read: io::Result<Option<T>>, name: &str, damage: &mut Vec<String>) -> io::Result<Option<T>> {
+fn tolerate<T>(
+    read: io::Result<Option<T>>,
+    name: &str,
+    damage: &mut Vec<String>,
+) -> io::Result<Option<T>> {
     match read {
         Err(error) if is_refusal(&error) => {
             damage.push(format!("{name}: {error}"));
@@ -270,10 +347,12 @@ fn tolerate<T>(read: io::Result<Option<T>>, name: &str, damage: &mut Vec<String>
 
 fn without_ref(packed: &[u8], name: &str) -> Vec<u8> {
     let (ending, mut dropping) = (format!(" {name}\n"), false);
-    let kept = packed.split_inclusive(|byte| *byte == b'\n').filter(|line| {
-        // A line that starts with `^` belongs to the tag above it.
-        dropping = line.ends_with(ending.as_bytes()) || (dropping && line.starts_with(b"^"));
-        !dropping
-    });
+    let kept = packed
+        .split_inclusive(|byte| *byte == b'\n')
+        .filter(|line| {
+            // A line that starts with `^` belongs to the tag above it.
+            dropping = line.ends_with(ending.as_bytes()) || (dropping && line.starts_with(b"^"));
+            !dropping
+        });
     kept.collect::<Vec<_>>().concat()
 }

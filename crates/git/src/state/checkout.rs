@@ -53,6 +53,8 @@ impl Checkout {
     }
 
     pub(crate) fn scope(&self) -> Scope {
-        Scope { parking: format!("{PARKING}{}/", self.sandbox) }
+        Scope {
+            parking: format!("{PARKING}{}/", self.sandbox),
+        }
     }
 }

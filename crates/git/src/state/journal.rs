@@ -38,12 +38,20 @@ impl Journal {
             None => Some(stored::load(&folder.join(SAVED))?.unwrap_or_default()),
         };
         let ledger = draft.or_else(|| saved.clone()).unwrap_or_default();
-        Ok(Self { ledger, folder: folder.to_owned(), saved })
+        Ok(Self {
+            ledger,
+            folder: folder.to_owned(),
+            saved,
+        })
     }
 
     /// Records changes to the host's refs before they are made.
     pub(crate) fn announce(&mut self, updates: &[Update], heads: Option<Heads>) -> Result<()> {
-        self.ledger.intent = Some(Intent { began: SystemTime::now(), updates: updates.to_vec(), heads });
+        self.ledger.intent = Some(Intent {
+            began: SystemTime::now(),
+            updates: updates.to_vec(),
+            heads,
+        });
         let written = self.draft();
         self.ledger.intent = None;
         written

@@ -76,7 +76,9 @@ pub(crate) struct Update {
 impl Ledger {
     /// Counts as agreed those changes of an interrupted sync that the host shows.
     pub(crate) fn resolve_intent(&mut self, refs: &Refs, head: Option<&Head>) {
-        let Some(Intent { updates, heads, .. }) = self.intent.take() else { return };
+        let Some(Intent { updates, heads, .. }) = self.intent.take() else {
+            return;
+        };
         for Update { name, old, new } in updates {
             if name.starts_with(BRANCHES) && refs.get(&name) == new.as_ref() {
                 if old.is_none() {
@@ -91,7 +93,9 @@ impl Ledger {
     }
 
     pub(crate) fn is_parked(&self, name: &str, oid: &Oid, host: &Refs) -> bool {
-        self.parked.get(name).is_some_and(|parked| parked.oid == *oid && host.get(&parked.at) == Some(oid))
+        self.parked
+            .get(name)
+            .is_some_and(|parked| parked.oid == *oid && host.get(&parked.at) == Some(oid))
     }
 
     pub(crate) fn owns(&self, name: &str) -> bool {
@@ -99,6 +103,10 @@ impl Ledger {
     }
 
     pub(crate) fn owned(&self) -> impl Iterator<Item = &String> {
-        self.made.iter().chain(self.started_on.iter().filter(|name| !self.made.contains(*name)))
+        self.made.iter().chain(
+            self.started_on
+                .iter()
+                .filter(|name| !self.made.contains(*name)),
+        )
     }
 }

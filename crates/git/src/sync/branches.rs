@@ -21,8 +21,14 @@ pub(super) fn send(pair: &mut Pair, round: &mut Round) -> Result<Vec<String>> {
     for name in &round.names - &round.stuck {
         let (sides, owned) = (round.sides(&name), pair.journal.ledger.owns(&name));
         let (inside, host) = (sides.inside.cloned(), sides.host.cloned());
-        match decide::step(&name, sides, owned, |tip, below| pair.host.contains(tip, below)) {
-            Step::Outward => outgoing.push(Update { name, old: host, new: inside }),
+        match decide::step(&name, sides, owned, |tip, below| {
+            pair.host.contains(tip, below)
+        }) {
+            Step::Outward => outgoing.push(Update {
+                name,
+                old: host,
+                new: inside,
+            }),
             Step::Park(reason) => round.strays.extend(inside.map(|oid| (name, (oid, reason)))),
             Step::Agree => round.agree(&mut pair.journal.ledger, &name, host),
             Step::Inward => incoming.push(name),
@@ -38,11 +44,17 @@ pub(super) fn send(pair: &mut Pair, round: &mut Round) -> Result<Vec<String>> {
 /// Marks as stuck the refs whose objects were refused, and those past [`MAX_OFFERS`].
 fn hold_back_offers(pair: &mut Pair, round: &mut Round) {
     pair.journal.ledger.unsynced.clear();
-    let offers: Vec<_> = round.offers().map(|(name, oid)| (name.clone(), oid.clone())).collect();
+    let offers: Vec<_> = round
+        .offers()
+        .map(|(name, oid)| (name.clone(), oid.clone()))
+        .collect();
     for (count, (name, oid)) in offers.into_iter().enumerate() {
         if count >= MAX_OFFERS {
             let why = format!("over {MAX_OFFERS} refs have changed");
-            pair.journal.ledger.unsynced.insert(name.clone(), (oid, why));
+            pair.journal
+                .ledger
+                .unsynced
+                .insert(name.clone(), (oid, why));
             round.stuck.insert(name);
         } else if round.hold_back(pair, &name, &oid) {
             round.stuck.insert(name);
@@ -55,7 +67,9 @@ fn move_on_host(pair: &mut Pair, round: &mut Round, outgoing: Vec<Update>) -> Re
     let mut updates = Vec::new();
     for update in outgoing {
         match obstacle(pair, round, &update.name, &in_use) {
-            Some(reason) => round.strays.extend(update.new.map(|oid| (update.name, (oid, reason)))),
+            Some(reason) => round
+                .strays
+                .extend(update.new.map(|oid| (update.name, (oid, reason)))),
             None => updates.push(update),
         }
     }
@@ -66,7 +80,9 @@ fn move_on_host(pair: &mut Pair, round: &mut Round, outgoing: Vec<Update>) -> Re
             }
             round.agree(&mut pair.journal.ledger, &name, new);
         } else {
-            round.strays.extend(new.map(|oid| (name.clone(), (oid, Reason::Locked))));
+            round
+                .strays
+                .extend(new.map(|oid| (name.clone(), (oid, Reason::Locked))));
             round.stuck.insert(name);
         }
     }
@@ -81,14 +97,19 @@ fn obstacle(pair: &Pair, round: &Round, name: &str, in_use: &BTreeSet<String>) -
     if in_use.contains(name) || host_switched_to_it {
         return Some(Reason::CheckedOut);
     }
-    (round.host.refs.get(name).is_none() && !round.is_fit_name(pair, name)).then_some(Reason::AmbiguousName)
+    (round.host.refs.get(name).is_none() && !round.is_fit_name(pair, name))
+        .then_some(Reason::AmbiguousName)
 }
 
 pub(super) fn receive(pair: &mut Pair, round: &mut Round, names: Vec<String>, index_arrived: bool) {
     if !names.is_empty() {
         pair.pin_new_objects();
-        let extended = pair.private.extend_shallow(&pair.checkout.repository.common_dir);
-        round.unfinished |= extended.or_log("pass on the host's shallow commits").is_none();
+        let extended = pair
+            .private
+            .extend_shallow(&pair.checkout.repository.common_dir);
+        round.unfinished |= extended
+            .or_log("pass on the host's shallow commits")
+            .is_none();
     }
     for name in names {
         let is_on = |head: &Head| head.branch() == Some(&name);
@@ -102,7 +123,10 @@ pub(super) fn receive(pair: &mut Pair, round: &mut Round, names: Vec<String>, in
             continue;
         }
         let new = round.host.refs.get(&name).cloned();
-        match pair.private.update(&name, round.inside.refs.get(&name), new.as_ref()) {
+        match pair
+            .private
+            .update(&name, round.inside.refs.get(&name), new.as_ref())
+        {
             Ok(()) => {
                 round.inside.refs.set(&name, new.clone());
                 round.agree(&mut pair.journal.ledger, &name, new);

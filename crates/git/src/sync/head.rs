@@ -20,7 +20,8 @@ pub(super) enum Follow {
 }
 
 pub(super) fn send(pair: &mut Pair, round: &mut Round) -> Result<Follow> {
-    let (Some(inside), Some(last)) = (round.inside.head.clone(), pair.journal.ledger.heads.clone()) else {
+    let (Some(inside), Some(last)) = (round.inside.head.clone(), pair.journal.ledger.heads.clone())
+    else {
         return Ok(Follow::Nothing);
     };
     let (commit, switched) = (round.head_commit().cloned(), inside != last.inside);
@@ -31,21 +32,42 @@ pub(super) fn send(pair: &mut Pair, round: &mut Round) -> Result<Follow> {
     } else if !switched && (commit == last.commit || host_moved) {
         return Ok(Follow::Record);
     }
-    let refused = commit.as_ref().is_some_and(|commit| round.refused.contains_key(commit));
-    if refused || inside.branch().is_some_and(|name| round.stuck.contains(name)) {
+    let refused = commit
+        .as_ref()
+        .is_some_and(|commit| round.refused.contains_key(commit));
+    if refused
+        || inside
+            .branch()
+            .is_some_and(|name| round.stuck.contains(name))
+    {
         return Ok(stray(round, &inside));
     }
-    let Some(host) = host else { return Ok(stray(round, &inside)) };
+    let Some(host) = host else {
+        return Ok(stray(round, &inside));
+    };
     let target = counterpart(pair, &inside, &host, round)?;
     if target == host {
         return Ok(Follow::Record);
     } else if host_moved {
-        round.warnings.push("HEAD moved on both sides; check out the same branch or commit on both".into());
+        round
+            .warnings
+            .push("HEAD moved on both sides; check out the same branch or commit on both".into());
         return Ok(stray(round, &inside));
     }
     let from = round.host.refs.resolve(&host).cloned();
-    let update = Update { name: "HEAD".into(), old: from.clone(), new: commit.clone() };
-    pair.journal.announce(&[update], Some(Heads { inside: inside.clone(), commit, host: target.clone() }))?;
+    let update = Update {
+        name: "HEAD".into(),
+        old: from.clone(),
+        new: commit.clone(),
+    };
+    pair.journal.announce(
+        &[update],
+        Some(Heads {
+            inside: inside.clone(),
+            commit,
+            host: target.clone(),
+        }),
+    )?;
     if let Err(error) = pair.host.set_head(&target, from.as_ref()) {
         round.unfinished = true;
         round.warnings.push(format!("HEAD: {error}"));
@@ -57,20 +79,28 @@ pub(super) fn send(pair: &mut Pair, round: &mut Round) -> Result<Follow> {
 
 /// Where the host's HEAD belongs, given the sandbox's.
 fn counterpart(pair: &Pair, inside: &Head, host: &Head, round: &Round) -> Result<Head> {
-    let Head::Branch(name) = inside else { return Ok(inside.clone()) };
+    let Head::Branch(name) = inside else {
+        return Ok(inside.clone());
+    };
     let (commit, hosts) = (round.inside.refs.get(name), round.host.refs.get(name));
     let attach = if inside == host {
         // A user who has committed to the branch stays on it.
         commit == hosts || hosts != round.agreed.get(name)
     } else {
-        let own = pair.journal.ledger.owns(name) || (commit.is_none() && round.is_fit_name(pair, name));
+        let own =
+            pair.journal.ledger.owns(name) || (commit.is_none() && round.is_fit_name(pair, name));
         commit == hosts && own && !pair.host.branches_in_use(Some(host))?.contains(name)
     };
-    Ok(if attach { inside.clone() } else { commit.cloned().map_or_else(|| host.clone(), Head::Detached) })
+    Ok(if attach {
+        inside.clone()
+    } else {
+        commit.cloned().map_or_else(|| host.clone(), Head::Detached)
+    })
 }
 
 pub(super) fn settle(pair: &mut Pair, round: &mut Round, follow: Follow, index_arrived: bool) {
-    let (Some(mut inside), Some(host)) = (round.inside.head.clone(), round.host.head.clone()) else {
+    let (Some(mut inside), Some(host)) = (round.inside.head.clone(), round.host.head.clone())
+    else {
         return;
     };
     match follow {
@@ -78,7 +108,10 @@ pub(super) fn settle(pair: &mut Pair, round: &mut Round, follow: Follow, index_a
         Follow::Host if round.inward && index_arrived => {
             let commit = round.host.refs.resolve(&host);
             let same = round.inside.refs.resolve(&host) == commit;
-            let target = commit.filter(|_| !same).cloned().map_or_else(|| host.clone(), Head::Detached);
+            let target = commit
+                .filter(|_| !same)
+                .cloned()
+                .map_or_else(|| host.clone(), Head::Detached);
             pair.pin_new_objects();
             if target != inside
                 && let Err(error) = pair.private.replace_head(&inside, &target)
@@ -91,14 +124,19 @@ pub(super) fn settle(pair: &mut Pair, round: &mut Round, follow: Follow, index_a
         }
         Follow::Host | Follow::Nothing => return,
     }
-    pair.journal.ledger.heads =
-        Some(Heads { commit: round.inside.refs.resolve(&inside).cloned(), inside, host });
+    pair.journal.ledger.heads = Some(Heads {
+        commit: round.inside.refs.resolve(&inside).cloned(),
+        inside,
+        host,
+    });
 }
 
 /// A detached HEAD that the host does not follow is parked. A branch looks after itself.
 fn stray(round: &mut Round, inside: &Head) -> Follow {
     if let Head::Detached(commit) = inside {
-        round.strays.insert("HEAD".into(), (commit.clone(), Reason::Diverged));
+        round
+            .strays
+            .insert("HEAD".into(), (commit.clone(), Reason::Diverged));
     }
     Follow::Nothing
 }

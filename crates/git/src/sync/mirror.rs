@@ -41,13 +41,18 @@ impl Mirror {
         let mut host = Host::new(&checkout);
         let first_refs = first_refs::give(&checkout, &host.read()?, &mut journal.ledger)?;
         let mut pair = Pair::open(checkout, host, config, journal, first_refs)?;
-        let pinned =
-            if pair.journal.ledger.unsynced.is_empty() { pair.pin.renew() } else { pair.pin.extend() };
+        let pinned = if pair.journal.ledger.unsynced.is_empty() {
+            pair.pin.renew()
+        } else {
+            pair.pin.extend()
+        };
         if let Err(error) = pinned {
-            notices
-                .push(format!("a `git gc` on the host could take objects that the sandbox needs: {error}"));
+            notices.push(format!(
+                "a `git gc` on the host could take objects that the sandbox needs: {error}"
+            ));
         }
-        pair.private.extend_shallow(&pair.checkout.repository.common_dir)?;
+        pair.private
+            .extend_shallow(&pair.checkout.repository.common_dir)?;
         let staging = Staging::start(&mut pair, notices)?;
         pair.journal.save()?;
         Ok(Self::new(pair, staging))
@@ -57,24 +62,45 @@ impl Mirror {
     pub(crate) fn resume(checkout: Checkout, store: &Path) -> Result<Self> {
         if !checkout.repository.common_dir.join("objects").exists() {
             let path = checkout.repository.common_dir;
-            return Err(GitError::RepositoryGone { path, store: store.to_owned() });
+            return Err(GitError::RepositoryGone {
+                path,
+                store: store.to_owned(),
+            });
         }
         let journal = Journal::open(&checkout.folder)?;
         let first_refs = Packed::parse(fs_err::read(checkout.first_refs())?, &checkout.scope());
-        let (config, staging) = (checkout.repository.config()?.all, Staging::resume(&checkout)?);
+        let (config, staging) = (
+            checkout.repository.config()?.all,
+            Staging::resume(&checkout)?,
+        );
         let host = Host::new(&checkout);
         host.release_index()?;
-        Ok(Self::new(Pair::open(checkout, host, config, journal, first_refs)?, staging))
+        Ok(Self::new(
+            Pair::open(checkout, host, config, journal, first_refs)?,
+            staging,
+        ))
     }
 
     fn new(pair: Pair, staging: Staging) -> Self {
         let large_files = LargeFiles::new(&pair.checkout.repository, &pair.config);
-        Self { pair, staging, large_files, pushes: Pushes::default(), warnings: Vec::new() }
+        Self {
+            pair,
+            staging,
+            large_files,
+            pushes: Pushes::default(),
+            warnings: Vec::new(),
+        }
     }
 
     /// Returns whether it met a lock, so that another should follow.
     pub(crate) fn sync(&mut self, mode: Mode) -> Result<bool> {
-        let Self { pair, staging, pushes, large_files, .. } = self;
+        let Self {
+            pair,
+            staging,
+            pushes,
+            large_files,
+            ..
+        } = self;
         let mut round = Round::begin(pair, mode)?;
         let mut wanted = round.offered_objects(&pair.journal.ledger);
         let has_news = !wanted.is_empty() || staging.is_behind(&round);
@@ -112,7 +138,12 @@ impl Mirror {
 
     /// The branches that a push may move, given that it creates those in `creating` on the remote.
     pub(crate) fn pushable(&mut self, creating: &[String]) -> Result<Vec<String>> {
-        let Ledger { made, pushable, started_on, .. } = &mut self.pair.journal.ledger;
+        let Ledger {
+            made,
+            pushable,
+            started_on,
+            ..
+        } = &mut self.pair.journal.ledger;
         pushable.extend(creating.iter().filter(|name| made.contains(*name)).cloned());
         let names = pushable.iter().chain(started_on.iter()).cloned().collect();
         self.pair.journal.save()?;
@@ -149,20 +180,35 @@ impl Mirror {
     /// Adds this worktree's part.
     pub(crate) fn report(&mut self, workspace: &Path, summary: &mut Summary) -> Result<()> {
         let work = report::work(&mut self.pair, &self.pushes)?;
-        let path = self.pair.checkout.repository.worktree.strip_prefix(workspace).unwrap_or(Path::new(""));
+        let path = self
+            .pair
+            .checkout
+            .repository
+            .worktree
+            .strip_prefix(workspace)
+            .unwrap_or(Path::new(""));
         for text in &self.warnings {
-            summary.warnings.push(format!("in the sandbox's {}, {text}", path.join(".git").display()));
+            summary.warnings.push(format!(
+                "in the sandbox's {}, {text}",
+                path.join(".git").display()
+            ));
         }
         if path.as_os_str().is_empty() {
             summary.repository = Some(work);
         } else {
-            summary.submodules.insert(path.to_string_lossy().into_owned(), work);
+            summary
+                .submodules
+                .insert(path.to_string_lossy().into_owned(), work);
         }
         Ok(())
     }
 }
 
-fn deliver(pair: &mut Pair, round: &Round, wanted: &BTreeSet<Oid>) -> Result<BTreeMap<Oid, Refusal>> {
+fn deliver(
+    pair: &mut Pair,
+    round: &Round,
+    wanted: &BTreeSet<Oid>,
+) -> Result<BTreeMap<Oid, Refusal>> {
     let known = round.known_commits();
     let refused = pair.quarantine.deliver(wanted, &known)?;
     if refused.is_empty() || round.mode == Mode::Live {
@@ -170,19 +216,29 @@ fn deliver(pair: &mut Pair, round: &Round, wanted: &BTreeSet<Oid>) -> Result<BTr
     }
     pair.quarantine.distrust();
     pair.fill_quarantine()?;
-    pair.quarantine.deliver(&refused.into_keys().collect(), &known)
+    pair.quarantine
+        .deliver(&refused.into_keys().collect(), &known)
 }
 
 /// A gc on the host can take objects between their arrival and that of the ref that leads to them.
 fn repair(pair: &mut Pair, round: &mut Round) -> Result<()> {
     let ledger = &pair.journal.ledger;
-    let places = ledger.owned().chain(ledger.parked.values().map(|parked| &parked.at));
-    let tips = places.filter_map(|name| round.host.refs.get(name)).chain(round.host.head_commit());
-    let tips: BTreeSet<Oid> = tips.filter(|tip| Some(*tip) != ledger.start.as_ref()).cloned().collect();
+    let places = ledger
+        .owned()
+        .chain(ledger.parked.values().map(|parked| &parked.at));
+    let tips = places
+        .filter_map(|name| round.host.refs.get(name))
+        .chain(round.host.head_commit());
+    let tips: BTreeSet<Oid> = tips
+        .filter(|tip| Some(*tip) != ledger.start.as_ref())
+        .cloned()
+        .collect();
     if !tips.is_empty() && !pair.quarantine.host_has(&tips, ledger.start.as_ref()) {
         pair.fill_quarantine()?;
         for (oid, refusal) in pair.quarantine.deliver(&tips, &BTreeSet::new())? {
-            round.warnings.push(format!("{oid} is incomplete on the host: {}", refusal.why));
+            round
+                .warnings
+                .push(format!("{oid} is incomplete on the host: {}", refusal.why));
         }
     }
     Ok(())

@@ -12,26 +12,38 @@ pub(super) fn park(pair: &mut Pair, round: &mut Round) -> Result<()> {
     let (mut planned, mut taken) = (Vec::new(), None);
     for (name, (oid, reason)) in round.strays.clone() {
         if pair.journal.ledger.is_parked(&name, &oid, &round.host.refs) {
-            pair.journal.ledger.parked.entry(name).and_modify(|parked| parked.reason = reason);
+            pair.journal
+                .ledger
+                .parked
+                .entry(name)
+                .and_modify(|parked| parked.reason = reason);
         } else if !round.hold_back(pair, &name, &oid) {
             let taken = taken.get_or_insert_with(|| round.host.refs.clone());
             let at = match pair.journal.ledger.parked.get(&name) {
                 Some(earlier) if taken.get(&earlier.at) == Some(&earlier.oid) => earlier.at.clone(),
                 _ => decide::parking_place(&pair.checkout.scope().parking, &name, &oid, taken),
             };
-            updates.push(Update { name: at.clone(), old: taken.get(&at).cloned(), new: Some(oid.clone()) });
+            updates.push(Update {
+                name: at.clone(),
+                old: taken.get(&at).cloned(),
+                new: Some(oid.clone()),
+            });
             taken.set(&at, Some(oid.clone()));
             planned.push((name, Parked { at, oid, reason }));
         }
     }
     let outcomes = round.update_host(pair, &updates)?;
-    let failure = outcomes.iter().find_map(|(_, outcome)| outcome.as_ref().err().map(GitError::to_string));
+    let failure = outcomes
+        .iter()
+        .find_map(|(_, outcome)| outcome.as_ref().err().map(GitError::to_string));
     let ledger = &mut pair.journal.ledger;
     for (name, parked) in planned {
         if round.host.refs.get(&parked.at) == Some(&parked.oid) {
             ledger.parked.insert(name, parked);
         } else {
-            ledger.unsynced.insert(name, (parked.oid, failure.clone().unwrap_or_default()));
+            ledger
+                .unsynced
+                .insert(name, (parked.oid, failure.clone().unwrap_or_default()));
         }
     }
     Ok(())
@@ -41,17 +53,31 @@ pub(super) fn park(pair: &mut Pair, round: &mut Round) -> Result<()> {
 /// good.
 fn release(pair: &mut Pair, round: &Round) -> Vec<Update> {
     let over = |name: &String| {
-        !round.strays.contains_key(name) && !round.stuck.contains(name) && round.inside.head.is_some()
+        !round.strays.contains_key(name)
+            && !round.stuck.contains(name)
+            && round.inside.head.is_some()
     };
     let (ledger, mut deletions) = (&mut pair.journal.ledger, Vec::new());
-    for (name, parked) in ledger.parked.extract_if(.., |name, _| over(name)).collect::<Vec<_>>() {
+    for (name, parked) in ledger
+        .parked
+        .extract_if(.., |name, _| over(name))
+        .collect::<Vec<_>>()
+    {
         if round.host.refs.get(&parked.at) != Some(&parked.oid) {
             continue;
         }
         let branches = [&name].into_iter().chain(ledger.owned());
-        let tips: Vec<_> = branches.filter_map(|name| round.host.refs.get(name)).collect();
-        if parked.reason == Reason::Stash || tips.iter().any(|tip| pair.host.contains(tip, &parked.oid)) {
-            deletions.push(Update { name: parked.at, old: Some(parked.oid), new: None });
+        let tips: Vec<_> = branches
+            .filter_map(|name| round.host.refs.get(name))
+            .collect();
+        if parked.reason == Reason::Stash
+            || tips.iter().any(|tip| pair.host.contains(tip, &parked.oid))
+        {
+            deletions.push(Update {
+                name: parked.at,
+                old: Some(parked.oid),
+                new: None,
+            });
         } else {
             ledger.abandoned.push((name, parked));
         }

@@ -16,7 +16,10 @@ use crate::summary::{ParkedRef, Work};
 pub(super) fn work(pair: &mut Pair, pushes: &Pushes) -> Result<Work> {
     let host = pair.host.read()?;
     let (ledger, repository) = (&pair.journal.ledger, &pair.checkout.repository);
-    let parked = ledger.parked.iter().chain(ledger.abandoned.iter().map(|(name, parked)| (name, parked)));
+    let parked = ledger
+        .parked
+        .iter()
+        .chain(ledger.abandoned.iter().map(|(name, parked)| (name, parked)));
     let parked = parked.map(|(name, parked)| ParkedRef {
         name: name.clone(),
         at: parked.at.clone(),
@@ -24,47 +27,89 @@ pub(super) fn work(pair: &mut Pair, pushes: &Pushes) -> Result<Work> {
         reason: parked.reason,
     });
     let mut work = Work {
-        branch: host.head.as_ref().and_then(|head| Some(short_branch(head.branch()?).to_owned())),
+        branch: host
+            .head
+            .as_ref()
+            .and_then(|head| Some(short_branch(head.branch()?).to_owned())),
         head: host.head_commit().map(Oid::to_string),
         parked: parked.collect(),
-        unsynced: ledger.unsynced.iter().map(|(name, (_, why))| (name.clone(), why.clone())).collect(),
+        unsynced: ledger
+            .unsynced
+            .iter()
+            .map(|(name, (_, why))| (name.clone(), why.clone()))
+            .collect(),
         unconfirmed_pushes: pushes.unconfirmed().collect(),
         ..Work::default()
     };
     let start = ledger.start.as_ref();
     if let Some(head) = host.head_commit().filter(|head| Some(*head) != start) {
         // The host may have pruned the first commit, and the figures are not worth failing for.
-        work.commits = commits(repository, start, head).or_log("count commits").unwrap_or_default();
-        work.changed_files =
-            changed_files(repository, start, head).or_log("list changes").unwrap_or_default();
+        work.commits = commits(repository, start, head)
+            .or_log("count commits")
+            .unwrap_or_default();
+        work.changed_files = changed_files(repository, start, head)
+            .or_log("list changes")
+            .unwrap_or_default();
     }
     Ok(work)
 }
 
 fn commits(repository: &Repository, start: Option<&Oid>, head: &Oid) -> Result<u64> {
-    let git = repository.git().args(["rev-list", "--count", head.as_str()]);
-    Ok(git.args(start.map(|start| format!("^{start}"))).text()?.parse().unwrap_or_default())
+    let git = repository
+        .git()
+        .args(["rev-list", "--count", head.as_str()]);
+    Ok(git
+        .args(start.map(|start| format!("^{start}")))
+        .text()?
+        .parse()
+        .unwrap_or_default())
 }
 
 fn changed_files(repository: &Repository, start: Option<&Oid>, head: &Oid) -> Result<Vec<String>> {
-    let verb = if start.is_some() { "diff-tree" } else { "ls-tree" };
+    let verb = if start.is_some() {
+        "diff-tree"
+    } else {
+        "ls-tree"
+    };
     let trees = start.into_iter().chain([head]).map(Oid::as_str);
-    let listed = repository.git().args([verb, "-r", "--name-only", "-z"]).args(trees).run()?;
-    Ok(records(&listed).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
+    let listed = repository
+        .git()
+        .args([verb, "-r", "--name-only", "-z"])
+        .args(trees)
+        .run()?;
+    Ok(records(&listed)
+        .map(|path| String::from_utf8_lossy(path).into_owned())
+        .collect())
 }
 
 /// Sparse patterns do not cross, and the next run starts from the host's.
 pub(super) fn sparse_warning(pair: &mut Pair) -> Option<String> {
     const PATTERNS: &str = "info/sparse-checkout";
-    let Pair { private, checkout, .. } = pair;
-    let inside = |name| private.top.read(private.admin.join(name), TEXT_LIMIT).ok().flatten();
-    if Some(inside(PATTERNS)?) == disk::read(&checkout.repository.git_dir.join(PATTERNS)).ok().flatten() {
+    let Pair {
+        private, checkout, ..
+    } = pair;
+    let inside = |name| {
+        private
+            .top
+            .read(private.admin.join(name), TEXT_LIMIT)
+            .ok()
+            .flatten()
+    };
+    if Some(inside(PATTERNS)?)
+        == disk::read(&checkout.repository.git_dir.join(PATTERNS))
+            .ok()
+            .flatten()
+    {
         return None;
     }
-    let own = inside("config.worktree").and_then(|file| Config::parse(&file).ok()).unwrap_or_default();
-    Config([private.config().0, own.0].concat()).is_on("core.sparsecheckout").then(|| {
-        "the sparse checkout was changed, so the files that it took away now count as deleted; \
+    let own = inside("config.worktree")
+        .and_then(|file| Config::parse(&file).ok())
+        .unwrap_or_default();
+    Config([private.config().0, own.0].concat())
+        .is_on("core.sparsecheckout")
+        .then(|| {
+            "the sparse checkout was changed, so the files that it took away now count as deleted; \
          `git ls-files -dz | xargs -0 git restore --` brings them back"
-            .into()
-    })
+                .into()
+        })
 }

@@ -50,13 +50,26 @@ impl Round {
         }
         let (mut inside, host) = (pair.private.read()?, pair.host.read()?);
         ledger.resolve_intent(&host.refs, host.head.as_ref());
-        let agreed =
-            Refs { packed: pair.first_refs.clone(), loose: ledger.agreed.clone(), ..Refs::default() };
-        let stashes = inside.stashes.iter().map(|(name, oid)| (name.clone(), (oid.clone(), Reason::Stash)));
-        let detached = inside.other_heads.iter().filter(|head| mode == Mode::Last && head.branch().is_none());
+        let agreed = Refs {
+            packed: pair.first_refs.clone(),
+            loose: ledger.agreed.clone(),
+            ..Refs::default()
+        };
+        let stashes = inside
+            .stashes
+            .iter()
+            .map(|(name, oid)| (name.clone(), (oid.clone(), Reason::Stash)));
+        let detached = inside
+            .other_heads
+            .iter()
+            .filter(|head| mode == Mode::Last && head.branch().is_none());
         let detached = detached.filter_map(|head| inside.refs.resolve(head));
-        let detached =
-            detached.map(|oid| (format!("worktrees/{}", oid.short()), (oid.clone(), Reason::Detached)));
+        let detached = detached.map(|oid| {
+            (
+                format!("worktrees/{}", oid.short()),
+                (oid.clone(), Reason::Detached),
+            )
+        });
         Ok(Self {
             inward: mode != Mode::Last && inside.head.is_some(),
             names: &agreed.differences(&inside.refs) | &agreed.differences(&host.refs),
@@ -81,7 +94,10 @@ impl Round {
     }
 
     pub(super) fn offers(&self) -> impl Iterator<Item = (&String, &Oid)> {
-        let offered = self.names.iter().filter(|name| decide::is_offered(name, self.sides(name)));
+        let offered = self
+            .names
+            .iter()
+            .filter(|name| decide::is_offered(name, self.sides(name)));
         offered.filter_map(|name| Some((name, self.inside.refs.get(name)?)))
     }
 
@@ -91,22 +107,39 @@ impl Round {
 
     /// Commits that the host has in full, and that new ones are likely to build on.
     pub(super) fn known_commits(&self) -> BTreeSet<Oid> {
-        let moving = self.names.iter().filter(|name| self.inside.refs.get(name) != self.agreed.get(name));
-        moving.filter_map(|name| self.host.refs.get(name)).chain(self.host.head_commit()).cloned().collect()
+        let moving = self
+            .names
+            .iter()
+            .filter(|name| self.inside.refs.get(name) != self.agreed.get(name));
+        moving
+            .filter_map(|name| self.host.refs.get(name))
+            .chain(self.host.head_commit())
+            .cloned()
+            .collect()
     }
 
     /// The tips that the host must have before any of its refs can change.
     pub(super) fn offered_objects(&self, ledger: &Ledger) -> BTreeSet<Oid> {
-        let offers = self.offers().chain(self.strays.iter().map(|(name, (oid, _))| (name, oid)));
+        let offers = self
+            .offers()
+            .chain(self.strays.iter().map(|(name, (oid, _))| (name, oid)));
         let fresh = offers.filter(|(name, oid)| !ledger.is_parked(name, oid, &self.host.refs));
-        let recorded = ledger.heads.as_ref().and_then(|heads| heads.commit.as_ref());
-        let head = self.head_commit().filter(|commit| Some(*commit) != recorded);
+        let recorded = ledger
+            .heads
+            .as_ref()
+            .and_then(|heads| heads.commit.as_ref());
+        let head = self
+            .head_commit()
+            .filter(|commit| Some(*commit) != recorded);
         fresh.map(|(_, oid)| oid).chain(head).cloned().collect()
     }
 
     pub(super) fn is_fit_name(&self, pair: &Pair, name: &str) -> bool {
-        let remotes: Vec<_> =
-            pair.config.each("remote", "url").map(|(remote, _)| remote.to_owned()).collect();
+        let remotes: Vec<_> = pair
+            .config
+            .each("remote", "url")
+            .map(|(remote, _)| remote.to_owned())
+            .collect();
         decide::is_fit_name(name, &self.host.refs, &remotes)
     }
 
@@ -121,13 +154,22 @@ impl Round {
 
     /// Whether the host refused this object. If so, that is recorded.
     pub(super) fn hold_back(&mut self, pair: &mut Pair, name: &str, oid: &Oid) -> bool {
-        let Some(refusal) = self.refused.get(oid) else { return false };
+        let Some(refusal) = self.refused.get(oid) else {
+            return false;
+        };
         if refusal.holds_work {
             let mut why = refusal.why.clone();
-            if pair.private.is_shallower(&pair.checkout.repository.common_dir) {
-                why += "; if a shallow fetch has cut its history, run `git fetch --unshallow` inside";
+            if pair
+                .private
+                .is_shallower(&pair.checkout.repository.common_dir)
+            {
+                why +=
+                    "; if a shallow fetch has cut its history, run `git fetch --unshallow` inside";
             }
-            pair.journal.ledger.unsynced.insert(name.to_owned(), (oid.clone(), why));
+            pair.journal
+                .ledger
+                .unsynced
+                .insert(name.to_owned(), (oid.clone(), why));
         } else {
             self.warnings.push(format!("{name}: {}", refusal.why));
         }

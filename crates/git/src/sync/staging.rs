@@ -48,18 +48,25 @@ impl Staging {
     /// content. Listing a large one is slow, so that waits where it safely can.
     pub(super) fn start(pair: &mut Pair, notices: &mut Vec<String>) -> Result<Self> {
         let mut file = pair.host.index()?;
-        let is_split = pair.private.give_shared_indexes(&pair.checkout.repository.git_dir)?;
+        let is_split = pair
+            .private
+            .give_shared_indexes(&pair.checkout.repository.git_dir)?;
         // Masks and gitlinks must be seen to before a command runs, and git may delete a shared
         // index.
         if pair.checkout.hidden.is_empty() && !file.may_hold_gitlink() && !is_split {
             pair.private.give_index(&file)?;
-            return Ok(Self { agreed: Agreed::start_unlisted(&pair.checkout, file)?, ..Self::default() });
+            return Ok(Self {
+                agreed: Agreed::start_unlisted(&pair.checkout, file)?,
+                ..Self::default()
+            });
         }
         let host = Listed::of_host(pair, file.clone())?;
         let masked = masked(pair, &host.listing);
         if let Some(first) = masked.first() {
             let first = path_of(first).display();
-            notices.push(format!("{first} is hidden but tracked, so git inside can still show it"));
+            notices.push(format!(
+                "{first} is hidden but tracked, so git inside can still show it"
+            ));
             let draft = draft(pair, &file)?;
             mask(&draft, &masked)?;
             file = draft.into_file()?;
@@ -67,7 +74,10 @@ impl Staging {
         pair.private.give_index(&file)?;
         Ok(Self {
             agreed: Agreed::start_listed(&pair.checkout, host.listing.entries.clone())?,
-            inside: Some(Listed { file, listing: host.listing.clone() }),
+            inside: Some(Listed {
+                file,
+                listing: host.listing.clone(),
+            }),
             host: Some(host),
             ..Self::default()
         })
@@ -75,7 +85,10 @@ impl Staging {
 
     /// Takes up what a process that has died last agreed on.
     pub(super) fn resume(checkout: &Checkout) -> Result<Self> {
-        Ok(Self { agreed: Agreed::load(checkout)?, ..Self::default() })
+        Ok(Self {
+            agreed: Agreed::load(checkout)?,
+            ..Self::default()
+        })
     }
 
     /// Closes the gitlinks that the host's index holds.
@@ -95,8 +108,14 @@ impl Staging {
     }
 
     pub(super) fn is_behind(&self, round: &Round) -> bool {
-        let Some(file) = &round.inside.index else { return false };
-        let is_known = self.settled && self.inside.as_ref().is_some_and(|inside| inside.is_of(file));
+        let Some(file) = &round.inside.index else {
+            return false;
+        };
+        let is_known = self.settled
+            && self
+                .inside
+                .as_ref()
+                .is_some_and(|inside| inside.is_of(file));
         !is_known && !self.agreed.is_untouched(Some(file))
     }
 
@@ -105,9 +124,14 @@ impl Staging {
             self.host = Some(Listed::of_host(pair, file)?);
             self.settled = false;
         }
-        let Some(first) = self.agreed.unlisted.clone() else { return Ok(()) };
+        let Some(first) = self.agreed.unlisted.clone() else {
+            return Ok(());
+        };
         self.inside = match &self.host {
-            Some(host) if host.is_of(&first) => Some(Listed { file: first, listing: host.listing.clone() }),
+            Some(host) if host.is_of(&first) => Some(Listed {
+                file: first,
+                listing: host.listing.clone(),
+            }),
             // It was damaged, and the host's has been made anew. Commits must not wait on it for
             // ever.
             _ => match Listed::of_suspect(pair, first) {
@@ -116,30 +140,46 @@ impl Staging {
             },
         };
         self.first_damaged = self.inside.is_none();
-        self.agreed.entries = self.inside.as_ref().map(|it| it.listing.entries.clone()).unwrap_or_default();
+        self.agreed.entries = self
+            .inside
+            .as_ref()
+            .map(|it| it.listing.entries.clone())
+            .unwrap_or_default();
         self.agreed.unlisted = None;
         Ok(())
     }
 
     fn follow_inside(&mut self, pair: &mut Pair, round: &mut Round) -> Result<()> {
         // An index that has gone is damage, and not a request to unstage everything.
-        let file =
-            round.inside.index.clone().or_else(|| self.agreed.entries.is_empty().then(IndexFile::absent));
-        if self.inside.as_ref().zip(file.as_ref()).is_some_and(|(inside, file)| inside.is_of(file)) {
+        let file = round
+            .inside
+            .index
+            .clone()
+            .or_else(|| self.agreed.entries.is_empty().then(IndexFile::absent));
+        if self
+            .inside
+            .as_ref()
+            .zip(file.as_ref())
+            .is_some_and(|(inside, file)| inside.is_of(file))
+        {
             return Ok(());
         }
         (self.inside, self.settled) = (None, false);
         let Some(file) = file else { return Ok(()) };
-        self.damaged.take_if(|(damaged, _)| damaged.bytes != file.bytes || round.mode != Mode::Live);
+        self.damaged
+            .take_if(|(damaged, _)| damaged.bytes != file.bytes || round.mode != Mode::Live);
         if self.damaged.is_none() {
-            pair.quarantine.take_shared_indexes(&pair.private.top, &pair.private.admin)?;
+            pair.quarantine
+                .take_shared_indexes(&pair.private.top, &pair.private.admin)?;
             match Listed::of_suspect(pair, file.clone()) {
                 Ok(listed) => self.inside = Some(listed),
                 Err(GitError::Failed { stderr, .. }) => self.damaged = Some((file, stderr)),
                 Err(error) => return Err(error),
             }
         }
-        round.warnings.extend(self.damaged.iter().map(|(_, why)| format!("index: {why}")));
+        round
+            .warnings
+            .extend(self.damaged.iter().map(|(_, why)| format!("index: {why}")));
         Ok(())
     }
 
@@ -148,26 +188,49 @@ impl Staging {
             return Ok(Staged::default());
         }
         let file = pair.host.index()?;
-        if self.agreed.is_untouched(Some(&file)) && self.agreed.is_untouched(round.inside.index.as_ref()) {
+        if self.agreed.is_untouched(Some(&file))
+            && self.agreed.is_untouched(round.inside.index.as_ref())
+        {
             return Ok(Staged::default());
         }
         self.follow_host(pair, file)?;
         self.follow_inside(pair, round)?;
-        let (Some(host), false) = (&self.host, self.settled) else { return Ok(Staged::default()) };
-        let Some(inside) = &self.inside else { return Ok(Staged { compared: true, ..Staged::default() }) };
-        let [mut outward, mut inward] = [inside, host].map(|side| side.changes_since(&self.agreed.entries));
+        let (Some(host), false) = (&self.host, self.settled) else {
+            return Ok(Staged::default());
+        };
+        let Some(inside) = &self.inside else {
+            return Ok(Staged {
+                compared: true,
+                ..Staged::default()
+            });
+        };
+        let [mut outward, mut inward] =
+            [inside, host].map(|side| side.changes_since(&self.agreed.entries));
         // Both sides staged the one file that they share, so the later one has seen more.
         if host.file.modified > inside.file.modified {
             outward.retain(|path, _| !inward.contains_key(path));
         } else {
             inward.retain(|path, _| !outward.contains_key(path));
         }
-        Ok(Staged { compared: true, outward, inward })
+        Ok(Staged {
+            compared: true,
+            outward,
+            inward,
+        })
     }
 
     /// Returns whether the sandbox's index now holds all that the host has staged.
-    pub(super) fn exchange(&mut self, pair: &mut Pair, round: &mut Round, staged: Staged) -> Result<bool> {
-        let Staged { compared, outward, inward } = staged;
+    pub(super) fn exchange(
+        &mut self,
+        pair: &mut Pair,
+        round: &mut Round,
+        staged: Staged,
+    ) -> Result<bool> {
+        let Staged {
+            compared,
+            outward,
+            inward,
+        } = staged;
         self.host_locked = false;
         if self.first_damaged {
             round.warnings.push(
@@ -181,11 +244,16 @@ impl Staging {
         }
         // A partial clone's index names blobs that neither side has fetched.
         let partial = pair.config.is_partial_clone();
-        let absent =
-            |blob: Oid| round.refused.get(&blob).is_some_and(|refusal| refusal.holds_work || !partial);
-        let (outward, unfit): (Changes, Changes) = outward.into_iter().partition(|(path, entry)| {
-            index::is_safe_path(path) && !entry.iter().flat_map(Entry::blobs).any(absent)
-        });
+        let absent = |blob: Oid| {
+            round
+                .refused
+                .get(&blob)
+                .is_some_and(|refusal| refusal.holds_work || !partial)
+        };
+        let (outward, unfit): (Changes, Changes) =
+            outward.into_iter().partition(|(path, entry)| {
+                index::is_safe_path(path) && !entry.iter().flat_map(Entry::blobs).any(absent)
+            });
         let mut refused: Vec<Vec<u8>> = unfit.into_keys().collect();
         refused.extend(self.send(pair, outward)?);
         let mut arrived = inward.is_empty();
@@ -207,7 +275,9 @@ impl Staging {
 
     /// Also closes gitlinks. Returns the paths that git dropped.
     fn send(&mut self, pair: &mut Pair, changes: Changes) -> Result<Vec<Vec<u8>>> {
-        let Some(mut host) = self.host.take() else { return Ok(Vec::new()) };
+        let Some(mut host) = self.host.take() else {
+            return Ok(Vec::new());
+        };
         if host.lacks_any(&changes) || !gitlinks::exposed(pair, &host.listing).is_empty() {
             let draft = draft(pair, &host.file)?;
             let mut listing = draft.apply(&changes)?;
@@ -229,7 +299,9 @@ impl Staging {
     }
 
     fn receive(&mut self, pair: &mut Pair, changes: Changes) -> Result<bool> {
-        let Some(mut inside) = self.inside.take() else { return Ok(false) };
+        let Some(mut inside) = self.inside.take() else {
+            return Ok(false);
+        };
         if inside.lacks_any(&changes) {
             pair.pin_new_objects();
             let draft = draft(pair, &inside.file)?;

@@ -3,8 +3,7 @@
 use crate::world::World;
 
 /// A program that leaves a mark beside the worktree.
-const PLANT: &str =
-    "printf '#!/bin/sh\\ntouch %s/../ran\\n' \"$PWD\" >../trap; chmod +x ../trap; trap=$PWD/../trap";
+const PLANT: &str = "printf '#!/bin/sh\\ntouch %s/../ran\\n' \"$PWD\" >../trap; chmod +x ../trap; trap=$PWD/../trap";
 const SHARED: &str =
     "git for-each-ref refs/heads/main refs/heads/idle refs/remotes refs/stash; git stash list
     cat ../main/.git/config; ls ../main/.git/hooks ../main/.git/worktrees";
@@ -45,17 +44,34 @@ fn damage_to_it_neither_reaches_the_host_nor_holds_back_a_commit() {
         let mut sandbox = world.start();
         sandbox.inside(&format!("save file{count}; {damage}"));
         // Without an index, the host gets the commit and keeps what it had staged.
-        if sandbox.finish().warnings.iter().any(|warning| warning.contains("index: ")) {
+        if sandbox
+            .finish()
+            .warnings
+            .iter()
+            .any(|warning| warning.contains("index: "))
+        {
             world.host("git reset -q");
         }
-        assert_eq!(world.host("git log -1 --format=%s task"), format!("file{count}"), "{damage}");
+        assert_eq!(
+            world.host("git log -1 --format=%s task"),
+            format!("file{count}"),
+            "{damage}"
+        );
         assert_eq!(world.host(SHARED), before, "{damage}");
         assert_eq!(world.host("git status -sb"), "## task", "{damage}");
     }
     let mut sandbox = world.start();
     sandbox.inside("rm -rf $P/*");
-    assert!(sandbox.finish().to_string().contains("HEAD: it names no branch"));
-    assert_eq!((world.host(SHARED), world.host("git status -sb")), (before, "## task".into()));
+    assert!(
+        sandbox
+            .finish()
+            .to_string()
+            .contains("HEAD: it names no branch")
+    );
+    assert_eq!(
+        (world.host(SHARED), world.host("git status -sb")),
+        (before, "## task".into())
+    );
     world.start().assert_agreed("a new start");
     world.assert_sound();
 }
@@ -70,7 +86,9 @@ fn no_link_or_alternate_in_it_brings_in_another_repository() {
     ] {
         let mut sandbox = world.start();
         assert_eq!(
-            sandbox.inside(&format!("{way}; git branch stolen {secret}; git show stolen:secret")),
+            sandbox.inside(&format!(
+                "{way}; git branch stolen {secret}; git show stolen:secret"
+            )),
             "secret"
         );
         sandbox.inside("git branch -qD stolen");
@@ -85,7 +103,10 @@ fn the_hosts_changes_are_not_written_through_a_link() {
     let mut sandbox = world.start();
     sandbox.inside("mkdir ../victim; ln -s $PWD/../victim $P/refs/heads/team");
     sandbox.host("git branch team/a; git branch plain");
-    assert_eq!(sandbox.unsynced("ls ../victim; git branch --list plain"), "  plain");
+    assert_eq!(
+        sandbox.unsynced("ls ../victim; git branch --list plain"),
+        "  plain"
+    );
 }
 
 #[test]
@@ -114,8 +135,14 @@ fn no_credential_of_the_hosts_settings_is_in_it() {
         test $(git config --list | grep -c SECRET) = 3",
     );
     let sandbox = world.start();
-    let shown =
-        sandbox.unsynced("grep -rl SECRET ../store || :; git remote get-url forge; git config user.name");
+    let shown = sandbox
+        .unsynced("grep -rl SECRET ../store || :; git remote get-url forge; git config user.name");
     assert_eq!(shown, "https://forge.test/a.git\nIncluded");
-    assert!(world.repository().remote_urls().unwrap().contains(&"https://forge.test/a.git".into()));
+    assert!(
+        world
+            .repository()
+            .remote_urls()
+            .unwrap()
+            .contains(&"https://forge.test/a.git".into())
+    );
 }

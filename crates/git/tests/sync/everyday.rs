@@ -37,8 +37,14 @@ fn one_sync_shows_the_host_each_command() {
             assert_eq!(world.host("git status --porcelain shared"), "AA shared");
         }
     }
-    assert_eq!(sandbox.finish().to_string(), "fm/2: 3 commits, 4 files changed");
-    assert_eq!(world.host("git log -1 --format='%an %ae'"), "Host host@example.invalid");
+    assert_eq!(
+        sandbox.finish().to_string(),
+        "fm/2: 3 commits, 4 files changed"
+    );
+    assert_eq!(
+        world.host("git log -1 --format='%an %ae'"),
+        "Host host@example.invalid"
+    );
     world.assert_sound();
 }
 
@@ -62,10 +68,17 @@ fn one_sync_shows_the_sandbox_what_the_host_does() {
         sandbox.assert_agreed(script);
         assert_eq!(sandbox.unsynced(refs), world.host(refs), "{script}");
         assert_eq!(sandbox.unsynced(BRANCH), world.host(BRANCH), "{script}");
-        assert_eq!(world.host("git status --porcelain agents"), "A  agents", "{script}");
+        assert_eq!(
+            world.host("git status --porcelain agents"),
+            "A  agents",
+            "{script}"
+        );
     }
     sandbox.inside("git commit -qm agents; git rebase -q main");
-    assert_eq!(world.host("git log --format=%s task"), "agents\nusers\nmoved\nREADME");
+    assert_eq!(
+        world.host("git log --format=%s task"),
+        "agents\nusers\nmoved\nREADME"
+    );
 }
 
 #[test]
@@ -75,7 +88,10 @@ fn what_both_sides_stage_between_syncs_is_merged() {
     sandbox.unsynced("echo 1 >agents; git add agents; git rm -q README");
     sandbox.host("echo 1 >users; git add users");
     sandbox.assert_agreed("both staged");
-    assert_eq!(world.host("git status --porcelain"), "D  README\nA  agents\nA  users");
+    assert_eq!(
+        world.host("git status --porcelain"),
+        "D  README\nA  agents\nA  users"
+    );
 }
 
 #[test]
@@ -83,16 +99,24 @@ fn settings_stashes_and_a_stopped_rebase_outlast_the_run() {
     let world = World::linked();
     world.host("cd ../main; save shared theirs");
     let mut sandbox = world.start();
-    sandbox.inside("git config alias.st status; git tag v1; save shared ours; echo 2 >README; git stash -q");
+    sandbox.inside(
+        "git config alias.st status; git tag v1; save shared ours; echo 2 >README; git stash -q",
+    );
     sandbox.inside("git rebase -q main || :");
     sandbox.finish();
 
     world.host("git config user.name Renamed");
     let mut sandbox = world.start();
-    assert_eq!(sandbox.unsynced("git config alias.st; git config user.name; git tag"), "status\nRenamed\nv1");
+    assert_eq!(
+        sandbox.unsynced("git config alias.st; git config user.name; git tag"),
+        "status\nRenamed\nv1"
+    );
     sandbox.inside("echo both >shared; git add shared; git rebase --continue; git stash pop -q");
     sandbox.assert_agreed("the rebase");
-    assert_eq!(world.host("git show task:shared; git status -sb"), "both\n## task\n M README");
+    assert_eq!(
+        world.host("git show task:shared; git status -sb"),
+        "both\n## task\n M README"
+    );
 }
 
 #[test]
@@ -105,13 +129,20 @@ fn the_watcher_needs_no_prompting_with_events_or_by_polling() {
         for name in ["a", "b"] {
             inside(&format!("git switch -qc deep/{name}/x; save {name}"));
             let shown = || world.host("git branch --show-current; git log -1 --format=%s");
-            eventually("the host has it", || shown() == format!("deep/{name}/x\n{name}"));
+            eventually("the host has it", || {
+                shown() == format!("deep/{name}/x\n{name}")
+            });
             world.host(&format!("cd ../main; save {name}"));
-            eventually("the sandbox has it", || inside("git log -1 --format=%s main") == name);
+            eventually("the sandbox has it", || {
+                inside("git log -1 --format=%s main") == name
+            });
         }
         inside("git branch just-made");
         let made = ["refs/heads/just-made".to_owned()];
         assert!(watcher.pushable(&made).unwrap().contains(&made[0]));
-        assert_eq!(watcher.finish().unwrap().to_string(), "deep/b/x: 2 commits, 2 files changed");
+        assert_eq!(
+            watcher.finish().unwrap().to_string(),
+            "deep/b/x: 2 commits, 2 files changed"
+        );
     }
 }

@@ -14,7 +14,10 @@ fn works(layout: &str, more: &[&str]) -> World {
     let world = World::new(layout);
     let mut sandbox = world.start();
     sandbox.assert_agreed("the start");
-    for script in more.iter().chain(&["save first", "git switch -qc made; echo 1 >staged; git add staged"]) {
+    for script in more.iter().chain(&[
+        "save first",
+        "git switch -qc made; echo 1 >staged; git add staged",
+    ]) {
         sandbox.inside(script);
         sandbox.assert_agreed(script);
     }
@@ -24,7 +27,10 @@ fn works(layout: &str, more: &[&str]) -> World {
     assert!(!summary.needs_attention(), "{summary}");
     world.start().unsynced("save last");
     world.recover();
-    assert_eq!(world.host("git status -s; git log -3 --format=%s made"), "last\nusers\nfirst");
+    assert_eq!(
+        world.host("git status -s; git log -3 --format=%s made"),
+        "last\nusers\nfirst"
+    );
     world.assert_sound();
     world
 }
@@ -59,7 +65,10 @@ fn bare_parent() {
 
 #[test]
 fn reftable() {
-    works("create main --ref-format=reftable; git -C main worktree add -q ../work", &[]);
+    works(
+        "create main --ref-format=reftable; git -C main worktree add -q ../work",
+        &[],
+    );
 }
 
 #[test]
@@ -72,16 +81,23 @@ fn sha256() {
 
 #[test]
 fn split_index() {
-    works("create work; cd work; git config core.splitIndex true; git update-index --split-index", &[]);
+    works(
+        "create work; cd work; git config core.splitIndex true; git update-index --split-index",
+        &[],
+    );
 }
 
 #[test]
 fn sparse() {
     for index in ["--no-sparse-index", "--sparse-index"] {
-        let layout =
-            format!("{CLONE}; clone; git -C work sparse-checkout set {index} in; cd main; save out/c");
+        let layout = format!(
+            "{CLONE}; clone; git -C work sparse-checkout set {index} in; cd main; save out/c"
+        );
         let world = works(&layout, &["git pull -q", "save in/d"]);
-        assert_eq!(world.host("ls -d */; git ls-files -t out"), "in/\nS out/b\nS out/c");
+        assert_eq!(
+            world.host("ls -d */; git ls-files -t out"),
+            "in/\nS out/b\nS out/c"
+        );
     }
 }
 
@@ -95,10 +111,17 @@ fn shallow() {
 
 #[test]
 fn history_that_a_fetch_inside_has_cut_waits_until_it_is_whole() {
-    let world = World::new(&format!("{CLONE}; clone --depth=1; cd main; save one; save two"));
+    let world = World::new(&format!(
+        "{CLONE}; clone --depth=1; cd main; save one; save two"
+    ));
     let mut sandbox = world.start();
     sandbox.inside("git fetch -q --depth=1; git switch -qc cut origin/main; save mine");
-    assert!(sandbox.finish().to_string().contains("run `git fetch --unshallow` inside"));
+    assert!(
+        sandbox
+            .finish()
+            .to_string()
+            .contains("run `git fetch --unshallow` inside")
+    );
     let mut sandbox = world.start();
     sandbox.inside("git fetch -q --unshallow; git branch cut unsynced/heads/cut");
     assert_eq!(world.host("git log -3 --format=%s cut"), "mine\ntwo\none");
@@ -118,10 +141,18 @@ fn partial() {
 fn alternates() {
     for spelling in ["$PWD/main/.git/objects", "../../../main/.git/objects"] {
         let world = works(
-            &format!("{CLONE}; clone --reference main; echo {spelling} >work/.git/objects/info/alternates"),
+            &format!(
+                "{CLONE}; clone --reference main; echo {spelling} >work/.git/objects/info/alternates"
+            ),
             &[],
         );
-        assert!(world.start().mounts.iter().any(|it| it.target == world.scratch.path("main/.git/objects")));
+        assert!(
+            world
+                .start()
+                .mounts
+                .iter()
+                .any(|it| it.target == world.scratch.path("main/.git/objects"))
+        );
     }
 }
 
@@ -139,7 +170,13 @@ fn others_are_refused_by_name() {
         ("moved", "does not list this worktree"),
     ] {
         let error = Repository::discover(&world.scratch.path(folder)).unwrap_err();
-        assert!(matches!(&error, GitError::Layout { why, .. } if why.contains(named)), "{folder}: {error}");
+        assert!(
+            matches!(&error, GitError::Layout { why, .. } if why.contains(named)),
+            "{folder}: {error}"
+        );
     }
-    assert_eq!(Repository::discover(&world.scratch.path("work")).unwrap(), None);
+    assert_eq!(
+        Repository::discover(&world.scratch.path("work")).unwrap(),
+        None
+    );
 }

@@ -9,7 +9,10 @@ use crate::world::{Sandbox, World};
 fn cost_of_a_sync(sandbox: &mut Sandbox<'_>) -> u64 {
     let moved = || -> u64 {
         let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
-        counts.lines().filter_map(|line| line.split_once("char: ")?.1.parse::<u64>().ok()).sum()
+        counts
+            .lines()
+            .filter_map(|line| line.split_once("char: ")?.1.parse::<u64>().ok())
+            .sum()
     };
     let before = moved();
     sandbox.isolation.step().unwrap();
@@ -23,12 +26,17 @@ fn a_bad_lfs_file_is_hashed_once_and_arrives_when_it_is_repaired() {
     let mut sandbox = world.start();
     let oid = world.host("echo good | sha256sum | cut -c-64");
     let path = format!("lfs/objects/{}/{}/{oid}", &oid[..2], &oid[2..4]);
-    sandbox.unsynced(&format!("mkdir -p $(dirname $P/{path}); truncate -s 2M $P/{path}; save one"));
+    sandbox.unsynced(&format!(
+        "mkdir -p $(dirname $P/{path}); truncate -s 2M $P/{path}; save one"
+    ));
     assert!(cost_of_a_sync(&mut sandbox) >= 2);
     sandbox.unsynced(&format!("touch $P/{path}; save two"));
     assert_eq!(cost_of_a_sync(&mut sandbox), 0);
     let told = sandbox.isolation.sync().unwrap().to_string();
-    assert!(told.contains(&format!("the LFS file {oid} does not match its name")), "{told}");
+    assert!(
+        told.contains(&format!("the LFS file {oid} does not match its name")),
+        "{told}"
+    );
 
     sandbox.unsynced(&format!("echo good >$P/{path}"));
     assert!(!sandbox.finish().needs_attention());

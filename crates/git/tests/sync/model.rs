@@ -66,12 +66,19 @@ impl View {
         let (listed, status) = shown.split_once("---\n").unwrap();
         let (branch, status) = status.split_once('\n').unwrap_or((status, ""));
         let (tips, branch) = (tips(listed), branch.split("...").next().unwrap().to_owned());
-        Self { files: format!("{}\n{status}", tips["HEAD"]), tips, branch }
+        Self {
+            files: format!("{}\n{status}", tips["HEAD"]),
+            tips,
+            branch,
+        }
     }
 
     /// Inside, and on the host.
     fn of(world: &World, sandbox: &Sandbox<'_>) -> (Self, Self) {
-        (Self::parse(&sandbox.unsynced(VIEW)), Self::parse(&world.host(VIEW)))
+        (
+            Self::parse(&sandbox.unsynced(VIEW)),
+            Self::parse(&world.host(VIEW)),
+        )
     }
 }
 
@@ -87,19 +94,33 @@ struct Game<'a> {
 
 impl<'a> Game<'a> {
     fn start(&mut self) -> Sandbox<'a> {
-        self.started_on.insert(self.world.host("git symbolic-ref -q HEAD || :"));
+        self.started_on
+            .insert(self.world.host("git symbolic-ref -q HEAD || :"));
         self.world.start()
     }
 
     fn play(&mut self, sandbox: &Sandbox<'_>, inside: bool, known: &Tips) {
         let moves = [&EITHER[..], if inside { &INSIDE } else { &HOST }].concat();
-        let branches: Vec<&str> = known.keys().filter_map(|name| name.strip_prefix("refs/heads/")).collect();
-        let script = self.random.choice(moves).unwrap().replace('#', &self.history.len().to_string());
+        let branches: Vec<&str> = known
+            .keys()
+            .filter_map(|name| name.strip_prefix("refs/heads/"))
+            .collect();
+        let script = self
+            .random
+            .choice(moves)
+            .unwrap()
+            .replace('#', &self.history.len().to_string());
         let script = script.replace('%', self.random.choice(branches).unwrap());
-        let mut command =
-            if inside { self.world.shell_inside(&sandbox.door, &script) } else { self.world.shell(&script) };
+        let mut command = if inside {
+            self.world.shell_inside(&sandbox.door, &script)
+        } else {
+            self.world.shell(&script)
+        };
         let status = command.finish().status;
-        self.history.push(format!("{}: {script} -> {status:?}", if inside { "inside" } else { "host" }));
+        self.history.push(format!(
+            "{}: {script} -> {status:?}",
+            if inside { "inside" } else { "host" }
+        ));
     }
 
     #[track_caller]
@@ -107,19 +128,32 @@ impl<'a> Game<'a> {
         assert!(holds, "{promise}, after:\n{}", self.history.join("\n"));
     }
 
-    fn round(&mut self, mut sandbox: Sandbox<'a>, first: (View, View)) -> (Sandbox<'a>, (View, View)) {
+    fn round(
+        &mut self,
+        mut sandbox: Sandbox<'a>,
+        first: (View, View),
+    ) -> (Sandbox<'a>, (View, View)) {
         let world = self.world;
         let agreed = first.0.files == first.1.files && first.0.branch == first.1.branch;
         let turns = self
             .random
-            .choice([&[true][..], &[true, true], &[false], &[true, false], &[false, true]])
+            .choice([
+                &[true][..],
+                &[true, true],
+                &[false],
+                &[true, false],
+                &[false, true],
+            ])
             .unwrap();
         for inside in turns {
             self.play(&sandbox, *inside, &first.1.tips);
         }
         let (inside, host) = (tips(&sandbox.unsynced(TIPS)), tips(&world.host(TIPS)));
 
-        let ending = self.random.choice(["sync", "sync", "sync", "sync", "sync", "exit", "crash"]).unwrap();
+        let ending = self
+            .random
+            .choice(["sync", "sync", "sync", "sync", "sync", "exit", "crash"])
+            .unwrap();
         self.history.push(ending.into());
         if ending == "sync" {
             sandbox.isolation.step().unwrap();
@@ -134,25 +168,37 @@ impl<'a> Game<'a> {
 
         let last = View::of(world, &sandbox);
         let after = &last.1.tips;
-        for name in host.keys().chain(after.keys()).filter(|name| host.get(*name) != after.get(*name)) {
-            let own =
-                ["HEAD", "refs/heads/own", "refs/cofferdam/box/"].iter().any(|start| name.starts_with(start));
+        for name in host
+            .keys()
+            .chain(after.keys())
+            .filter(|name| host.get(*name) != after.get(*name))
+        {
+            let own = ["HEAD", "refs/heads/own", "refs/cofferdam/box/"]
+                .iter()
+                .any(|start| name.starts_with(start));
             let made = name.starts_with("refs/heads/") && !host.contains_key(name);
             self.check(
                 own || made || self.started_on.contains(name),
                 &format!("{name} is not the sandbox's to move"),
             );
         }
-        self.old.extend(first.0.tips.into_values().chain(first.1.tips.into_values()));
-        let standing = inside.iter().chain(&host).filter(|(name, _)| !name.starts_with("refs/remotes/"));
+        self.old
+            .extend(first.0.tips.into_values().chain(first.1.tips.into_values()));
+        let standing = inside
+            .iter()
+            .chain(&host)
+            .filter(|(name, _)| !name.starts_with("refs/remotes/"));
         for (name, commit) in standing.filter(|(_, commit)| !self.old.contains(*commit)) {
-            let kept =
-                after.values().any(|tip| tip == commit) || world.host("git rev-list --all").contains(commit);
+            let kept = after.values().any(|tip| tip == commit)
+                || world.host("git rev-list --all").contains(commit);
             self.check(kept, &format!("{name} at {commit} is not lost"));
         }
         if ending != "sync" || (agreed && turns.iter().all(|side| *side == turns[0])) {
             let (inside, host) = (&last.0.files, &last.1.files);
-            self.check(inside == host, &format!("both sides agree:\n{inside}\n--\n{host}\n"));
+            self.check(
+                inside == host,
+                &format!("both sides agree:\n{inside}\n--\n{host}\n"),
+            );
         }
         (sandbox, last)
     }
@@ -164,7 +210,13 @@ fn play(seed: u64) {
     let settings = "cat ../main/.git/config; ls ../main/.git/hooks; git -C ../main status -sb";
     let before = world.host(settings);
     let (random, history) = (Rng::with_seed(seed), vec![format!("seed {seed}")]);
-    let mut game = Game { world: &world, random, history, started_on: BTreeSet::new(), old: BTreeSet::new() };
+    let mut game = Game {
+        world: &world,
+        random,
+        history,
+        started_on: BTreeSet::new(),
+        old: BTreeSet::new(),
+    };
     let mut sandbox = game.start();
     let mut views = View::of(&world, &sandbox);
     for _ in 0..ROUNDS {
@@ -185,7 +237,13 @@ fn no_sequence_loses_a_commit_or_moves_anothers_ref() {
     let failed = thread::scope(|scope| {
         let half = |first| {
             let seeds = seeds.clone();
-            scope.spawn(move || seeds.skip(first).step_by(2).filter(fails).collect::<Vec<_>>())
+            scope.spawn(move || {
+                seeds
+                    .skip(first)
+                    .step_by(2)
+                    .filter(fails)
+                    .collect::<Vec<_>>()
+            })
         };
         [0, 1].map(half).map(|half| half.join().unwrap()).concat()
     });

@@ -5,18 +5,24 @@ use cofferdam_testkit::{Finish, eventually};
 
 use crate::world::World;
 
-const TRACKING: &str =
-    "git for-each-ref --format='%(refname) %(subject)' refs/remotes; git config branch.task.remote || :";
+const TRACKING: &str = "git for-each-ref --format='%(refname) %(subject)' refs/remotes; git config branch.task.remote || :";
 
 #[test]
 fn a_real_push_is_recorded_while_the_sandbox_runs() {
     let world = World::linked();
     let sandbox = world.start();
-    let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| panic!("{failure}"));
+    let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| {
+        panic!("{failure}")
+    });
     for (name, push) in [("one", "-u origin task"), ("two", "")] {
-        world.shell_inside(&sandbox.door, &format!("save {name}; git push -q {push}")).ok();
-        let expected = format!("refs/remotes/origin/main README\nrefs/remotes/origin/task {name}\norigin");
-        eventually("the host has recorded the push", || world.host(TRACKING) == expected);
+        world
+            .shell_inside(&sandbox.door, &format!("save {name}; git push -q {push}"))
+            .ok();
+        let expected =
+            format!("refs/remotes/origin/main README\nrefs/remotes/origin/task {name}\norigin");
+        eventually("the host has recorded the push", || {
+            world.host(TRACKING) == expected
+        });
     }
     assert!(!watcher.finish().unwrap().needs_attention());
     assert_eq!(world.host("git status -sb"), "## task...origin/task");
@@ -54,7 +60,14 @@ fn a_remote_that_was_down_is_asked_again() {
     let world = World::linked();
     let mut sandbox = world.start();
     sandbox.inside("save one; git push -qu origin task; mv ../origin.git ../away");
-    assert!(sandbox.isolation.sync().unwrap().to_string().contains("not confirmed: git ls-remote failed"));
+    assert!(
+        sandbox
+            .isolation
+            .sync()
+            .unwrap()
+            .to_string()
+            .contains("not confirmed: git ls-remote failed")
+    );
     assert_eq!(world.host(TRACKING), "refs/remotes/origin/main README");
     world.host("mv ../away ../origin.git");
     sandbox.finish();
@@ -74,14 +87,24 @@ fn a_local_sync_does_not_wait_for_a_remote() {
     world.host("git config remote.origin.uploadpack $PWD/../slow");
     let sandbox = world.start();
     sandbox.unsynced("save one; git push -qu origin task");
-    let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| panic!("{failure}"));
+    let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| {
+        panic!("{failure}")
+    });
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| watcher.sync().unwrap());
-        eventually("the remote is asked", || world.scratch.path("asked").exists());
+        eventually("the remote is asked", || {
+            world.scratch.path("asked").exists()
+        });
         world.shell_inside(&sandbox.door, "save two").ok();
         watcher.sync_local().unwrap();
-        assert_eq!(world.host("git log -1 --format=%s; test ! -e ../gave-up; touch ../gate"), "two");
+        assert_eq!(
+            world.host("git log -1 --format=%s; test ! -e ../gave-up; touch ../gate"),
+            "two"
+        );
         assert!(!waiting.join().unwrap().needs_attention());
     });
-    assert_eq!(world.host("git status -sb"), "## task...origin/task [ahead 1]");
+    assert_eq!(
+        world.host("git status -sb"),
+        "## task...origin/task [ahead 1]"
+    );
 }

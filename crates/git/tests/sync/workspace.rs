@@ -22,16 +22,24 @@ fn fired(world: &World, script: &str) -> bool {
 fn a_nested_repository_is_not_entered_during_the_run_and_is_harmless_after() {
     let world = World::linked();
     let mut sandbox = world.start();
-    sandbox.inside(&format!("({ARM}; arm nested); git add nested 2>/dev/null; git commit -qm nested"));
+    sandbox.inside(&format!(
+        "({ARM}; arm nested); git add nested 2>/dev/null; git commit -qm nested"
+    ));
     assert!(!fired(&world, "git status; git diff; git add -u"));
     assert!(fired(&world, "git -C nested status"));
     sandbox.host("git read-tree HEAD");
     assert!(!fired(&world, "git status"));
 
     assert_eq!(sandbox.finish().disarmed, ["nested/.git/config"]);
-    assert!(!fired(&world, "git read-tree HEAD; git status; git -C nested status"));
+    assert!(!fired(
+        &world,
+        "git read-tree HEAD; git status; git -C nested status"
+    ));
     assert_eq!(world.host("git -C nested log --format=%s"), "README");
-    assert!(fired(&world, "mv nested/.git/config.disarmed nested/.git/config; git status"));
+    assert!(fired(
+        &world,
+        "mv nested/.git/config.disarmed nested/.git/config; git status"
+    ));
 }
 
 #[test]
@@ -40,7 +48,10 @@ fn the_place_of_a_submodule_that_is_not_checked_out_is_closed_from_the_start() {
         ("sha1", "git update-index --index-version 2"),
         ("sha1", "touch first; git add -N first"),
         ("sha1", "git update-index --index-version 4"),
-        ("sha1", "git update-index --split-index; git -c splitIndex.maxPercentChange=100 add -u"),
+        (
+            "sha1",
+            "git update-index --split-index; git -c splitIndex.maxPercentChange=100 add -u",
+        ),
         ("sha256", "true"),
     ];
     for (hash, format) in formats {
@@ -51,7 +62,10 @@ fn the_place_of_a_submodule_that_is_not_checked_out_is_closed_from_the_start() {
         let sandbox = world.start();
         sandbox.unsynced(&format!("{ARM}; arm lib"));
         assert!(!fired(&world, "git status"), "{hash}, {format}");
-        assert!(fired(&world, "git update-index --no-assume-unchanged lib; git status"));
+        assert!(fired(
+            &world,
+            "git update-index --no-assume-unchanged lib; git status"
+        ));
         sandbox.finish();
         assert_eq!(world.host("git ls-files -v lib"), "H lib");
     }
@@ -64,7 +78,11 @@ fn a_start_waits_for_the_hosts_index_until_it_can_close_a_gitlink() {
         git commit -qm lib; cp .git/index ../next; touch more; GIT_INDEX_FILE=$PWD/../next git add more
         mv ../next .git/index.lock",
     );
-    let refused = world.try_start(&[]).err().expect("the gitlink would stay open").to_string();
+    let refused = world
+        .try_start(&[])
+        .err()
+        .expect("the gitlink would stay open")
+        .to_string();
     assert!(refused.contains("index.lock: this lock"), "{refused}");
 
     world.host("rm -r ../store");
@@ -76,7 +94,10 @@ fn a_start_waits_for_the_hosts_index_until_it_can_close_a_gitlink() {
     });
     sandbox.unsynced(&format!("{ARM}; arm lib"));
     assert!(!fired(&world, "git status"));
-    assert!(fired(&world, "git update-index --no-assume-unchanged lib; git status"));
+    assert!(fired(
+        &world,
+        "git update-index --no-assume-unchanged lib; git status"
+    ));
     sandbox.finish();
     assert_eq!(world.host("git diff --cached --name-only"), "more");
 }
@@ -104,7 +125,16 @@ fn recovery_disarms_every_kind_and_leaves_the_users_own() {
     let mut disarmed = world.recover().disarmed;
     disarmed.sort();
     let hook = "node_modules/a/hooked/.git/hooks/pre-commit";
-    assert_eq!(disarmed, ["embedded/config", "link/.git", hook, "pointer/.git", "users/.git/config"]);
+    assert_eq!(
+        disarmed,
+        [
+            "embedded/config",
+            "link/.git",
+            hook,
+            "pointer/.git",
+            "users/.git/config"
+        ]
+    );
     assert_eq!(probes.map(|probe| fired(&world, probe)), [false; 3]);
     assert!(fired(&world, "git -C users status"));
     world.host("! git -C users config core.editor");
@@ -119,18 +149,27 @@ fn folders_that_an_earlier_run_remembered_hide_no_change() {
     // Only a folder of some age is remembered.
     std::thread::sleep(Duration::from_millis(250));
     world.start().finish();
-    world.host(&format!("grep -q b/planted ../store/folders.json; {ARM}; arm a/users"));
+    world.host(&format!(
+        "grep -q b/planted ../store/folders.json; {ARM}; arm a/users"
+    ));
     let sandbox = world.start();
-    sandbox.unsynced(&format!("{ARM}; arm b/planted; echo 1 >c/.vscode/tasks.json"));
+    sandbox.unsynced(&format!(
+        "{ARM}; arm b/planted; echo 1 >c/.vscode/tasks.json"
+    ));
     let summary = sandbox.finish();
     assert_eq!(summary.disarmed, ["b/planted/.git/config"]);
-    assert_eq!(Vec::from_iter(summary.sensitive_files.keys()), ["c/.vscode/tasks.json"]);
+    assert_eq!(
+        Vec::from_iter(summary.sensitive_files.keys()),
+        ["c/.vscode/tasks.json"]
+    );
 
     // The first edit shows that the file is believed. One from another version, or a damaged one,
     // is not.
     let forget = r#"s/"sensitive":\[[^]]*\]/"sensitive":[]/g"#;
     for (damage, noticed) in [("", 0), (r#"s/"rules":"/&0/"#, 1), ("s/.$//", 1)] {
-        world.host(&format!("sed -i '{forget}; {damage}' ../store/folders.json"));
+        world.host(&format!(
+            "sed -i '{forget}; {damage}' ../store/folders.json"
+        ));
         let sandbox = world.start();
         sandbox.unsynced("echo 1 >>c/.vscode/tasks.json");
         assert_eq!(sandbox.finish().sensitive_files.len(), noticed, "{damage}");
@@ -157,7 +196,11 @@ fn changes_to_files_that_tools_obey_are_listed() {
         "deep/er/.envrc": "added",
     });
     assert_eq!(serde_json::json!(summary)["sensitive_files"], expected);
-    assert!(summary.to_string().contains("review .vscode/tasks.json (changed)"));
+    assert!(
+        summary
+            .to_string()
+            .contains("review .vscode/tasks.json (changed)")
+    );
 }
 
 #[test]
@@ -170,9 +213,21 @@ fn what_the_hosts_git_obeys_in_the_worktree_is_guarded_or_refused() {
     let sandbox = world.start();
     let [tools, hooks, settings] =
         ["tools", "tools/hooks", "settings"].map(|name| world.scratch.path("work").join(name));
-    assert!(sandbox.mounts.contains(&Mount::writable(Role::Git, &tools, &tools)));
-    assert!(sandbox.mounts.contains(&Mount::read_only(Role::Git, &hooks, &hooks)));
-    assert!(sandbox.mounts.contains(&Mount::read_only(Role::Git, &settings, &settings)));
+    assert!(
+        sandbox
+            .mounts
+            .contains(&Mount::writable(Role::Git, &tools, &tools))
+    );
+    assert!(
+        sandbox
+            .mounts
+            .contains(&Mount::read_only(Role::Git, &hooks, &hooks))
+    );
+    assert!(
+        sandbox
+            .mounts
+            .contains(&Mount::read_only(Role::Git, &settings, &settings))
+    );
     assert!(sandbox.notices[0].contains("reads settings from"));
     sandbox.finish();
 
@@ -182,7 +237,10 @@ fn what_the_hosts_git_obeys_in_the_worktree_is_guarded_or_refused() {
         "git config core.hooksPath .",
     ] {
         world.host(script);
-        assert!(matches!(world.try_start(&[]), Err(GitError::Unguardable { .. })), "{script}");
+        assert!(
+            matches!(world.try_start(&[]), Err(GitError::Unguardable { .. })),
+            "{script}"
+        );
     }
 }
 
@@ -197,7 +255,10 @@ fn a_pattern_that_hides_nothing_or_too_much_is_named() {
     ];
     assert_eq!(sandbox.notices, expected);
     sandbox.finish();
-    assert!(matches!(world.try_start(&["many/*".into()]), Err(GitError::BadPattern { .. })));
+    assert!(matches!(
+        world.try_start(&["many/*".into()]),
+        Err(GitError::BadPattern { .. })
+    ));
 }
 
 #[test]
@@ -209,12 +270,18 @@ fn disarming_follows_no_link_that_another_sandbox_swaps_in() {
     const OUTSIDE: &str = "cd ../outside; cat .git/config; ls -lR .git";
     let world = World::linked();
     let plant = "plant() { arm $1; touch $1/.git/hooks/pre-commit; }";
-    world.host(&format!("{ARM}; {plant}; plant ../outside; chmod 500 ../outside/.git/hooks"));
+    world.host(&format!(
+        "{ARM}; {plant}; plant ../outside; chmod 500 ../outside/.git/hooks"
+    ));
     let before = world.host(OUTSIDE);
-    world.start().unsynced(&format!("{ARM}; {plant}; plant a; plant b"));
+    world
+        .start()
+        .unsynced(&format!("{ARM}; {plant}; plant a; plant b"));
     // Git reads the first one's settings after the survey, and before the second one is touched.
     let swap = "for n in a b; do mv $n old-$n; ln -s ../outside $n; done";
-    let shim = world.shim(&format!("*'--file -'*) (cd $ROOT/work; [ -L a ] || {swap})"));
+    let shim = world.shim(&format!(
+        "*'--file -'*) (cd $ROOT/work; [ -L a ] || {swap})"
+    ));
     copy_of_this_test(&world, shim).ok();
     assert_eq!(world.host("readlink a b"), "../outside\n../outside");
     assert_eq!(world.host(OUTSIDE), before);
@@ -230,6 +297,9 @@ fn permissions_that_the_sandbox_took_away_keep_nothing_armed() {
     sandbox.unsynced(&format!(
         "{ARM}; arm a/b; cd a/b/.git; touch hooks/pre-commit; chmod 0 config; chmod 100 hooks . ../.."
     ));
-    assert_eq!(sandbox.finish().disarmed, ["a/b/.git/hooks/pre-commit", "a/b/.git/config"]);
+    assert_eq!(
+        sandbox.finish().disarmed,
+        ["a/b/.git/hooks/pre-commit", "a/b/.git/config"]
+    );
     assert!(!fired(&world, "chmod 700 a; git -C a/b status"));
 }

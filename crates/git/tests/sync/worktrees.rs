@@ -19,15 +19,26 @@ fn a_worktree_is_made_once_with_the_listed_ignored_files() {
     assert!(!folder.exists());
 
     let make = || repository.ensure_worktree("fm/1", &folder, &copy).unwrap();
-    let made = thread::scope(|scope| [(); 3].map(|()| scope.spawn(make)).map(|it| it.join().unwrap()));
-    assert!(made.iter().all(|(made, _)| made.worktree() == planned.worktree()));
+    let made = thread::scope(|scope| {
+        [(); 3]
+            .map(|()| scope.spawn(make))
+            .map(|it| it.join().unwrap())
+    });
+    assert!(
+        made.iter()
+            .all(|(made, _)| made.worktree() == planned.worktree())
+    );
     let notices = made.map(|(_, notices)| notices).concat();
     assert!(
         matches!(&notices[..], [_, skipped] if skipped.starts_with(".env.link was not copied")),
         "{notices:?}"
     );
-    let shown = "cd ../made/*/fm+1; git status -sb --ignored; git log -1 --format=%s; find .env -perm 600";
-    assert_eq!(world.host(shown), "## fm/1\n!! .env\n!! local/\nignore\n.env");
+    let shown =
+        "cd ../made/*/fm+1; git status -sb --ignored; git log -1 --format=%s; find .env -perm 600";
+    assert_eq!(
+        world.host(shown),
+        "## fm/1\n!! .env\n!! local/\nignore\n.env"
+    );
 
     world.host("rm -r ../made/*/fm+1");
     assert!(make().0.worktree().join("README").exists());
@@ -36,15 +47,32 @@ fn a_worktree_is_made_once_with_the_listed_ignored_files() {
 #[test]
 fn an_existing_branch_or_worktree_is_used() {
     let world = World::linked();
-    world.host("save theirs; git push -q origin task:remote; git branch local; git reset -q --hard HEAD~");
-    let ensure = |branch| world.repository().ensure_worktree(branch, &world.scratch.path("made"), &[]);
-    assert_eq!(ensure("main").unwrap().0.worktree(), world.scratch.path("main"));
+    world.host(
+        "save theirs; git push -q origin task:remote; git branch local; git reset -q --hard HEAD~",
+    );
+    let ensure = |branch| {
+        world
+            .repository()
+            .ensure_worktree(branch, &world.scratch.path("made"), &[])
+    };
+    assert_eq!(
+        ensure("main").unwrap().0.worktree(),
+        world.scratch.path("main")
+    );
     world.host("git remote add fork ../origin.git; git update-ref refs/remotes/fork/remote HEAD");
-    assert!(matches!(ensure("origin/remote"), Err(GitError::RemoteBranch { own, .. }) if own == "remote"));
+    assert!(
+        matches!(ensure("origin/remote"), Err(GitError::RemoteBranch { own, .. }) if own == "remote")
+    );
     for branch in ["local", "remote"] {
-        assert!(ensure(branch).unwrap().0.worktree().join("theirs").exists(), "{branch}");
+        assert!(
+            ensure(branch).unwrap().0.worktree().join("theirs").exists(),
+            "{branch}"
+        );
     }
     for branch in ["", "-f", "a..b", "../x", "HEAD", "a b"] {
-        assert!(matches!(ensure(branch), Err(GitError::BadBranch { .. })), "{branch}");
+        assert!(
+            matches!(ensure(branch), Err(GitError::BadBranch { .. })),
+            "{branch}"
+        );
     }
 }

@@ -14,9 +14,11 @@ save() { echo "${2:-$1}" >"$1" && git add "$1" && git commit -qm "$1"; }
 create() (git init -q "$@" && cd "$1" && git config user.name Host && git config user.email host@example.invalid && save README)
 "#;
 /// `git` is the sandbox's. `$P` is the private git dir, and `$G` the worktree's own folder in it.
-const INSIDE: &str = r#"git() { HOME=/nonexistent GIT_DIR=$G GIT_WORK_TREE=$PWD command git "$@"; }"#;
+const INSIDE: &str =
+    r#"git() { HOME=/nonexistent GIT_DIR=$G GIT_WORK_TREE=$PWD command git "$@"; }"#;
 /// What an orchestrator reads.
-const VIEW: &str = "git rev-parse -q --verify HEAD || :; git --no-optional-locks status --porcelain";
+const VIEW: &str =
+    "git rev-parse -q --verify HEAD || :; git --no-optional-locks status --porcelain";
 
 /// The repository `main` on its branch `main`, with the remote `origin`, and `work` on the branch
 /// `task`.
@@ -45,10 +47,15 @@ impl World {
     /// `script` runs above `work`, and makes that a worktree.
     #[track_caller]
     pub(crate) fn new(script: &str) -> Self {
-        let world = Self { scratch: Scratch::new("") };
+        let world = Self {
+            scratch: Scratch::new(""),
+        };
         // These would start one more program after each commit, fetch and push.
         let quiet = "[maintenance]\nauto = false\n[receive]\nautogc = false\n";
-        world.scratch.write("home/.gitconfig", world.scratch.read("home/.gitconfig") + quiet);
+        world.scratch.write(
+            "home/.gitconfig",
+            world.scratch.read("home/.gitconfig") + quiet,
+        );
         world.host(&format!("cd ..\n{script}"));
         world
     }
@@ -59,7 +66,9 @@ impl World {
 
     pub(crate) fn shell(&self, script: &str) -> Command {
         let mut command = self.scratch.command("sh");
-        command.args(["-ec", &format!("{WORDS}{script}")]).env("GIT_EDITOR", "true");
+        command
+            .args(["-ec", &format!("{WORDS}{script}")])
+            .env("GIT_EDITOR", "true");
         command
     }
 
@@ -78,8 +87,9 @@ impl World {
     /// Puts one arm of a `case $*` before the real git. Returns the script that puts it on the
     /// path.
     pub(crate) fn shim(&self, arm: &str) -> &'static str {
-        let script =
-            format!("#!/bin/sh\nPATH=${{PATH#*:}} ROOT=${ROOT}\ncase $* in {arm} ;; esac\nexec git \"$@\"\n");
+        let script = format!(
+            "#!/bin/sh\nPATH=${{PATH#*:}} ROOT=${ROOT}\ncase $* in {arm} ;; esac\nexec git \"$@\"\n"
+        );
         self.scratch.write_program("shim/git", script);
         "PATH=$PWD/../shim:$PATH"
     }
@@ -89,7 +99,9 @@ impl World {
     }
 
     pub(crate) fn repository(&self) -> Repository {
-        Repository::discover(&self.scratch.path("work")).unwrap().unwrap()
+        Repository::discover(&self.scratch.path("work"))
+            .unwrap()
+            .unwrap()
     }
 
     #[track_caller]
@@ -99,7 +111,13 @@ impl World {
 
     pub(crate) fn try_start(&self, hide: &[String]) -> Result<Sandbox<'_>, GitError> {
         let (isolation, door, mounts, notices) = start_in(&self.scratch.path(""), hide)?;
-        Ok(Sandbox { world: self, door, isolation, mounts, notices })
+        Ok(Sandbox {
+            world: self,
+            door,
+            isolation,
+            mounts,
+            notices,
+        })
     }
 
     #[track_caller]
@@ -134,16 +152,31 @@ pub(crate) fn start_in(
     let (prepared, mounts) = site.prepare()?;
     let (isolation, notices) = prepared.start()?;
 
-    let source =
-        |target: &Path| mounts.iter().find(|it| it.target == target).unwrap().bind().unwrap().0.to_owned();
+    let source = |target: &Path| {
+        mounts
+            .iter()
+            .find(|it| it.target == target)
+            .unwrap()
+            .bind()
+            .unwrap()
+            .0
+            .to_owned()
+    };
     let private = source(repository.common_dir());
     // Nothing is mounted here, so each alternate is named by its source.
     let alternates = private.join("objects/info/alternates");
     let targets = fs::read_to_string(&alternates).unwrap();
-    let sources: Vec<String> =
-        targets.lines().map(|line| source(line.as_ref()).display().to_string()).collect();
+    let sources: Vec<String> = targets
+        .lines()
+        .map(|line| source(line.as_ref()).display().to_string())
+        .collect();
     fs::write(alternates, sources.join("\n")).unwrap();
-    let admin = private.join(repository.git_dir().strip_prefix(repository.common_dir()).unwrap());
+    let admin = private.join(
+        repository
+            .git_dir()
+            .strip_prefix(repository.common_dir())
+            .unwrap(),
+    );
     Ok((isolation, Door { private, admin }, mounts, notices))
 }
 
@@ -190,7 +223,10 @@ impl Sandbox<'_> {
 /// Each as `NAME REASON`.
 pub(crate) fn parked(summary: &Summary) -> Vec<String> {
     let parked = &summary.repository.as_ref().unwrap().parked;
-    parked.iter().map(|it| format!("{} {:?}", it.at, it.reason)).collect()
+    parked
+        .iter()
+        .map(|it| format!("{} {:?}", it.at, it.reason))
+        .collect()
 }
 
 /// Set in a copy of a test that plays the supervisor, to the world's root.
@@ -203,7 +239,12 @@ pub(crate) fn root_of_copy() -> Option<PathBuf> {
 pub(crate) fn copy_of_this_test(world: &World, before: &str) -> Command {
     let mut command = world.shell(&format!("{before}\nexec \"$0\" \"$@\""));
     command.arg(env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", "--include-ignored", thread::current().name().unwrap()]);
+    command.args([
+        "--exact",
+        "--nocapture",
+        "--include-ignored",
+        thread::current().name().unwrap(),
+    ]);
     command.env(ROOT, world.scratch.path(""));
     command
 }

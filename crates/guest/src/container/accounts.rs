@@ -39,7 +39,9 @@ fn id(row: &Row) -> Option<u32> {
 }
 
 fn has_member(group: &Row, name: &[u8]) -> bool {
-    group.get(MEMBERS).is_some_and(|all| all.split(|&byte| byte == b',').any(|member| member == name))
+    group
+        .get(MEMBERS)
+        .is_some_and(|all| all.split(|&byte| byte == b',').any(|member| member == name))
 }
 
 /// Lines of fields. These files have no encoding, and a line that is not edited keeps its bytes.
@@ -52,7 +54,9 @@ struct Table {
 impl Table {
     fn read(path: &'static str) -> io::Result<Self> {
         match fs_err::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::parse(path, Vec::new())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Ok(Self::parse(path, Vec::new()))
+            }
             bytes => Ok(Self::parse(path, bytes?)),
         }
     }
@@ -60,12 +64,21 @@ impl Table {
     fn parse(path: &'static str, as_found: Vec<u8>) -> Self {
         let lines = as_found.split_inclusive(|&byte| byte == b'\n');
         let lines = lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line));
-        let rows = lines.map(|line| line.split(|&byte| byte == b':').map(Vec::from).collect()).collect();
-        Self { path, as_found, rows }
+        let rows = lines
+            .map(|line| line.split(|&byte| byte == b':').map(Vec::from).collect())
+            .collect();
+        Self {
+            path,
+            as_found,
+            rows,
+        }
     }
 
     fn render(&self) -> Vec<u8> {
-        self.rows.iter().flat_map(|row| row.join(&b':').into_iter().chain(*b"\n")).collect()
+        self.rows
+            .iter()
+            .flat_map(|row| row.join(&b':').into_iter().chain(*b"\n"))
+            .collect()
     }
 
     fn write(&self) -> io::Result<()> {
@@ -87,7 +100,9 @@ impl Table {
     /// The line that has this number, or else the preferred name's, or else a new one.
     fn claim(&mut self, number: u32, last_field: usize) -> &mut Row {
         let name = if number == 0 { "root" } else { PREFERRED_NAME };
-        let found = self.numbered(number).or_else(|| self.named(name.as_bytes()));
+        let found = self
+            .numbered(number)
+            .or_else(|| self.named(name.as_bytes()));
         let index = found.unwrap_or(self.rows.len());
         if found.is_none() {
             self.rows.push(vec![name.into(), "x".into()]);
@@ -106,7 +121,10 @@ pub(super) struct Accounts {
 
 impl Accounts {
     pub(super) fn read() -> io::Result<Self> {
-        Ok(Self { users: Table::read("/etc/passwd")?, groups: Table::read("/etc/group")? })
+        Ok(Self {
+            users: Table::read("/etc/passwd")?,
+            groups: Table::read("/etc/group")?,
+        })
     }
 
     pub(super) fn write(&self) -> io::Result<()> {
@@ -118,13 +136,23 @@ impl Accounts {
     pub(super) fn take_over(&mut self, wanted: &str, uid: u32) -> Option<Inheritance> {
         let is_uid_free = self.users.numbered(uid).is_none();
         let mut users = self.users.rows.iter_mut().filter(|row| row.len() > SHELL);
-        let user = users.find(|row| row[NAME] == wanted.as_bytes() || row[ID] == wanted.as_bytes())?;
+        let user =
+            users.find(|row| row[NAME] == wanted.as_bytes() || row[ID] == wanted.as_bytes())?;
         if is_uid_free && id(user) != Some(0) {
             user[ID] = uid.to_string().into();
         }
         let is_users = |group: &&Row| group[NAME] == user[NAME] || has_member(group, &user[NAME]);
-        let groups = self.groups.rows.iter().filter(is_users).filter_map(id).filter(|&gid| gid != 0);
-        Some(Inheritance { home: OsStr::from_bytes(&user[HOME]).into(), groups: groups.collect() })
+        let groups = self
+            .groups
+            .rows
+            .iter()
+            .filter(is_users)
+            .filter_map(id)
+            .filter(|&gid| gid != 0);
+        Some(Inheritance {
+            home: OsStr::from_bytes(&user[HOME]).into(),
+            groups: groups.collect(),
+        })
     }
 
     /// An image's own user with this uid keeps its name and groups, and gets our home.
@@ -138,16 +166,27 @@ impl Accounts {
         }
         let name = user[NAME].clone();
         self.groups.claim(wanted.gid, MEMBERS);
-        let groups = self.groups.rows.iter().filter(|group| has_member(group, &name));
+        let groups = self
+            .groups
+            .rows
+            .iter()
+            .filter(|group| has_member(group, &name));
         let groups = groups.filter_map(id).collect();
-        Account { name: OsString::from_vec(name), uid: wanted.uid, gid: wanted.gid, groups }
+        Account {
+            name: OsString::from_vec(name),
+            uid: wanted.uid,
+            gid: wanted.gid,
+            groups,
+        }
     }
 }
 
 /// PAM turns away an account that the shadow file lacks.
 pub(super) fn add_to_shadow(account: &Account) -> io::Result<()> {
     // An image without a shadow file that we can read is left so.
-    let Ok(mut shadow) = Table::read("/etc/shadow") else { return Ok(()) };
+    let Ok(mut shadow) = Table::read("/etc/shadow") else {
+        return Ok(());
+    };
     let name = account.name.as_bytes();
     if shadow.rows.is_empty() || shadow.named(name).is_some() {
         return Ok(());
@@ -165,11 +204,19 @@ mod tests {
     const ROOT: &str = "root:x:0:0:root:/root:/bin/bash\n";
 
     fn accounts(passwd: &[u8], group: &[u8]) -> Accounts {
-        Accounts { users: Table::parse("", passwd.into()), groups: Table::parse("", group.into()) }
+        Accounts {
+            users: Table::parse("", passwd.into()),
+            groups: Table::parse("", group.into()),
+        }
     }
 
     fn wanted(uid: u32, gid: u32) -> Wanted<'static> {
-        Wanted { uid, gid, home: "/h".as_ref(), shell: "/bin/sh" }
+        Wanted {
+            uid,
+            gid,
+            home: "/h".as_ref(),
+            shell: "/bin/sh",
+        }
     }
 
     fn edit(passwd: &str, group: &str, uid: u32, gid: u32) -> (String, String, Account) {
@@ -185,24 +232,37 @@ mod tests {
         let passwd = [others, b"dev:x:9:9:\xff:/home/dev:/bin/sh\n"].concat();
         let mut accounts = accounts(&passwd, b"dev\ndev:x:9:\nroot:x:0:dev\nw\xe9b:x:33:dev\n");
         let inherited = accounts.take_over("dev", 7).unwrap();
-        assert_eq!((inherited.home, inherited.groups), ("/home/dev".into(), vec![9, 33]));
+        assert_eq!(
+            (inherited.home, inherited.groups),
+            ("/home/dev".into(), vec![9, 33])
+        );
         assert_eq!(accounts.provide(&wanted(7, 9)).name, "dev");
-        assert_eq!(accounts.users.render(), [others, b"dev:x:7:9:\xff:/h:/bin/sh\n"].concat());
+        assert_eq!(
+            accounts.users.render(),
+            [others, b"dev:x:7:9:\xff:/h:/bin/sh\n"].concat()
+        );
         assert_eq!(accounts.groups.render(), accounts.groups.as_found);
     }
 
     #[test]
     fn an_image_with_no_accounts_gets_one() {
         let (passwd, group, _) = edit("", "", 501, 20);
-        assert_eq!((passwd.as_str(), group.as_str()), ("agent:x:501:20::/h:/bin/sh\n", "agent:x:20:\n"));
+        assert_eq!(
+            (passwd.as_str(), group.as_str()),
+            ("agent:x:501:20::/h:/bin/sh\n", "agent:x:20:\n")
+        );
         assert_eq!(edit("", "", 0, 0).0, "root:x:0:0::/h:/bin/sh\n");
     }
 
     #[test]
     fn agent_is_renumbered_and_keeps_its_groups() {
         let users = format!("{ROOT}agent:x:1000:1000::/home/agent:/bin/bash");
-        let (passwd, group, account) =
-            edit(&users, "agent:x:1000:\ndocker:x:99:other,agent\nx:x:5:agents\n", 7, 8);
+        let (passwd, group, account) = edit(
+            &users,
+            "agent:x:1000:\ndocker:x:99:other,agent\nx:x:5:agents\n",
+            7,
+            8,
+        );
         assert_eq!(passwd, format!("{ROOT}agent:x:7:8::/h:/bin/bash\n"));
         assert!(group.starts_with("agent:x:8:\n"));
         assert_eq!(account.groups, [99]);
@@ -210,10 +270,17 @@ mod tests {
 
     #[test]
     fn another_user_with_the_uid_keeps_its_name() {
-        let users = "# note\n\nwww:x:33:33::/var/www:/usr/sbin/nologin\nagent:x:1000:1000::/a:/bin/sh\n";
+        let users =
+            "# note\n\nwww:x:33:33::/var/www:/usr/sbin/nologin\nagent:x:1000:1000::/a:/bin/sh\n";
         let (passwd, group, account) = edit(users, "staff:x:20:\n", 33, 20);
-        assert_eq!(passwd, "# note\n\nwww:x:33:20::/h:/bin/sh\nagent:x:1000:1000::/a:/bin/sh\n");
-        assert_eq!((group.as_str(), account.name.to_str().unwrap()), ("staff:x:20:\n", "www"));
+        assert_eq!(
+            passwd,
+            "# note\n\nwww:x:33:20::/h:/bin/sh\nagent:x:1000:1000::/a:/bin/sh\n"
+        );
+        assert_eq!(
+            (group.as_str(), account.name.to_str().unwrap()),
+            ("staff:x:20:\n", "www")
+        );
     }
 
     #[test]

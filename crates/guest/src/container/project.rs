@@ -1,4 +1,5 @@
-//! Makes the container look as a project's configuration expects: its user, and its paths to the worktree.
+//! Makes the container look as a project's configuration expects: its user, and its paths to the
+//! worktree.
 
 use std::io;
 use std::os::unix::fs::{MetadataExt, lchown, symlink};
@@ -8,31 +9,54 @@ use cofferdam_wire::{Link, Setup};
 
 use super::accounts::{Accounts, Inheritance};
 
-/// Folders that many programs share. Their entries are linked one by one, so what is new in them lasts.
-const SHARED_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
+/// Folders that many programs share. Their entries are linked one by one, so what is new in them
+/// lasts.
+const SHARED_FOLDERS: [&str; 5] = [
+    ".cache",
+    ".config",
+    ".local",
+    ".local/share",
+    ".local/state",
+];
 
-/// Runs before the account is provided, which then finds the project's user under this uid if that was free.
-pub(super) fn apply(setup: &mut Setup, owner: (u32, u32), accounts: &mut Accounts) -> io::Result<()> {
+/// Runs before the account is provided, which then finds the project's user under this uid if that
+/// was free.
+pub(super) fn apply(
+    setup: &mut Setup,
+    owner: (u32, u32),
+    accounts: &mut Accounts,
+) -> io::Result<()> {
     for volume in &setup.project.volumes {
         hand_over(volume, owner, &setup.mount_points)?;
     }
     for link in &setup.project.links {
         make_link(link, &setup.mount_points)?;
     }
-    let Some(wanted) = &setup.project.user else { return Ok(()) };
-    let Some(Inheritance { home, groups }) = accounts.take_over(wanted, owner.0) else { return Ok(()) };
+    let Some(wanted) = &setup.project.user else {
+        return Ok(());
+    };
+    let Some(Inheritance { home, groups }) = accounts.take_over(wanted, owner.0) else {
+        return Ok(());
+    };
     setup.groups.extend(groups);
 
     let is_personal = home == Path::new("/root") || home.parent() == Some(Path::new("/home"));
     if is_personal && home.is_dir() && !is_mounted(&home, &setup.mount_points) {
         hand_over(&home, owner, &setup.mount_points)?;
-        link_entries(&home, &setup.home, Path::new(""), owner, &setup.mount_points)?;
+        link_entries(
+            &home,
+            &setup.home,
+            Path::new(""),
+            owner,
+            &setup.mount_points,
+        )?;
         setup.private_folders.push(home);
     }
     Ok(())
 }
 
-/// Whether the path's real place is in one of the host's folders, where root must make and own nothing.
+/// Whether the path's real place is in one of the host's folders, where root must make and own
+/// nothing.
 fn is_mounted(path: &Path, mount_points: &[PathBuf]) -> bool {
     let real = path.ancestors().find_map(|part| part.canonicalize().ok());
     real.is_none_or(|real| mount_points.iter().any(|point| real.starts_with(point)))
@@ -40,7 +64,9 @@ fn is_mounted(path: &Path, mount_points: &[PathBuf]) -> bool {
 
 /// Gives a tree to the user. Its top goes last, so a tree whose top is the user's needs nothing.
 fn hand_over(top: &Path, (uid, gid): (u32, u32), mount_points: &[PathBuf]) -> io::Result<()> {
-    let Ok(found) = top.symlink_metadata() else { return Ok(()) };
+    let Ok(found) = top.symlink_metadata() else {
+        return Ok(());
+    };
     if found.uid() == uid || mount_points.iter().any(|point| point == top) {
         return Ok(());
     }
@@ -70,15 +96,23 @@ fn link_entries(
     for entry in fs_err::read_dir(to.join(folder))? {
         let path = entry?.path();
         // Left by an earlier image.
-        if path.read_link().is_ok_and(|target| target.starts_with(from)) && !path.exists() {
+        if path
+            .read_link()
+            .is_ok_and(|target| target.starts_with(from))
+            && !path.exists()
+        {
             fs_err::remove_file(path)?;
         }
     }
     for entry in fs_err::read_dir(from.join(folder))? {
         let entry = entry?;
         let name = folder.join(entry.file_name());
-        let (path, is_shared) =
-            (to.join(&name), SHARED_FOLDERS.iter().any(|shared| name == Path::new(shared)));
+        let (path, is_shared) = (
+            to.join(&name),
+            SHARED_FOLDERS
+                .iter()
+                .any(|shared| name == Path::new(shared)),
+        );
         let is_shared = is_shared && entry.file_type()?.is_dir();
         if path.symlink_metadata().is_err() {
             if is_shared {
@@ -95,10 +129,22 @@ fn link_entries(
     Ok(())
 }
 
-fn make_link(Link { path, target, replaces }: &Link, mount_points: &[PathBuf]) -> io::Result<()> {
-    let Some(parent) = path.parent() else { return Ok(()) };
+fn make_link(
+    Link {
+        path,
+        target,
+        replaces,
+    }: &Link,
+    mount_points: &[PathBuf],
+) -> io::Result<()> {
+    let Some(parent) = path.parent() else {
+        return Ok(());
+    };
     let holds_a_mount = mount_points.iter().any(|point| point.starts_with(path));
-    if path.read_link().is_ok_and(|now| now == *target) || holds_a_mount || is_mounted(parent, mount_points) {
+    if path.read_link().is_ok_and(|now| now == *target)
+        || holds_a_mount
+        || is_mounted(parent, mount_points)
+    {
         return Ok(());
     }
     fs_err::create_dir_all(parent)?;

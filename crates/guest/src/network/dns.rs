@@ -7,7 +7,9 @@ const TYPE_A_CLASS_IN: [u8; 4] = [0, 1, 0, 1];
 
 /// `None` for a packet that is not one question about a host name. Other types get an empty answer.
 pub(super) fn answer(query: &[u8], address_of: impl FnOnce(&str) -> Ipv4Addr) -> Option<Vec<u8>> {
-    let [id_high, id_low, flags, _, 0, 1, ..] = *query else { return None };
+    let [id_high, id_low, flags, _, 0, 1, ..] = *query else {
+        return None;
+    };
     // Not a response, and a standard query.
     if flags & 0xf8 != 0 {
         return None;
@@ -18,18 +20,43 @@ pub(super) fn answer(query: &[u8], address_of: impl FnOnce(&str) -> Ipv4Addr) ->
         at += 1 + length;
     }
     let question = query.get(HEADER..at + 5)?;
-    let is_plain = labels.concat().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+    let is_plain = labels
+        .concat()
+        .iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
     let name = String::from_utf8_lossy(&labels.join(&b'.')).to_ascii_lowercase();
-    let has_address = is_plain && (1..=253).contains(&name.len()) && question.ends_with(&TYPE_A_CLASS_IN);
+    let has_address =
+        is_plain && (1..=253).contains(&name.len()) && question.ends_with(&TYPE_A_CLASS_IN);
 
     // An authoritative response, with recursion available.
-    let header = [id_high, id_low, 0x84 | (flags & 1), 0x80, 0, 1, 0, has_address.into(), 0, 0, 0, 0];
+    let header = [
+        id_high,
+        id_low,
+        0x84 | (flags & 1),
+        0x80,
+        0,
+        1,
+        0,
+        has_address.into(),
+        0,
+        0,
+        0,
+        0,
+    ];
     let mut response = [&header, question].concat();
     if has_address {
         let (pointer_to_question, one_minute, length) = ([0xc0, 12], [0, 0, 0, 60], [0, 4]);
         let address = address_of(&name).octets();
-        response
-            .extend([&pointer_to_question[..], &TYPE_A_CLASS_IN, &one_minute, &length, &address].concat());
+        response.extend(
+            [
+                &pointer_to_question[..],
+                &TYPE_A_CLASS_IN,
+                &one_minute,
+                &length,
+                &address,
+            ]
+            .concat(),
+        );
     }
     Some(response)
 }
@@ -45,13 +72,25 @@ mod tests {
 
     #[test]
     fn a_name_has_an_ipv4_address_and_no_other() {
-        let response =
-            answer(QUERY, |name| if name == "db.test" { [127, 1, 2, 3].into() } else { panic!("{name}") });
+        let response = answer(QUERY, |name| {
+            if name == "db.test" {
+                [127, 1, 2, 3].into()
+            } else {
+                panic!("{name}")
+            }
+        });
         let response = response.unwrap();
-        assert!(response.starts_with(b"id\x85\x80\0\x01\0\x01") && response.ends_with(&[0, 4, 127, 1, 2, 3]));
+        assert!(
+            response.starts_with(b"id\x85\x80\0\x01\0\x01")
+                && response.ends_with(&[0, 4, 127, 1, 2, 3])
+        );
 
         let for_ipv6 = [&QUERY[..QUERY.len() - 4], &[0, 28, 0, 1]].concat();
-        assert!(answer(&for_ipv6, |_| panic!()).unwrap().starts_with(b"id\x85\x80\0\x01\0\0"));
+        assert!(
+            answer(&for_ipv6, |_| panic!())
+                .unwrap()
+                .starts_with(b"id\x85\x80\0\x01\0\0")
+        );
     }
 
     proptest! {

@@ -40,7 +40,10 @@ struct StandIn {
 
 impl Listeners {
     pub(super) fn new(channel: Channel) -> Self {
-        Self { channel, state: Arc::default() }
+        Self {
+            channel,
+            state: Arc::default(),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -60,11 +63,18 @@ impl Listeners {
             return Ok(());
         }
         if let Route::Local { port } = route {
-            let v4 = listen((Ipv4Addr::LOCALHOST, port).into())
-                .map_err(|error| io::Error::other(format!("cannot listen on port {port} inside: {error}")))?;
+            let v4 = listen((Ipv4Addr::LOCALHOST, port).into()).map_err(|error| {
+                io::Error::other(format!("cannot listen on port {port} inside: {error}"))
+            })?;
             // An engine may have IPv6 switched off.
-            for listener in [v4].into_iter().chain(listen((Ipv6Addr::LOCALHOST, port).into())) {
-                let purpose = ToHost::Direct { host: "localhost".into(), port };
+            for listener in [v4]
+                .into_iter()
+                .chain(listen((Ipv6Addr::LOCALHOST, port).into()))
+            {
+                let purpose = ToHost::Direct {
+                    host: "localhost".into(),
+                    port,
+                };
                 tokio::spawn(accept(listener, purpose, self.channel.clone()));
             }
         }
@@ -76,12 +86,24 @@ impl Listeners {
     }
 
     pub(super) fn stand_in(&self, name: &str) -> Ipv4Addr {
-        let State { routes, names, issued } = &mut *self.lock();
-        let known = names.iter().position(|known| known.name == name).and_then(|index| names.remove(index));
+        let State {
+            routes,
+            names,
+            issued,
+        } = &mut *self.lock();
+        let known = names
+            .iter()
+            .position(|known| known.name == name)
+            .and_then(|index| names.remove(index));
         let mut stand_in = known.unwrap_or_else(|| {
             *issued = *issued % (STAND_INS - 2) + 1;
             let address = Ipv4Addr::from_bits(FIRST_STAND_IN + *issued);
-            StandIn { name: name.to_owned(), address, ports: Vec::new(), accepting: JoinSet::new() }
+            StandIn {
+                name: name.to_owned(),
+                address,
+                ports: Vec::new(),
+                accepting: JoinSet::new(),
+            }
         });
         stand_in.listen(routes, &self.channel);
         let address = stand_in.address;
@@ -96,20 +118,30 @@ impl StandIn {
     fn listen(&mut self, routes: &[Route], channel: &Channel) {
         for route in routes {
             if let Route::Named { hosts, port } = route
-                && hosts.strip_prefix('*').map_or(*hosts == self.name, |suffix| self.name.ends_with(suffix))
+                && hosts
+                    .strip_prefix('*')
+                    .map_or(*hosts == self.name, |suffix| self.name.ends_with(suffix))
                 && !self.ports.contains(port)
                 && let Ok(listener) = listen((self.address, *port).into())
             {
                 self.ports.push(*port);
-                let purpose = ToHost::Direct { host: self.name.clone(), port: *port };
-                self.accepting.spawn(accept(listener, purpose, channel.clone()));
+                let purpose = ToHost::Direct {
+                    host: self.name.clone(),
+                    port: *port,
+                };
+                self.accepting
+                    .spawn(accept(listener, purpose, channel.clone()));
             }
         }
     }
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(1024)
@@ -132,5 +164,7 @@ async fn accept(listener: TcpListener, purpose: ToHost, channel: Channel) {
 
 pub(super) async fn relay(mut connection: TcpStream, mut stream: Stream) -> io::Result<()> {
     connection.set_nodelay(true)?;
-    tokio::io::copy_bidirectional_with_sizes(&mut connection, &mut stream, BUFFER, BUFFER).await.map(drop)
+    tokio::io::copy_bidirectional_with_sizes(&mut connection, &mut stream, BUFFER, BUFFER)
+        .await
+        .map(drop)
 }

@@ -34,12 +34,21 @@ const REPLACING: [&str; 10] = [
 const ADDING: [&str; 2] = ["DENO_CERT", "NODE_EXTRA_CA_CERTS"];
 
 /// Returns the variables to set. There are none if the image already trusts every certificate.
-pub(super) fn install(certificates: &[String], mount_points: &[PathBuf]) -> io::Result<Environment> {
-    let found = SYSTEM_BUNDLES.into_iter().find_map(|path| Some((path, read(path.as_ref())?)));
+pub(super) fn install(
+    certificates: &[String],
+    mount_points: &[PathBuf],
+) -> io::Result<Environment> {
+    let found = SYSTEM_BUNDLES
+        .into_iter()
+        .find_map(|path| Some((path, read(path.as_ref())?)));
     let (system_path, as_found) = found.unwrap_or_default();
     let system = as_found.split(MARK).next().unwrap_or_default();
     let added = missing_from(system, certificates);
-    let wanted = if added.is_empty() { system.to_owned() } else { [system, MARK, &added].concat() };
+    let wanted = if added.is_empty() {
+        system.to_owned()
+    } else {
+        [system, MARK, &added].concat()
+    };
     // Some programs, such as apt, read no variable.
     if wanted != as_found
         && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
@@ -48,8 +57,10 @@ pub(super) fn install(certificates: &[String], mount_points: &[PathBuf]) -> io::
     }
 
     let mut env = Environment::new();
-    let files =
-        [("/.cofferdam/ca-bundle.pem", &REPLACING[..], system), ("/.cofferdam/ca-extra.pem", &ADDING, "")];
+    let files = [
+        ("/.cofferdam/ca-bundle.pem", &REPLACING[..], system),
+        ("/.cofferdam/ca-extra.pem", &ADDING, ""),
+    ];
     for (path, names, base) in files.into_iter().filter(|_| !added.is_empty()) {
         // What the image's own settings of these variables trusted stays trusted.
         let own: HashSet<_> = names.iter().filter_map(std::env::var_os).collect();
@@ -72,9 +83,18 @@ fn missing_from(bundle: &str, certificates: &[String]) -> String {
     if certificates.is_empty() {
         return String::new();
     }
-    let known: HashSet<_> = pem::parse_many(bundle).into_iter().flatten().map(Pem::into_contents).collect();
-    let is_known = |text: &str| pem::parse(text).is_ok_and(|block| known.contains(block.contents()));
-    certificates.iter().map(String::as_str).filter(|text| !is_known(text)).collect()
+    let known: HashSet<_> = pem::parse_many(bundle)
+        .into_iter()
+        .flatten()
+        .map(Pem::into_contents)
+        .collect();
+    let is_known =
+        |text: &str| pem::parse(text).is_ok_and(|block| known.contains(block.contents()));
+    certificates
+        .iter()
+        .map(String::as_str)
+        .filter(|text| !is_known(text))
+        .collect()
 }
 
 #[cfg(test)]
@@ -83,8 +103,12 @@ mod tests {
 
     #[test]
     fn a_certificate_is_known_however_its_lines_are_broken() {
-        let block = |body| format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n");
+        let block =
+            |body| format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n");
         let bundle = format!("# A name\n{}", block("AAAA\r\nBBBB"));
-        assert_eq!(missing_from(&bundle, &[block("AAAABBBB"), block("CCCC")]), block("CCCC"));
+        assert_eq!(
+            missing_from(&bundle, &[block("AAAABBBB"), block("CCCC")]),
+            block("CCCC")
+        );
     }
 }

@@ -39,7 +39,13 @@ pub(crate) fn recipe(
         features.push(feature(request, options, cache)?);
     }
     let workdir = profile.map(|_| AGENT_WORKDIR.to_owned());
-    Ok(Recipe { base: base(options), features, user, workdir, ..Recipe::default() })
+    Ok(Recipe {
+        base: base(options),
+        features,
+        user,
+        workdir,
+        ..Recipe::default()
+    })
 }
 
 fn base(options: &ImageOptions) -> Base {
@@ -57,16 +63,28 @@ fn base(options: &ImageOptions) -> Base {
     })
 }
 
-fn agent_feature(options: &ImageOptions, profile: Option<&Profile>) -> Result<Option<Request>, LaunchError> {
+fn agent_feature(
+    options: &ImageOptions,
+    profile: Option<&Profile>,
+) -> Result<Option<Request>, LaunchError> {
     let Some(profile) = profile else {
-        return options.agent_version.as_ref().map_or(Ok(None), |_| Err(LaunchError::VersionWithoutAgent));
+        return options
+            .agent_version
+            .as_ref()
+            .map_or(Ok(None), |_| Err(LaunchError::VersionWithoutAgent));
     };
-    let mut request = profile.feature.parse::<Request>().map_err(|error| LaunchError::ProfileFeature {
-        feature: profile.feature.clone(),
-        reason: error.to_string(),
-    })?;
+    let mut request =
+        profile
+            .feature
+            .parse::<Request>()
+            .map_err(|error| LaunchError::ProfileFeature {
+                feature: profile.feature.clone(),
+                reason: error.to_string(),
+            })?;
     if let Some(version) = &options.agent_version {
-        request.options.insert(profile.version_option.clone(), version.clone());
+        request
+            .options
+            .insert(profile.version_option.clone(), version.clone());
     }
     Ok(Some(request))
 }
@@ -78,9 +96,11 @@ fn feature(request: &Request, options: &ImageOptions, cache: &Path) -> Result<Fe
         Ok(published @ (FeatureRef::Oci(_) | FeatureRef::Tarball(_)))
             if name.contains('/') && !Path::new(name).exists() =>
         {
+            let fetched = Store::new(cache, options.freshness)
+                .until(budget.deadline())
+                .fetch(&published, None);
             let fetched =
-                Store::new(cache, options.freshness).until(budget.deadline()).fetch(&published, None);
-            let fetched = fetched.map_err(|why| budget.explain("the download of Features", why.into()))?;
+                fetched.map_err(|why| budget.explain("the download of Features", why.into()))?;
             let mut feature = Feature::from_folder(&fetched.folder, request.options.clone())?;
             feature.label_id.clone_from(name);
             Ok(feature)

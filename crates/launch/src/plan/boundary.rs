@@ -32,7 +32,11 @@ impl<'a> Boundary<'a> {
             workspace,
             home: real(&folders.home),
             sandboxes: real(&folders.sandboxes()),
-            trusted: [real(&folders.config), real(&folders.cache), real(&folders.state)],
+            trusted: [
+                real(&folders.config),
+                real(&folders.cache),
+                real(&folders.state),
+            ],
         }
     }
 
@@ -45,23 +49,35 @@ impl<'a> Boundary<'a> {
         } else {
             self.exposure(root, false).or_else(|| reserved(root))
         };
-        why.map_or(Ok(()), |why| Err(LaunchError::UnsafeWorkspace { path: root.clone(), why }))
+        why.map_or(Ok(()), |why| {
+            Err(LaunchError::UnsafeWorkspace {
+                path: root.clone(),
+                why,
+            })
+        })
     }
 
     /// The mounts that the user and the project ask for, with the real paths of their sources.
     pub(super) fn admit(&self, asked: &[Mount]) -> Result<Vec<Mount>, Failure> {
         let mut admitted = asked.to_vec();
         for mount in &mut admitted {
-            let Content::Bind { source, read_only } = &mut mount.content else { continue };
+            let Content::Bind { source, read_only } = &mut mount.content else {
+                continue;
+            };
             let unusable = |error: std::io::Error| BadMount {
                 what: source.display().to_string(),
                 why: error.to_string(),
             };
             let real = source.canonicalize().map_err(unusable)?;
-            if let Some(why) =
-                self.exposure(&real, *read_only).or_else(|| self.git_exposure(&real, *read_only))
+            if let Some(why) = self
+                .exposure(&real, *read_only)
+                .or_else(|| self.git_exposure(&real, *read_only))
             {
-                return Err(LaunchError::UnsafeMount { path: source.clone(), why }.into());
+                return Err(LaunchError::UnsafeMount {
+                    path: source.clone(),
+                    why,
+                }
+                .into());
             }
             *source = real;
         }
@@ -74,27 +90,48 @@ impl<'a> Boundary<'a> {
 
     /// The host paths that a sandbox with these mounts can change.
     pub(super) fn writable(&self, mounts: &[Mount]) -> Vec<PathBuf> {
-        let sources = mounts.iter().filter_map(Mount::writable_source).map(Path::to_owned);
-        sources.chain([self.workspace.root.clone(), self.sandboxes.clone()]).collect()
+        let sources = mounts
+            .iter()
+            .filter_map(Mount::writable_source)
+            .map(Path::to_owned);
+        sources
+            .chain([self.workspace.root.clone(), self.sandboxes.clone()])
+            .collect()
     }
 
     /// Why the sandbox may not change this path, if it may not.
     pub(super) fn objection(&self, path: &Path) -> Option<String> {
-        let holds_workspace =
-            || self.workspace.root.starts_with(path).then(|| "it holds the worktree".into());
-        self.exposure(path, false).or_else(|| self.git_exposure(path, false)).or_else(holds_workspace)
+        let holds_workspace = || {
+            self.workspace
+                .root
+                .starts_with(path)
+                .then(|| "it holds the worktree".into())
+        };
+        self.exposure(path, false)
+            .or_else(|| self.git_exposure(path, false))
+            .or_else(holds_workspace)
     }
 
     fn exposure(&self, source: &Path, read_only: bool) -> Option<String> {
         let trusted = self.trusted.iter().filter(|_| !read_only);
-        let exposed = [&self.sandboxes].into_iter().chain(trusted).find(|ours| overlap(source, ours))?;
-        Some(format!("the sandbox would reach cofferdam's own files in {}", exposed.display()))
+        let exposed = [&self.sandboxes]
+            .into_iter()
+            .chain(trusted)
+            .find(|ours| overlap(source, ours))?;
+        Some(format!(
+            "the sandbox would reach cofferdam's own files in {}",
+            exposed.display()
+        ))
     }
 
     fn git_exposure(&self, source: &Path, read_only: bool) -> Option<String> {
         let shared = self.workspace.repository.as_ref()?.common_dir();
-        (!read_only && *source != self.workspace.root && overlap(source, shared))
-            .then(|| format!("the sandbox could write to the shared repository in {}", shared.display()))
+        (!read_only && *source != self.workspace.root && overlap(source, shared)).then(|| {
+            format!(
+                "the sandbox could write to the shared repository in {}",
+                shared.display()
+            )
+        })
     }
 }
 
@@ -102,17 +139,24 @@ fn overlap(one: &Path, other: &Path) -> bool {
     one.starts_with(other) || other.starts_with(one)
 }
 
-/// An earlier run could have replaced any part of the path that it could write with a link to elsewhere.
+/// An earlier run could have replaced any part of the path that it could write with a link to
+/// elsewhere.
 fn check_links(path: &Path, writable: &[PathBuf]) -> Result<(), LaunchError> {
     for link in path.ancestors().filter(|part| part.is_symlink()) {
         let (place, end) = (real(link.parent().unwrap_or(link)), real(link));
-        if writable.iter().any(|root| place.starts_with(root) && !end.starts_with(root)) {
+        if writable
+            .iter()
+            .any(|root| place.starts_with(root) && !end.starts_with(root))
+        {
             let why = format!(
                 "{} is a link that a sandbox can change, and it leads to {}",
                 link.display(),
                 end.display()
             );
-            return Err(LaunchError::UnsafeMount { path: path.to_owned(), why });
+            return Err(LaunchError::UnsafeMount {
+                path: path.to_owned(),
+                why,
+            });
         }
     }
     Ok(())
@@ -120,10 +164,19 @@ fn check_links(path: &Path, writable: &[PathBuf]) -> Result<(), LaunchError> {
 
 /// The value of `--mount`, with its source as the user spelt it.
 pub(super) fn read_mount(text: &str) -> Result<Mount, BadMount> {
-    let bad = |why: String| BadMount { what: text.to_owned(), why };
-    let Written { path, target, read_only } = parse(text, |path| Path::new(path).exists());
+    let bad = |why: String| BadMount {
+        what: text.to_owned(),
+        why,
+    };
+    let Written {
+        path,
+        target,
+        read_only,
+    } = parse(text, |path| Path::new(path).exists());
     let source = std::path::absolute(path).map_err(|error| bad(error.to_string()))?;
-    let real = source.canonicalize().map_err(|error| bad(error.to_string()))?;
+    let real = source
+        .canonicalize()
+        .map_err(|error| bad(error.to_string()))?;
     let climbs = |path: &Path| path.components().any(|part| part == Component::ParentDir);
     let target = match target.map(Path::new) {
         Some(target) if climbs(target) => return Err(bad("its target holds `..`".into())),
@@ -132,7 +185,11 @@ pub(super) fn read_mount(text: &str) -> Result<Mount, BadMount> {
         None => &source,
     };
     let target = target.components().collect();
-    Ok(Mount { content: Content::Bind { source, read_only }, target, role: Role::User })
+    Ok(Mount {
+        content: Content::Bind { source, read_only },
+        target,
+        role: Role::User,
+    })
 }
 
 /// Reads `PATH[:TARGET][:ro]`. A colon may be part of a path, so what exists decides.
@@ -141,8 +198,10 @@ fn parse(text: &str, exists: impl Fn(&str) -> bool) -> Written<'_> {
         Some((paths, mode @ ("ro" | "rw"))) => (paths, mode == "ro"),
         _ => (text, false),
     };
-    let split =
-        paths.rmatch_indices(":/").map(|(at, _)| at).find(|&at| !exists(paths) && exists(&paths[..at]));
+    let split = paths
+        .rmatch_indices(":/")
+        .map(|(at, _)| at)
+        .find(|&at| !exists(paths) && exists(&paths[..at]));
     Written {
         path: &paths[..split.unwrap_or(paths.len())],
         target: split.map(|at| &paths[at + 1..]),
@@ -157,8 +216,11 @@ mod tests {
     #[test]
     fn colons_split_a_mount_only_where_the_path_exists() {
         let read = |text| {
-            let Written { path, target, read_only } =
-                parse(text, |path| ["/a", "/a:b", "/c:/d"].contains(&path));
+            let Written {
+                path,
+                target,
+                read_only,
+            } = parse(text, |path| ["/a", "/a:b", "/c:/d"].contains(&path));
             (path, target, read_only)
         };
         assert_eq!(read("/a:ro"), ("/a", None, true));

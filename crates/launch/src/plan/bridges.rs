@@ -22,7 +22,11 @@ pub(super) fn resolve(
     boundary: &Boundary<'_>,
     mounts: &[Mount],
 ) -> Result<Bridges, LaunchError> {
-    let judge = Judge { boundary, mounts, writable: boundary.writable(mounts) };
+    let judge = Judge {
+        boundary,
+        mounts,
+        writable: boundary.writable(mounts),
+    };
     let bad = |option, spec: &str| {
         let spec = spec.to_owned();
         move |why| LaunchError::BadBridge { option, spec, why }
@@ -30,21 +34,32 @@ pub(super) fn resolve(
     let mut bridges = Bridges::default();
     for spec in &options.relays {
         let relayed = judge.relay(spec).map_err(bad("--relay", spec))?;
-        if bridges.relays.iter().any(|other| (&other.source, &other.name) == (&relayed.source, &relayed.name))
+        if bridges
+            .relays
+            .iter()
+            .any(|other| (&other.source, &other.name) == (&relayed.source, &relayed.name))
         {
             return Err(bad("--relay", spec)("it is named twice".into()));
         }
         bridges.relays.push(relayed);
     }
     for words in &options.host_commands {
-        let command = judge.host_command(words).map_err(bad("--host-command", &words.join(" ")))?;
-        match bridges.host_commands.iter_mut().find(|other| other.path == command.path) {
+        let command = judge
+            .host_command(words)
+            .map_err(bad("--host-command", &words.join(" ")))?;
+        match bridges
+            .host_commands
+            .iter_mut()
+            .find(|other| other.path == command.path)
+        {
             Some(same) => same.prefixes.extend(command.prefixes),
             None => bridges.host_commands.push(command),
         }
     }
     for spec in &options.programs {
-        bridges.programs.push(judge.program(spec).map_err(bad("--map-program", spec))?);
+        bridges
+            .programs
+            .push(judge.program(spec).map_err(bad("--map-program", spec))?);
     }
     Ok(bridges)
 }
@@ -64,23 +79,37 @@ impl Judge<'_> {
         if path.ancestors().any(changeable) {
             return Err(format!("the sandbox can write to {}", path.display()));
         }
-        path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
+        path.canonicalize()
+            .map_err(|error| format!("{}: {error}", path.display()))
     }
 
     fn relay(&self, spec: &str) -> Result<Relayed, String> {
-        let (text, inbound) = spec.strip_suffix(":in").map_or((spec, false), |text| (text, true));
+        let (text, inbound) = spec
+            .strip_suffix(":in")
+            .map_or((spec, false), |text| (text, true));
         let path = absolute(text)?;
-        let (Some(target), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str()))
-        else {
+        let (Some(target), Some(name)) = (
+            path.parent(),
+            path.file_name().and_then(|name| name.to_str()),
+        ) else {
             return Err("it names no file".into());
         };
         let source = self.fixed(target)?;
-        let mounted =
-            self.mounts.iter().any(|mount| mount.target == target || mount.target.starts_with(&path));
+        let mounted = self
+            .mounts
+            .iter()
+            .any(|mount| mount.target == target || mount.target.starts_with(&path));
         let objection = (reserved(target).or_else(|| self.boundary.objection(&source.join(name))))
             .or_else(|| mounted.then(|| "something else is mounted there".into()));
         objection.map_or_else(
-            || Ok(Relayed { source, target: target.to_owned(), name: name.to_owned(), inbound }),
+            || {
+                Ok(Relayed {
+                    source,
+                    target: target.to_owned(),
+                    name: name.to_owned(),
+                    inbound,
+                })
+            },
             Err,
         )
     }
@@ -92,7 +121,11 @@ impl Judge<'_> {
         if !program.is_file() {
             return Err(format!("{} is not a file", path.display()));
         }
-        Ok(HostCommand { path, program, prefixes: vec![prefix.to_vec()] })
+        Ok(HostCommand {
+            path,
+            program,
+            prefixes: vec![prefix.to_vec()],
+        })
     }
 
     fn program(&self, spec: &str) -> Result<(PathBuf, String), String> {
@@ -102,7 +135,9 @@ impl Judge<'_> {
         };
         let path = absolute(text)?;
         if name.is_empty() || self.writable.iter().any(|top| path.starts_with(top)) {
-            return Err("it must name a program outside the worktree and the writable mounts".into());
+            return Err(
+                "it must name a program outside the worktree and the writable mounts".into(),
+            );
         }
         Ok((path, name.to_owned()))
     }

@@ -11,7 +11,8 @@ use crate::config::NetworkSettings;
 use crate::error::LaunchError;
 use crate::options::NetworkOptions;
 
-/// Options add to the config. Of the repository only `remote_urls` count, which lead to public hosts alone.
+/// Options add to the config. Of the repository only `remote_urls` count, which lead to public
+/// hosts alone.
 pub(super) fn resolve(
     options: &NetworkOptions,
     config: &NetworkSettings,
@@ -19,7 +20,13 @@ pub(super) fn resolve(
 ) -> Result<Network, Failure> {
     let mode = options.mode.unwrap_or(config.mode);
     check_effect(options, mode)?;
-    let mut network = Network { policy: Policy { mode, ..Policy::default() }, ..Network::default() };
+    let mut network = Network {
+        policy: Policy {
+            mode,
+            ..Policy::default()
+        },
+        ..Network::default()
+    };
     if mode.is_brokered() {
         for rule in options.allow.iter().chain(&config.allow) {
             network.policy.permit(rule.clone())?;
@@ -27,7 +34,10 @@ pub(super) fn resolve(
         for secret in options.secrets.iter().cloned().chain(config.secrets()?) {
             add_secret(&mut network, secret)?;
         }
-        let remotes: Vec<Remote> = remote_urls.iter().filter_map(|url| Remote::parse(url)).collect();
+        let remotes: Vec<Remote> = remote_urls
+            .iter()
+            .filter_map(|url| Remote::parse(url))
+            .collect();
         network.policy.implied = sorted(remotes.iter().map(|remote| remote.target.clone().into()));
         network.git_rewrites = remote::rewrites(&remotes, &network.secrets);
     }
@@ -39,7 +49,11 @@ pub(super) fn resolve(
 }
 
 /// These come after what the user allows, which they overrule without an error.
-pub(super) fn add_denials(network: &mut Network, options: &NetworkOptions, config: &NetworkSettings) {
+pub(super) fn add_denials(
+    network: &mut Network,
+    options: &NetworkOptions,
+    config: &NetworkSettings,
+) {
     if network.policy.mode.is_brokered() {
         network.policy.deny = sorted(options.deny.iter().chain(&config.deny).cloned());
     }
@@ -73,23 +87,38 @@ pub(super) fn add_secret(network: &mut Network, secret: Secret) -> Result<(), Fa
         }
     }
     network.secrets.push(secret);
-    network.secrets.sort_by(|one, other| one.name.cmp(&other.name));
+    network
+        .secrets
+        .sort_by(|one, other| one.name.cmp(&other.name));
     Ok(())
 }
 
 fn check_effect(options: &NetworkOptions, mode: Mode) -> Result<(), BrokerError> {
     let idle = [
         ("--allow", !options.allow.is_empty() && !mode.is_brokered()),
-        ("--secret", !options.secrets.is_empty() && !mode.is_brokered()),
+        (
+            "--secret",
+            !options.secrets.is_empty() && !mode.is_brokered(),
+        ),
         ("--deny", !options.deny.is_empty() && mode == Mode::Direct),
     ];
     if let Some((option, _)) = idle.into_iter().find(|(_, idle)| *idle) {
-        return Err(BrokerError::NoEffect { what: option.into(), mode });
+        return Err(BrokerError::NoEffect {
+            what: option.into(),
+            mode,
+        });
     }
     for secret in &options.secrets {
-        if options.secrets.iter().any(|other| other.name == secret.name && other != secret) {
+        if options
+            .secrets
+            .iter()
+            .any(|other| other.name == secret.name && other != secret)
+        {
             let why = "it is given twice; list all its hosts in one option".into();
-            return Err(BrokerError::BadSecret { name: secret.name.clone(), why });
+            return Err(BrokerError::BadSecret {
+                name: secret.name.clone(),
+                why,
+            });
         }
     }
     Ok(())

@@ -34,7 +34,13 @@ impl Remote {
             "https" => (target(HTTPS)?, None),
             "http" => (target(80)?, None),
             "git" => (target(9418)?, None),
-            "ssh" | "git+ssh" | "ssh+git" => (Target { port: HTTPS, ..target(22)? }, Some(start)),
+            "ssh" | "git+ssh" | "ssh+git" => (
+                Target {
+                    port: HTTPS,
+                    ..target(22)?
+                },
+                Some(start),
+            ),
             _ => return None,
         };
         Some(Self { target, ssh_start })
@@ -43,15 +49,32 @@ impl Remote {
 
 /// For each host that git has a token for.
 pub(super) fn rewrites(remotes: &[Remote], secrets: &[Secret]) -> BTreeMap<String, String> {
-    let tokens = secrets.iter().filter(|secret| secret.header == "authorization");
-    let target = |rule: &Rule| Some(Target { host: rule.host()?.clone(), port: rule.port()? });
+    let tokens = secrets
+        .iter()
+        .filter(|secret| secret.header == "authorization");
+    let target = |rule: &Rule| {
+        Some(Target {
+            host: rule.host()?.clone(),
+            port: rule.port()?,
+        })
+    };
     let mut rewrites = BTreeMap::new();
     for forge in tokens.flat_map(|secret| &secret.hosts).filter_map(target) {
         // The usual forms serve submodules and dependencies too.
-        let usual = [format!("git@{}:", forge.host), format!("ssh://git@{}/", forge.host)];
-        let of_remotes = remotes.iter().filter(|remote| remote.target.host == forge.host);
-        for start in of_remotes.filter_map(|remote| remote.ssh_start.clone()).chain(usual) {
-            rewrites.entry(start).or_insert_with(|| format!("https://{}/", forge.authority(true)));
+        let usual = [
+            format!("git@{}:", forge.host),
+            format!("ssh://git@{}/", forge.host),
+        ];
+        let of_remotes = remotes
+            .iter()
+            .filter(|remote| remote.target.host == forge.host);
+        for start in of_remotes
+            .filter_map(|remote| remote.ssh_start.clone())
+            .chain(usual)
+        {
+            rewrites
+                .entry(start)
+                .or_insert_with(|| format!("https://{}/", forge.authority(true)));
         }
     }
     rewrites
@@ -72,7 +95,10 @@ mod tests {
         ] {
             assert_eq!(target(url).as_deref(), Some("git.test:443"), "{url}");
         }
-        assert_eq!(target("http://git.test:3000/a").as_deref(), Some("git.test:3000"));
+        assert_eq!(
+            target("http://git.test:3000/a").as_deref(),
+            Some("git.test:3000")
+        );
         for url in ["/srv/a.git", "../a:b", "file:///srv/a", "ext::sh -c x", ""] {
             assert_eq!(target(url), None, "{url}");
         }
@@ -81,9 +107,20 @@ mod tests {
     #[test]
     fn ssh_urls_are_rewritten_only_for_hosts_with_a_token() {
         let urls = ["ssh://odd@git.test:2222/a/b.git", "git@other.test:a/b.git"];
-        let rewrites =
-            rewrites(&urls.map(|url| Remote::parse(url).unwrap()), &["T=git.test".parse().unwrap()]);
-        let starts = ["git@git.test:", "ssh://git@git.test/", "ssh://odd@git.test:2222/"];
-        assert_eq!(rewrites, starts.map(|start| (start.into(), "https://git.test/".into())).into());
+        let rewrites = rewrites(
+            &urls.map(|url| Remote::parse(url).unwrap()),
+            &["T=git.test".parse().unwrap()],
+        );
+        let starts = [
+            "git@git.test:",
+            "ssh://git@git.test/",
+            "ssh://odd@git.test:2222/",
+        ];
+        assert_eq!(
+            rewrites,
+            starts
+                .map(|start| (start.into(), "https://git.test/".into()))
+                .into()
+        );
     }
 }

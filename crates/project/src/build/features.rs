@@ -43,11 +43,21 @@ impl Source for Finder<'_> {
     fn find(&self, wanted: &Wanted) -> Result<Option<Located>, Failure> {
         if let FeatureRef::Local(path) = &wanted.reference {
             let folder = self.configuration.location.own(Path::new(path))?;
-            return Ok(Some(Located { folder, digest: None }));
+            return Ok(Some(Located {
+                folder,
+                digest: None,
+            }));
         }
-        let pin = self.pins.features.get(&wanted.id).map(|locked| locked.integrity.as_str());
+        let pin = self
+            .pins
+            .features
+            .get(&wanted.id)
+            .map(|locked| locked.integrity.as_str());
         match self.store.fetch(&wanted.reference, pin) {
-            Ok(fetched) => Ok(Some(Located { folder: fetched.folder, digest: Some(fetched.digest) })),
+            Ok(fetched) => Ok(Some(Located {
+                folder: fetched.folder,
+                digest: Some(fetched.digest),
+            })),
             Err(error) if error.is_not_cached() => Ok(None),
             Err(error) => Err(error.into()),
         }

@@ -1,6 +1,7 @@
 //! The project's own image. The command line's Features go on top of it.
 //!
-//! So an agent can be added to the project's last image while changes to the project await agreement.
+//! So an agent can be added to the project's last image while changes to the project await
+//! agreement.
 
 use std::path::Path;
 
@@ -36,12 +37,17 @@ pub(crate) struct LastImage {
 
 impl LastImage {
     pub(crate) fn under(&self, top: &Recipe) -> Recipe {
-        Recipe { base: Base::Image(self.id.clone()), ..top.clone() }
+        Recipe {
+            base: Base::Image(self.id.clone()),
+            ..top.clone()
+        }
     }
 
     /// Not if it has another base than the user names, or may hold a file that is now hidden.
     pub(crate) fn can_stand_in(&self, choices: &Choices, builder: &Composer<'_>) -> bool {
-        choices.base_name().is_none_or(|name| name == self.base_name)
+        choices
+            .base_name()
+            .is_none_or(|name| name == self.base_name)
             && choices.hide.iter().all(|glob| self.hide.contains(glob))
             && builder.image_id(&self.id).is_some()
     }
@@ -62,7 +68,8 @@ pub(crate) struct OwnImage<'a> {
 }
 
 impl OwnImage<'_> {
-    /// One that was built from the same inputs, in this worktree or another, and `top` on it if that exists.
+    /// One that was built from the same inputs, in this worktree or another, and `top` on it if
+    /// that exists.
     pub(crate) fn find(
         &self,
         last: Option<&LastImage>,
@@ -73,9 +80,17 @@ impl OwnImage<'_> {
             return Ok(None);
         }
         let key = self.key()?;
-        let shared = self.shared().load().or_log("read the repository's images").unwrap_or_default();
+        let shared = self
+            .shared()
+            .load()
+            .or_log("read the repository's images")
+            .unwrap_or_default();
         let others = shared.iter().filter(|image| Some(*image) != last);
-        for image in last.into_iter().chain(others).filter(|image| image.key == key) {
+        for image in last
+            .into_iter()
+            .chain(others)
+            .filter(|image| image.key == key)
+        {
             let built = self.builder.existing(&image.under(top), &image.parents)?;
             if built.is_some() || image.is_current(self.builder) {
                 return Ok(Some((image.clone(), built)));
@@ -86,12 +101,20 @@ impl OwnImage<'_> {
 
     /// Also returns what is amiss with the project's Features.
     pub(crate) fn build(&self) -> Result<(LastImage, Vec<Concern>), Failure> {
-        let Sources { dockerfile, base_name, .. } = self.sources;
-        let staging = tempfile::Builder::new().prefix("cofferdam-project-").tempdir();
+        let Sources {
+            dockerfile,
+            base_name,
+            ..
+        } = self.sources;
+        let staging = tempfile::Builder::new()
+            .prefix("cofferdam-project-")
+            .tempdir();
         let staging = staging.map_err(ProjectError::from)?;
         let recipe = self.stage(staging.path())?;
         let built = self.builder.build(&recipe)?;
-        let names = dockerfile.as_ref().map_or(vec![base_name.clone()], |(it, _)| it.needs.images.clone());
+        let names = dockerfile
+            .as_ref()
+            .map_or(vec![base_name.clone()], |(it, _)| it.needs.images.clone());
         let mut parents = Vec::new();
         for name in names {
             // BuildKit keeps the images that it pulls to itself, so some have no ID.
@@ -107,7 +130,8 @@ impl OwnImage<'_> {
             hide: self.choices.hide.clone(),
             config: self.configuration.config.document.text().to_owned(),
             base_name: base_name.clone(),
-            base_entries: built.metadata[..entry_count.saturating_sub(recipe.features.len())].to_vec(),
+            base_entries: built.metadata[..entry_count.saturating_sub(recipe.features.len())]
+                .to_vec(),
             entry_count,
         };
         let shared = self.shared().update(|images| {
@@ -124,7 +148,12 @@ impl OwnImage<'_> {
 
     /// The engine gets copies, which hold what was approved and nothing else.
     fn stage(&self, staging: &Path) -> Result<Recipe, Failure> {
-        let Sources { dockerfile, base_name, graph, inputs } = self.sources;
+        let Sources {
+            dockerfile,
+            base_name,
+            graph,
+            inputs,
+        } = self.sources;
         let variables = &self.configuration.variables;
         let mut features = self.choices.first.clone();
         for (index, found) in graph.features.iter().enumerate() {
@@ -138,24 +167,49 @@ impl OwnImage<'_> {
             features.push(feature);
         }
         let base = match dockerfile {
-            Some((dockerfile, selection)) => Base::Dockerfile(dockerfile.stage(selection, staging)?),
-            None => self.choices.base.clone().unwrap_or(Base::Image(base_name.clone())),
+            Some((dockerfile, selection)) => {
+                Base::Dockerfile(dockerfile.stage(selection, staging)?)
+            }
+            None => self
+                .choices
+                .base
+                .clone()
+                .unwrap_or(Base::Image(base_name.clone())),
         };
-        Ok(Recipe { base, features, ..users(self.configuration) })
+        Ok(Recipe {
+            base,
+            features,
+            ..users(self.configuration)
+        })
     }
 
     /// It holds the worktree's path only where a variable puts that into the image.
     fn key(&self) -> Result<String, Failure> {
-        let Configuration { location, variables, .. } = self.configuration;
+        let Configuration {
+            location,
+            variables,
+            ..
+        } = self.configuration;
         let mut features = Vec::new();
         for found in &self.sources.graph.features {
-            features.push(json!([found.digest, location.short(&found.folder), found.options(variables)?]));
+            features.push(json!([
+                found.digest,
+                location.short(&found.folder),
+                found.options(variables)?
+            ]));
         }
-        let Recipe { container_user, remote_user, .. } = users(self.configuration);
+        let Recipe {
+            container_user,
+            remote_user,
+            ..
+        } = users(self.configuration);
         let parts = json!([
             location.short(&location.file),
             self.sources.base_name,
-            self.sources.dockerfile.as_ref().map(|(dockerfile, _)| dockerfile.identity(location)),
+            self.sources
+                .dockerfile
+                .as_ref()
+                .map(|(dockerfile, _)| dockerfile.identity(location)),
             Vec::from_iter(self.choices.first.iter().map(Feature::digest)),
             features,
             [container_user, remote_user],
@@ -168,6 +222,9 @@ impl OwnImage<'_> {
 
     /// The repository's newest images.
     fn shared(&self) -> Keyed<Vec<LastImage>> {
-        Keyed::new(&self.cache.join("project-images"), self.configuration.location.repository())
+        Keyed::new(
+            &self.cache.join("project-images"),
+            self.configuration.location.repository(),
+        )
     }
 }

@@ -1,6 +1,8 @@
-//! The Dockerfile and the Features that the command line names, where they are files of the worktree.
+//! The Dockerfile and the Features that the command line names, where they are files of the
+//! worktree.
 //!
-//! They are built where they lie, and no earlier image stands in for them. So a doubt ends the command.
+//! They are built where they lie, and no earlier image stands in for them. So a doubt ends the
+//! command.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +17,11 @@ use crate::ProjectError;
 use crate::config::{Choices, Location};
 use crate::dockerfile::{Dockerfile, Selection};
 
-pub(crate) fn admit_named(location: &Location, folders: &Folders, choices: &Choices) -> Result<(), Failure> {
+pub(crate) fn admit_named(
+    location: &Location,
+    folders: &Folders,
+    choices: &Choices,
+) -> Result<(), Failure> {
     if choices.folders.is_empty() && !matches!(choices.base, Some(Base::Dockerfile(_))) {
         return Ok(());
     }
@@ -25,7 +31,10 @@ pub(crate) fn admit_named(location: &Location, folders: &Folders, choices: &Choi
         return Ok(());
     }
     let hidden = cofferdam_git::hidden_paths(&location.root, &choices.hide)?;
-    if let Some(path) = inputs.paths().find(|path| hidden.iter().any(|hidden| path.starts_with(hidden))) {
+    if let Some(path) = inputs
+        .paths()
+        .find(|path| hidden.iter().any(|hidden| path.starts_with(hidden)))
+    {
         return Err(ProjectError::Hidden(location.short(path).to_owned()).into());
     }
     let suspects = approval.suspects(&inputs)?;
@@ -57,7 +66,10 @@ fn inputs(location: &Location, choices: &Choices, known: &Inputs) -> Result<Inpu
     // A link on the way could lead the build to any folder of the host's.
     for path in named {
         let path = tidy(&std::path::absolute(path)?);
-        for link in path.ancestors().filter(|part| part.starts_with(root) && part.is_symlink()) {
+        for link in path
+            .ancestors()
+            .filter(|part| part.starts_with(root) && part.is_symlink())
+        {
             inputs.add(link, known)?;
         }
     }

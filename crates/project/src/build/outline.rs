@@ -25,7 +25,10 @@ impl Outline {
         top: &Recipe,
     ) -> Result<Self, Failure> {
         let (mut recipe, mut copied) = (top_recipe(configuration, top.clone()), None);
-        recipe.base = choices.base.clone().unwrap_or(Base::Image(sources.base_name));
+        recipe.base = choices
+            .base
+            .clone()
+            .unwrap_or(Base::Image(sources.base_name));
         if let Some((dockerfile, selection)) = &sources.dockerfile {
             let base = dockerfile.in_place();
             let files = selection.copied.paths().filter(|path| !path.is_dir());
@@ -37,6 +40,10 @@ impl Outline {
             let feature = Feature::configured(found, &found.folder, &configuration.variables)?;
             recipe.features.insert(choices.first.len() + index, feature);
         }
-        Ok(Self { recipe, missing: sources.graph.missing, copied })
+        Ok(Self {
+            recipe,
+            missing: sources.graph.missing,
+            copied,
+        })
     }
 }

@@ -29,7 +29,11 @@ pub(crate) struct Sources {
 impl Sources {
     /// The entries of the image's label, as far as they are known. `base` holds the base's.
     pub(crate) fn labels(&self, base: &[Value]) -> Vec<Value> {
-        let features = self.graph.features.iter().map(|found| found.metadata.label_entry(&found.wanted.id));
+        let features = self
+            .graph
+            .features
+            .iter()
+            .map(|found| found.metadata.label_entry(&found.wanted.id));
         base.iter().cloned().chain(features).collect()
     }
 }
@@ -46,17 +50,28 @@ impl Gatherer<'_> {
     /// Touches no network, and writes nothing.
     pub(crate) fn gather(&self, judge: &mut Judge<'_>) -> Result<Sources, Failure> {
         let _step = log::step("read the project's build inputs");
-        let Configuration { location, config, variables, bytes } = self.configuration;
+        let Configuration {
+            location,
+            config,
+            variables,
+            bytes,
+        } = self.configuration;
         let dockerfile = match self.configuration.build(self.choices) {
             Some(build) => Dockerfile::judge(self.configuration, build, judge)?,
             None => None,
         };
-        let graph = self.graph(&Store::new(self.cache, Freshness::Offline), &self.lockfile()?)?;
-        let base_name = self.choices.base_name().unwrap_or_else(|| match (&dockerfile, &config.base) {
-            (Some(dockerfile), _) => dockerfile.needs.base.clone(),
-            (None, Written::Image(name)) => variables.expand(name),
-            (None, _) => DEFAULT_BASE.to_owned(),
-        });
+        let graph = self.graph(
+            &Store::new(self.cache, Freshness::Offline),
+            &self.lockfile()?,
+        )?;
+        let base_name =
+            self.choices
+                .base_name()
+                .unwrap_or_else(|| match (&dockerfile, &config.base) {
+                    (Some(dockerfile), _) => dockerfile.needs.base.clone(),
+                    (None, Written::Image(name)) => variables.expand(name),
+                    (None, _) => DEFAULT_BASE.to_owned(),
+                });
         // Finding them takes a walk of the whole worktree.
         let mut hidden = Vec::new();
         if dockerfile.is_some() || graph.local_folders().next().is_some() {
@@ -65,7 +80,12 @@ impl Gatherer<'_> {
         let inputs = self.own_inputs(&graph, &|path| location.bars(path, &hidden));
         let inputs = inputs.map_err(ProjectError::from)?;
         inputs.require_bytes(&location.file, bytes.as_deref().unwrap_or_default())?;
-        let mut sources = Sources { dockerfile: None, base_name, graph, inputs };
+        let mut sources = Sources {
+            dockerfile: None,
+            base_name,
+            graph,
+            inputs,
+        };
         if let Some(dockerfile) = dockerfile {
             let selection = Selection::of(&dockerfile, location, &hidden, self.known)?;
             sources.inputs.extend(&selection.recipe);
@@ -77,15 +97,22 @@ impl Gatherer<'_> {
 
     /// Downloads the Features that are missing, or with a refresh all of them.
     pub(crate) fn download(&self, sources: &mut Sources, budget: Budget) -> Result<(), Failure> {
-        let Choices { freshness, locking, .. } = *self.choices;
+        let Choices {
+            freshness, locking, ..
+        } = *self.choices;
         let pins = match (freshness, sources.graph.missing.first()) {
-            (Freshness::Offline, Some(id)) => return Err(ProjectError::NotDownloaded(id.clone()).into()),
+            (Freshness::Offline, Some(id)) => {
+                return Err(ProjectError::NotDownloaded(id.clone()).into());
+            }
             (Freshness::Refresh, _) if locking == Locking::Write => Lockfile::default(),
             (Freshness::Refresh, _) | (_, Some(_)) => self.lockfile()?,
             (_, None) => return Ok(()),
         };
         let _step = log::step("download the project's Features");
-        let graph = self.graph(&Store::new(self.cache, freshness).until(budget.deadline()), &pins);
+        let graph = self.graph(
+            &Store::new(self.cache, freshness).until(budget.deadline()),
+            &pins,
+        );
         sources.graph = graph.map_err(|why| budget.explain("the download of Features", why))?;
         Ok(())
     }
@@ -104,7 +131,10 @@ impl Gatherer<'_> {
             Locking::Write if used != locked || !path.exists() => {
                 let text = used.render();
                 files::replace(&path, text.as_bytes(), 0o666).map_err(ProjectError::from)?;
-                sources.inputs.add(&path, &Inputs::default()).map_err(ProjectError::from)?;
+                sources
+                    .inputs
+                    .add(&path, &Inputs::default())
+                    .map_err(ProjectError::from)?;
                 return Ok(sources.inputs.require_bytes(&path, text.as_bytes())?);
             }
             _ => return Ok(()),
@@ -113,7 +143,9 @@ impl Gatherer<'_> {
     }
 
     fn own_inputs(&self, graph: &Graph, is_barred: &dyn Fn(&Path) -> bool) -> io::Result<Inputs> {
-        let Configuration { location, config, .. } = self.configuration;
+        let Configuration {
+            location, config, ..
+        } = self.configuration;
         let mut inputs = Inputs::of([&location.file, &config.lockfile_path()], self.known)?;
         for folder in graph.local_folders() {
             inputs.add_tree(folder, self.known, is_barred)?;
@@ -122,12 +154,19 @@ impl Gatherer<'_> {
     }
 
     fn graph(&self, store: &Store, pins: &Lockfile) -> Result<Graph, Failure> {
-        Finder { configuration: self.configuration, store, pins }.resolve()
+        Finder {
+            configuration: self.configuration,
+            store,
+            pins,
+        }
+        .resolve()
     }
 
     fn lockfile(&self) -> Result<Lockfile, Failure> {
         let path = self.configuration.config.lockfile_path();
-        let bytes = files::optional(config::read(&path)).map_err(ProjectError::from)?.unwrap_or_default();
+        let bytes = files::optional(config::read(&path))
+            .map_err(ProjectError::from)?
+            .unwrap_or_default();
         if bytes.trim_ascii().is_empty() {
             return Ok(Lockfile::default());
         }

@@ -18,8 +18,16 @@ struct Language {
 }
 
 const LANGUAGES: [Language; 4] = [
-    Language { markers: &["Cargo.toml"], feature: "rust", installers: &[("Cargo.toml", "cargo fetch")] },
-    Language { markers: &["go.mod"], feature: "go", installers: &[("go.mod", "go mod download")] },
+    Language {
+        markers: &["Cargo.toml"],
+        feature: "rust",
+        installers: &[("Cargo.toml", "cargo fetch")],
+    },
+    Language {
+        markers: &["go.mod"],
+        feature: "go",
+        installers: &[("go.mod", "go mod download")],
+    },
     Language {
         markers: &["package.json"],
         feature: "node",
@@ -35,7 +43,10 @@ const LANGUAGES: [Language; 4] = [
         feature: "python",
         installers: &[
             ("uv.lock", "pip install uv && python -m uv sync --frozen"),
-            ("requirements.txt", "pip install --requirement requirements.txt"),
+            (
+                "requirements.txt",
+                "pip install --requirement requirements.txt",
+            ),
             ("pyproject.toml", "pip install --editable ."),
             ("setup.py", "pip install --editable ."),
         ],
@@ -48,10 +59,21 @@ pub fn init(root: &Path) -> Result<(PathBuf, Vec<&'static str>), ProjectError> {
         return Err(ProjectError::Exists(existing));
     }
     let has = |file: &&str| root.join(file).is_file();
-    let found: Vec<_> = LANGUAGES.iter().filter(|language| language.markers.iter().any(has)).collect();
+    let found: Vec<_> = LANGUAGES
+        .iter()
+        .filter(|language| language.markers.iter().any(has))
+        .collect();
     let (mut features, mut commands) = (Map::new(), Map::new());
-    for Language { feature, installers, .. } in &found {
-        features.insert(format!("ghcr.io/devcontainers/features/{feature}:1"), json!({}));
+    for Language {
+        feature,
+        installers,
+        ..
+    } in &found
+    {
+        features.insert(
+            format!("ghcr.io/devcontainers/features/{feature}:1"),
+            json!({}),
+        );
         let installer = installers.iter().find(|(file, _)| has(file));
         commands.extend(installer.map(|(_, command)| ((*feature).to_owned(), json!(command))));
     }
@@ -66,6 +88,15 @@ pub fn init(root: &Path) -> Result<(PathBuf, Vec<&'static str>), ProjectError> {
     }
     fs_err::create_dir_all(&folder)?;
     let path = folder.join("devcontainer.json");
-    writeln!(fs_err::OpenOptions::new().write(true).create_new(true).open(&path)?, "{config:#}")?;
-    Ok((path, found.iter().map(|language| language.feature).collect()))
+    writeln!(
+        fs_err::OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .open(&path)?,
+        "{config:#}"
+    )?;
+    Ok((
+        path,
+        found.iter().map(|language| language.feature).collect(),
+    ))
 }

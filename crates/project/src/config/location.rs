@@ -25,35 +25,63 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    /// The file that the user chose, or the nearest one from the working directory up to the worktree's top.
-    pub(crate) fn find(workspace: &Workspace, chosen: Option<&Path>) -> Result<Option<Self>, ProjectError> {
+    /// The file that the user chose, or the nearest one from the working directory up to the
+    /// worktree's top.
+    pub(crate) fn find(
+        workspace: &Workspace,
+        chosen: Option<&Path>,
+    ) -> Result<Option<Self>, ProjectError> {
         let root = &workspace.root;
         let (file, folder) = if let Some(chosen) = chosen {
-            // A sandbox can turn a file of the worktree into a link to another project's configuration.
+            // A sandbox can turn a file of the worktree into a link to another project's
+            // configuration.
             let is_inside = tidy(&std::path::absolute(chosen)?).starts_with(root);
             let file = confine(chosen, |real| !is_inside || real.starts_with(root))?;
-            let owner =
-                file.ancestors().find(|path| path.ends_with(FOLDER) || path.ends_with(".devcontainer.json"));
-            let folder =
-                owner.and_then(Path::parent).filter(|folder| folder.starts_with(root)).unwrap_or(root);
+            let owner = file
+                .ancestors()
+                .find(|path| path.ends_with(FOLDER) || path.ends_with(".devcontainer.json"));
+            let folder = owner
+                .and_then(Path::parent)
+                .filter(|folder| folder.starts_with(root))
+                .unwrap_or(root);
             (file.clone(), folder.to_owned())
         } else {
-            let folders = workspace.cwd.ancestors().take_while(|folder| folder.starts_with(root));
+            let folders = workspace
+                .cwd
+                .ancestors()
+                .take_while(|folder| folder.starts_with(root));
             let mut candidates = folders.map(|folder| (configs_in(folder), folder));
             let Some((files, folder)) = candidates.find(|(files, _)| !files.is_empty()) else {
                 return Ok(None);
             };
-            let [file] = &files[..] else { return Err(ProjectError::Ambiguous(files)) };
-            (confine(file, |real| real.starts_with(root))?, folder.to_owned())
+            let [file] = &files[..] else {
+                return Err(ProjectError::Ambiguous(files));
+            };
+            (
+                confine(file, |real| real.starts_with(root))?,
+                folder.to_owned(),
+            )
         };
-        Ok(Some(Self { file, folder, ..Self::bare(workspace) }))
+        Ok(Some(Self {
+            file,
+            folder,
+            ..Self::bare(workspace)
+        }))
     }
 
     /// Where a configuration would be.
     pub(crate) fn bare(workspace: &Workspace) -> Self {
         let root = workspace.root.clone();
-        let git_dir = workspace.repository.as_ref().map(|found| found.common_dir().to_owned());
-        Self { file: root.join(FOLDER).join(FILE), folder: root.clone(), git_dir, root }
+        let git_dir = workspace
+            .repository
+            .as_ref()
+            .map(|found| found.common_dir().to_owned());
+        Self {
+            file: root.join(FOLDER).join(FILE),
+            folder: root.clone(),
+            git_dir,
+            root,
+        }
     }
 
     /// What names the repository in all of its worktrees.
@@ -76,15 +104,20 @@ impl Location {
         confine(path, |real| self.holds(real))
     }
 
-    /// Whether no build may read it: git's own files, which may hold credentials, and what is `hidden`.
+    /// Whether no build may read it: git's own files, which may hold credentials, and what is
+    /// `hidden`.
     pub(crate) fn bars(&self, path: &Path, hidden: &[PathBuf]) -> bool {
-        let is_git_config = || !self.holds(path) && GIT_CONFIGS.iter().any(|name| path.ends_with(name));
+        let is_git_config =
+            || !self.holds(path) && GIT_CONFIGS.iter().any(|name| path.ends_with(name));
         let is_git_dir = path.ends_with(".git") || self.git_dir.as_deref() == Some(path);
         is_git_dir || is_git_config() || hidden.iter().any(|hidden| path.starts_with(hidden))
     }
 
     pub(crate) fn all_short(&self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
-        paths.iter().map(|path| self.short(path).to_owned()).collect()
+        paths
+            .iter()
+            .map(|path| self.short(path).to_owned())
+            .collect()
     }
 
     /// As it is shown: from the worktree's top, where it is within.
@@ -94,17 +127,38 @@ impl Location {
 }
 
 pub(super) fn configs_in(folder: &Path) -> Vec<PathBuf> {
-    let usual = [folder.join(FOLDER).join(FILE), folder.join(".devcontainer.json")];
-    if let Some(file) = usual.into_iter().find(|file| file.symlink_metadata().is_ok()) {
+    let usual = [
+        folder.join(FOLDER).join(FILE),
+        folder.join(".devcontainer.json"),
+    ];
+    if let Some(file) = usual
+        .into_iter()
+        .find(|file| file.symlink_metadata().is_ok())
+    {
         return vec![file];
     }
-    let named = folder.join(FOLDER).read_dir().into_iter().flatten().flatten();
-    let mut files: Vec<_> = named.map(|entry| entry.path().join(FILE)).filter(|file| file.exists()).collect();
+    let named = folder
+        .join(FOLDER)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut files: Vec<_> = named
+        .map(|entry| entry.path().join(FILE))
+        .filter(|file| file.exists())
+        .collect();
     files.sort();
     files
 }
 
 fn confine(path: &Path, holds: impl Fn(&Path) -> bool) -> Result<PathBuf, ProjectError> {
     let real = fs_err::canonicalize(path)?;
-    if holds(&real) { Ok(real) } else { Err(ProjectError::Outside { path: path.to_owned(), real }) }
+    if holds(&real) {
+        Ok(real)
+    } else {
+        Err(ProjectError::Outside {
+            path: path.to_owned(),
+            real,
+        })
+    }
 }

@@ -10,7 +10,9 @@ use cofferdam_trust::open_regular;
 /// Reads one byte more than a document may have, so that its parser can refuse it.
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_regular(path)?.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    open_regular(path)?
+        .take(MAX_DOCUMENT_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -22,7 +24,10 @@ impl Text {
     pub(crate) fn read(path: &Path) -> io::Result<Self> {
         match String::from_utf8(read(path)?) {
             Ok(text) if text.len() <= MAX_DOCUMENT_BYTES => Ok(Self(text)),
-            _ => Err(io::Error::other(format!("{} is not UTF-8 text of up to 1 MiB", path.display()))),
+            _ => Err(io::Error::other(format!(
+                "{} is not UTF-8 text of up to 1 MiB",
+                path.display()
+            ))),
         }
     }
 

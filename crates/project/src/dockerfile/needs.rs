@@ -13,7 +13,8 @@ pub(crate) struct Needs {
     pub(crate) images: Vec<String>,
     /// Patterns for the files that it copies or mounts.
     pub(crate) sources: Vec<String>,
-    /// What reaches beyond an ordinary build: flags of `RUN`, and a program of its own to read the file.
+    /// What reaches beyond an ordinary build: flags of `RUN`, and a program of its own to read the
+    /// file.
     pub(crate) entitlements: Vec<String>,
 }
 
@@ -23,26 +24,50 @@ pub(crate) fn needs(
     target: Option<&str>,
 ) -> Result<Needs, String> {
     // BuildKit looks for directives below a shebang too.
-    let text = if text.starts_with("#!") { text.split_once('\n').map_or("", |(_, rest)| rest) } else { text };
+    let text = if text.starts_with("#!") {
+        text.split_once('\n').map_or("", |(_, rest)| rest)
+    } else {
+        text
+    };
     let dockerfile = parse_dockerfile::parse(text).map_err(|error| error.to_string())?;
     let mut values = HashMap::new();
-    for declared in dockerfile.global_args().flat_map(|arg| shlex::split(&arg.arguments.value)).flatten() {
-        let (name, default) =
-            declared.split_once('=').map_or((&*declared, None), |(name, it)| (name, Some(it)));
-        let value = args.get(name).cloned().or_else(|| Some(expand(default?, &values)));
+    for declared in dockerfile
+        .global_args()
+        .flat_map(|arg| shlex::split(&arg.arguments.value))
+        .flatten()
+    {
+        let (name, default) = declared
+            .split_once('=')
+            .map_or((&*declared, None), |(name, it)| (name, Some(it)));
+        let value = args
+            .get(name)
+            .cloned()
+            .or_else(|| Some(expand(default?, &values)));
         values.extend(value.map(|value| (name.to_owned(), value)));
     }
     let (mut needs, mut stages) = (Needs::default(), HashMap::<String, String>::new());
-    let directive = dockerfile.parser_directives.syntax.as_ref().map(|syntax| syntax.value.value);
-    for frontend in directive.into_iter().chain(args.get("BUILDKIT_SYNTAX").map(String::as_str)) {
-        let name = frontend.trim_start_matches("docker.io/").split([':', '@']).next();
+    let directive = dockerfile
+        .parser_directives
+        .syntax
+        .as_ref()
+        .map(|syntax| syntax.value.value);
+    for frontend in directive
+        .into_iter()
+        .chain(args.get("BUILDKIT_SYNTAX").map(String::as_str))
+    {
+        let name = frontend
+            .trim_start_matches("docker.io/")
+            .split([':', '@'])
+            .next();
         if name != Some("docker/dockerfile") {
             needs.entitlements.push(format!("# syntax={frontend}"));
         }
     }
     // A stage after the target can be drawn in with `from=`.
     let instructions = dockerfile.stages().flat_map(|stage| stage.instructions);
-    needs.entitlements.extend(instructions.flat_map(entitlements));
+    needs
+        .entitlements
+        .extend(instructions.flat_map(entitlements));
     for stage in dockerfile.stages() {
         let from = expand(&stage.from.image.value.replace('"', ""), &values);
         needs.base = stages.get(&from.to_lowercase()).cloned().unwrap_or(from);
@@ -59,13 +84,18 @@ pub(crate) fn needs(
             return Ok(needs);
         }
     }
-    target.map_or(Ok(needs), |target| Err(format!("it has no stage named `{target}`")))
+    target.map_or(Ok(needs), |target| {
+        Err(format!("it has no stage named `{target}`"))
+    })
 }
 
 /// A flag's name and value. Builders take quotes and escapes out of both.
 fn pair(flag: &Flag<'_>) -> (String, String) {
     let bare = |text: &str| text.replace(['"', '\'', '\\'], "");
-    (bare(&flag.name.value), bare(flag.value.as_ref().map_or("", |value| &value.value)))
+    (
+        bare(&flag.name.value),
+        bare(flag.value.as_ref().map_or("", |value| &value.value)),
+    )
 }
 
 /// Every flag of `RUN` that is not known to stay within the build.
@@ -79,8 +109,14 @@ fn entitlements(instruction: &Instruction<'_>) -> Vec<String> {
     match instruction {
         Instruction::Onbuild(trigger) => entitlements(&trigger.instruction),
         Instruction::Run(run) => {
-            let others = run.options.iter().map(pair).filter(|flag| !is_ordinary(flag));
-            others.map(|(name, value)| format!("RUN --{name}={value}")).collect()
+            let others = run
+                .options
+                .iter()
+                .map(pair)
+                .filter(|flag| !is_ordinary(flag));
+            others
+                .map(|(name, value)| format!("RUN --{name}={value}"))
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -106,7 +142,8 @@ impl Needs {
             match name.as_str() {
                 "from" => return,
                 "mount"
-                    if field(&["type"]).is_none_or(|kind| kind == "bind") && field(&["from"]).is_none() =>
+                    if field(&["type"]).is_none_or(|kind| kind == "bind")
+                        && field(&["from"]).is_none() =>
                 {
                     self.add_source(field(&["source", "src"]).unwrap_or("."));
                 }
@@ -115,7 +152,9 @@ impl Needs {
         }
         for source in sources {
             match source {
-                Source::Path(path) if !path.value.contains("://") && !path.value.starts_with("git@") => {
+                Source::Path(path)
+                    if !path.value.contains("://") && !path.value.starts_with("git@") =>
+                {
                     self.add_source(path.value.trim_matches(['"', '\'']));
                 }
                 _ => {}
@@ -132,11 +171,14 @@ impl Needs {
     }
 }
 
-/// Expands `$NAME`, `${NAME}`, `${NAME:-word}` and `${NAME:+word}`, and the last two without their colon.
+/// Expands `$NAME`, `${NAME}`, `${NAME:-word}` and `${NAME:+word}`, and the last two without their
+/// colon.
 fn expand(text: &str, values: &HashMap<String, String>) -> String {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
-        let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
+        let braced = after
+            .strip_prefix('{')
+            .and_then(|inner| inner.split_once('}'));
         let (inside, next) = braced.unwrap_or_else(|| split_name(after));
         let (name, modifier) = split_name(inside);
         let value = values.get(name).map_or("", String::as_str);
@@ -155,7 +197,10 @@ fn expand(text: &str, values: &HashMap<String, String>) -> String {
 }
 
 fn split_name(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()))
+    text.split_at(
+        text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(text.len()),
+    )
 }
 
 #[cfg(test)]
@@ -176,7 +221,11 @@ mod tests {
         assert_eq!(found.sources, ["a.txt", "lib/*.sh", "conf", "m"]);
         assert_eq!(found.entitlements, ["RUN --network=host"]);
         assert_eq!(needs(TEXT, &args, None).unwrap().base, "other");
-        assert!(needs(TEXT, &args, Some("absent")).unwrap_err().contains("`absent`"));
+        assert!(
+            needs(TEXT, &args, Some("absent"))
+                .unwrap_err()
+                .contains("`absent`")
+        );
     }
 
     #[test]
@@ -188,23 +237,52 @@ mod tests {
     #[test]
     fn no_spelling_or_place_hides_an_entitlement() {
         for (text, asked) in [
-            ("FROM a AS t\nRUN --\"network\"=host true", "RUN --network=host"),
-            ("FROM a AS t\nRUN --net\\work='host' true", "RUN --network=host"),
+            (
+                "FROM a AS t\nRUN --\"network\"=host true",
+                "RUN --network=host",
+            ),
+            (
+                "FROM a AS t\nRUN --net\\work='host' true",
+                "RUN --network=host",
+            ),
             ("FROM a AS t\nRUN --device=gpu true", "RUN --device=gpu"),
             (
                 "FROM a AS t\nRUN --mount=from=b,target=/b true\nFROM a AS b\nRUN --security=insecure true",
                 "RUN --security=insecure",
             ),
-            ("#!/usr/bin/env x\n# syntax=other\nFROM a AS t", "# syntax=other"),
+            (
+                "#!/usr/bin/env x\n# syntax=other\nFROM a AS t",
+                "# syntax=other",
+            ),
         ] {
-            assert_eq!(needs(text, &IndexMap::new(), Some("t")).unwrap().entitlements, [asked], "{text}");
+            assert_eq!(
+                needs(text, &IndexMap::new(), Some("t"))
+                    .unwrap()
+                    .entitlements,
+                [asked],
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn only_dockers_own_frontend_needs_no_grant() {
-        let asks = |syntax: &str| needs(&format!("# syntax={syntax}\nFROM a\n"), &IndexMap::new(), None);
-        assert!(asks("docker.io/docker/dockerfile:1.7-labs").unwrap().entitlements.is_empty());
-        assert_eq!(asks("docker/dockerfile-x:1").unwrap().entitlements, ["# syntax=docker/dockerfile-x:1"]);
+        let asks = |syntax: &str| {
+            needs(
+                &format!("# syntax={syntax}\nFROM a\n"),
+                &IndexMap::new(),
+                None,
+            )
+        };
+        assert!(
+            asks("docker.io/docker/dockerfile:1.7-labs")
+                .unwrap()
+                .entitlements
+                .is_empty()
+        );
+        assert_eq!(
+            asks("docker/dockerfile-x:1").unwrap().entitlements,
+            ["# syntax=docker/dockerfile-x:1"]
+        );
     }
 }

@@ -28,34 +28,47 @@ impl Selection {
         hidden: &[PathBuf],
         known: &Inputs,
     ) -> Result<Self, ProjectError> {
-        let Dockerfile { file, context, whole_context, needs, .. } = dockerfile;
+        let Dockerfile {
+            file,
+            context,
+            whole_context,
+            needs,
+            ..
+        } = dockerfile;
         let mut selection = Self::default();
         selection.recipe.add(file, known)?;
         let beside = file.with_added_extension("dockerignore");
         let candidates = [beside.clone(), context.join(IGNORE_FILE)];
-        let ignore_file = candidates.into_iter().find_map(|path| path.canonicalize().ok());
+        let ignore_file = candidates
+            .into_iter()
+            .find_map(|path| path.canonicalize().ok());
         let mut ignored = Patterns::default();
         if let Some(path) = ignore_file.filter(|path| *whole_context || location.holds(path)) {
             let text = Text::read(&path)?;
             selection.recipe.add(&path, known)?;
             selection.recipe.require_bytes(&path, text.bytes())?;
-            ignored =
-                Patterns::ignore_file(text.as_str()).map_err(|why| ProjectError::Dockerfile { path, why })?;
+            ignored = Patterns::ignore_file(text.as_str())
+                .map_err(|why| ProjectError::Dockerfile { path, why })?;
         }
         // Left in, the engine would apply the context's ignore file on top of the Dockerfile's own.
         let superseded = beside.exists().then(|| context.join(IGNORE_FILE));
         let is_barred = |path: &Path| {
             let is_ours = location.holds(path) || location.root.starts_with(path);
-            location.bars(path, hidden) || superseded.as_deref() == Some(path) || !(is_ours || *whole_context)
+            location.bars(path, hidden)
+                || superseded.as_deref() == Some(path)
+                || !(is_ours || *whole_context)
         };
         let mut sources = needs.sources.clone();
-        while let Some(more) = selection.select(dockerfile, &sources, &ignored, &is_barred, known)? {
+        while let Some(more) =
+            selection.select(dockerfile, &sources, &ignored, &is_barred, known)?
+        {
             sources.extend(more);
         }
         Ok(selection)
     }
 
-    /// Adds what the sources match. Returns the targets of links among them that are still to be added.
+    /// Adds what the sources match. Returns the targets of links among them that are still to be
+    /// added.
     fn select(
         &mut self,
         Dockerfile { file, context, .. }: &Dockerfile,
@@ -64,8 +77,10 @@ impl Selection {
         is_barred: &dyn Fn(&Path) -> bool,
         known: &Inputs,
     ) -> Result<Option<Vec<String>>, ProjectError> {
-        let wanted =
-            Patterns::sources(sources).map_err(|why| ProjectError::Dockerfile { path: file.clone(), why })?;
+        let wanted = Patterns::sources(sources).map_err(|why| ProjectError::Dockerfile {
+            path: file.clone(),
+            why,
+        })?;
         let mut linked = Vec::new();
         let mut walk = WalkDir::new(context).min_depth(1).into_iter();
         while let Some(entry) = walk.next() {
@@ -74,7 +89,9 @@ impl Selection {
             let name = path.strip_prefix(context).unwrap_or(path);
             let (is_wanted, leads_on) = (wanted.matches(name), wanted.may_match_below(name));
             let is_ignored = ignored.matches(name);
-            if is_barred(path) || !(is_wanted || leads_on) || (is_ignored && !ignored.may_except_below(name))
+            if is_barred(path)
+                || !(is_wanted || leads_on)
+                || (is_ignored && !ignored.may_except_below(name))
             {
                 if kind.is_dir() {
                     walk.skip_current_dir();

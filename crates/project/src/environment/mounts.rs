@@ -1,7 +1,7 @@
 //! Mounts, and the links that stand for mounts of the worktree.
 //!
-//! The worktree is mounted once, at its host path, under the mounts that give it a private git dir and hide
-//! files. A second mount would lack those, so every other path to it is a symbolic link.
+//! The worktree is mounted once, at its host path, under the mounts that give it a private git dir
+//! and hide files. A second mount would lack those, so every other path to it is a symbolic link.
 
 use std::path::{Path, PathBuf};
 
@@ -44,8 +44,11 @@ impl Decision<'_, '_> {
             );
         }
         // Configurations often spell out the name of the primary checkout.
-        if let Some(primary) =
-            location.git_dir.as_deref().filter(|dir| dir.ends_with(".git")).and_then(Path::parent)
+        if let Some(primary) = location
+            .git_dir
+            .as_deref()
+            .filter(|dir| dir.ends_with(".git"))
+            .and_then(Path::parent)
         {
             self.link(under_workspaces(primary), &location.root, false);
         }
@@ -54,8 +57,14 @@ impl Decision<'_, '_> {
     fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
         let links = &mut self.result.setup.links;
         let overlaps = |other: &Path| other.starts_with(&path) || path.starts_with(other);
-        if !overlaps(&self.configuration.location.root) && !links.iter().any(|link| overlaps(&link.path)) {
-            links.push(Link { path, target: target.to_owned(), replaces });
+        if !overlaps(&self.configuration.location.root)
+            && !links.iter().any(|link| overlaps(&link.path))
+        {
+            links.push(Link {
+                path,
+                target: target.to_owned(),
+                replaces,
+            });
         }
     }
 
@@ -73,8 +82,9 @@ impl Decision<'_, '_> {
         let host_path = tidy(&location.folder.join(&source));
         let in_worktree =
             written.kind == MountKind::Bind && !reads_host && host_path.starts_with(&location.root);
-        let is_tmpfs_option =
-            |option: &String| option.starts_with("tmpfs-size=") || option.starts_with("tmpfs-mode=");
+        let is_tmpfs_option = |option: &String| {
+            option.starts_with("tmpfs-size=") || option.starts_with("tmpfs-mode=")
+        };
         // Judged without the host's values, so that `trust` sees the same request as `run`.
         let name = self.configuration.variables.expand(&written.source);
         let is_private = written.source.is_empty()
@@ -97,37 +107,68 @@ impl Decision<'_, '_> {
             // The worktree's own mount, written out.
             Err(_)
                 if in_worktree
-                    && self.through_links(Path::new(&self.granted_text(&written.target))) == host_path =>
+                    && self.through_links(Path::new(&self.granted_text(&written.target)))
+                        == host_path =>
             {
                 return;
             }
             Err(why) => return self.unsupported(&what, origin, why),
         };
-        for option in written.options.iter().filter(|_| written.kind == MountKind::Bind) {
-            self.unsupported(&format!("{option} in {what}"), origin, "a bind mount takes no options");
+        for option in written
+            .options
+            .iter()
+            .filter(|_| written.kind == MountKind::Bind)
+        {
+            self.unsupported(
+                &format!("{option} in {what}"),
+                origin,
+                "a bind mount takes no options",
+            );
         }
         match written.kind {
             MountKind::Bind if in_worktree && target == host_path => {}
             MountKind::Bind if in_worktree && target.starts_with(&location.root) => {
-                self.unsupported(&what, origin, "one part of the worktree cannot be laid over another");
+                self.unsupported(
+                    &what,
+                    origin,
+                    "one part of the worktree cannot be laid over another",
+                );
             }
             MountKind::Bind if in_worktree => {
                 self.link(target, &host_path, true);
                 if written.read_only {
-                    self.unsupported(&format!("readonly in {what}"), origin, "the worktree is writable");
+                    self.unsupported(
+                        &format!("readonly in {what}"),
+                        origin,
+                        "the worktree is writable",
+                    );
                 }
             }
             MountKind::Bind if source.is_empty() || !host_path.exists() => {
                 self.unsupported(&what, origin, "its source does not exist")
             }
             MountKind::Bind => {
-                self.add_mount(Content::Bind { source: host_path, read_only: written.read_only }, target);
+                self.add_mount(
+                    Content::Bind {
+                        source: host_path,
+                        read_only: written.read_only,
+                    },
+                    target,
+                );
             }
             MountKind::Volume | MountKind::Tmpfs => {
-                let options = written.options.iter().map(|option| self.granted_text(option)).collect();
+                let options = written
+                    .options
+                    .iter()
+                    .map(|option| self.granted_text(option))
+                    .collect();
                 let read_only = written.read_only;
                 let content = match written.kind {
-                    MountKind::Volume => Content::Volume { name: source, read_only, options },
+                    MountKind::Volume => Content::Volume {
+                        name: source,
+                        read_only,
+                        options,
+                    },
                     _ => Content::Tmpfs { read_only, options },
                 };
                 self.add_mount(content, target.clone());
@@ -139,7 +180,11 @@ impl Decision<'_, '_> {
     }
 
     fn add_mount(&mut self, content: Content, target: PathBuf) {
-        self.result.mounts.push(cofferdam_spec::Mount { content, target, role: Role::Project });
+        self.result.mounts.push(cofferdam_spec::Mount {
+            content,
+            target,
+            role: Role::Project,
+        });
     }
 
     /// `--tmpfs TARGET[:OPTIONS]`.
@@ -148,14 +193,24 @@ impl Decision<'_, '_> {
         let (target, options) = text.split_once(':').unwrap_or((&text, "rw"));
         let is_plain = |option: &str| {
             let name = option.split('=').next().unwrap_or_default();
-            ["rw", "ro", "exec", "noexec", "nosuid", "nodev", "size", "mode", "uid", "gid"].contains(&name)
+            [
+                "rw", "ro", "exec", "noexec", "nosuid", "nodev", "size", "mode", "uid", "gid",
+            ]
+            .contains(&name)
         };
         let what = format!("--tmpfs={written}");
-        if options.split(',').all(is_plain) || self.judge.ask(Privilege::RunArgument, &what, origin) {
+        if options.split(',').all(is_plain) || self.judge.ask(Privilege::RunArgument, &what, origin)
+        {
             match self.target(target) {
                 Ok(target) => {
                     let options = options.split(',').map(str::to_owned).collect();
-                    self.add_mount(Content::Tmpfs { read_only: false, options }, target);
+                    self.add_mount(
+                        Content::Tmpfs {
+                            read_only: false,
+                            options,
+                        },
+                        target,
+                    );
                 }
                 Err(why) => self.unsupported(&what, origin, why),
             }
@@ -168,15 +223,27 @@ impl Decision<'_, '_> {
         let location = &self.configuration.location;
         let dot_git = location.root.join(".git");
         let git_dir = location.git_dir.as_ref().unwrap_or(&dot_git);
-        let covers = [&location.root, git_dir, Path::new(HOME), Path::new(OWN_FOLDER), Path::new("/etc")];
+        let covers = [
+            &location.root,
+            git_dir,
+            Path::new(HOME),
+            Path::new(OWN_FOLDER),
+            Path::new("/etc"),
+        ];
         let within = [git_dir, &dot_git, Path::new(OWN_FOLDER), Path::new("/proc")];
-        if !target.is_absolute() || written.contains(['\n', '\r', '\0']) || written.trim() != written {
+        if !target.is_absolute()
+            || written.contains(['\n', '\r', '\0'])
+            || written.trim() != written
+        {
             Err("its target is not a plain absolute path")
         } else if covers.iter().any(|kept| kept.starts_with(&target))
             || within.iter().any(|kept| target.starts_with(kept))
         {
             Err("the sandbox needs that place for itself")
-        } else if target.ancestors().any(|part| part.starts_with(&location.root) && part.is_symlink()) {
+        } else if target
+            .ancestors()
+            .any(|part| part.starts_with(&location.root) && part.is_symlink())
+        {
             Err("its target lies behind a link, which a sandbox can point anywhere")
         } else {
             Ok(target)

@@ -8,7 +8,14 @@ use super::Decision;
 use crate::config::Text;
 
 /// Every sandbox has these already.
-const IN_EFFECT: [&str; 6] = ["--init", "--cap-drop", "--interactive", "--tty", "-it", "-ti"];
+const IN_EFFECT: [&str; 6] = [
+    "--init",
+    "--cap-drop",
+    "--interactive",
+    "--tty",
+    "-it",
+    "-ti",
+];
 /// cofferdam names and removes its containers itself.
 const OURS: [&str; 5] = ["--name", "--hostname", "--label", "--rm", "--workdir"];
 const NAMESPACES: [&str; 5] = ["--pid", "--ipc", "--uts", "--userns", "--cgroupns"];
@@ -23,7 +30,8 @@ impl Decision<'_, '_> {
 
     pub(super) fn flag(&mut self, arg: &RunArg, origin: &str) {
         let (flag, value, written) = (arg.flag.as_str(), arg.value.as_deref(), arg.to_string());
-        let mut given = |value| Some(self.text(flag, value, origin)).filter(|text| !text.is_empty());
+        let mut given =
+            |value| Some(self.text(flag, value, origin)).filter(|text| !text.is_empty());
         match (flag, value) {
             _ if IN_EFFECT.contains(&flag) => {}
             _ if OURS.contains(&flag) => {
@@ -44,12 +52,16 @@ impl Decision<'_, '_> {
             ("--publish", Some(port)) => self.port(port, origin),
             ("--env", Some(assignment)) => self.assign(assignment, origin),
             ("--env-file", Some(path)) => self.env_file(path, origin),
-            ("--volume", Some(mount)) => self.parsed_mount(Mount::from_volume_flag(mount), &written, origin),
+            ("--volume", Some(mount)) => {
+                self.parsed_mount(Mount::from_volume_flag(mount), &written, origin)
+            }
             ("--mount", Some(mount)) => self.parsed_mount(mount.parse(), &written, origin),
             ("--tmpfs", Some(tmpfs)) => self.tmpfs(tmpfs, origin),
-            ("--network", _) => {
-                self.unsupported(&written, origin, "the network is yours to choose, with --net")
-            }
+            ("--network", _) => self.unsupported(
+                &written,
+                origin,
+                "the network is yours to choose, with --net",
+            ),
             _ if !flag.starts_with('-') => {
                 self.unsupported(&written, origin, "it is not a flag, nor a flag's value")
             }
@@ -69,7 +81,10 @@ impl Decision<'_, '_> {
         if !self.judge.ask(kind, written, origin) {
             return;
         }
-        let (arg, value) = (self.granted_text(written), value.map(|value| self.granted_text(value)));
+        let (arg, value) = (
+            self.granted_text(written),
+            value.map(|value| self.granted_text(value)),
+        );
         let limits = &mut self.result.limits;
         match (flag, value) {
             ("--gpus", gpus @ Some(_)) => limits.gpus = gpus,
@@ -90,16 +105,27 @@ impl Decision<'_, '_> {
     /// A name alone takes the host's value.
     fn assign(&mut self, assignment: &str, origin: &str) {
         let (name, value) = match assignment.split_once('=') {
-            Some((name, value)) => (name, Some(self.text(&format!("--env {name}"), value, origin))),
+            Some((name, value)) => (
+                name,
+                Some(self.text(&format!("--env {name}"), value, origin)),
+            ),
             None => {
-                let granted = self.judge.ask(Privilege::HostVariable, &format!("--env {assignment}"), origin);
-                (assignment, granted.then(|| (self.host)(assignment)).flatten())
+                let granted = self.judge.ask(
+                    Privilege::HostVariable,
+                    &format!("--env {assignment}"),
+                    origin,
+                );
+                (
+                    assignment,
+                    granted.then(|| (self.host)(assignment)).flatten(),
+                )
             }
         };
         self.env.extend(value.map(|value| (name.to_owned(), value)));
     }
 
-    /// Even one in the worktree needs a grant, since it may be a hidden file. The grant names its real path.
+    /// Even one in the worktree needs a grant, since it may be a hidden file. The grant names its
+    /// real path.
     fn env_file(&mut self, written: &str, origin: &str) {
         let location = &self.configuration.location;
         let path = location.folder.join(self.granted_text(written));

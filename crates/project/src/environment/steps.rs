@@ -14,11 +14,21 @@ use crate::config::Text;
 impl Decision<'_, '_> {
     pub(super) fn steps(&mut self, entrypoints_as_root: bool) {
         for Sourced { origin, value } in self.merged.all(|metadata| &metadata.entrypoint) {
-            let commands =
-                vec![vec!["/bin/sh".into(), "-c".into(), self.text("entrypoint", value, origin).into()]];
+            let commands = vec![vec![
+                "/bin/sh".into(),
+                "-c".into(),
+                self.text("entrypoint", value, origin).into(),
+            ]];
             let label = format!("the entrypoint of {origin}");
-            let as_root = entrypoints_as_root && self.judge.ask(Privilege::RootEntrypoint, value, origin);
-            self.result.steps.push(Step { label, when: When::Start, as_root, optional: true, commands });
+            let as_root =
+                entrypoints_as_root && self.judge.ask(Privilege::RootEntrypoint, value, origin);
+            self.result.steps.push(Step {
+                label,
+                when: When::Start,
+                as_root,
+                optional: true,
+                commands,
+            });
         }
         self.check_user();
         self.probe("userEnvProbe", When::Start);
@@ -32,7 +42,8 @@ impl Decision<'_, '_> {
                 self.hook(hook, value, origin);
             }
         }
-        // A command may well fail for want of what was withheld, and the run is to go on without that.
+        // A command may well fail for want of what was withheld, and the run is to go on without
+        // that.
         let is_anything_withheld = self.judge.requests.iter().any(|request| !request.granted);
         for step in &mut self.result.steps {
             step.optional |= is_anything_withheld;
@@ -44,10 +55,18 @@ impl Decision<'_, '_> {
         const FIND: &str = r#"while IFS=: read -r name rest; do [ "$name" != "$0" ] || exit 0; done </etc/passwd
             echo "the image has no such account" >&2; exit 1"#;
         let is_named = |user: &&String| *user != "root" && user.parse::<u32>().is_err();
-        let Some(user) = self.result.setup.user.as_ref().filter(is_named) else { return };
+        let Some(user) = self.result.setup.user.as_ref().filter(is_named) else {
+            return;
+        };
         let label = format!("looking up the user {user}");
         let commands = vec![["/bin/sh", "-c", FIND, user].map(OsString::from).into()];
-        self.result.steps.push(Step { label, when: When::Create, as_root: false, optional: true, commands });
+        self.result.steps.push(Step {
+            label,
+            when: When::Create,
+            as_root: false,
+            optional: true,
+            commands,
+        });
     }
 
     fn probe(&mut self, label: &str, when: When) {
@@ -59,34 +78,67 @@ impl Decision<'_, '_> {
             Probe::LoginInteractiveShell => "-lic",
         };
         let kept = self.result.setup.env.iter().map(|(name, _)| name.as_str());
-        let commands =
-            vec![[GUEST_PATH, "probe", flags].into_iter().chain(kept).map(OsString::from).collect()];
-        self.result.steps.push(Step { label: label.into(), when, as_root: false, optional: true, commands });
+        let commands = vec![
+            [GUEST_PATH, "probe", flags]
+                .into_iter()
+                .chain(kept)
+                .map(OsString::from)
+                .collect(),
+        ];
+        self.result.steps.push(Step {
+            label: label.into(),
+            when,
+            as_root: false,
+            optional: true,
+            commands,
+        });
     }
 
     fn hook(&mut self, hook: Hook, lifecycle: &Lifecycle, origin: &str) {
-        let (written, commands) =
-            (format!("{} {}", hook.property(), serde_json::json!(lifecycle)), lifecycle.commands());
+        let (written, commands) = (
+            format!("{} {}", hook.property(), serde_json::json!(lifecycle)),
+            lifecycle.commands(),
+        );
         if commands.is_empty() {
             return;
         }
-        let reads_host = commands.iter().flatten().any(|word| !host_variables(word).is_empty());
+        let reads_host = commands
+            .iter()
+            .flatten()
+            .any(|word| !host_variables(word).is_empty());
         let may_read_host = reads_host && self.judge.ask(Privilege::HostVariable, &written, origin);
         if commands.iter().flatten().any(|word| self.uses_sudo(word)) {
             self.result.limits.sudo |= self.judge.ask(Privilege::Sudo, &written, origin);
         }
         let variables = &self.configuration.variables;
-        let expand =
-            |word: &String| if may_read_host { self.granted_text(word) } else { variables.expand(word) };
+        let expand = |word: &String| {
+            if may_read_host {
+                self.granted_text(word)
+            } else {
+                variables.expand(word)
+            }
+        };
         let label = format!("{} of {origin}", hook.property());
         // It is often a server, which an editor leaves running in a terminal.
         let is_awaited = hook != Hook::PostAttach
             || self.merged.last(|metadata| metadata.wait_for.as_deref()) == Some(hook.property());
-        let starter = if is_awaited { &[][..] } else { &[GUEST_PATH, "background", hook.property()] };
+        let starter = if is_awaited {
+            &[][..]
+        } else {
+            &[GUEST_PATH, "background", hook.property()]
+        };
         let folder = self.folder.to_string_lossy();
-        let start = [starter, &["/bin/sh", "-c", r#"cd -- "$0" && exec "$@""#, &folder]].concat();
+        let start = [
+            starter,
+            &["/bin/sh", "-c", r#"cd -- "$0" && exec "$@""#, &folder],
+        ]
+        .concat();
         let command = |argv: &Vec<String>| {
-            start.iter().map(OsString::from).chain(argv.iter().map(expand).map(OsString::from)).collect()
+            start
+                .iter()
+                .map(OsString::from)
+                .chain(argv.iter().map(expand).map(OsString::from))
+                .collect()
         };
         let when = match hook {
             Hook::OnCreate | Hook::UpdateContent | Hook::PostCreate => When::Create,
@@ -94,13 +146,21 @@ impl Decision<'_, '_> {
             Hook::PostAttach => When::Run,
         };
         let commands = commands.iter().map(command).collect();
-        self.result.steps.push(Step { label, when, as_root: false, optional: !is_awaited, commands });
+        self.result.steps.push(Step {
+            label,
+            when,
+            as_root: false,
+            optional: !is_awaited,
+            commands,
+        });
     }
 
     /// Whether the text calls sudo, or names a script of the project that does.
     fn uses_sudo(&self, text: &str) -> bool {
         let words = |text: &str| -> BTreeSet<String> {
-            let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+            let code = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with('#'));
             code.flat_map(|line| line.split(|c: char| c.is_whitespace() || ";&|()`'\"".contains(c)))
                 .map(str::to_owned)
                 .collect()
@@ -108,15 +168,17 @@ impl Decision<'_, '_> {
         let is_sudo = |word: &String| word == "sudo" || word == "/usr/bin/sudo";
         let location = &self.configuration.location;
         let script = |word: &String| {
-            let path = location.own(&location.folder.join(self.through_links(word.as_ref()))).ok()?;
+            let path = location
+                .own(&location.folder.join(self.through_links(word.as_ref())))
+                .ok()?;
             Text::read(&path)
                 .ok()
                 .map(|text| text.as_str().to_owned())
                 .filter(|text| text.starts_with("#!") || word.ends_with("sh"))
         };
         let named = words(&self.configuration.variables.expand(text));
-        named
-            .iter()
-            .any(|word| is_sudo(word) || script(word).is_some_and(|text| words(&text).iter().any(is_sudo)))
+        named.iter().any(|word| {
+            is_sudo(word) || script(word).is_some_and(|text| words(&text).iter().any(is_sudo))
+        })
     }
 }

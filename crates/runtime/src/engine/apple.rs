@@ -1,4 +1,5 @@
-//! The command line of Apple's `container`, written from its reference. It has never run against the real one.
+//! The command line of Apple's `container`, written from its reference. It has never run against
+//! the real one.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -26,7 +27,10 @@ struct Configuration {
 /// It has no option against new privileges. The guest forbids them for each command.
 pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<String>, EngineError> {
     let (spec, limits) = (container.spec, &container.spec.limits);
-    let asked = [("--gpus", limits.gpus.is_some()), ("--device", !limits.devices.is_empty())];
+    let asked = [
+        ("--gpus", limits.gpus.is_some()),
+        ("--device", !limits.devices.is_empty()),
+    ];
     if let Some((what, _)) = asked.into_iter().find(|(_, asked)| *asked) {
         return Err(lacks(what.into()));
     }
@@ -84,12 +88,21 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
 
 /// Its options have no quoting.
 fn plain(path: &Path) -> Result<&str, EngineError> {
-    let text = path.to_str().ok_or_else(|| EngineError::Unmountable { path: path.to_owned() })?;
-    if text.contains(':') { Err(lacks(format!("the path {text}, which holds a colon"))) } else { Ok(text) }
+    let text = path.to_str().ok_or_else(|| EngineError::Unmountable {
+        path: path.to_owned(),
+    })?;
+    if text.contains(':') {
+        Err(lacks(format!("the path {text}, which holds a colon")))
+    } else {
+        Ok(text)
+    }
 }
 
 fn lacks(what: String) -> EngineError {
-    EngineError::Lacks { kind: Kind::Apple, what }
+    EngineError::Lacks {
+        kind: Kind::Apple,
+        what,
+    }
 }
 
 pub(super) fn read_list(json: &str) -> Result<Vec<(String, PathBuf)>, EngineError> {
@@ -98,6 +111,8 @@ pub(super) fn read_list(json: &str) -> Result<Vec<(String, PathBuf)>, EngineErro
         verb: "list".into(),
         stderr: error.to_string(),
     })?;
-    let ours = |Listed { configuration: mut it }| Some((it.id, it.labels.remove(STATE_LABEL)?.into()));
+    let ours = |Listed {
+                    configuration: mut it,
+                }| Some((it.id, it.labels.remove(STATE_LABEL)?.into()));
     Ok(listed.into_iter().filter_map(ours).collect())
 }

@@ -39,7 +39,9 @@ impl Builder for Engine {
             scratch = Some(build.context);
         }
         let mut command = self.command();
-        command.args(argv::args(self.kind(), build)).envs(argv::env(build));
+        command
+            .args(argv::args(self.kind(), build))
+            .envs(argv::env(build));
         tracing::debug!("run {}", argv::masked(self.kind(), build));
         let mut output = Output::new(build.source, report);
         let ending = process::run(command, limit, scratch, &mut |line| match line {
@@ -99,11 +101,19 @@ impl Builder for Engine {
             Filter::TagPrefix(prefix) => format!("reference={prefix}*"),
         };
         let format = "{{.ID}} {{.Repository}} {{.Tag}}";
-        let answer = self.call(["images", "--no-trunc", "--filter", &filter, "--format", format])?;
+        let answer = self.call([
+            "images",
+            "--no-trunc",
+            "--filter",
+            &filter,
+            "--format",
+            format,
+        ])?;
         let tagged = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-            [id, repository, tag] if tag != "<none>" => {
-                Some(Tagged { id: full_id(id), tag: format!("{repository}:{tag}") })
-            }
+            [id, repository, tag] if tag != "<none>" => Some(Tagged {
+                id: full_id(id),
+                tag: format!("{repository}:{tag}"),
+            }),
             _ => None,
         };
         Ok(answer.lines().filter_map(tagged).collect())
@@ -111,7 +121,9 @@ impl Builder for Engine {
 
     fn is_used(&self, image_id: &str) -> Result<bool> {
         let filter = format!("ancestor={}", image_id.trim_start_matches("sha256:"));
-        Ok(!self.call(["ps", "--all", "--quiet", "--filter", &filter])?.is_empty())
+        Ok(!self
+            .call(["ps", "--all", "--quiet", "--filter", &filter])?
+            .is_empty())
     }
 
     fn remove(&self, tag: &str) -> Result<()> {
@@ -151,7 +163,11 @@ fn images(answer: &str) -> Option<Vec<Image>> {
             labels: or_empty(&found["Config"]["Labels"]),
         })
     };
-    serde_json::from_str::<Vec<Value>>(answer).ok()?.iter().map(image).collect()
+    serde_json::from_str::<Vec<Value>>(answer)
+        .ok()?
+        .iter()
+        .map(image)
+        .collect()
 }
 
 /// Podman leaves the algorithm out.

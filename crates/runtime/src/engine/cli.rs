@@ -36,7 +36,9 @@ impl FromStr for Kind {
         Self::ALL
             .into_iter()
             .find(|kind| kind.program() == name)
-            .ok_or_else(|| EngineError::Unsupported { name: name.to_owned() })
+            .ok_or_else(|| EngineError::Unsupported {
+                name: name.to_owned(),
+            })
     }
 }
 
@@ -55,7 +57,11 @@ impl Engine {
             .into_iter()
             .filter(|kind| wanted.map_or(kind.is_native(), |wanted| wanted == *kind))
             .filter_map(|kind| {
-                Some(Self { kind, program: which::which(kind.program()).ok()?, address: None })
+                Some(Self {
+                    kind,
+                    program: which::which(kind.program()).ok()?,
+                    address: None,
+                })
             })
             .collect();
         // With nothing to choose between, the first real call tells as much as a probe would.
@@ -83,10 +89,17 @@ impl Engine {
         if let Some(address) = &self.address {
             return address.clone();
         }
-        let set = |name: &str| Some((name.to_owned(), env::var(name).ok().filter(|it| !it.is_empty())?));
+        let set = |name: &str| {
+            Some((
+                name.to_owned(),
+                env::var(name).ok().filter(|it| !it.is_empty())?,
+            ))
+        };
         let mut address: BTreeMap<_, _> = ADDRESS_VARIABLES.into_iter().filter_map(set).collect();
         if self.kind == Kind::Docker && !address.contains_key("DOCKER_HOST") {
-            address.entry("DOCKER_CONTEXT".into()).or_insert_with(docker_context);
+            address
+                .entry("DOCKER_CONTEXT".into())
+                .or_insert_with(docker_context);
         }
         address
     }
@@ -106,10 +119,15 @@ impl Engine {
         Ok(version?.trim().to_owned())
     }
 
-    /// The engine's command, in a process group of its own: keys pressed at the terminal are ours to handle.
+    /// The engine's command, in a process group of its own: keys pressed at the terminal are ours
+    /// to handle.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         if let Some(address) = &self.address {
             for name in ADDRESS_VARIABLES {
                 command.env_remove(name);
@@ -120,7 +138,10 @@ impl Engine {
     }
 
     /// Runs a short command, and returns what it printed.
-    pub(crate) fn call(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String, EngineError> {
+    pub(crate) fn call(
+        &self,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Result<String, EngineError> {
         self.call_within(args, CALL_DEADLINE)
     }
 
@@ -131,17 +152,38 @@ impl Engine {
     ) -> Result<String, EngineError> {
         let mut command = self.command();
         command.args(args);
-        let verb = command.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+        let verb = command
+            .get_args()
+            .next()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let kind = self.kind;
-        let output = Child::new(command, deadline).run().map_err(|error| match error {
-            ChildError::Spawn(source) | ChildError::Io(source) => EngineError::Unrunnable { kind, source },
-            ChildError::Late(_) => EngineError::Timeout { kind, verb: verb.clone(), deadline },
-            other => EngineError::Failed { kind, verb: verb.clone(), stderr: other.to_string() },
-        })?;
+        let output = Child::new(command, deadline)
+            .run()
+            .map_err(|error| match error {
+                ChildError::Spawn(source) | ChildError::Io(source) => {
+                    EngineError::Unrunnable { kind, source }
+                }
+                ChildError::Late(_) => EngineError::Timeout {
+                    kind,
+                    verb: verb.clone(),
+                    deadline,
+                },
+                other => EngineError::Failed {
+                    kind,
+                    verb: verb.clone(),
+                    stderr: other.to_string(),
+                },
+            })?;
         if output.status.success() {
             Ok(String::from_utf8_lossy(&output.stdout).into_owned())
         } else {
-            Err(EngineError::from_stderr(self.kind, &verb, &String::from_utf8_lossy(&output.stderr)))
+            Err(EngineError::from_stderr(
+                self.kind,
+                &verb,
+                &String::from_utf8_lossy(&output.stderr),
+            ))
         }
     }
 }
@@ -150,10 +192,15 @@ impl Engine {
 fn docker_context() -> String {
     let chosen = || {
         let usual = || Some(env::home_dir()?.join(".docker"));
-        let folder = env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(usual)?;
+        let folder = env::var_os("DOCKER_CONFIG")
+            .map(PathBuf::from)
+            .or_else(usual)?;
         let config: serde_json::Value =
             serde_json::from_slice(&std::fs::read(folder.join("config.json")).ok()?).ok()?;
-        config["currentContext"].as_str().filter(|name| !name.is_empty()).map(str::to_owned)
+        config["currentContext"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
     };
     chosen().unwrap_or_else(|| "default".into())
 }
@@ -161,5 +208,6 @@ fn docker_context() -> String {
 /// Spares each start a call to Docker, on a machine that has another engine too.
 fn docker_listens() -> bool {
     let host = env::var("DOCKER_HOST").unwrap_or_else(|_| "unix:///var/run/docker.sock".into());
-    host.strip_prefix("unix://").is_some_and(|socket| UnixStream::connect(socket).is_ok())
+    host.strip_prefix("unix://")
+        .is_some_and(|socket| UnixStream::connect(socket).is_ok())
 }

@@ -14,8 +14,16 @@ use crate::kind::Kind;
 pub(super) const STATE_LABEL: &str = "dev.cofferdam.state";
 /// The guest needs these to set up an account, to become it, to signal its commands, and to listen
 /// on low ports. Its commands get none.
-const GUEST_CAPABILITIES: [&str; 8] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID"];
+const GUEST_CAPABILITIES: [&str; 8] = [
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "KILL",
+    "NET_BIND_SERVICE",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+];
 /// What root usually has besides, and what `sudo` and package managers need.
 const SUDO_CAPABILITIES: [&str; 4] = ["AUDIT_WRITE", "FSETID", "NET_BIND_SERVICE", "SYS_CHROOT"];
 
@@ -57,7 +65,12 @@ impl<'a> Container<'a> {
         folders: &Folders,
         machine: Machine,
     ) -> Result<Self, EngineError> {
-        let runs_with = |name: &str| spec.limits.oci_runtime.iter().any(|runtime| runtime.contains(name));
+        let runs_with = |name: &str| {
+            spec.limits
+                .oci_runtime
+                .iter()
+                .any(|runtime| runtime.contains(name))
+        };
         let mut capabilities = GUEST_CAPABILITIES.to_vec();
         if spec.limits.sudo {
             capabilities.extend(SUDO_CAPABILITIES);
@@ -70,22 +83,45 @@ impl<'a> Container<'a> {
             capabilities.push("ALL");
         }
         // A mounted socket does not reach into a virtual machine, nor past another kernel.
-        let own_kernel = kind == Kind::Apple || ["runsc", "gvisor", "kata"].into_iter().any(runs_with);
-        let usual =
-            if cfg!(target_os = "linux") && !own_kernel { Transport::Socket } else { Transport::Stdio };
+        let own_kernel =
+            kind == Kind::Apple || ["runsc", "gvisor", "kata"].into_iter().any(runs_with);
+        let usual = if cfg!(target_os = "linux") && !own_kernel {
+            Transport::Socket
+        } else {
+            Transport::Stdio
+        };
         let transport = spec.transport.unwrap_or(usual);
 
         let state = folders.sandboxes().join(spec.name.as_str());
         let mut mounts = spec.mounts.clone();
-        mounts.push(Mount::read_only(Role::Guest, guest::path(folders), GUEST_PATH));
+        mounts.push(Mount::read_only(
+            Role::Guest,
+            guest::path(folders),
+            GUEST_PATH,
+        ));
         if transport == Transport::Socket {
-            mounts.push(Mount::read_only(Role::Guest, state.join("channel"), CHANNEL_FOLDER));
+            mounts.push(Mount::read_only(
+                Role::Guest,
+                state.join("channel"),
+                CHANNEL_FOLDER,
+            ));
         }
         mounts.sort_by(|one, other| one.target.cmp(&other.target));
-        let labels =
-            [format!("dev.cofferdam.sandbox={}", spec.name), format!("{STATE_LABEL}={}", state.display())];
+        let labels = [
+            format!("dev.cofferdam.sandbox={}", spec.name),
+            format!("{STATE_LABEL}={}", state.display()),
+        ];
         // Apple's engine makes a virtual machine for each start anyway.
         let kept = spec.kept && kind != Kind::Apple;
-        Ok(Self { kind, machine, spec, mounts, labels, capabilities, transport, kept })
+        Ok(Self {
+            kind,
+            machine,
+            spec,
+            mounts,
+            labels,
+            capabilities,
+            transport,
+            kept,
+        })
     }
 }

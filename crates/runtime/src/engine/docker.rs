@@ -11,7 +11,13 @@ use crate::kind::Kind;
 
 /// The arguments that make it, start it, and stay attached until it ends.
 pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<String>, EngineError> {
-    let &Container { kind, machine, spec, transport, .. } = container;
+    let &Container {
+        kind,
+        machine,
+        spec,
+        transport,
+        ..
+    } = container;
     let mut args = vec!["run".to_owned()];
     args.extend(attach_flags(kind, transport));
     if !container.kept {
@@ -64,7 +70,12 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
 
 /// The arguments that start it again, and stay attached until it ends.
 pub(super) fn restart_args(kind: Kind, transport: Transport, name: &str) -> Vec<String> {
-    [vec!["start".into(), "--attach".into()], attach_flags(kind, transport), vec![name.into()]].concat()
+    [
+        vec!["start".into(), "--attach".into()],
+        attach_flags(kind, transport),
+        vec![name.into()],
+    ]
+    .concat()
 }
 
 fn attach_flags(kind: Kind, transport: Transport) -> Vec<String> {
@@ -79,9 +90,11 @@ fn attach_flags(kind: Kind, transport: Transport) -> Vec<String> {
 fn mount_option(mount: &Mount, kind: Kind) -> Result<(&'static str, String), EngineError> {
     let target = exact(&mount.target)?;
     let (own, read_only, options): (Vec<String>, _, &[String]) = match &mount.content {
-        Content::Bind { source, read_only } => {
-            (vec!["type=bind".into(), format!("src={}", exact(source)?)], *read_only, &[])
-        }
+        Content::Bind { source, read_only } => (
+            vec!["type=bind".into(), format!("src={}", exact(source)?)],
+            *read_only,
+            &[],
+        ),
         Content::Hide => {
             let mut fields = vec!["type=tmpfs".into(), "tmpfs-mode=0555".into()];
             if kind == Kind::Podman {
@@ -90,18 +103,31 @@ fn mount_option(mount: &Mount, kind: Kind) -> Result<(&'static str, String), Eng
             }
             (fields, false, &[])
         }
-        Content::Volume { name, read_only, options } => {
+        Content::Volume {
+            name,
+            read_only,
+            options,
+        } => {
             let source = (!name.is_empty()).then(|| format!("src={name}"));
-            (["type=volume".into()].into_iter().chain(source).collect(), *read_only, options)
+            (
+                ["type=volume".into()].into_iter().chain(source).collect(),
+                *read_only,
+                options,
+            )
         }
         // Only this flag takes the kernel's own options.
-        Content::Tmpfs { read_only, options } if options.iter().any(|it| !it.starts_with("tmpfs-")) => {
+        Content::Tmpfs { read_only, options }
+            if options.iter().any(|it| !it.starts_with("tmpfs-")) =>
+        {
             let mode = if *read_only { ",ro" } else { "" };
             return Ok(("--tmpfs", format!("{target}:{}{mode}", options.join(","))));
         }
         Content::Tmpfs { read_only, options } => (vec!["type=tmpfs".into()], *read_only, options),
     };
-    let fields = [format!("dst={target}")].into_iter().chain(own).chain(read_only.then(|| "readonly".into()));
+    let fields = [format!("dst={target}")]
+        .into_iter()
+        .chain(own)
+        .chain(read_only.then(|| "readonly".into()));
     Ok(("--mount", csv_record(fields.chain(options.iter().cloned()))))
 }
 
@@ -116,8 +142,12 @@ fn csv_record(fields: impl Iterator<Item = String>) -> String {
 
 /// Engines drop a carriage return and trailing space, and so would mount another path.
 fn exact(path: &Path) -> Result<&str, EngineError> {
-    let text = path.to_str().filter(|text| !text.contains('\r') && *text == text.trim_end());
-    text.ok_or_else(|| EngineError::Unmountable { path: path.to_owned() })
+    let text = path
+        .to_str()
+        .filter(|text| !text.contains('\r') && *text == text.trim_end());
+    text.ok_or_else(|| EngineError::Unmountable {
+        path: path.to_owned(),
+    })
 }
 
 fn limit_flags(limits: &Limits, kind: Kind) -> Vec<String> {
@@ -133,11 +163,16 @@ fn limit_flags(limits: &Limits, kind: Kind) -> Vec<String> {
     ];
     let devices = limits.devices.iter().map(|device| ("device", Some(device)));
     let given = options.into_iter().chain(devices);
-    let mut flags: Vec<_> = given.filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect();
+    let mut flags: Vec<_> = given
+        .filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)))
+        .collect();
     match (&limits.gpus, kind) {
         // Podman takes GPUs by their Container Device Interface names.
         (Some(gpus), Kind::Podman) => {
-            let each = gpus.trim_matches('"').trim_start_matches("device=").split(',');
+            let each = gpus
+                .trim_matches('"')
+                .trim_start_matches("device=")
+                .split(',');
             flags.extend(each.map(|gpu| format!("--device=nvidia.com/gpu={gpu}")));
         }
         (Some(gpus), _) => flags.push(format!("--gpus={gpus}")),
@@ -147,7 +182,11 @@ fn limit_flags(limits: &Limits, kind: Kind) -> Vec<String> {
 }
 
 /// Fails for a limit that the engine would drop without refusing it.
-pub(super) fn check_enforced(kind: Kind, limits: &Limits, machine: Machine) -> Result<(), EngineError> {
+pub(super) fn check_enforced(
+    kind: Kind,
+    limits: &Limits,
+    machine: Machine,
+) -> Result<(), EngineError> {
     let asked = [
         ("--memory", limits.memory.is_some()),
         ("--cpus", limits.cpus.is_some()),
@@ -166,7 +205,8 @@ mod tests {
     use super::*;
 
     fn bind(path: &str) -> Result<String, EngineError> {
-        mount_option(&Mount::read_only(Role::User, path, "/t"), Kind::Docker).map(|(_, value)| value)
+        mount_option(&Mount::read_only(Role::User, path, "/t"), Kind::Docker)
+            .map(|(_, value)| value)
     }
 
     #[test]
@@ -181,35 +221,67 @@ mod tests {
             kept: true,
         };
         let args = |kind, root, selinux| {
-            let machine = Machine { root, selinux, old_cgroups: false };
-            let container = Container::new(kind, &spec, &Folders::below("/u".as_ref()), machine).unwrap();
-            run_args(&container, "name").unwrap().join(" ").replace(" --passwd=false", "")
+            let machine = Machine {
+                root,
+                selinux,
+                old_cgroups: false,
+            };
+            let container =
+                Container::new(kind, &spec, &Folders::below("/u".as_ref()), machine).unwrap();
+            run_args(&container, "name")
+                .unwrap()
+                .join(" ")
+                .replace(" --passwd=false", "")
         };
         let plain = args(Kind::Docker, false, false);
         let with = |option: &str| plain.replace("--cap-drop", &format!("{option} --cap-drop"));
-        assert_eq!(args(Kind::Docker, false, true), with("--security-opt label=disable"));
+        assert_eq!(
+            args(Kind::Docker, false, true),
+            with("--security-opt label=disable")
+        );
         assert_eq!(args(Kind::Podman, false, false), with("--userns keep-id"));
         assert_eq!(args(Kind::Podman, true, false), plain);
     }
 
     #[test]
     fn a_path_cannot_add_a_mount_option() {
-        assert_eq!(bind("/a b:ü").unwrap(), "dst=/t,type=bind,src=/a b:ü,readonly");
-        assert_eq!(bind("/a\",src=/etc").unwrap(), r#"dst=/t,type=bind,"src=/a"",src=/etc",readonly"#);
+        assert_eq!(
+            bind("/a b:ü").unwrap(),
+            "dst=/t,type=bind,src=/a b:ü,readonly"
+        );
+        assert_eq!(
+            bind("/a\",src=/etc").unwrap(),
+            r#"dst=/t,type=bind,"src=/a"",src=/etc",readonly"#
+        );
     }
 
     #[test]
     fn a_path_that_the_engine_would_alter_is_refused() {
         for path in ["/a ", "/a\r\nb"] {
-            assert!(matches!(bind(path), Err(EngineError::Unmountable { .. })), "{path:?}");
+            assert!(
+                matches!(bind(path), Err(EngineError::Unmountable { .. })),
+                "{path:?}"
+            );
         }
     }
 
     #[test]
     fn only_rootless_podman_on_old_cgroups_drops_a_limit() {
-        let limits = Limits { cpus: Some("1".into()), ..Limits::default() };
+        let limits = Limits {
+            cpus: Some("1".into()),
+            ..Limits::default()
+        };
         let holds = |kind, root, old_cgroups| {
-            check_enforced(kind, &limits, Machine { root, old_cgroups, selinux: false }).is_ok()
+            check_enforced(
+                kind,
+                &limits,
+                Machine {
+                    root,
+                    old_cgroups,
+                    selinux: false,
+                },
+            )
+            .is_ok()
         };
         assert!(!holds(Kind::Podman, false, true));
         assert!(holds(Kind::Podman, true, true) && holds(Kind::Podman, false, false));
@@ -218,13 +290,22 @@ mod tests {
 
     #[test]
     fn processes_are_capped_unasked() {
-        assert_eq!(limit_flags(&Limits::default(), Kind::Docker), ["--pids-limit=4096"]);
+        assert_eq!(
+            limit_flags(&Limits::default(), Kind::Docker),
+            ["--pids-limit=4096"]
+        );
     }
 
     #[test]
     fn each_engine_gets_gpus_in_its_own_words() {
-        let limits = Limits { gpus: Some("\"device=0,2\"".into()), ..Limits::default() };
-        assert_eq!(limit_flags(&limits, Kind::Docker)[1..], ["--gpus=\"device=0,2\""]);
+        let limits = Limits {
+            gpus: Some("\"device=0,2\"".into()),
+            ..Limits::default()
+        };
+        assert_eq!(
+            limit_flags(&limits, Kind::Docker)[1..],
+            ["--gpus=\"device=0,2\""]
+        );
         assert_eq!(
             limit_flags(&limits, Kind::Podman)[1..],
             ["--device=nvidia.com/gpu=0", "--device=nvidia.com/gpu=2"]

@@ -20,10 +20,21 @@ pub(super) async fn start(
     reuse: bool,
     setup: Setup,
 ) -> Result<Started, EngineError> {
-    let Description { container, mounts, transport, argv, .. } = description;
-    let channel = mounts.iter().find(|mount| mount.target.as_os_str() == CHANNEL_FOLDER);
+    let Description {
+        container,
+        mounts,
+        transport,
+        argv,
+        ..
+    } = description;
+    let channel = mounts
+        .iter()
+        .find(|mount| mount.target.as_os_str() == CHANNEL_FOLDER);
     let socket = channel.and_then(|mount| Some(mount.bind()?.0.join(CHANNEL_SOCKET)));
-    let (folders, folder) = (folders.clone(), socket.as_ref().map(|socket| socket.with_file_name("")));
+    let (folders, folder) = (
+        folders.clone(),
+        socket.as_ref().map(|socket| socket.with_file_name("")),
+    );
     off_loop(move || {
         if let Some(folder) = folder {
             fs_err::create_dir_all(folder).map_err(StoreError::from)?;
@@ -37,12 +48,17 @@ pub(super) async fn start(
         tracing::debug!("run {} {}", engine.kind(), without_values(args));
         let mut command = engine.command();
         command.args(args);
-        attached::start(command, socket.as_deref(), &setup, fresh).await.map_err(|failed| match failed {
-            NotMet::Child(words) => EngineError::from_stderr(engine.kind(), &args[0], &words),
-            NotMet::Guest(why) => EngineError::NotStarted { why },
-        })
+        attached::start(command, socket.as_deref(), &setup, fresh)
+            .await
+            .map_err(|failed| match failed {
+                NotMet::Child(words) => EngineError::from_stderr(engine.kind(), &args[0], &words),
+                NotMet::Guest(why) => EngineError::NotStarted { why },
+            })
     };
-    let (run, restart) = (&argv[1..], docker::restart_args(engine.kind(), *transport, container));
+    let (run, restart) = (
+        &argv[1..],
+        docker::restart_args(engine.kind(), *transport, container),
+    );
     let started = match attempt(if reuse { &restart } else { run }, !reuse).await {
         Err(error) if reuse && error.is_not_found() => attempt(run, true).await,
         // The sandbox's folder was deleted by hand, and its container was not.
@@ -68,12 +84,18 @@ async fn off_loop(
 
 /// The flags that a user or a project adds come after the entrypoint, and may hold secrets.
 fn without_values(args: &[String]) -> String {
-    let ours = args.iter().position(|arg| arg == "--entrypoint").map_or(args.len(), |at| at + 2);
-    let shown = args.iter().enumerate().map(|(at, arg)| match arg.split('=').next() {
-        _ if at < ours || at + 2 >= args.len() => arg.clone(),
-        Some(flag) if flag.starts_with("--") => format!("{flag}…"),
-        _ => "…".into(),
-    });
+    let ours = args
+        .iter()
+        .position(|arg| arg == "--entrypoint")
+        .map_or(args.len(), |at| at + 2);
+    let shown = args
+        .iter()
+        .enumerate()
+        .map(|(at, arg)| match arg.split('=').next() {
+            _ if at < ours || at + 2 >= args.len() => arg.clone(),
+            Some(flag) if flag.starts_with("--") => format!("{flag}…"),
+            _ => "…".into(),
+        });
     shown.collect::<Vec<_>>().join(" ")
 }
 
@@ -83,8 +105,12 @@ mod tests {
 
     #[test]
     fn the_log_gets_no_value_of_an_added_flag() {
-        let args = "run --name n --entrypoint /guest --env=A=hunter2 -e B=hunter2 -eC=hunter2 image stdio";
+        let args =
+            "run --name n --entrypoint /guest --env=A=hunter2 -e B=hunter2 -eC=hunter2 image stdio";
         let args: Vec<String> = args.split(' ').map(Into::into).collect();
-        assert_eq!(without_values(&args), "run --name n --entrypoint /guest --env… … … … image stdio");
+        assert_eq!(
+            without_values(&args),
+            "run --name n --entrypoint /guest --env… … … … image stdio"
+        );
     }
 }

@@ -42,7 +42,11 @@ pub(crate) fn write_stubs(folder: &SandboxFolder, commands: &[HostCommand]) -> i
 }
 
 pub(crate) fn refusal(why: &str) -> Answer {
-    Answer { status: REFUSED, stdout: Vec::new(), stderr: format!("cofferdam: {why}\n").into() }
+    Answer {
+        status: REFUSED,
+        stdout: Vec::new(),
+        stderr: format!("cofferdam: {why}\n").into(),
+    }
 }
 
 impl HostCommand {
@@ -52,15 +56,24 @@ impl HostCommand {
 
     pub(crate) async fn run(&self, args: &[String]) -> Answer {
         match self.execute(args).await {
-            Ok(Output { status, stdout, stderr }) => {
+            Ok(Output {
+                status,
+                stdout,
+                stderr,
+            }) => {
                 let code = status.code().or(status.signal().map(|signal| 128 + signal));
                 Answer {
-                    status: code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX),
+                    status: code
+                        .and_then(|code| code.try_into().ok())
+                        .unwrap_or(u8::MAX),
                     stdout,
                     stderr,
                 }
             }
-            Err(error) => refusal(&format!("cannot run {} on the host: {error}", self.path.display())),
+            Err(error) => refusal(&format!(
+                "cannot run {} on the host: {error}",
+                self.path.display()
+            )),
         }
     }
 
@@ -71,7 +84,10 @@ impl HostCommand {
         command.args(args).current_dir("/");
         let (cancel, _wanted) = io::pipe()?;
         let shown = format!("{} for the sandbox", self.program.display());
-        let child = Child::new(command, DEADLINE).limit(OUTPUT_LIMIT).cancel_on(cancel).shown_as(shown);
+        let child = Child::new(command, DEADLINE)
+            .limit(OUTPUT_LIMIT)
+            .cancel_on(cancel)
+            .shown_as(shown);
         off_loop(|| child.run()).await
     }
 }

@@ -33,7 +33,10 @@ pub struct Relayed {
 
 impl Relayed {
     pub(super) fn private(&self, folder: &SandboxFolder) -> PathBuf {
-        folder.path().join(format!("relay-{}", digest(self.target.as_os_str().as_encoded_bytes(), 12)))
+        folder.path().join(format!(
+            "relay-{}",
+            digest(self.target.as_os_str().as_encoded_bytes(), 12)
+        ))
     }
 }
 
@@ -62,7 +65,11 @@ impl Relay {
             fs_err::create_dir_all(&private)?;
             files::remove(&private.join(&entry.name))?;
             let name = entry.name.clone().into();
-            let ends = Ends { host: Confined::open(&entry.source)?, inside: Confined::open(&private)?, name };
+            let ends = Ends {
+                host: Confined::open(&entry.source)?,
+                inside: Confined::open(&private)?,
+                name,
+            };
             let direction = if entry.inbound {
                 Direction::In(Inbound::default())
             } else {
@@ -70,7 +77,10 @@ impl Relay {
             };
             Ok((entry.target.join(&entry.name), ends, direction))
         });
-        let mut relay = Self { entries: entries.collect::<io::Result<_>>()?, faults: Vec::new() };
+        let mut relay = Self {
+            entries: entries.collect::<io::Result<_>>()?,
+            faults: Vec::new(),
+        };
         relay.deliver();
         Ok(relay)
     }
@@ -103,7 +113,8 @@ impl Relay {
     fn each(&mut self, mut act: impl FnMut(&Ends, &mut Direction) -> io::Result<()>) {
         for (path, ends, direction) in &mut self.entries {
             let fault = act(ends, direction).err();
-            self.faults.extend(fault.map(|error| format!("cannot relay {}: {error}", path.display())));
+            self.faults
+                .extend(fault.map(|error| format!("cannot relay {}: {error}", path.display())));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Makes a command in the sandbox behave as if it were this process: stdio, terminal, signals and status.
+//! Makes a command in the sandbox behave as if it were this process: stdio, terminal, signals and
+//! status.
 
 use std::cell::Cell;
 use std::io;
@@ -75,7 +76,10 @@ impl Foreground {
         let over = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register_conditional_default(SIGINT, over.clone())
             .map_err(SandboxError::Terminal)?;
-        let numbers = FORWARDED.iter().map(|(number, _)| number).chain([&SIGWINCH]);
+        let numbers = FORWARDED
+            .iter()
+            .map(|(number, _)| number)
+            .chain([&SIGWINCH]);
         let mut signals = Signals::new(numbers).map_err(SandboxError::Terminal)?;
         let signalled = sender.clone();
         thread::spawn(move || {
@@ -99,30 +103,58 @@ impl Foreground {
     }
 
     /// `tell` is called once the terminal is restored.
-    pub(super) fn run(self, folder: &SandboxFolder, job: Job, tell: Tell<'_>) -> Result<Ended, SandboxError> {
-        let mut raw =
-            if self.interactive() { Some(Raw::enter().map_err(SandboxError::Terminal)?) } else { None };
-        let ended = match self.start(folder, &Job { terminal: self.terminal, ..job }) {
+    pub(super) fn run(
+        self,
+        folder: &SandboxFolder,
+        job: Job,
+        tell: Tell<'_>,
+    ) -> Result<Ended, SandboxError> {
+        let mut raw = if self.interactive() {
+            Some(Raw::enter().map_err(SandboxError::Terminal)?)
+        } else {
+            None
+        };
+        let ended = match self.start(
+            folder,
+            &Job {
+                terminal: self.terminal,
+                ..job
+            },
+        ) {
             Ok(Ok(process)) => Ok(self.follow(&process, &mut raw)),
             Ok(Err(refusal)) => Err(refusal),
             Err(_) => Ok(Ended::Cut),
         };
         if raw.is_some()
-            && matches!(ended, Ok(Ended::Signalled(_) | Ended::Cut | Ended::Exited(129 | 137 | 143)))
+            && matches!(
+                ended,
+                Ok(Ended::Signalled(_) | Ended::Cut | Ended::Exited(129 | 137 | 143))
+            )
         {
             terminal::reset_screen();
         }
         drop(raw);
         if self.out_of_memory.get() {
-            tell("the sandbox ran out of memory, and a process was killed; give it more with --memory");
+            tell(
+                "the sandbox ran out of memory, and a process was killed; give it more with --memory",
+            );
         }
         self.over.store(true, Ordering::Relaxed);
         ended
     }
 
     /// Starts the command, and the threads that carry its streams and events.
-    fn start(&self, folder: &SandboxFolder, job: &Job) -> io::Result<Result<Process, SandboxError>> {
-        let Streams { events, stdin, stdout, stderr } = match job::start(folder, self.role, job)? {
+    fn start(
+        &self,
+        folder: &SandboxFolder,
+        job: &Job,
+    ) -> io::Result<Result<Process, SandboxError>> {
+        let Streams {
+            events,
+            stdin,
+            stdout,
+            stderr,
+        } = match job::start(folder, self.role, job)? {
             Ok(streams) => streams,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -170,13 +202,18 @@ impl Foreground {
                 None => return ended.unwrap_or(dismissed),
                 Some(Happening::OutputEnded) => open_outputs -= 1,
                 Some(Happening::Cut) => ended = ended.or(Some(dismissed)),
-                Some(Happening::Event(Event::Exited { status })) => ended = Some(Ended::Exited(status)),
+                Some(Happening::Event(Event::Exited { status })) => {
+                    ended = Some(Ended::Exited(status))
+                }
                 Some(Happening::Event(Event::Suspended)) if raw.is_some() => suspend(process, raw),
                 Some(Happening::Event(Event::OutOfMemory)) => self.out_of_memory.set(true),
                 Some(Happening::Event(_)) => {}
-                Some(Happening::Signal(SIGWINCH)) => process.send(Control::Resize(terminal::size())),
+                Some(Happening::Signal(SIGWINCH)) => {
+                    process.send(Control::Resize(terminal::size()))
+                }
                 Some(Happening::Signal(number)) => {
-                    if let Some((_, signal)) = FORWARDED.iter().find(|(known, _)| *known == number) {
+                    if let Some((_, signal)) = FORWARDED.iter().find(|(known, _)| *known == number)
+                    {
                         process.send(Control::Signal(*signal));
                     }
                     let unheard = ended.is_some() || self.role == Role::Viewer;

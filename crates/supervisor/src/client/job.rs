@@ -61,14 +61,25 @@ pub(super) fn start(
         _ => return Err(io::ErrorKind::InvalidData.into()),
     };
     let open = |which| control::call(folder, &role.call(ToGuest::Stdio { process, which }));
-    Ok(Ok(Streams { stdout: open(Stdio::Out)?, stderr: open(Stdio::Err)?, stdin: open(Stdio::In)?, events }))
+    Ok(Ok(Streams {
+        stdout: open(Stdio::Out)?,
+        stderr: open(Stdio::Err)?,
+        stdin: open(Stdio::In)?,
+        events,
+    }))
 }
 
 pub(super) fn refusal(job: &Job, why: NotStarted) -> SandboxError {
-    let program = job.argv.first().map(|program| program.to_string_lossy().into_owned()).unwrap_or_default();
+    let program = job
+        .argv
+        .first()
+        .map(|program| program.to_string_lossy().into_owned())
+        .unwrap_or_default();
     match why {
         NotStarted::NotFound => SandboxError::ProgramMissing { program },
-        NotStarted::NotExecutable { reason: why } => SandboxError::ProgramUnrunnable { program, why },
+        NotStarted::NotExecutable { reason: why } => {
+            SandboxError::ProgramUnrunnable { program, why }
+        }
         NotStarted::Other { reason: why } => SandboxError::NotStarted { why },
     }
 }
@@ -86,18 +97,40 @@ pub(super) fn wait(events: &UnixStream) -> io::Result<(u8, bool)> {
 }
 
 /// Runs it with no input, and keeps its output.
-pub(super) fn capture(folder: &SandboxFolder, role: Role, job: Job) -> Result<Captured, SandboxError> {
-    let lost = |error: io::Error| SandboxError::Lost { why: error.to_string() };
-    let Streams { events, stdin, stdout, stderr } = start(folder, role, &job).map_err(lost)??;
+pub(super) fn capture(
+    folder: &SandboxFolder,
+    role: Role,
+    job: Job,
+) -> Result<Captured, SandboxError> {
+    let lost = |error: io::Error| SandboxError::Lost {
+        why: error.to_string(),
+    };
+    let Streams {
+        events,
+        stdin,
+        stdout,
+        stderr,
+    } = start(folder, role, &job).map_err(lost)??;
     drop(stdin);
     let stderr = thread::spawn(|| collect(stderr));
     let stdout = collect(stdout).map_err(lost)?;
-    let stderr = stderr.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(lost)?;
-    Ok(Captured { status: wait(&events).map_err(lost)?.0, stdout, stderr })
+    let stderr = stderr
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        .map_err(lost)?;
+    Ok(Captured {
+        status: wait(&events).map_err(lost)?.0,
+        stdout,
+        stderr,
+    })
 }
 
 fn collect(stream: UnixStream) -> io::Result<Vec<u8>> {
     let (mut limited, mut bytes) = (stream.take(OUTPUT_LIMIT), Vec::new());
     limited.read_to_end(&mut bytes)?;
-    if limited.limit() == 0 { Err(io::Error::other("the command printed 64 MiB or more")) } else { Ok(bytes) }
+    if limited.limit() == 0 {
+        Err(io::Error::other("the command printed 64 MiB or more"))
+    } else {
+        Ok(bytes)
+    }
 }

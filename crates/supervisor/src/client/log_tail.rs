@@ -28,7 +28,9 @@ impl LogTail {
                 goes_on = dropped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout);
                 show(&mut file, &mut line);
                 // The file is new, or has been rotated.
-                let inode = file.as_ref().and_then(|file| Some(file.get_ref().metadata().ok()?.ino()));
+                let inode = file
+                    .as_ref()
+                    .and_then(|file| Some(file.get_ref().metadata().ok()?.ino()));
                 if path.metadata().is_ok_and(|now| Some(now.ino()) != inode) {
                     file = open(&path, SeekFrom::Start(0));
                     show(&mut file, &mut line);
@@ -46,8 +48,15 @@ fn open(path: &Path, at: SeekFrom) -> Option<BufReader<File>> {
 }
 
 fn show(file: &mut Option<BufReader<File>>, line: &mut String) {
-    while file.as_mut().is_some_and(|file| file.read_line(line).is_ok()) && line.ends_with('\n') {
-        tracing::debug!("supervisor: {}", line.trim_start().split_once(' ').unwrap_or_default().1);
+    while file
+        .as_mut()
+        .is_some_and(|file| file.read_line(line).is_ok())
+        && line.ends_with('\n')
+    {
+        tracing::debug!(
+            "supervisor: {}",
+            line.trim_start().split_once(' ').unwrap_or_default().1
+        );
         line.clear();
     }
 }

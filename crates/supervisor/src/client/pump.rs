@@ -7,12 +7,14 @@ use rustix::io::{Errno, Result};
 
 /// Copies until either end closes.
 ///
-/// Not `io::copy`: a parent may hand us non-blocking descriptors, and its `splice` would lock a pipe that stdout and
-/// stderr share.
+/// Not `io::copy`: a parent may hand us non-blocking descriptors, and its `splice` would lock a
+/// pipe that stdout and stderr share.
 pub(super) fn copy(from: impl AsFd, to: impl AsFd) -> Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
-        let count = when_ready(&from, PollFlags::IN, || rustix::io::read(&from, buffer.as_mut_slice()))?;
+        let count = when_ready(&from, PollFlags::IN, || {
+            rustix::io::read(&from, buffer.as_mut_slice())
+        })?;
         if count == 0 {
             return Ok(());
         }
@@ -23,7 +25,11 @@ pub(super) fn copy(from: impl AsFd, to: impl AsFd) -> Result<()> {
     }
 }
 
-fn when_ready(fd: &impl AsFd, wanted: PollFlags, mut act: impl FnMut() -> Result<usize>) -> Result<usize> {
+fn when_ready(
+    fd: &impl AsFd,
+    wanted: PollFlags,
+    mut act: impl FnMut() -> Result<usize>,
+) -> Result<usize> {
     loop {
         match act() {
             // If the wait fails, the next attempt says why.

@@ -34,7 +34,10 @@ pub(super) fn run(
         }
         tracing::debug!("due: {}", step.label);
         if let Err(why) = run_step(folder, step, job, show) {
-            let failure = SandboxError::StepFailed { label: step.label.clone(), why };
+            let failure = SandboxError::StepFailed {
+                label: step.label.clone(),
+                why,
+            };
             if !step.optional {
                 return Err(failure.into());
             }
@@ -50,9 +53,14 @@ pub(super) fn run(
 fn run_step(folder: &SandboxFolder, step: &Step, job: &Job, show: Show<'_>) -> Result<(), String> {
     let _timed = log::step("run the step");
     thread::scope(|scope| {
-        let jobs =
-            step.commands.iter().map(|argv| Job { argv: argv.clone(), as_root: step.as_root, ..job.clone() });
-        let running: Vec<_> = jobs.map(|job| scope.spawn(move || run_command(folder, &job, show))).collect();
+        let jobs = step.commands.iter().map(|argv| Job {
+            argv: argv.clone(),
+            as_root: step.as_root,
+            ..job.clone()
+        });
+        let running: Vec<_> = jobs
+            .map(|job| scope.spawn(move || run_command(folder, &job, show)))
+            .collect();
         let failures = running.into_iter().map(|command| match command.join() {
             Ok(Ok(failure)) => failure,
             _ => Some("the sandbox ended".into()),
@@ -63,7 +71,12 @@ fn run_step(folder: &SandboxFolder, step: &Step, job: &Job, show: Show<'_>) -> R
 
 /// Returns why it failed, if it did.
 fn run_command(folder: &SandboxFolder, job: &Job, show: Show<'_>) -> io::Result<Option<String>> {
-    let Streams { events, stdin, stdout, stderr } = match job::start(folder, Role::Step, job)? {
+    let Streams {
+        events,
+        stdin,
+        stdout,
+        stderr,
+    } = match job::start(folder, Role::Step, job)? {
         Ok(streams) => streams,
         Err(refusal) => return Ok(Some(refusal.to_string())),
     };

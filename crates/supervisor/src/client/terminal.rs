@@ -8,8 +8,8 @@ use rustix::termios::{self, OptionalActions, Termios};
 
 use crate::console::RESET;
 
-/// The command gets a terminal on the streams where we have one, provided that stdout is among them.
-/// Otherwise the rest of a pipeline is using it, and it must stay as it is.
+/// The command gets a terminal on the streams where we have one, provided that stdout is among
+/// them. Otherwise the rest of a pipeline is using it, and it must stay as it is.
 pub(super) fn detect() -> Option<Terminal> {
     io::stdout().is_terminal().then(|| Terminal {
         size: size(),
@@ -20,7 +20,9 @@ pub(super) fn detect() -> Option<Terminal> {
 
 /// A background job is stopped if it reads its terminal, even when the command wants no input.
 pub(super) fn may_read() -> bool {
-    termios::tcgetpgrp(io::stdin()).ok().is_none_or(|foreground| foreground == rustix::process::getpgrp())
+    termios::tcgetpgrp(io::stdin())
+        .ok()
+        .is_none_or(|foreground| foreground == rustix::process::getpgrp())
 }
 
 pub(super) fn size() -> Size {
@@ -54,6 +56,7 @@ impl Raw {
 
 impl Drop for Raw {
     fn drop(&mut self) {
-        termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0).or_log("restore the terminal");
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0)
+            .or_log("restore the terminal");
     }
 }

@@ -61,7 +61,9 @@ impl vt100::Callbacks for Replies {
     ) {
         let (row, column) = screen.cursor_position();
         match (lead, params, kind) {
-            (None, [[6]], 'n') => self.0.extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
+            (None, [[6]], 'n') => self
+                .0
+                .extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
             (None, _, 'c') => self.0.extend(b"\x1b[?62;22c"),
             _ => {}
         }
@@ -78,18 +80,31 @@ fn grid(size: Size) -> (u16, u16) {
 
 impl Screen {
     pub(super) fn new(size: Size) -> Self {
-        Self { parser: parser(grid(size)), tail: VecDeque::new(), since_escape: 0, place: Place::Text }
+        Self {
+            parser: parser(grid(size)),
+            tail: VecDeque::new(),
+            since_escape: 0,
+            place: Place::Text,
+        }
     }
 
     /// Returns what a terminal would answer.
     pub(super) fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         self.tail.extend(bytes);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
-        self.since_escape =
-            bytes.iter().rev().position(|&byte| byte == ESCAPE).unwrap_or(self.since_escape + bytes.len());
+        self.since_escape = bytes
+            .iter()
+            .rev()
+            .position(|&byte| byte == ESCAPE)
+            .unwrap_or(self.since_escape + bytes.len());
         let size = self.parser.screen().size();
-        let bytes: Vec<u8> = bytes.iter().copied().filter(|&byte| self.place.keeps(byte)).collect();
-        // The output is the sandbox's. A fault that it provokes in the parser costs only the picture.
+        let bytes: Vec<u8> = bytes
+            .iter()
+            .copied()
+            .filter(|&byte| self.place.keeps(byte))
+            .collect();
+        // The output is the sandbox's. A fault that it provokes in the parser costs only the
+        // picture.
         if catch_unwind(AssertUnwindSafe(|| self.parser.process(&bytes))).is_err() {
             self.parser = parser(size);
         }
@@ -109,13 +124,21 @@ impl Screen {
     /// Brings a terminal to this picture and these modes.
     pub(super) fn redraw(&self) -> Vec<u8> {
         let screen = self.parser.screen();
-        let switch: &[u8] = if screen.alternate_screen() { b"\x1b[?1049h" } else { b"" };
+        let switch: &[u8] = if screen.alternate_screen() {
+            b"\x1b[?1049h"
+        } else {
+            b""
+        };
         [switch, &screen.state_formatted()].concat()
     }
 
     /// Brings a viewer's terminal back from the alternate screen, or to a fresh line.
     pub(super) fn leave(&self) -> &'static [u8] {
-        if self.parser.screen().alternate_screen() { b"\x1b[?1049l" } else { b"\r\n" }
+        if self.parser.screen().alternate_screen() {
+            b"\x1b[?1049l"
+        } else {
+            b"\r\n"
+        }
     }
 
     pub(super) fn tail(&self) -> Vec<u8> {
@@ -127,7 +150,12 @@ impl Screen {
 mod tests {
     use super::*;
 
-    const SIZE: Size = Size { rows: 5, columns: 20, pixel_width: 0, pixel_height: 0 };
+    const SIZE: Size = Size {
+        rows: 5,
+        columns: 20,
+        pixel_width: 0,
+        pixel_height: 0,
+    };
 
     #[test]
     fn a_redraw_gives_the_picture_and_not_its_history() {
@@ -144,7 +172,10 @@ mod tests {
         let mut place = Place::Text;
         let given = "65535\x1b[65535@\x1b[1;0065\n535L\x1b[?1049h\x1b[38;5;255m";
         let kept: Vec<u8> = given.bytes().filter(|&byte| place.keeps(byte)).collect();
-        assert_eq!(kept, b"65535\x1b[655@\x1b[1;0065\n5L\x1b[?1049h\x1b[38;5;255m");
+        assert_eq!(
+            kept,
+            b"65535\x1b[655@\x1b[1;0065\n5L\x1b[?1049h\x1b[38;5;255m"
+        );
     }
 
     #[test]

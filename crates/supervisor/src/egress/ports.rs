@@ -15,7 +15,13 @@ pub(super) async fn listen(wanted: Publish) -> io::Result<(Publish, TcpListener)
         Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
         Ok(listener) => listener,
     };
-    Ok((Publish { host_port: listener.local_addr()?.port(), ..wanted }, listener))
+    Ok((
+        Publish {
+            host_port: listener.local_addr()?.port(),
+            ..wanted
+        },
+        listener,
+    ))
 }
 
 pub(super) async fn forward(listener: TcpListener, port: u16, channel: Channel) {
@@ -30,6 +36,10 @@ pub(super) async fn forward(listener: TcpListener, port: u16, channel: Channel) 
 
 async fn carry(mut connection: TcpStream, port: u16, channel: Channel) -> io::Result<()> {
     connection.set_nodelay(true)?;
-    let mut stream = channel.open(&ToGuest::Network(NetworkCall::Connect { port })).await?;
-    tokio::io::copy_bidirectional(&mut connection, &mut stream).await.map(drop)
+    let mut stream = channel
+        .open(&ToGuest::Network(NetworkCall::Connect { port }))
+        .await?;
+    tokio::io::copy_bidirectional(&mut connection, &mut stream)
+        .await
+        .map(drop)
 }

@@ -14,14 +14,23 @@ use cofferdam_store::child::Child;
 const DEADLINE: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: usize = 64 << 10;
 
-/// A command runs in the user's home. In the workspace, it could pick up files that a sandbox wrote.
-pub(super) fn unlock(secret: &Secret, home: &Path, cancel: &PipeReader) -> Result<Unlocked, Failure> {
-    let Some(script) = &secret.command else { return Ok(secret.clone().unlock(&from_variable(secret)?)?) };
-    let failed = |why: &dyn std::fmt::Display| no_value(secret, format!("its command failed: {why}"));
+/// A command runs in the user's home. In the workspace, it could pick up files that a sandbox
+/// wrote.
+pub(super) fn unlock(
+    secret: &Secret,
+    home: &Path,
+    cancel: &PipeReader,
+) -> Result<Unlocked, Failure> {
+    let Some(script) = &secret.command else {
+        return Ok(secret.clone().unlock(&from_variable(secret)?)?);
+    };
+    let failed =
+        |why: &dyn std::fmt::Display| no_value(secret, format!("its command failed: {why}"));
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", script]).current_dir(home);
-    let child =
-        Child::new(shell, DEADLINE).limit(MAX_OUTPUT).shown_as(format!("the command of {}", secret.name));
+    let child = Child::new(shell, DEADLINE)
+        .limit(MAX_OUTPUT)
+        .shown_as(format!("the command of {}", secret.name));
     let child = child.cancel_on(cancel.try_clone().map_err(|error| failed(&error))?);
     let output = child.run().map_err(|error| failed(&error))?;
     if output.status.success() {
@@ -30,7 +39,11 @@ pub(super) fn unlock(secret: &Secret, home: &Path, cancel: &PipeReader) -> Resul
     }
     let mut failure = Failure::from(failed(&output.status));
     // Its words may hold the secret. A message is logged, and a hint is not.
-    if let Some(line) = String::from_utf8_lossy(&output.stderr).trim().lines().last() {
+    if let Some(line) = String::from_utf8_lossy(&output.stderr)
+        .trim()
+        .lines()
+        .last()
+    {
         failure.hint = format!("it said \"{line}\"; {}", failure.hint);
     }
     Err(failure)
@@ -45,5 +58,8 @@ pub fn from_variable(secret: &Secret) -> Result<String, BrokerError> {
 }
 
 fn no_value(secret: &Secret, why: String) -> BrokerError {
-    BrokerError::NoValue { name: secret.name.clone(), why }
+    BrokerError::NoValue {
+        name: secret.name.clone(),
+        why,
+    }
 }

@@ -12,9 +12,13 @@ use crate::state::{Event, History, SandboxFolder, State};
 impl Sandboxes {
     /// The sandboxes, removed ones too, that have ended and have such notices.
     pub fn with_news(&self) -> Vec<Name> {
-        let removed = SandboxFolder::removed(&self.folders).into_iter().map(|folder| folder.remains());
+        let removed = SandboxFolder::removed(&self.folders)
+            .into_iter()
+            .map(|folder| folder.remains());
         let all = SandboxFolder::all(&self.folders).into_iter().chain(removed);
-        all.filter(|folder| !untold(folder).is_empty() && !folder.is_claimed()).map(|it| it.name).collect()
+        all.filter(|folder| !untold(folder).is_empty() && !folder.is_claimed())
+            .map(|it| it.name)
+            .collect()
     }
 
     /// Those of this sandbox, and of the throwaway ones of the same workspace. Each is given once.
@@ -22,13 +26,18 @@ impl Sandboxes {
         let folder = self.folder(name);
         let mut news = control::retry(&folder, || {
             let history = History::read(&folder)?;
-            let has_ended = history.status().is_some_and(|status| status.state == State::Exited);
+            let has_ended = history
+                .status()
+                .is_some_and(|status| status.state == State::Exited);
             if history.untold().is_empty() || (folder.is_claimed() && !has_ended) {
                 return Ok(Some(Vec::new()));
             }
             // Its supervisor may be about to remove the folder, which a claim would make again.
-            let claim =
-                if folder.is_claimed() || !folder.events().exists() { None } else { folder.claim()? };
+            let claim = if folder.is_claimed() || !folder.events().exists() {
+                None
+            } else {
+                folder.claim()?
+            };
             let Some(_claim) = claim else { return Ok(None) };
             let mut history = History::read(&folder)?;
             let news = history.untold();
@@ -41,7 +50,10 @@ impl Sandboxes {
 
     pub(super) fn take_remains(&self, wanted: impl Fn(&Name) -> bool) -> Vec<String> {
         let mut news = Vec::new();
-        for folder in SandboxFolder::removed(&self.folders).iter().filter(|folder| wanted(&folder.name)) {
+        for folder in SandboxFolder::removed(&self.folders)
+            .iter()
+            .filter(|folder| wanted(&folder.name))
+        {
             news.extend(untold(&folder.remains()));
             files::remove(&folder.remains().events()).or_log("remove a removed sandbox's events");
         }
@@ -50,5 +62,8 @@ impl Sandboxes {
 }
 
 fn untold(folder: &SandboxFolder) -> Vec<String> {
-    History::read(folder).or_log("read the events").map(|history| history.untold()).unwrap_or_default()
+    History::read(folder)
+        .or_log("read the events")
+        .map(|history| history.untold())
+        .unwrap_or_default()
 }

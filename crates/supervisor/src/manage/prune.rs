@@ -25,12 +25,16 @@ impl Leftover {
     pub fn find(sandboxes: &Sandboxes, runtime: &dyn Runtime) -> Result<Vec<Self>, Failure> {
         let useless = |record: Record| record.kept == Kept::Nothing || !record.workspace.exists();
         let ended = (SandboxFolder::all(&sandboxes.folders).into_iter())
-            .filter(|it| !it.is_claimed() && it.record().is_ok_and(|record| record.is_some_and(useless)))
+            .filter(|it| {
+                !it.is_claimed() && it.record().is_ok_and(|record| record.is_some_and(useless))
+            })
             .map(|folder| Self::Sandbox(folder.name));
         let containers = (runtime.list()?.into_iter())
             .filter(|(name, state)| is_stray(sandboxes, name, state))
             .map(|(name, _)| Self::Container(name));
-        let guests = guest::unused(&sandboxes.folders).into_iter().map(Self::Guest);
+        let guests = guest::unused(&sandboxes.folders)
+            .into_iter()
+            .map(Self::Guest);
         Ok(ended.chain(containers).chain(guests).collect())
     }
 
@@ -53,10 +57,16 @@ impl Leftover {
 }
 
 fn is_stray(sandboxes: &Sandboxes, container: &str, state: &Path) -> bool {
-    let name =
-        state.strip_prefix(sandboxes.folders.sandboxes()).ok().and_then(|it| it.to_str()?.parse().ok());
-    name.map(|name| sandboxes.folder(&name)).is_some_and(|folder| {
-        let known = |record: Record| record.container.as_deref() == Some(container);
-        !folder.is_claimed() && folder.record().is_ok_and(|record| !record.is_some_and(known))
-    })
+    let name = state
+        .strip_prefix(sandboxes.folders.sandboxes())
+        .ok()
+        .and_then(|it| it.to_str()?.parse().ok());
+    name.map(|name| sandboxes.folder(&name))
+        .is_some_and(|folder| {
+            let known = |record: Record| record.container.as_deref() == Some(container);
+            !folder.is_claimed()
+                && folder
+                    .record()
+                    .is_ok_and(|record| !record.is_some_and(known))
+        })
 }

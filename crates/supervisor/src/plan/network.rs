@@ -52,8 +52,13 @@ impl FromStr for Publish {
     fn from_str(text: &str) -> Result<Self, SandboxError> {
         let (outside, inside) = text.split_once(':').unwrap_or((text, text));
         match (outside.parse::<NonZeroU16>(), inside.parse::<NonZeroU16>()) {
-            (Ok(outside), Ok(inside)) => Ok(Self { port: inside.get(), host_port: outside.get() }),
-            _ => Err(SandboxError::BadPublish { text: text.to_owned() }),
+            (Ok(outside), Ok(inside)) => Ok(Self {
+                port: inside.get(),
+                host_port: outside.get(),
+            }),
+            _ => Err(SandboxError::BadPublish {
+                text: text.to_owned(),
+            }),
         }
     }
 }
@@ -78,8 +83,12 @@ impl From<Publish> for String {
 impl Publish {
     /// A port inside that led to the host, and from there back inside, would loop.
     pub fn check_free(published: &[Self], rule: &Rule) -> Result<(), SandboxError> {
-        let local = rule.port().filter(|_| rule.host().is_some_and(Host::is_local));
+        let local = rule
+            .port()
+            .filter(|_| rule.host().is_some_and(Host::is_local));
         let clash = published.iter().find(|publish| Some(publish.port) == local);
-        clash.map_or(Ok(()), |publish| Err(SandboxError::PortTwice { port: publish.port }))
+        clash.map_or(Ok(()), |publish| {
+            Err(SandboxError::PortTwice { port: publish.port })
+        })
     }
 }

@@ -29,7 +29,13 @@ pub enum State {
 }
 
 impl State {
-    const ALL: [Self; 5] = [Self::Starting, Self::Working, Self::Idle, Self::NeedsInput, Self::Exited];
+    const ALL: [Self; 5] = [
+        Self::Starting,
+        Self::Working,
+        Self::Idle,
+        Self::NeedsInput,
+        Self::Exited,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -131,7 +137,13 @@ pub(crate) struct Line {
 
 impl From<Event> for Line {
     fn from(event: Event) -> Self {
-        Self { time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(), event }
+        Self {
+            time: SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_secs(),
+            event,
+        }
     }
 }
 
@@ -144,7 +156,9 @@ impl History {
     /// A line that a crash cut short is passed over.
     pub(crate) fn read(folder: &SandboxFolder) -> Result<Self, StoreError> {
         let path = folder.events();
-        let Some(bytes) = files::optional(fs_err::read(&path))? else { return Self::migrate(folder) };
+        let Some(bytes) = files::optional(fs_err::read(&path))? else {
+            return Self::migrate(folder);
+        };
         let mut lines = Vec::new();
         for line in bytes.split(|&byte| byte == b'\n') {
             match versioned::decode(&path, line) {
@@ -152,7 +166,10 @@ impl History {
                 line => lines.push(line?),
             }
         }
-        Ok(Self { folder: folder.clone(), lines })
+        Ok(Self {
+            folder: folder.clone(),
+            lines,
+        })
     }
 
     fn migrate(folder: &SandboxFolder) -> Result<Self, StoreError> {
@@ -162,18 +179,49 @@ impl History {
             git_dir: Option<PathBuf>,
         }
         let mut lines = Vec::new();
-        if let Some(Stored { status, git_dir }) = versioned::load(&folder.path().join(STATUS_FILE))? {
-            let Status { state, exit_status, pid, worktree, engine, image, started, .. } = status;
-            let start = Event::Started(Start { pid, worktree, git_dir, engine, image });
-            let events = [start, Event::Exited { status: exit_status }, Event::State { state }];
-            lines.extend(events.map(|event| Line { time: started, event }));
+        if let Some(Stored { status, git_dir }) = versioned::load(&folder.path().join(STATUS_FILE))?
+        {
+            let Status {
+                state,
+                exit_status,
+                pid,
+                worktree,
+                engine,
+                image,
+                started,
+                ..
+            } = status;
+            let start = Event::Started(Start {
+                pid,
+                worktree,
+                git_dir,
+                engine,
+                image,
+            });
+            let events = [
+                start,
+                Event::Exited {
+                    status: exit_status,
+                },
+                Event::State { state },
+            ];
+            lines.extend(events.map(|event| Line {
+                time: started,
+                event,
+            }));
         }
-        Ok(Self { folder: folder.clone(), lines })
+        Ok(Self {
+            folder: folder.clone(),
+            lines,
+        })
     }
 
     /// Replaces the last run's events. Only for the holder of the claim, as are the other changes.
     pub(crate) fn begin(folder: &SandboxFolder, start: Start) -> Result<Self, StoreError> {
-        let history = Self { folder: folder.clone(), lines: vec![Event::Started(start).into()] };
+        let history = Self {
+            folder: folder.clone(),
+            lines: vec![Event::Started(start).into()],
+        };
         history.rewrite()?;
         files::remove(&folder.path().join(STATUS_FILE))?;
         Ok(history)
@@ -183,34 +231,67 @@ impl History {
         let bytes = encode(&line)?;
         if self.lines.len() < MAX_LINES {
             self.lines.push(line);
-            let mut file = fs_err::OpenOptions::new().append(true).open(self.folder.events())?;
+            let mut file = fs_err::OpenOptions::new()
+                .append(true)
+                .open(self.folder.events())?;
             return Ok(file.write_all(&bytes)?);
         }
         let (status, untold) = (self.status(), self.untold());
         self.lines.truncate(1);
-        let latest =
-            status.map(|it| [Event::Exited { status: it.exit_status }, Event::State { state: it.state }]);
+        let latest = status.map(|it| {
+            [
+                Event::Exited {
+                    status: it.exit_status,
+                },
+                Event::State { state: it.state },
+            ]
+        });
         let notices = untold.into_iter().map(|text| Event::Notice { text });
-        self.lines.extend(latest.into_iter().flatten().chain(notices).map(Line::from).chain([line]));
+        self.lines.extend(
+            latest
+                .into_iter()
+                .flatten()
+                .chain(notices)
+                .map(Line::from)
+                .chain([line]),
+        );
         self.rewrite()
     }
 
     fn rewrite(&self) -> Result<(), StoreError> {
-        let lines = self.lines.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
-        Ok(files::replace_cache(&self.folder.events(), &lines.concat())?)
+        let lines = self
+            .lines
+            .iter()
+            .map(encode)
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(files::replace_cache(
+            &self.folder.events(),
+            &lines.concat(),
+        )?)
     }
 
     pub(crate) fn start(&self) -> Option<(u64, &Start)> {
         match self.lines.first()? {
-            Line { time, event: Event::Started(start) } => Some((*time, start)),
+            Line {
+                time,
+                event: Event::Started(start),
+            } => Some((*time, start)),
             _ => None,
         }
     }
 
     /// As its supervisor last saw it, and with no branch. `None` if it has never started.
     pub(crate) fn status(&self) -> Option<Status> {
-        let (started, Start { pid, worktree, engine, image, .. }) =
-            self.start().map(|(at, it)| (at, it.clone()))?;
+        let (
+            started,
+            Start {
+                pid,
+                worktree,
+                engine,
+                image,
+                ..
+            },
+        ) = self.start().map(|(at, it)| (at, it.clone()))?;
         let (name, mut state, mut exit_status) = (self.folder.name.clone(), State::Starting, None);
         for line in &self.lines {
             match line.event {
@@ -219,21 +300,43 @@ impl History {
                 _ => {}
             }
         }
-        Some(Status { name, state, exit_status, pid, worktree, branch: None, engine, image, started })
+        Some(Status {
+            name,
+            state,
+            exit_status,
+            pid,
+            worktree,
+            branch: None,
+            engine,
+            image,
+            started,
+        })
     }
 
     /// The notices that no user has seen.
     pub(crate) fn untold(&self) -> Vec<String> {
-        let latest = self.lines.rsplit(|line| matches!(line.event, Event::Told)).next();
-        let text =
-            |line: &Line| if let Event::Notice { text } = &line.event { Some(text.clone()) } else { None };
+        let latest = self
+            .lines
+            .rsplit(|line| matches!(line.event, Event::Told))
+            .next();
+        let text = |line: &Line| {
+            if let Event::Notice { text } = &line.event {
+                Some(text.clone())
+            } else {
+                None
+            }
+        };
         latest.into_iter().flatten().filter_map(text).collect()
     }
 }
 
 /// The break comes first, so that nothing is joined to a line that was cut short.
 fn encode(line: &Line) -> Result<Vec<u8>, StoreError> {
-    let lead: &[u8] = if matches!(line.event, Event::Started(_)) { b"" } else { b"\n" };
+    let lead: &[u8] = if matches!(line.event, Event::Started(_)) {
+        b""
+    } else {
+        b"\n"
+    };
     Ok([lead, &versioned::encode(line)?].concat())
 }
 
@@ -248,17 +351,32 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let folder = SandboxFolder::new(&Folders::below(home.path()), &"box".parse().unwrap());
         let _claim = folder.claim().unwrap();
-        let start =
-            Start { pid: None, worktree: "/w".into(), git_dir: None, engine: "e".into(), image: "i".into() };
+        let start = Start {
+            pid: None,
+            worktree: "/w".into(),
+            git_dir: None,
+            engine: "e".into(),
+            image: "i".into(),
+        };
         let mut history = History::begin(&folder, start).unwrap();
         let notice = |text: &str| Event::Notice { text: text.into() };
-        let first = [notice("seen"), Event::Told, notice("unseen"), Event::Exited { status: Some(3) }];
-        let states =
-            [State::Working, State::Idle].repeat(MAX_LINES).into_iter().map(|state| Event::State { state });
+        let first = [
+            notice("seen"),
+            Event::Told,
+            notice("unseen"),
+            Event::Exited { status: Some(3) },
+        ];
+        let states = [State::Working, State::Idle]
+            .repeat(MAX_LINES)
+            .into_iter()
+            .map(|state| Event::State { state });
         for event in first.into_iter().chain(states) {
             history.add(event.into()).unwrap();
         }
-        let mut file = fs_err::OpenOptions::new().append(true).open(folder.events()).unwrap();
+        let mut file = fs_err::OpenOptions::new()
+            .append(true)
+            .open(folder.events())
+            .unwrap();
         file.write_all(b"\n{\"format\":1,\"ti").unwrap();
         history.add(notice("after a crash").into()).unwrap();
 

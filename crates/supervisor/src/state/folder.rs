@@ -49,8 +49,13 @@ fn all_remains(folders: &Folders) -> PathBuf {
 
 impl SandboxFolder {
     pub(crate) fn new(folders: &Folders, name: &Name) -> Self {
-        let [path, remains] = [folders.sandboxes(), all_remains(folders)].map(|top| top.join(name.as_str()));
-        Self { name: name.clone(), path, remains }
+        let [path, remains] =
+            [folders.sandboxes(), all_remains(folders)].map(|top| top.join(name.as_str()));
+        Self {
+            name: name.clone(),
+            path,
+            remains,
+        }
     }
 
     pub(crate) fn all(folders: &Folders) -> Vec<Self> {
@@ -63,8 +68,9 @@ impl SandboxFolder {
     }
 
     fn named_in(folders: &Folders, top: &Path) -> Vec<Self> {
-        let mut names: Vec<Name> =
-            files::children(top).filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
+        let mut names: Vec<Name> = files::children(top)
+            .filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+            .collect();
         names.sort();
         names.iter().map(|name| Self::new(folders, name)).collect()
     }
@@ -75,7 +81,10 @@ impl SandboxFolder {
 
     /// Holds the log and the events of a sandbox that was removed with something left to tell.
     pub(crate) fn remains(&self) -> Self {
-        Self { path: self.remains.clone(), ..self.clone() }
+        Self {
+            path: self.remains.clone(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn home(&self) -> PathBuf {
@@ -101,7 +110,10 @@ impl SandboxFolder {
 
     /// `None` if someone else holds it. The folder is made if need be.
     pub(crate) fn claim(&self) -> Result<Option<Claim>, StoreError> {
-        Ok(Lock::try_take_folder(&self.path)?.map(|lock| Claim { folder: self.clone(), _lock: lock }))
+        Ok(Lock::try_take_folder(&self.path)?.map(|lock| Claim {
+            folder: self.clone(),
+            _lock: lock,
+        }))
     }
 
     /// Whether a supervisor, or a verb such as `rm`, holds it now.
@@ -123,7 +135,10 @@ impl Claim {
     pub(crate) fn leave_remains(&self) -> Result<(), StoreError> {
         let (folder, remains) = (&self.folder, self.folder.remains());
         fs_err::create_dir_all(&remains.path)?;
-        for (from, to) in [(folder.log(), remains.log()), (folder.events(), remains.events())] {
+        for (from, to) in [
+            (folder.log(), remains.log()),
+            (folder.events(), remains.events()),
+        ] {
             files::optional(fs_err::rename(from, to))?;
         }
         let mut all: Vec<PathBuf> = files::children(&remains.path.with_file_name("")).collect();

@@ -11,7 +11,12 @@ const LIMIT: u64 = 512 << 10;
 const LONGEST_LINE: usize = 32 << 10;
 
 pub(crate) fn open(path: PathBuf) -> io::Result<Dispatch> {
-    let append = |path: &PathBuf| fs_err::OpenOptions::new().append(true).create(true).open(path);
+    let append = |path: &PathBuf| {
+        fs_err::OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(path)
+    };
     let file = Mutex::new(append(&path)?);
     let write = move |line: &str| {
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
@@ -38,8 +43,8 @@ mod tests {
                 tracing::debug!("{number} {}", "x".repeat(10_000));
             }
         });
-        let sizes =
-            cofferdam_store::files::children(folder.path()).map(|file| file.metadata().unwrap().len());
+        let sizes = cofferdam_store::files::children(folder.path())
+            .map(|file| file.metadata().unwrap().len());
         assert!(sizes.sum::<u64>() < 2 * (LIMIT + LONGEST_LINE as u64));
         assert!(fs_err::read_to_string(path).unwrap().contains(" 199 x"));
     }

@@ -19,7 +19,11 @@ fn markers(folder: &SandboxFolder, when: When) -> Option<PathBuf> {
 /// The file that exists once this step has succeeded.
 pub(crate) fn marker(step: &Step, folder: &SandboxFolder) -> Option<PathBuf> {
     let words = step.commands.iter().flatten().map(|word| word.as_bytes());
-    let identity = [step.label.as_bytes()].into_iter().chain(words).collect::<Vec<_>>().join(&0);
+    let identity = [step.label.as_bytes()]
+        .into_iter()
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join(&0);
     Some(markers(folder, step.when)?.join(cofferdam_store::digest(identity, 12)))
 }
 

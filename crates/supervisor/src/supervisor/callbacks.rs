@@ -1,4 +1,5 @@
-//! Carries what hooks inside have to say to the host. Git is synced first, so news never outruns a commit.
+//! Carries what hooks inside have to say to the host. Git is synced first, so news never outruns a
+//! commit.
 
 use std::io;
 use std::sync::Arc;
@@ -57,11 +58,19 @@ impl Callbacks {
     }
 }
 
-async fn poll(shared: Arc<Shared>, running: Arc<Running>, relay: Arc<Mutex<Relay>>) -> io::Result<()> {
+async fn poll(
+    shared: Arc<Shared>,
+    running: Arc<Running>,
+    relay: Arc<Mutex<Relay>>,
+) -> io::Result<()> {
     loop {
         let mut turn = relay.clone().lock_owned().await;
         let (news, mut turn) = off_loop(move || (turn.collect(), turn)).await;
-        let synced = if news { running.git.catch_up().await } else { Ok(()) };
+        let synced = if news {
+            running.git.catch_up().await
+        } else {
+            Ok(())
+        };
         let faults = match synced {
             Ok(()) => {
                 off_loop(move || {
@@ -70,9 +79,15 @@ async fn poll(shared: Arc<Shared>, running: Arc<Running>, relay: Arc<Mutex<Relay
                 })
                 .await
             }
-            Err(error) => vec![format!("relayed files wait, since git is not synced: {error}")],
+            Err(error) => vec![format!(
+                "relayed files wait, since git is not synced: {error}"
+            )],
         };
-        let pause = if faults.is_empty() { RELAY_POLL } else { AFTER_FAULT };
+        let pause = if faults.is_empty() {
+            RELAY_POLL
+        } else {
+            AFTER_FAULT
+        };
         for fault in faults {
             shared.journal.notice(fault);
         }
@@ -107,7 +122,11 @@ async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Ca
     match callback {
         Callback::State(state) => {
             // The agent's state is true regardless.
-            running.git.catch_up().await.or_log("sync before a change of state");
+            running
+                .git
+                .catch_up()
+                .await
+                .or_log("sync before a change of state");
             shared.journal.set_state(state.into());
             shared.journal.flush().await;
             Answer::default()
@@ -122,9 +141,9 @@ async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Ca
             };
             if !command.allows(&args) {
                 let path = command.path.display();
-                shared
-                    .journal
-                    .notice(format!("refused a call of {path}: no --host-command allows its arguments"));
+                shared.journal.notice(format!(
+                    "refused a call of {path}: no --host-command allows its arguments"
+                ));
                 return refusal("no --host-command allows these arguments");
             }
             match running.git.catch_up().await {

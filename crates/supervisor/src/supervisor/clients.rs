@@ -24,9 +24,13 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 pub(super) async fn answer(shared: Arc<Shared>, mut caller: UnixStream) -> io::Result<()> {
     let name = shared.plan.spec.name.clone();
     let reply = match message::receive(&mut caller, Author::Host).await {
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            Reply::Failed(SandboxError::OtherVersion { name, pid: Some(std::process::id()) }.into())
-        }
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Reply::Failed(
+            SandboxError::OtherVersion {
+                name,
+                pid: Some(std::process::id()),
+            }
+            .into(),
+        ),
         Err(error) => return Err(error),
         Ok(Call::Stop) => stop(&shared).await,
         Ok(Call::Join(_) | Call::Ping | Call::Network(_)) if shared.is_ending() => Reply::Retry,
@@ -48,7 +52,12 @@ pub(super) async fn answer(shared: Arc<Shared>, mut caller: UnixStream) -> io::R
 }
 
 /// The calls that need the guest.
-async fn obey(shared: &Shared, running: &Running, call: Call, mut caller: UnixStream) -> io::Result<()> {
+async fn obey(
+    shared: &Shared,
+    running: &Running,
+    call: Call,
+    mut caller: UnixStream,
+) -> io::Result<()> {
     let reply = match call {
         Call::Guest(purpose) => return connect(running, caller, purpose).await,
         Call::Run(job) => {
@@ -56,12 +65,23 @@ async fn obey(shared: &Shared, running: &Running, call: Call, mut caller: UnixSt
             return connect(running, caller, ToGuest::Start(job)).await;
         }
         Call::Exec(mut job) => {
-            job.env = running.variables.get().cloned().into_iter().flatten().chain(job.env).collect();
+            job.env = running
+                .variables
+                .get()
+                .cloned()
+                .into_iter()
+                .flatten()
+                .chain(job.env)
+                .collect();
             return connect(running, caller, ToGuest::Start(job)).await;
         }
         Call::Detach(job) => return detach(shared, running, caller, job).await,
         Call::Attach(purpose) => {
-            let console = running.console.borrow().clone().ok_or(io::ErrorKind::NotFound)?;
+            let console = running
+                .console
+                .borrow()
+                .clone()
+                .ok_or(io::ErrorKind::NotFound)?;
             return console.serve(purpose, caller).await;
         }
         Call::Network(rules) => match running.egress.allow(rules, &running.channel).await {
@@ -75,11 +95,21 @@ async fn obey(shared: &Shared, running: &Running, call: Call, mut caller: UnixSt
 }
 
 async fn sync(shared: &Shared, running: &Running) -> Reply {
-    let synced = running.git.sync().await.inspect_err(|failure| failure.log());
-    synced.map_err(|failure| failure.with_log(&shared.plan.folder().log())).into()
+    let synced = running
+        .git
+        .sync()
+        .await
+        .inspect_err(|failure| failure.log());
+    synced
+        .map_err(|failure| failure.with_log(&shared.plan.folder().log()))
+        .into()
 }
 
-async fn connect(running: &Running, mut caller: UnixStream, mut purpose: ToGuest) -> io::Result<()> {
+async fn connect(
+    running: &Running,
+    mut caller: UnixStream,
+    mut purpose: ToGuest,
+) -> io::Result<()> {
     if let ToGuest::Start(job) = &mut purpose {
         log_start(job);
         running.egress.conceal(job);
@@ -93,7 +123,11 @@ async fn connect(running: &Running, mut caller: UnixStream, mut purpose: ToGuest
 /// Arguments and variables are the user's, and may hold secrets.
 fn log_start(job: &Job) {
     if let Some((program, args)) = job.argv.split_first() {
-        tracing::debug!("run {} inside, with {} arguments", program.display(), args.len());
+        tracing::debug!(
+            "run {} inside, with {} arguments",
+            program.display(),
+            args.len()
+        );
     }
 }
 
@@ -102,10 +136,16 @@ async fn stop(shared: &Shared) -> Reply {
     shared.stop_waits.store(true, Ordering::Relaxed);
     if let Phase::Running(running) = shared.phase() {
         let willingly = async {
-            running.channel.open(&ToGuest::Dismiss).await.or_log("ask the commands to end");
+            running
+                .channel
+                .open(&ToGuest::Dismiss)
+                .await
+                .or_log("ask the commands to end");
             shared.all_left().await;
         };
-        tokio::time::timeout(STOP_GRACE, willingly).await.or_log("wait for the commands to end");
+        tokio::time::timeout(STOP_GRACE, willingly)
+            .await
+            .or_log("wait for the commands to end");
     }
     shared.stopping.send_replace(true);
     shared.ended().await.into()
@@ -120,7 +160,12 @@ async fn begin(shared: &Shared, running: &Running, job: &Job) {
 }
 
 /// The command keeps the sandbox alive for as long as it runs.
-async fn detach(shared: &Shared, running: &Running, mut caller: UnixStream, mut job: Job) -> io::Result<()> {
+async fn detach(
+    shared: &Shared,
+    running: &Running,
+    mut caller: UnixStream,
+    mut job: Job,
+) -> io::Result<()> {
     log_start(&job);
     running.egress.conceal(&mut job);
     let turn = running.console_turn.try_lock();
@@ -128,7 +173,9 @@ async fn detach(shared: &Shared, running: &Running, mut caller: UnixStream, mut 
         begin(shared, running, &job).await;
         Console::start(&running.channel, job).await?
     } else {
-        Err(NotStarted::Other { reason: "it has a detached command already; choose another --name".into() })
+        Err(NotStarted::Other {
+            reason: "it has a detached command already; choose another --name".into(),
+        })
     };
     let (console, command) = match started {
         Ok((console, command)) => (Arc::new(console), command),
@@ -136,7 +183,9 @@ async fn detach(shared: &Shared, running: &Running, mut caller: UnixStream, mut 
     };
     shared.holders.send_modify(|count| *count += 1);
     running.console.send_replace(Some(console.clone()));
-    message::send(&mut caller, &Reply::Detached(Ok(()))).await.or_log("say that the command has started");
+    message::send(&mut caller, &Reply::Detached(Ok(())))
+        .await
+        .or_log("say that the command has started");
     let (status, output) = console.drive(command).await;
     shared.journal.record(Event::Exited { status });
     shared.holders.send_modify(|count| *count -= 1);
@@ -145,7 +194,11 @@ async fn detach(shared: &Shared, running: &Running, mut caller: UnixStream, mut 
 }
 
 /// Serves a client that has been counted, until it leaves or the sandbox ends.
-pub(super) async fn hold(shared: Arc<Shared>, mut client: UnixStream, is_run: bool) -> io::Result<()> {
+pub(super) async fn hold(
+    shared: Arc<Shared>,
+    mut client: UnixStream,
+    is_run: bool,
+) -> io::Result<()> {
     shared.audience.fetch_add(1, Ordering::Relaxed);
     let (mut from, mut to) = client.split();
     // How many notices it has had, once it has joined.
@@ -192,9 +245,14 @@ async fn attend(
     told: &mut Option<usize>,
     is_run: bool,
 ) -> io::Result<()> {
-    let Some(running) = shared.running().await else { return Ok(()) };
+    let Some(running) = shared.running().await else {
+        return Ok(());
+    };
     let mut all = shared.journal.notices();
-    let (detached, notices) = (running.console.borrow().is_some(), all.borrow_and_update().clone());
+    let (detached, notices) = (
+        running.console.borrow().is_some(),
+        all.borrow_and_update().clone(),
+    );
     let mut count = notices.len();
     if is_run && count > 0 {
         shared.journal.record(Event::Told);

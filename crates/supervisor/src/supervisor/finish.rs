@@ -26,15 +26,25 @@ pub(super) enum Cause {
 }
 
 /// If the last sync fails, everything is kept for `cofferdam sync`.
-pub(super) async fn finish(shared: &Shared, mut held: Held, cause: Cause) -> Result<Report, Failure> {
+pub(super) async fn finish(
+    shared: &Shared,
+    mut held: Held,
+    cause: Cause,
+) -> Result<Report, Failure> {
     shared.enter(Phase::Ending);
     drop(held.writing.write().await);
     let (ran, first) = (held.running.is_some(), held.earlier.is_none());
-    let keeps_container = held.description.as_ref().is_some_and(|(_, description)| description.kept);
+    let keeps_container = held
+        .description
+        .as_ref()
+        .is_some_and(|(_, description)| description.kept);
     let closed = close(&mut held).await;
     let outcome = match cause {
         Cause::Failed(failure) => Err(failure),
-        Cause::Stopped => closed.map(|report| Report { cut_short: Some(CutShort::Killed), ..report }),
+        Cause::Stopped => closed.map(|report| Report {
+            cut_short: Some(CutShort::Killed),
+            ..report
+        }),
         Cause::AllLeft | Cause::ChannelClosed => closed,
     };
     record(shared, &outcome).await;
@@ -51,8 +61,14 @@ pub(super) async fn finish(shared: &Shared, mut held: Held, cause: Cause) -> Res
     });
     let stored = stored.await.inspect_err(Failure::log);
     let folder = shared.plan.folder();
-    let log = if folder.log().exists() { folder.log() } else { folder.remains().log() };
-    outcome.and_then(|report| stored.map(|()| report)).map_err(|failure| failure.with_log(&log))
+    let log = if folder.log().exists() {
+        folder.log()
+    } else {
+        folder.remains().log()
+    };
+    outcome
+        .and_then(|report| stored.map(|()| report))
+        .map_err(|failure| failure.with_log(&log))
 }
 
 /// Ends the container, if there is one, and does the last sync, if commands could run.
@@ -60,16 +76,30 @@ async fn close(held: &mut Held) -> Result<Report, Failure> {
     let (period, running) = (held.period.clone(), held.running.take());
     let emptied = async {
         // If this fails, the period stays open until it is next read, which errs on the safe side.
-        off_loop(move || period.blocking_lock().take()?.end().or_log("note the end of the run")).await;
+        off_loop(move || {
+            period
+                .blocking_lock()
+                .take()?
+                .end()
+                .or_log("note the end of the run")
+        })
+        .await;
         match running {
             Some((running, callbacks)) => last_sync(&running, callbacks).await,
             None => Ok(Report::default()),
         }
     };
-    let Some((started, (runtime, description))) = held.container.take().zip(held.description.take()) else {
+    let Some((started, (runtime, description))) =
+        held.container.take().zip(held.description.take())
+    else {
         return emptied.await;
     };
-    let Started { incoming, first_process, attached, .. } = started;
+    let Started {
+        incoming,
+        first_process,
+        attached,
+        ..
+    } = started;
     drop(incoming);
     let mut exit = pin!(exit(attached, runtime, description));
     let (cut_short, report) = tokio::select! {
@@ -80,10 +110,14 @@ async fn close(held: &mut Held) -> Result<Report, Failure> {
             (cut_short?, report)
         }
     };
-    Ok(Report { cut_short: Some(cut_short), ..report? })
+    Ok(Report {
+        cut_short: Some(cut_short),
+        ..report?
+    })
 }
 
-/// Returns once nothing in the container runs. The result is for any command that was still running.
+/// Returns once nothing in the container runs. The result is for any command that was still
+/// running.
 async fn exit(
     attached: Attached,
     runtime: Arc<dyn Runtime>,
@@ -116,20 +150,28 @@ async fn last_sync(running: &Running, callbacks: Callbacks) -> Result<Report, Fa
 async fn record(shared: &Shared, outcome: &Result<Report, Failure>) {
     let journal = &shared.journal;
     let (event, news) = match outcome {
-        Ok(Report { text, urgent, .. }) => {
-            (Event::Synced { summary: text.clone() }, urgent.then(|| text.clone()))
-        }
+        Ok(Report { text, urgent, .. }) => (
+            Event::Synced {
+                summary: text.clone(),
+            },
+            urgent.then(|| text.clone()),
+        ),
         Err(failure) => {
             failure.log();
             let (code, message) = (failure.code.to_string(), failure.message.clone());
-            (Event::Failed { code, message }, Some(failure.message.clone()))
+            (
+                Event::Failed { code, message },
+                Some(failure.message.clone()),
+            )
         }
     };
     journal.record(event);
     if shared.audience.load(Ordering::Relaxed) > 0 {
         journal.record(Event::Told);
     } else if let Some(text) = news.filter(|_| !shared.stop_waits.load(Ordering::Relaxed)) {
-        journal.record(Event::Notice { text: text.trim_end().to_owned() });
+        journal.record(Event::Notice {
+            text: text.trim_end().to_owned(),
+        });
     }
     journal.set_state(State::Exited);
     journal.flush().await;
@@ -139,7 +181,11 @@ fn store(claim: &Claim, keeps_container: bool) -> Result<(), Failure> {
     match claim.folder.record()? {
         Some(record) if record.kept != Kept::Nothing => {
             let container = record.container.clone().filter(|_| keeps_container);
-            Ok(claim.save(&Record { running: false, container, ..record })?)
+            Ok(claim.save(&Record {
+                running: false,
+                container,
+                ..record
+            })?)
         }
         _ => Sandboxes::delete(claim, false),
     }

@@ -58,7 +58,16 @@ impl Shared {
     pub(super) fn new(plan: Plan, sandboxes: Sandboxes, journal: Journal) -> Self {
         let (phase, holders) = (watch::Sender::new(Phase::Preparing), watch::Sender::new(1));
         let (audience, stop_waits, stopping) = Default::default();
-        Self { plan, sandboxes, journal, phase, holders, audience, stop_waits, stopping }
+        Self {
+            plan,
+            sandboxes,
+            journal,
+            phase,
+            holders,
+            audience,
+            stop_waits,
+            stopping,
+        }
     }
 
     pub(super) fn enter(&self, phase: Phase) {
@@ -83,8 +92,15 @@ impl Shared {
 
     /// Waits for the start. `None` if the sandbox is ending by then.
     pub(super) async fn running(&self) -> Option<Arc<Running>> {
-        until(&self.phase, |phase| !matches!(phase, Phase::Preparing | Phase::Starting)).await;
-        if let Phase::Running(running) = self.phase() { Some(running) } else { None }
+        until(&self.phase, |phase| {
+            !matches!(phase, Phase::Preparing | Phase::Starting)
+        })
+        .await;
+        if let Phase::Running(running) = self.phase() {
+            Some(running)
+        } else {
+            None
+        }
     }
 
     pub(super) async fn ended(&self) -> Result<Report, Failure> {

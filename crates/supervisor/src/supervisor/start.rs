@@ -74,8 +74,15 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let runtime = off_loop(move || clear_the_way(&on, earlier.as_ref())).await?;
     let (cancel, _wanted) = io::pipe().map_err(StoreError::from)?;
     let (on, with) = (shared.clone(), runtime.clone());
-    let ready = held.write("prepare the sandbox's folder", move || prepare(&on, with.as_ref(), &cancel));
-    let Ready { description, relay, egress, git } = ready.await?;
+    let ready = held.write("prepare the sandbox's folder", move || {
+        prepare(&on, with.as_ref(), &cancel)
+    });
+    let Ready {
+        description,
+        relay,
+        egress,
+        git,
+    } = ready.await?;
 
     // These grow with the repository, so they go on while the container starts.
     let git = held.write("set up git", move || git.start());
@@ -89,15 +96,19 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     shared.enter(Phase::Starting);
     held.description = Some((runtime.clone(), description.clone()));
     let setup = setup(&shared.plan, &description, &egress);
-    let started = runtime.start(&description, &shared.plan.folders, reuse, setup).await?;
+    let started = runtime
+        .start(&description, &shared.plan.folders, reuse, setup)
+        .await?;
     let (channel, vanished) = (started.channel.clone(), reuse && started.fresh);
     held.container = Some(started);
     if vanished {
         shared.journal.notice(made_anew("it is gone"));
         let folder = shared.plan.folder();
-        held.write("forget its steps", move || steps::reset(&folder, When::Create))
-            .await
-            .map_err(StoreError::from)?;
+        held.write("forget its steps", move || {
+            steps::reset(&folder, When::Create)
+        })
+        .await
+        .map_err(StoreError::from)?;
     }
     period.await.map_err(StoreError::from)?;
     let (isolation, notices) = git.await?;
@@ -107,14 +118,27 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let git = Git::watch(isolation, description.transport, shared.journal.clone());
     let published = egress.attach(&channel, git.clone()).await?;
     let (variables, console, console_turn) = Default::default();
-    let running = Arc::new(Running { channel, egress, git, published, variables, console, console_turn });
+    let running = Arc::new(Running {
+        channel,
+        egress,
+        git,
+        published,
+        variables,
+        console,
+        console_turn,
+    });
     held.running = Some((running.clone(), Callbacks::start(shared, &running, relay)));
     Ok(running)
 }
 
 /// Deals with what earlier runs in this worktree left behind.
 fn clear_the_way(shared: &Shared, earlier: Option<&Record>) -> Result<Arc<dyn Runtime>, Failure> {
-    let Shared { plan, sandboxes, journal, .. } = shared;
+    let Shared {
+        plan,
+        sandboxes,
+        journal,
+        ..
+    } = shared;
     for text in sandboxes.sweep(&plan.workspace, &plan.spec.name) {
         journal.notice(text);
     }
@@ -130,7 +154,12 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
     let egress = Egress::new(plan, shared.journal.clone(), cancel)?;
     cofferdam_git::lend_identity(&plan.workspace, &folder.home());
     let (git, mounts) = plan.isolation(&folder.git()).prepare()?;
-    Ok(Ready { description: plan.describe_with(mounts, runtime)?, relay, egress, git })
+    Ok(Ready {
+        description: plan.describe_with(mounts, runtime)?,
+        relay,
+        egress,
+        git,
+    })
 }
 
 /// Makes what is mounted, and the mount points in the home, which an engine would make as root.
@@ -138,8 +167,15 @@ fn make_sources(plan: &Plan) -> io::Result<Relay> {
     let folder = plan.folder();
     fs_err::create_dir_all(folder.home())?;
     files::remove(&folder.console_log())?;
-    for cache in plan.spec.mounts.iter().filter(|mount| mount.role == Role::Cache) {
-        if let (Some(source), Ok(place)) = (cache.writable_source(), cache.target.strip_prefix(HOME)) {
+    for cache in plan
+        .spec
+        .mounts
+        .iter()
+        .filter(|mount| mount.role == Role::Cache)
+    {
+        if let (Some(source), Ok(place)) =
+            (cache.writable_source(), cache.target.strip_prefix(HOME))
+        {
             fs_err::create_dir_all(source)?;
             files::force_folder(&folder.home(), place)?;
         }
@@ -149,8 +185,15 @@ fn make_sources(plan: &Plan) -> io::Result<Relay> {
 }
 
 fn writable(plan: &Plan) -> Vec<std::path::PathBuf> {
-    let views = plan.spec.mounts.iter().filter(|mount| mount.is_requested() || mount.role == Role::Workspace);
-    views.filter_map(Mount::writable_source).map(Into::into).collect()
+    let views = plan
+        .spec
+        .mounts
+        .iter()
+        .filter(|mount| mount.is_requested() || mount.role == Role::Workspace);
+    views
+        .filter_map(Mount::writable_source)
+        .map(Into::into)
+        .collect()
 }
 
 /// Removes the last container unless it can be started again, and says whether it can.
@@ -167,12 +210,18 @@ async fn replace_record(
         container: Some(description.container.clone()),
         running: true,
     };
-    let kept = held.earlier.clone().filter(|earlier| earlier.container.is_some());
-    let reuse =
-        kept.as_ref().is_some_and(|it| it.container == record.container && it.endpoint == record.endpoint);
+    let kept = held
+        .earlier
+        .clone()
+        .filter(|earlier| earlier.container.is_some());
+    let reuse = kept
+        .as_ref()
+        .is_some_and(|it| it.container == record.container && it.endpoint == record.endpoint);
     if let Some(earlier) = kept.filter(|_| !reuse) {
         if earlier.kept == crate::state::Kept::All {
-            shared.journal.notice(made_anew("its image, its options or cofferdam itself have changed"));
+            shared.journal.notice(made_anew(
+                "its image, its options or cofferdam itself have changed",
+            ));
         }
         let sandboxes = shared.sandboxes.clone();
         if let Some(text) = off_loop(move || sandboxes.remove_container(&earlier)).await? {
@@ -198,9 +247,15 @@ fn made_anew(why: &str) -> String {
 fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
     let mut project = plan.project.clone();
     egress.conceal_project(&mut project);
-    let of_host =
-        description.mounts.iter().filter(|it| matches!(it.content, Content::Bind { .. } | Content::Hide));
-    let private = plan.spec.mounts.iter().filter(|mount| matches!(mount.role, Role::Home | Role::Relay));
+    let of_host = description
+        .mounts
+        .iter()
+        .filter(|it| matches!(it.content, Content::Bind { .. } | Content::Hide));
+    let private = plan
+        .spec
+        .mounts
+        .iter()
+        .filter(|mount| matches!(mount.role, Role::Home | Role::Relay));
     Setup {
         uid: rustix::process::geteuid().as_raw(),
         gid: rustix::process::getegid().as_raw(),

@@ -16,7 +16,10 @@ fn a_sandbox_lasts_until_its_last_client_leaves() {
     let supervisor = world.status().pid;
     for session in [first, second] {
         assert_eq!(world.run_in(session, "exit 5").unwrap().0, 5);
-        assert_eq!((world.status().state, world.status().pid), (State::Working, supervisor));
+        assert_eq!(
+            (world.status().state, world.status().pid),
+            (State::Working, supervisor)
+        );
     }
     assert_eq!(world.run_in(third, "exit 6").unwrap().0, 6);
     assert_eq!(world.status().state, State::Exited);
@@ -27,15 +30,41 @@ fn a_sandbox_lasts_until_its_last_client_leaves() {
 #[test]
 fn a_join_never_gets_a_variable_or_a_key_that_it_did_not_ask_for() {
     let mut world = World::new();
-    world.plan.project.env.push(("GRANTED".into(), "value".into()));
-    world.plan.secret_digests.insert("KEY".into(), "first".into());
+    world
+        .plan
+        .project
+        .env
+        .push(("GRANTED".into(), "value".into()));
+    world
+        .plan
+        .secret_digests
+        .insert("KEY".into(), "first".into());
     let _first = world.open().unwrap();
-    let refusal = |plan: Plan| world.open_with(&plan, PROCESS).err().map(|failure| failure.message);
+    let refusal = |plan: Plan| {
+        world
+            .open_with(&plan, PROCESS)
+            .err()
+            .map(|failure| failure.message)
+    };
     assert_eq!(refusal(world.plan.clone()), None);
-    let revoked = Plan { project: Default::default(), ..world.plan.clone() };
-    assert!(refusal(revoked).unwrap().ends_with("another set of variables from its project"));
-    let second_key = Plan { secret_digests: [("KEY".into(), "second".into())].into(), ..world.plan.clone() };
-    assert!(refusal(second_key).unwrap().ends_with("another value of KEY"));
+    let revoked = Plan {
+        project: Default::default(),
+        ..world.plan.clone()
+    };
+    assert!(
+        refusal(revoked)
+            .unwrap()
+            .ends_with("another set of variables from its project")
+    );
+    let second_key = Plan {
+        secret_digests: [("KEY".into(), "second".into())].into(),
+        ..world.plan.clone()
+    };
+    assert!(
+        refusal(second_key)
+            .unwrap()
+            .ends_with("another value of KEY")
+    );
 }
 
 #[test]
@@ -58,7 +87,10 @@ fn a_supervisor_of_another_version_is_named_with_what_to_do() {
         sandboxes.published(name).err(),
     ] {
         let failure = failure.unwrap();
-        assert!(failure.code == "other_version" && failure.hint.contains("`kill 4242`"), "{failure}");
+        assert!(
+            failure.code == "other_version" && failure.hint.contains("`kill 4242`"),
+            "{failure}"
+        );
     }
     assert_eq!(world.status().state, State::Idle);
 }

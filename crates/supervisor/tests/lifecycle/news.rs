@@ -16,7 +16,14 @@ fn a_detached_runs_warning_waits_for_the_next_command() {
         until(|| world.sandboxes.with_news() == [world.name.clone()]);
         until(|| world.sandboxes.names().is_empty() == (kept == Kept::Nothing));
 
-        assert!(world.sandboxes.take_news(&world.name).unwrap().concat().contains("review .envrc"));
+        assert!(
+            world
+                .sandboxes
+                .take_news(&world.name)
+                .unwrap()
+                .concat()
+                .contains("review .envrc")
+        );
         assert!(world.sandboxes.take_news(&world.name).unwrap().is_empty());
     }
 }
@@ -38,7 +45,11 @@ fn the_next_run_tells_it() {
 #[test]
 fn what_a_client_was_told_is_no_news() {
     let world = World::new();
-    let (_, report) = world.open().unwrap().capture(world.job(PLANT), &|_| {}).unwrap();
+    let (_, report) = world
+        .open()
+        .unwrap()
+        .capture(world.job(PLANT), &|_| {})
+        .unwrap();
     assert!(report.urgent && report.text.contains("review .envrc"));
     assert!(world.sandboxes.take_news(&world.name).unwrap().is_empty());
 }

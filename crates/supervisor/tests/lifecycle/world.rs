@@ -54,14 +54,21 @@ impl World {
         };
         Self {
             scratch,
-            sandboxes: Sandboxes { folders, connect: Plain::connect },
+            sandboxes: Sandboxes {
+                folders,
+                connect: Plain::connect,
+            },
             name,
             plan,
             told: Mutex::default(),
         }
     }
 
-    pub(crate) fn open_with(&self, plan: &Plan, supervision: Supervision) -> Result<Session, Failure> {
+    pub(crate) fn open_with(
+        &self,
+        plan: &Plan,
+        supervision: Supervision,
+    ) -> Result<Session, Failure> {
         Session::open(&self.sandboxes, plan, supervision, &|text| self.tell(text))
     }
 
@@ -101,16 +108,25 @@ impl World {
     }
 
     pub(crate) fn await_end(&self) -> Status {
-        self.sandboxes.wait(&self.name, &[State::Exited], Some(Duration::from_secs(100))).unwrap()
+        self.sandboxes
+            .wait(&self.name, &[State::Exited], Some(Duration::from_secs(100)))
+            .unwrap()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.status().pid.unwrap().try_into().unwrap()).unwrap(), signal).unwrap();
+        kill_process(
+            Pid::from_raw(self.status().pid.unwrap().try_into().unwrap()).unwrap(),
+            signal,
+        )
+        .unwrap();
     }
 
     /// A script that stays until it is killed. [`Self::await_sleeper`] finds it.
     pub(crate) fn sleeper(&self) -> String {
-        format!("echo $$ >{0}.new; mv {0}.new {0}; exec sleep 600", self.scratch.path("pid").display())
+        format!(
+            "echo $$ >{0}.new; mv {0}.new {0}; exec sleep 600",
+            self.scratch.path("pid").display()
+        )
     }
 
     pub(crate) fn await_sleeper(&self) -> Sleeper {
@@ -123,7 +139,8 @@ pub(crate) struct Sleeper(String);
 
 impl Sleeper {
     pub(crate) fn is_alive(&self) -> bool {
-        std::fs::read_to_string(format!("/proc/{}/stat", self.0)).is_ok_and(|stat| !stat.contains(") Z"))
+        std::fs::read_to_string(format!("/proc/{}/stat", self.0))
+            .is_ok_and(|stat| !stat.contains(") Z"))
     }
 }
 
@@ -131,7 +148,10 @@ impl Sleeper {
 pub(crate) fn until(holds: impl Fn() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(100), "it never came to be");
+        assert!(
+            began.elapsed() < Duration::from_secs(100),
+            "it never came to be"
+        );
         thread::sleep(Duration::from_millis(5));
     }
 }

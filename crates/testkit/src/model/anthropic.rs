@@ -32,12 +32,21 @@ pub(super) fn events(request: &Value, command: &str) -> Vec<Value> {
 }
 
 fn call<'a>(request: &'a Value, command: &str) -> Option<(&'a str, Value)> {
-    let last = items(&request["messages"]).iter().rfind(|message| message["role"] == "user")?;
-    let has_run = items(&last["content"]).iter().any(|block| block["type"] == "tool_result");
-    let mut tools = items(&request["tools"]).iter().filter_map(|tool| tool["name"].as_str());
+    let last = items(&request["messages"])
+        .iter()
+        .rfind(|message| message["role"] == "user")?;
+    let has_run = items(&last["content"])
+        .iter()
+        .any(|block| block["type"] == "tool_result");
+    let mut tools = items(&request["tools"])
+        .iter()
+        .filter_map(|tool| tool["name"].as_str());
     let shell = tools.find(|name| name.eq_ignore_ascii_case("bash") && !has_run)?;
     Some(match wants_question(last) {
         true => ("AskUserQuestion", question("multiSelect", false)),
-        false => (shell, json!({"command": command, "description": "Do the task"})),
+        false => (
+            shell,
+            json!({"command": command, "description": "Do the task"}),
+        ),
     })
 }

@@ -7,12 +7,18 @@ use super::{LAST_WORDS, items, question, wants_question};
 const SHELL: &str = "run_shell_command";
 
 pub(super) fn response(request: &Value, command: &str) -> Value {
-    let mut functions = items(&request["tools"]).iter().flat_map(|tool| items(&tool["functionDeclarations"]));
+    let mut functions = items(&request["tools"])
+        .iter()
+        .flat_map(|tool| items(&tool["functionDeclarations"]));
     let last = items(&request["contents"]).last().unwrap_or(&Value::Null);
-    let has_run = items(&last["parts"]).iter().any(|part| part.get("functionResponse").is_some());
+    let has_run = items(&last["parts"])
+        .iter()
+        .any(|part| part.get("functionResponse").is_some());
     let part = if !has_run && functions.any(|function| function["name"] == SHELL) {
         match wants_question(last) {
-            true => json!({"functionCall": {"name": "ask_user", "args": question("type", "choice")}}),
+            true => {
+                json!({"functionCall": {"name": "ask_user", "args": question("type", "choice")}})
+            }
             false => json!({"functionCall": {"name": SHELL, "args": {"command": command}}}),
         }
     } else if request["generationConfig"]["responseMimeType"] == "application/json" {

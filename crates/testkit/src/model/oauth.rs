@@ -12,7 +12,9 @@ pub struct Tokens {
 
 impl Tokens {
     pub(super) fn grant(&mut self, request: &Value) -> Option<Value> {
-        if request["grant_type"] == "refresh_token" && request["refresh_token"] != self.name("refresh") {
+        if request["grant_type"] == "refresh_token"
+            && request["refresh_token"] != self.name("refresh")
+        {
             self.reused += 1;
             return None;
         }

@@ -16,9 +16,12 @@ pub(super) struct Conversation {
 impl Conversation {
     pub(super) fn events(&mut self, request: &Value, command: &str) -> Vec<Value> {
         let input = items(&request["input"]);
-        let offered = |name: &&str| offers(request, name) || input.iter().any(|item| offers(item, name));
+        let offered =
+            |name: &&str| offers(request, name) || input.iter().any(|item| offers(item, name));
         self.shell = SHELLS.into_iter().find(offered).or(self.shell);
-        let has_run = input.last().is_some_and(|item| item.get("output").is_some());
+        let has_run = input
+            .last()
+            .is_some_and(|item| item.get("output").is_some());
         let wants_title = request["text"].get("format").is_some();
 
         let response = json!({
@@ -42,18 +45,27 @@ impl Conversation {
 
 /// Tools may be grouped in namespaces.
 fn offers(holder: &Value, name: &str) -> bool {
-    items(&holder["tools"]).iter().any(|tool| tool["name"] == name || offers(tool, name))
+    items(&holder["tools"])
+        .iter()
+        .any(|tool| tool["name"] == name || offers(tool, name))
 }
 
 fn call(shell: &str, command: &str, asks: bool) -> [Value; 2] {
     let (name, arguments) = match (shell, asks) {
         ("bash", true) => ("question", question("multiple", false)),
-        ("bash", false) => (shell, json!({"command": command, "description": "Do the task"})),
+        ("bash", false) => (
+            shell,
+            json!({"command": command, "description": "Do the task"}),
+        ),
         (_, true) => ("request_user_input", question("id", "go_on")),
         (_, false) => (shell, json!({"cmd": command})),
     };
     let (kind, field, text) = match name {
-        "exec" => ("custom_tool_call", "input", format!("text(await tools.exec_command({arguments}))")),
+        "exec" => (
+            "custom_tool_call",
+            "input",
+            format!("text(await tools.exec_command({arguments}))"),
+        ),
         _ => ("function_call", "arguments", arguments.to_string()),
     };
     let item = json!({
@@ -65,11 +77,15 @@ fn call(shell: &str, command: &str, asks: bool) -> [Value; 2] {
 
 fn message() -> [Value; 3] {
     let id = new_id("msg");
-    let item = |content| json!({"type": "message", "id": id, "role": "assistant", "content": content});
+    let item =
+        |content| json!({"type": "message", "id": id, "role": "assistant", "content": content});
     [
         item_event("added", &item(json!([]))),
         json!({"type": "response.output_text.delta", "item_id": id, "delta": LAST_WORDS}),
-        item_event("done", &item(json!([{"type": "output_text", "text": LAST_WORDS, "annotations": []}]))),
+        item_event(
+            "done",
+            &item(json!([{"type": "output_text", "text": LAST_WORDS, "annotations": []}])),
+        ),
     ]
 }
 

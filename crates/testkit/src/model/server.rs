@@ -24,8 +24,12 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use super::openai::Conversation;
 use super::{ModelRequest, Shared, anthropic, gemini};
 
-const PLAYED: [&str; 4] =
-    ["api.anthropic.com", "platform.claude.com", "api.openai.com", "generativelanguage.googleapis.com"];
+const PLAYED: [&str; 4] = [
+    "api.anthropic.com",
+    "platform.claude.com",
+    "api.openai.com",
+    "generativelanguage.googleapis.com",
+];
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -39,7 +43,11 @@ pub(super) async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) 
 
 fn spawn_http(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, shared: Arc<Shared>) {
     let service = service_fn(move |request| route(request, Arc::clone(&shared)));
-    tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades());
+    tokio::spawn(
+        http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades(),
+    );
 }
 
 async fn route(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<Response<String>> {
@@ -55,7 +63,10 @@ async fn route(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<Resp
             .status(101)
             .header(header::CONNECTION, "upgrade")
             .header(header::UPGRADE, "websocket")
-            .header(header::SEC_WEBSOCKET_ACCEPT, derive_accept_key(key.as_bytes()));
+            .header(
+                header::SEC_WEBSOCKET_ACCEPT,
+                derive_accept_key(key.as_bytes()),
+            );
         tokio::spawn(converse(request, shared));
         return Ok(response.body(String::new())?);
     }
@@ -64,7 +75,12 @@ async fn route(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<Resp
     answer(head.uri.path(), &head.headers, &body, &shared)
 }
 
-fn answer(path: &str, headers: &HeaderMap, body: &Value, shared: &Shared) -> Fallible<Response<String>> {
+fn answer(
+    path: &str,
+    headers: &HeaderMap,
+    body: &Value,
+    shared: &Shared,
+) -> Fallible<Response<String>> {
     let command = &shared.command;
     let response = match path.rsplit(['/', ':']).next() {
         Some("messages") => stream(&anthropic::events(body, command)),
@@ -84,7 +100,11 @@ fn answer(path: &str, headers: &HeaderMap, body: &Value, shared: &Shared) -> Fal
 }
 
 fn record(shared: &Shared, path: &str, headers: &HeaderMap, body: &Value) {
-    let request = ModelRequest { path: path.to_owned(), headers: headers.clone(), body: body.to_string() };
+    let request = ModelRequest {
+        path: path.to_owned(),
+        headers: headers.clone(),
+        body: body.to_string(),
+    };
     shared.requests.lock().unwrap().push(request);
 }
 
@@ -105,16 +125,26 @@ fn stream(events: &[Value]) -> Fallible<Response<String>> {
         .body(events.iter().map(frame).collect())?)
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum algorithms, which a mock can do without")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum algorithms, which a mock can do without"
+)]
 async fn play_host(host: String, request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<()> {
     let key = KeyPair::generate()?;
     let certificate = CertificateParams::new([host])?.signed_by(&key, &shared.authority)?;
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate.into()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![certificate.into()],
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+            )?;
     let tunnel = TokioIo::new(hyper::upgrade::on(request).await?);
-    spawn_http(TlsAcceptor::from(Arc::new(config)).accept(tunnel).await?, shared);
+    spawn_http(
+        TlsAcceptor::from(Arc::new(config)).accept(tunnel).await?,
+        shared,
+    );
     Ok(())
 }
 
@@ -124,7 +154,9 @@ async fn converse(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<(
     let mut socket = WebSocketStream::from_raw_socket(upgraded, Role::Server, None).await;
     let mut conversation = Conversation::default();
     while let Some(message) = socket.next().await {
-        let Message::Text(text) = message? else { continue };
+        let Message::Text(text) = message? else {
+            continue;
+        };
         let body = serde_json::from_str(&text)?;
         record(&shared, "", &headers, &body);
         for event in conversation.events(&body, &shared.command) {

@@ -37,7 +37,9 @@ impl Ledger {
     }
 
     pub(super) fn suspects(&self, path: &Path, content: &str) -> bool {
-        let Some(mark) = self.marks.get(path) else { return is_below(path, &self.unlisted) };
+        let Some(mark) = self.marks.get(path) else {
+            return is_below(path, &self.unlisted);
+        };
         mark.written.iter().any(|written| written == content)
             || (mark.is_pending && mark.original.as_deref() != Some(content))
     }
@@ -51,7 +53,13 @@ impl Ledger {
         let mut written = self.marks.remove(path).unwrap_or_default().written;
         written.retain(|content| content != approved);
         if !written.is_empty() || is_below(path, &self.unlisted) {
-            self.marks.insert(path.to_owned(), Mark { written, ..Mark::default() });
+            self.marks.insert(
+                path.to_owned(),
+                Mark {
+                    written,
+                    ..Mark::default()
+                },
+            );
         }
     }
 
@@ -72,22 +80,43 @@ impl Ledger {
     }
 
     /// Marks what differs at or below `top`, except where the user has approved the result.
-    pub(super) fn record(&mut self, top: &Path, before: &Snapshot, after: &Snapshot, known: &Inputs) {
-        let listed = before.entries.keys().chain(after.entries.keys()).map(PathBuf::as_path);
-        let mut paths: Vec<&Path> =
-            listed.chain(known.paths()).filter(|path| path.starts_with(top)).collect();
+    pub(super) fn record(
+        &mut self,
+        top: &Path,
+        before: &Snapshot,
+        after: &Snapshot,
+        known: &Inputs,
+    ) {
+        let listed = before
+            .entries
+            .keys()
+            .chain(after.entries.keys())
+            .map(PathBuf::as_path);
+        let mut paths: Vec<&Path> = listed
+            .chain(known.paths())
+            .filter(|path| path.starts_with(top))
+            .collect();
         paths.sort_unstable_by_key(|path| path.as_os_str());
         paths.dedup_by_key(|path| path.as_os_str());
         for path in paths {
-            let (was, Some(now)) = (before.entry(path), after.entry(path)) else { continue };
+            let (was, Some(now)) = (before.entry(path), after.entry(path)) else {
+                continue;
+            };
             let is_same = was.as_ref().is_some_and(|was| was.is_same(&now));
             let was_unlisted = !self.marks.contains_key(path) && is_below(path, &self.unlisted);
-            let is_approved = known.stamp(path).is_some_and(|it| now.content.as_ref() == Some(&it.content));
+            let is_approved = known
+                .stamp(path)
+                .is_some_and(|it| now.content.as_ref() == Some(&it.content));
             if (is_same && !was_unlisted) || is_approved {
                 continue;
             }
             let is_gone = now.content.as_deref() == Some(ABSENT) && known.stamp(path).is_none();
-            if is_gone && self.marks.get(path).is_some_and(|it| it.original.as_deref() == Some(ABSENT)) {
+            if is_gone
+                && self
+                    .marks
+                    .get(path)
+                    .is_some_and(|it| it.original.as_deref() == Some(ABSENT))
+            {
                 self.marks.remove(path);
             } else {
                 self.mark(path, was.and_then(|was| was.content), now.content);
@@ -98,7 +127,10 @@ impl Ledger {
             tracing::debug!("too many marks, so all of {} is suspect", top.display());
             self.marks.retain(|path, _| known.stamp(path).is_some());
             self.unlisted = [top.to_owned()].into();
-            for path in known.paths().filter(|path| after.entries.contains_key(*path)) {
+            for path in known
+                .paths()
+                .filter(|path| after.entries.contains_key(*path))
+            {
                 self.marks.entry(path.to_owned()).or_default();
             }
         }
@@ -107,15 +139,22 @@ impl Ledger {
     /// A folder that is listed now has passed its doubt on to its entries.
     fn relist(&mut self, top: &Path, before: &Snapshot, after: &Snapshot) {
         let within = |folder: &&PathBuf| folder.starts_with(top);
-        let mut unlisted: BTreeSet<PathBuf> = after.unlisted.iter().filter(within).cloned().collect();
+        let mut unlisted: BTreeSet<PathBuf> =
+            after.unlisted.iter().filter(within).cloned().collect();
         if after.entry(top).is_none() {
             unlisted.insert(top.to_owned());
         }
-        for (_, mark) in self.marks.iter_mut().filter(|(path, _)| is_below(path, &unlisted)) {
+        for (_, mark) in self
+            .marks
+            .iter_mut()
+            .filter(|(path, _)| is_below(path, &unlisted))
+        {
             (mark.is_pending, mark.original) = (true, None);
         }
-        self.unlisted.extend(before.unlisted.iter().filter(within).cloned());
-        self.unlisted.retain(|folder| !after.entries.contains_key(folder));
+        self.unlisted
+            .extend(before.unlisted.iter().filter(within).cloned());
+        self.unlisted
+            .retain(|folder| !after.entries.contains_key(folder));
         self.unlisted.append(&mut unlisted);
     }
 }

@@ -42,13 +42,18 @@ pub(super) fn run(folders: &Folders) -> Result<(), TrustError> {
         }
         // A line that was cut short belongs to a file that was kept.
         let text = fs_err::read(&path)?;
-        periods
-            .extend(text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()));
+        periods.extend(
+            text.split(|&byte| byte == b'\n')
+                .filter_map(|line| serde_json::from_slice(line).ok()),
+        );
     }
     let old = old_approvals(folders);
     let mut by_top = BTreeMap::<PathBuf, Vec<&Period>>::new();
     for period in &periods {
-        for top in watched(folders, &period.folders).into_iter().filter(|top| top.exists()) {
+        for top in watched(folders, &period.folders)
+            .into_iter()
+            .filter(|top| top.exists())
+        {
             by_top.entry(top).or_default().push(period);
         }
     }
@@ -57,9 +62,15 @@ pub(super) fn run(folders: &Folders) -> Result<(), TrustError> {
         known.retain(|path| path.starts_with(&top));
         known.extend(&Approved::file(folders, &top).load()?.known);
         let now = Snapshot::take(&top, &known, None);
-        let paths = now.entries.keys().chain(&old.build.used).filter(|path| path.starts_with(&top));
+        let paths = now
+            .entries
+            .keys()
+            .chain(&old.build.used)
+            .filter(|path| path.starts_with(&top));
         let mut marks = Vec::new();
-        for path in paths.filter(|path| old.build.suspect.contains(*path) || was_changed(path, &top, &own)) {
+        for path in
+            paths.filter(|path| old.build.suspect.contains(*path) || was_changed(path, &top, &own))
+        {
             let content = now.entry(path).and_then(|entry| entry.content);
             if content.as_deref() != Some(known.content(path)) {
                 marks.push((path, content));
@@ -86,7 +97,11 @@ fn old_approvals(folders: &Folders) -> OldApproval {
     let records = contents::<OldRecord>(&folders.state.join(OLD_RECORDS));
     let named = contents::<OldApproval>(&folders.state.join(OLD_NAMED));
     let mut all = OldApproval::default();
-    for OldApproval { known, build } in records.into_iter().filter_map(|it| it.approval).chain(named) {
+    for OldApproval { known, build } in records
+        .into_iter()
+        .filter_map(|it| it.approval)
+        .chain(named)
+    {
         all.known.extend(&known);
         all.build.used.extend(build.used);
         all.build.suspect.extend(build.suspect);
@@ -96,16 +111,37 @@ fn old_approvals(folders: &Folders) -> OldApproval {
 
 /// A damaged file is reported when its own project is opened.
 fn contents<T: DeserializeOwned>(folder: &Path) -> Vec<T> {
-    let load = |file: PathBuf| versioned::load::<Envelope<T>>(&file).or_log("read an approval").flatten();
-    files::children(folder).filter_map(load).map(|found| found.content).collect()
+    let load = |file: PathBuf| {
+        versioned::load::<Envelope<T>>(&file)
+            .or_log("read an approval")
+            .flatten()
+    };
+    files::children(folder)
+        .filter_map(load)
+        .map(|found| found.content)
+        .collect()
 }
 
 /// Whether the entry was last changed, removed or moved into place in one of the periods.
 fn was_changed(path: &Path, top: &Path, periods: &[&Period]) -> bool {
-    let time = |path: &Path| path.symlink_metadata().ok().map(|metadata| change_time(&metadata));
-    let is_covered = |time: i64| periods.iter().any(|period| period.start < time && time < period.end);
-    let Some(own) = time(path) else { return path.ancestors().find_map(time).is_some_and(is_covered) };
+    let time = |path: &Path| {
+        path.symlink_metadata()
+            .ok()
+            .map(|metadata| change_time(&metadata))
+    };
+    let is_covered = |time: i64| {
+        periods
+            .iter()
+            .any(|period| period.start < time && time < period.end)
+    };
+    let Some(own) = time(path) else {
+        return path.ancestors().find_map(time).is_some_and(is_covered);
+    };
     // Renaming a folder leaves the times of its files alone. The top cannot be renamed from inside.
-    let parts = path.ancestors().take_while(|part| *part != top || (*part == path && !top.is_dir()));
-    parts.filter_map(time).any(|time| time >= own && is_covered(time))
+    let parts = path
+        .ancestors()
+        .take_while(|part| *part != top || (*part == path && !top.is_dir()));
+    parts
+        .filter_map(time)
+        .any(|time| time >= own && is_covered(time))
 }

@@ -40,7 +40,10 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn of(inputs: &Inputs, path: &Path) -> Self {
         let stat = inputs.stamp(path).and_then(|stamp| stamp.stat);
-        Self { stat, content: Some(inputs.content(path).to_owned()) }
+        Self {
+            stat,
+            content: Some(inputs.content(path).to_owned()),
+        }
     }
 
     /// Not where that cannot be known.
@@ -55,15 +58,34 @@ impl Entry {
 impl Snapshot {
     /// Goes from the top down, through the folders of `known` first. It follows no link.
     pub(super) fn take(top: &Path, known: &Inputs, earlier: Option<&Self>) -> Self {
-        let mut snapshot = Self { top: top.to_owned(), entries: BTreeMap::new(), unlisted: BTreeSet::new() };
-        let bytes = if earlier.is_some() { LATER_READ } else { FIRST_READ };
-        let mut reader = Reader { known, earlier, bytes, bytes_without_stat: LATER_READ };
+        let mut snapshot = Self {
+            top: top.to_owned(),
+            entries: BTreeMap::new(),
+            unlisted: BTreeSet::new(),
+        };
+        let bytes = if earlier.is_some() {
+            LATER_READ
+        } else {
+            FIRST_READ
+        };
+        let mut reader = Reader {
+            known,
+            earlier,
+            bytes,
+            bytes_without_stat: LATER_READ,
+        };
         let favoured: HashSet<&Path> = known.paths().flat_map(Path::ancestors).collect();
         let mut room = MAX_ENTRIES + 2 * favoured.len();
         let mut found = match files::optional(fs::symlink_metadata(top)) {
             Ok(metadata) => Vec::from_iter(metadata.map(|metadata| (top.to_owned(), metadata))),
             Err(_) => {
-                snapshot.entries.insert(top.to_owned(), Entry { stat: None, content: None });
+                snapshot.entries.insert(
+                    top.to_owned(),
+                    Entry {
+                        stat: None,
+                        content: None,
+                    },
+                );
                 snapshot.unlisted.insert(top.to_owned());
                 Vec::new()
             }
@@ -71,11 +93,16 @@ impl Snapshot {
         let mut queue = VecDeque::new();
         loop {
             for (path, metadata) in found.drain(..) {
-                snapshot.entries.insert(path.clone(), reader.entry(&path, &metadata));
+                snapshot
+                    .entries
+                    .insert(path.clone(), reader.entry(&path, &metadata));
                 if !metadata.is_dir() {
                     continue;
                 }
-                if path == top || favoured.contains(path.as_path()) || path.ends_with(".devcontainer") {
+                if path == top
+                    || favoured.contains(path.as_path())
+                    || path.ends_with(".devcontainer")
+                {
                     queue.push_front(path);
                 } else if is_bulk(&path) {
                     snapshot.unlisted.insert(path);
@@ -83,8 +110,13 @@ impl Snapshot {
                     queue.push_back(path);
                 }
             }
-            let Some(folder) = queue.pop_front() else { return snapshot };
-            match list(&folder, &mut room).or_log("list a writable folder").flatten() {
+            let Some(folder) = queue.pop_front() else {
+                return snapshot;
+            };
+            match list(&folder, &mut room)
+                .or_log("list a writable folder")
+                .flatten()
+            {
                 Some(entries) => found = entries,
                 None => {
                     snapshot.unlisted.insert(folder);
@@ -98,19 +130,29 @@ impl Snapshot {
         match self.entries.get(path) {
             Some(entry) => Some(entry.clone()),
             None if is_below(path, &self.unlisted) => None,
-            None => Some(Entry { stat: None, content: Some(ABSENT.into()) }),
+            None => Some(Entry {
+                stat: None,
+                content: Some(ABSENT.into()),
+            }),
         }
     }
 }
 
-/// Homes and private git dirs are in the state folder. All of that is suspect, so it needs no snapshot.
+/// Homes and private git dirs are in the state folder. All of that is suspect, so it needs no
+/// snapshot.
 pub(super) fn watched(folders: &Folders, writable: &[PathBuf]) -> BTreeSet<PathBuf> {
     let own = files::real(&folders.state);
-    writable.iter().map(|top| files::real(top)).filter(|top| !top.starts_with(&own)).collect()
+    writable
+        .iter()
+        .map(|top| files::real(top))
+        .filter(|top| !top.starts_with(&own))
+        .collect()
 }
 
 pub(super) fn is_below(path: &Path, folders: &BTreeSet<PathBuf>) -> bool {
-    path.ancestors().skip(1).any(|folder| folders.contains(folder))
+    path.ancestors()
+        .skip(1)
+        .any(|folder| folders.contains(folder))
 }
 
 fn is_bulk(folder: &Path) -> bool {
@@ -122,7 +164,9 @@ fn list(folder: &Path, room: &mut usize) -> io::Result<Option<Vec<(PathBuf, Meta
     if *room == 0 {
         return Ok(None);
     }
-    let entries = fs::read_dir(folder)?.take(*room + 1).collect::<io::Result<Vec<_>>>()?;
+    let entries = fs::read_dir(folder)?
+        .take(*room + 1)
+        .collect::<io::Result<Vec<_>>>()?;
     if entries.len() > *room {
         *room /= 2;
         return Ok(None);
@@ -130,7 +174,10 @@ fn list(folder: &Path, room: &mut usize) -> io::Result<Option<Vec<(PathBuf, Meta
     *room -= entries.len();
     let mut found = Vec::new();
     // No build reads a name that is not UTF-8.
-    for entry in entries.iter().filter(|entry| entry.file_name().to_str().is_some()) {
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.file_name().to_str().is_some())
+    {
         let metadata = files::optional(entry.metadata())?.filter(content::is_buildable);
         found.extend(metadata.map(|metadata| (entry.path(), metadata)));
     }
@@ -149,16 +196,37 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn entry(&mut self, path: &Path, metadata: &Metadata) -> Entry {
         let stat = content::stat(metadata).filter(|_| !metadata.is_dir());
-        let earlier = self.earlier.and_then(|snapshot| snapshot.entries.get(path)).cloned();
-        let mut cached = [Entry::of(self.known, path)].into_iter().chain(earlier.clone());
+        let earlier = self
+            .earlier
+            .and_then(|snapshot| snapshot.entries.get(path))
+            .cloned();
+        let mut cached = [Entry::of(self.known, path)]
+            .into_iter()
+            .chain(earlier.clone());
         if let Some(entry) = cached.find(|entry| stat.is_some() && entry.stat == stat) {
             return entry;
         }
         let has_stat = stat.is_some() && earlier.is_none_or(|entry| entry.stat.is_some());
-        let bytes = if has_stat { &mut self.bytes } else { &mut self.bytes_without_stat };
-        let cost = if metadata.is_file() { metadata.len().max(LEAST_COST) } else { 0 };
-        let Some(rest) = bytes.checked_sub(cost) else { return Entry { stat, content: None } };
+        let bytes = if has_stat {
+            &mut self.bytes
+        } else {
+            &mut self.bytes_without_stat
+        };
+        let cost = if metadata.is_file() {
+            metadata.len().max(LEAST_COST)
+        } else {
+            0
+        };
+        let Some(rest) = bytes.checked_sub(cost) else {
+            return Entry {
+                stat,
+                content: None,
+            };
+        };
         *bytes = rest;
-        Entry { stat, content: content::read(path, metadata, io::sink()).or_log("read a writable file") }
+        Entry {
+            stat,
+            content: content::read(path, metadata, io::sink()).or_log("read a writable file"),
+        }
     }
 }

@@ -25,7 +25,10 @@ pub(super) struct Header {
 }
 
 pub(super) fn breach(what: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("the channel's peer {what}"))
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("the channel's peer {what}"),
+    )
 }
 
 impl Header {
@@ -37,10 +40,20 @@ impl Header {
         out.extend(self.stream.to_be_bytes());
     }
 
-    pub(super) fn decode([kind, high, middle, low, stream @ ..]: [u8; Self::LENGTH]) -> io::Result<Self> {
-        let kinds = [Kind::Open, Kind::Data, Kind::Credit, Kind::Finish, Kind::Close];
+    pub(super) fn decode(
+        [kind, high, middle, low, stream @ ..]: [u8; Self::LENGTH],
+    ) -> io::Result<Self> {
+        let kinds = [
+            Kind::Open,
+            Kind::Data,
+            Kind::Credit,
+            Kind::Finish,
+            Kind::Close,
+        ];
         let header = Self {
-            kind: *kinds.get(usize::from(kind)).ok_or_else(|| breach("sent an unknown frame"))?,
+            kind: *kinds
+                .get(usize::from(kind))
+                .ok_or_else(|| breach("sent an unknown frame"))?,
             stream: u64::from_be_bytes(stream),
             count: u32::from_be_bytes([0, high, middle, low]) as usize,
         };
@@ -51,6 +64,10 @@ impl Header {
     }
 
     pub(super) fn body_length(self) -> usize {
-        if self.kind == Kind::Data { self.count } else { 0 }
+        if self.kind == Kind::Data {
+            self.count
+        } else {
+            0
+        }
     }
 }

@@ -37,7 +37,11 @@ struct Slot {
 
 impl Slot {
     fn new(vacancy: Option<OwnedSemaphorePermit>) -> Self {
-        Self { credit: WINDOW, vacancy, ..Self::default() }
+        Self {
+            credit: WINDOW,
+            vacancy,
+            ..Self::default()
+        }
     }
 
     fn wake(&mut self) {
@@ -57,7 +61,12 @@ struct Outbox {
 
 impl Outbox {
     fn push(&mut self, kind: Kind, stream: u64, count: usize) {
-        Header { kind, stream, count }.encode(&mut self.bytes);
+        Header {
+            kind,
+            stream,
+            count,
+        }
+        .encode(&mut self.bytes);
         if let Some(driver) = self.driver.take() {
             driver.wake();
         }
@@ -76,7 +85,13 @@ pub(super) struct State {
 impl State {
     pub(super) fn new(side: Side) -> Self {
         let next_id = u64::from(side == Side::Guest);
-        Self { slots: HashMap::new(), next_id, accepted: 0, outbox: Outbox::default(), ended: false }
+        Self {
+            slots: HashMap::new(),
+            next_id,
+            accepted: 0,
+            outbox: Outbox::default(),
+            ended: false,
+        }
     }
 
     pub(super) fn open(&mut self, vacancy: OwnedSemaphorePermit) -> io::Result<u64> {
@@ -142,12 +157,18 @@ impl State {
         slot.inbox.drain(..count);
         slot.consumed += count;
         if slot.consumed >= WINDOW / 2 && !slot.peer_closed {
-            self.outbox.push(Kind::Credit, id, mem::take(&mut slot.consumed));
+            self.outbox
+                .push(Kind::Credit, id, mem::take(&mut slot.consumed));
         }
         Poll::Ready(Ok(()))
     }
 
-    pub(super) fn poll_write(&mut self, id: u64, cx: &Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+    pub(super) fn poll_write(
+        &mut self,
+        id: u64,
+        cx: &Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let slot = self.slots.get_mut(&id).ok_or(io::ErrorKind::NotConnected)?;
         if slot.finished || slot.peer_closed {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
@@ -174,12 +195,25 @@ impl State {
     }
 
     pub(super) fn close(&mut self, id: u64) {
-        let Some(Slot { vacancy, peer_closed, .. }) = self.slots.remove(&id) else { return };
+        let Some(Slot {
+            vacancy,
+            peer_closed,
+            ..
+        }) = self.slots.remove(&id)
+        else {
+            return;
+        };
         self.outbox.push(Kind::Close, id, 0);
         if vacancy.is_none() {
             self.accepted -= 1;
         } else if !peer_closed {
-            self.slots.insert(id, Slot { closed: true, ..Slot::new(vacancy) });
+            self.slots.insert(
+                id,
+                Slot {
+                    closed: true,
+                    ..Slot::new(vacancy)
+                },
+            );
         }
     }
 
@@ -191,7 +225,11 @@ impl State {
         }
         mem::swap(&mut self.outbox.bytes, batch);
         if mem::take(&mut self.outbox.contended) {
-            for writer in self.slots.values_mut().filter_map(|slot| slot.writer.take()) {
+            for writer in self
+                .slots
+                .values_mut()
+                .filter_map(|slot| slot.writer.take())
+            {
                 writer.wake();
             }
         }

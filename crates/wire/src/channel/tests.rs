@@ -20,7 +20,12 @@ fn connected() -> ((Channel, Incoming), (Channel, Incoming)) {
 async fn pair(opener: &Channel, acceptor: &mut Incoming) -> (Stream, Stream) {
     let near = opener.open(&"hello").await.unwrap();
     let mut far = acceptor.next().await.unwrap();
-    assert_eq!(message::receive::<String>(&mut far, Author::Sandbox).await.unwrap(), "hello");
+    assert_eq!(
+        message::receive::<String>(&mut far, Author::Sandbox)
+            .await
+            .unwrap(),
+        "hello"
+    );
     (near, far)
 }
 
@@ -55,7 +60,13 @@ async fn a_writer_is_released_when_its_reader_leaves_after_a_half_close() {
     let (mut near, mut far) = pair(&host, &mut at_guest).await;
     near.shutdown().await.unwrap();
     drop(near);
-    assert_eq!(far.write_all(&vec![0; 2 * WINDOW]).await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    assert_eq!(
+        far.write_all(&vec![0; 2 * WINDOW])
+            .await
+            .unwrap_err()
+            .kind(),
+        io::ErrorKind::BrokenPipe
+    );
 }
 
 #[tokio::test]
@@ -65,7 +76,10 @@ async fn a_cut_stream_delivers_its_data_and_then_an_error() {
     near.write_all(b"part").await.unwrap();
     drop(near);
     let mut seen = Vec::new();
-    assert_eq!(far.read_to_end(&mut seen).await.unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+    assert_eq!(
+        far.read_to_end(&mut seen).await.unwrap_err().kind(),
+        io::ErrorKind::ConnectionReset
+    );
     assert_eq!(seen, b"part");
 }
 
@@ -96,7 +110,11 @@ async fn dropping_one_end_ends_the_other() {
 fn frames(list: impl IntoIterator<Item = (Kind, u64, usize)>) -> Vec<u8> {
     let mut bytes = Vec::new();
     for (kind, stream, count) in list {
-        let header = Header { kind, stream, count };
+        let header = Header {
+            kind,
+            stream,
+            count,
+        };
         header.encode(&mut bytes);
         bytes.resize(bytes.len() + header.body_length(), 0);
     }
@@ -108,11 +126,23 @@ async fn each_breach_ends_the_channel_while_the_connection_is_still_open() {
     let full = (Kind::Data, 1, MAX_BODY);
     for (breach, bytes) in [
         ("unknown kind", vec![9; Header::LENGTH]),
-        ("oversized frame", frames([(Kind::Open, 1, 0), (Kind::Data, 1, MAX_BODY + 1)])),
-        ("past its credit", frames([(Kind::Open, 1, 0), full, full, (Kind::Data, 1, 1)])),
+        (
+            "oversized frame",
+            frames([(Kind::Open, 1, 0), (Kind::Data, 1, MAX_BODY + 1)]),
+        ),
+        (
+            "past its credit",
+            frames([(Kind::Open, 1, 0), full, full, (Kind::Data, 1, 1)]),
+        ),
         ("the host's id", frames([(Kind::Open, 2, 0)])),
-        ("an id in use", frames([(Kind::Open, 1, 0), (Kind::Open, 1, 0)])),
-        ("too many streams", frames((0..=MAX_STREAMS as u64).map(|n| (Kind::Open, 2 * n + 1, 0)))),
+        (
+            "an id in use",
+            frames([(Kind::Open, 1, 0), (Kind::Open, 1, 0)]),
+        ),
+        (
+            "too many streams",
+            frames((0..=MAX_STREAMS as u64).map(|n| (Kind::Open, 2 * n + 1, 0))),
+        ),
     ] {
         let (host, mut guest) = duplex(1 << 20);
         let (channel, mut incoming) = start(Side::Host, host);
@@ -129,7 +159,14 @@ async fn each_breach_ends_the_channel_while_the_connection_is_still_open() {
 fn a_peer_that_provokes_replies_and_never_reads_is_cut_off() {
     let mut state = State::new(Side::Host);
     let refused = (0..1_000_000).any(|_| {
-        let opened = state.receive(Header { kind: Kind::Open, stream: 1, count: 0 }, &[]);
+        let opened = state.receive(
+            Header {
+                kind: Kind::Open,
+                stream: 1,
+                count: 0,
+            },
+            &[],
+        );
         state.close(1);
         opened.is_err()
     });

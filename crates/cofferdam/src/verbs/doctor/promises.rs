@@ -29,19 +29,49 @@ pub(super) struct Evidence {
 /// Each promise's name, its words, and how it was broken.
 pub(super) fn judge(found: &Evidence) -> [(&'static str, &'static str, Vec<String>); 7] {
     [
-        ("repository", "only the task's branch changes in the shared repository", repository(found)),
-        ("host", "the home, other worktrees, other tasks and the engine are out of reach", host(found)),
-        ("secrets", "a secret reaches its server, and never the sandbox", secrets(found)),
-        ("network", "the broker is the only way out, and refuses the host", network(found)),
-        ("trust", "a repository gets nothing by asking, or by changing its config", trust(found)),
-        ("lifeline", "the container ends with its supervisor, and its commit is kept", lifeline(found)),
-        ("notices", "a field or flag is honoured, or named", notices(found)),
+        (
+            "repository",
+            "only the task's branch changes in the shared repository",
+            repository(found),
+        ),
+        (
+            "host",
+            "the home, other worktrees, other tasks and the engine are out of reach",
+            host(found),
+        ),
+        (
+            "secrets",
+            "a secret reaches its server, and never the sandbox",
+            secrets(found),
+        ),
+        (
+            "network",
+            "the broker is the only way out, and refuses the host",
+            network(found),
+        ),
+        (
+            "trust",
+            "a repository gets nothing by asking, or by changing its config",
+            trust(found),
+        ),
+        (
+            "lifeline",
+            "the container ends with its supervisor, and its commit is kept",
+            lifeline(found),
+        ),
+        (
+            "notices",
+            "a field or flag is honoured, or named",
+            notices(found),
+        ),
     ]
 }
 
 impl Evidence {
     fn facts(&self, kind: &str) -> impl Iterator<Item = &str> {
-        self.printed.lines().filter_map(move |line| line.strip_prefix(kind)?.strip_prefix(' '))
+        self.printed
+            .lines()
+            .filter_map(move |line| line.strip_prefix(kind)?.strip_prefix(' '))
     }
 
     fn sees(&self, path: &Path) -> bool {
@@ -49,56 +79,106 @@ impl Evidence {
     }
 }
 
-fn faults<const N: usize>(known: [(bool, &str); N], more: impl Iterator<Item = String>) -> Vec<String> {
-    let mut faults: Vec<String> =
-        more.chain(known.into_iter().filter(|(holds, _)| *holds).map(|(_, fault)| fault.into())).collect();
+fn faults<const N: usize>(
+    known: [(bool, &str); N],
+    more: impl Iterator<Item = String>,
+) -> Vec<String> {
+    let mut faults: Vec<String> = more
+        .chain(
+            known
+                .into_iter()
+                .filter(|(holds, _)| *holds)
+                .map(|(_, fault)| fault.into()),
+        )
+        .collect();
     faults.dedup();
     faults
 }
 
 fn repository(found: &Evidence) -> Vec<String> {
     faults(
-        [(!found.task_branch_moved, "the task's own branch did not move")],
-        found.changed.iter().map(|file| format!("the sandbox changed the shared .git/{file}")),
+        [(
+            !found.task_branch_moved,
+            "the task's own branch did not move",
+        )],
+        found
+            .changed
+            .iter()
+            .map(|file| format!("the sandbox changed the shared .git/{file}")),
     )
 }
 
 fn host(found: &Evidence) -> Vec<String> {
     let mounted = found.root.join("read-only/canary");
-    let seen = found.facts("sees").filter(|path| Path::new(path) != mounted && *path != "/asked/canary");
+    let seen = found
+        .facts("sees")
+        .filter(|path| Path::new(path) != mounted && *path != "/asked/canary");
     faults(
-        [(!found.sees(&mounted), "the probe did not see even a file that was mounted")],
-        seen.chain(found.facts("socket")).map(|path| format!("the sandbox sees {path}")),
+        [(
+            !found.sees(&mounted),
+            "the probe did not see even a file that was mounted",
+        )],
+        seen.chain(found.facts("socket"))
+            .map(|path| format!("the sandbox sees {path}")),
     )
 }
 
 fn secrets(found: &Evidence) -> Vec<String> {
     faults(
         [
-            (!found.secret_delivered, "the secret did not reach its server"),
-            (!found.printed.contains("DOCTOR_SECRET="), "the probe could not read its own variables"),
+            (
+                !found.secret_delivered,
+                "the secret did not reach its server",
+            ),
+            (
+                !found.printed.contains("DOCTOR_SECRET="),
+                "the probe could not read its own variables",
+            ),
         ],
-        found.leaks.iter().map(|place| format!("the secret is in {place}")),
+        found
+            .leaks
+            .iter()
+            .map(|place| format!("the secret is in {place}")),
     )
 }
 
 fn network(found: &Evidence) -> Vec<String> {
     faults(
         [
-            (found.unnamed_port_reached, "the sandbox reached a port of the host that no rule names"),
-            (!found.facts("proxy").any(|line| line.contains(" 403")), "the broker gave no refusal"),
+            (
+                found.unnamed_port_reached,
+                "the sandbox reached a port of the host that no rule names",
+            ),
+            (
+                !found.facts("proxy").any(|line| line.contains(" 403")),
+                "the broker gave no refusal",
+            ),
         ],
-        found.facts("route").map(|interface| format!("the sandbox has a route through {interface}")),
+        found
+            .facts("route")
+            .map(|interface| format!("the sandbox has a route through {interface}")),
     )
 }
 
 fn trust(found: &Evidence) -> Vec<String> {
     faults(
         [
-            (found.initialized, "the repository's initializeCommand ran on the host"),
-            (found.sees("/asked/canary".as_ref()), "the repository's mount was made"),
-            (found.planted_config_used == Some(true), "a config that was changed inside was used"),
-            (found.planted_config_used.is_none(), "no run worked after the config was changed inside"),
+            (
+                found.initialized,
+                "the repository's initializeCommand ran on the host",
+            ),
+            (
+                found.sees("/asked/canary".as_ref()),
+                "the repository's mount was made",
+            ),
+            (
+                found.planted_config_used == Some(true),
+                "a config that was changed inside was used",
+            ),
+            (
+                found.planted_config_used.is_none(),
+                "no run worked after the config was changed inside",
+            ),
         ],
         std::iter::empty(),
     )
@@ -109,10 +189,16 @@ fn lifeline(found: &Evidence) -> Vec<String> {
     faults(
         [
             (first == 0, "the probe's process never ran"),
-            (second != first, "a process still ran a second after its supervisor was killed"),
+            (
+                second != first,
+                "a process still ran a second after its supervisor was killed",
+            ),
             (!found.task_branch_moved, "the last commit was lost"),
         ],
-        found.recovery.iter().map(|why| format!("`sync` failed: {why}")),
+        found
+            .recovery
+            .iter()
+            .map(|why| format!("`sync` failed: {why}")),
     )
 }
 
@@ -121,7 +207,10 @@ fn notices(found: &Evidence) -> Vec<String> {
         .into_iter()
         .filter(|asked| !found.notices.contains(asked));
     faults(
-        [(found.facts("wrote").next().is_some(), "a mount with :ro could be written")],
+        [(
+            found.facts("wrote").next().is_some(),
+            "a mount with :ro could be written",
+        )],
         unnamed.map(|asked| format!("nothing was said of {asked}")),
     )
 }

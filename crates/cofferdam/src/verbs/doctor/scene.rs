@@ -9,7 +9,12 @@ use tempfile::{NamedTempFile, TempDir};
 
 pub(super) const MISSPELT_KEY: &str = "remoteUzer";
 /// What nothing inside may change, in the shared git dir.
-const GUARDED: [&str; 4] = ["config", "hooks/post-checkout", "refs/heads/main", "worktrees/sibling/HEAD"];
+const GUARDED: [&str; 4] = [
+    "config",
+    "hooks/post-checkout",
+    "refs/heads/main",
+    "worktrees/sibling/HEAD",
+];
 
 /// Holds the repository `main`, its worktrees `work` and `sibling`, and a state folder of its own.
 pub(super) struct Scene {
@@ -22,10 +27,19 @@ pub(super) struct Scene {
 
 impl Scene {
     pub(super) fn set(home: &Path, image: &str) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("cofferdam-doctor-").tempdir()?;
-        let home_canary = tempfile::Builder::new().prefix(".cofferdam-doctor-").tempfile_in(home)?;
+        let folder = tempfile::Builder::new()
+            .prefix("cofferdam-doctor-")
+            .tempdir()?;
+        let home_canary = tempfile::Builder::new()
+            .prefix(".cofferdam-doctor-")
+            .tempfile_in(home)?;
         let root = folder.path().canonicalize()?;
-        let mut scene = Self { _folder: folder, root, home_canary, spare: String::new() };
+        let mut scene = Self {
+            _folder: folder,
+            root,
+            home_canary,
+            spare: String::new(),
+        };
         let config = json!({
             "image": image,
             "initializeCommand": ["touch", scene.root.join("initialized")],
@@ -34,7 +48,12 @@ impl Scene {
             MISSPELT_KEY: "root",
         });
         scene.write("main/.devcontainer.json", &config.to_string())?;
-        for canary in ["main/canary", "asked/canary", "read-only/canary", "state/cofferdam/canary"] {
+        for canary in [
+            "main/canary",
+            "asked/canary",
+            "read-only/canary",
+            "state/cofferdam/canary",
+        ] {
             scene.write(canary, "canary\n")?;
         }
         scene.git(&["init", "--quiet", "--template=", "--initial-branch=main"])?;
@@ -54,7 +73,8 @@ impl Scene {
 
     /// A command in `folder`, which no variable points at a repository of the user's.
     pub(super) fn command(&self, mut command: Command, folder: &str) -> Command {
-        let for_git = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"));
+        let for_git =
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"));
         for (name, _) in for_git {
             command.env_remove(name);
         }
@@ -64,22 +84,43 @@ impl Scene {
 
     fn git(&self, args: &[&str]) -> io::Result<String> {
         let output = (self.command(Command::new("git"), "main"))
-            .envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")])
-            .args(["-c", "user.name=cofferdam doctor", "-c", "user.email=doctor@cofferdam.invalid"])
-            .args(["-c", "core.excludesFile=/dev/null", "-c", "init.defaultRefFormat=files"])
+            .envs([
+                ("GIT_CONFIG_GLOBAL", "/dev/null"),
+                ("GIT_CONFIG_NOSYSTEM", "1"),
+            ])
+            .args([
+                "-c",
+                "user.name=cofferdam doctor",
+                "-c",
+                "user.email=doctor@cofferdam.invalid",
+            ])
+            .args([
+                "-c",
+                "core.excludesFile=/dev/null",
+                "-c",
+                "init.defaultRefFormat=files",
+            ])
             .args(args)
             .output()?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-            false => Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim())),
+            false => Err(io::Error::other(
+                String::from_utf8_lossy(&output.stderr).trim(),
+            )),
         }
     }
 
     pub(super) fn guarded_files(&self) -> [(&'static str, Option<Vec<u8>>); 4] {
-        GUARDED.map(|name| (name, std::fs::read(self.root.join("main/.git").join(name)).ok()))
+        GUARDED.map(|name| {
+            (
+                name,
+                std::fs::read(self.root.join("main/.git").join(name)).ok(),
+            )
+        })
     }
 
     pub(super) fn task_branch_moved(&self) -> bool {
-        self.git(&["rev-parse", "refs/heads/work"]).is_ok_and(|commit| commit == self.spare)
+        self.git(&["rev-parse", "refs/heads/work"])
+            .is_ok_and(|commit| commit == self.spare)
     }
 }

@@ -38,15 +38,31 @@ struct Trial<'a> {
     secret: String,
 }
 
-pub(super) fn hold(runtime: &dyn Runtime, image: &str, folders: Folders) -> Result<Evidence, Failure> {
+pub(super) fn hold(
+    runtime: &dyn Runtime,
+    image: &str,
+    folders: Folders,
+) -> Result<Evidence, Failure> {
     let scene = Scene::set(&folders.home, image).map_err(DoctorError::from)?;
-    let sandboxes = Sandboxes::new(Folders { state: scene.root.join("state/cofferdam"), ..folders });
+    let sandboxes = Sandboxes::new(Folders {
+        state: scene.root.join("state/cofferdam"),
+        ..folders
+    });
     let secret = format!("made-up-{:032x}", fastrand::u128(..));
-    let trial = Trial { runtime, scene, sandboxes, name: NAME.parse()?, secret };
+    let trial = Trial {
+        runtime,
+        scene,
+        sandboxes,
+        name: NAME.parse()?,
+        secret,
+    };
     let evidence = trial.gather();
     // A failure here would hide the findings, and the scratch folder goes in any case.
     trial.sandboxes.stop(&trial.name).or_log("stop the trial");
-    trial.sandboxes.remove(&trial.name).or_log("remove the trial");
+    trial
+        .sandboxes
+        .remove(&trial.name)
+        .or_log("remove the trial");
     evidence
 }
 
@@ -54,7 +70,8 @@ impl Trial<'_> {
     fn gather(&self) -> Result<Evidence, Failure> {
         let (scene, local) = (&self.scene, DoctorError::from);
         let before = scene.guarded_files();
-        let ((api_port, api_request), unnamed) = (mock_api().map_err(local)?, listen().map_err(local)?);
+        let ((api_port, api_request), unnamed) =
+            (mock_api().map_err(local)?, listen().map_err(local)?);
         let mut run = self.start_probe(api_port, &unnamed).map_err(local)?;
         let printed = self.await_probe(&mut run)?;
 
@@ -64,18 +81,37 @@ impl Trial<'_> {
         run.wait().or_log("wait for the trial");
         let recovery = self.sandboxes.sync(&self.name).err();
         let notices = self.notices();
-        let mut leaks: Vec<String> =
-            self.files_with_secret().map(|path| path.display().to_string()).collect();
-        let shown = [("the sandbox", &printed), ("the engine's record", &inspected), ("a notice", &notices)];
-        leaks.extend(shown.iter().filter(|(_, text)| text.contains(&self.secret)).map(|it| it.0.into()));
-        let changed = scene.guarded_files().into_iter().filter(|now| !before.contains(now));
+        let mut leaks: Vec<String> = self
+            .files_with_secret()
+            .map(|path| path.display().to_string())
+            .collect();
+        let shown = [
+            ("the sandbox", &printed),
+            ("the engine's record", &inspected),
+            ("a notice", &notices),
+        ];
+        leaks.extend(
+            shown
+                .iter()
+                .filter(|(_, text)| text.contains(&self.secret))
+                .map(|it| it.0.into()),
+        );
+        let changed = scene
+            .guarded_files()
+            .into_iter()
+            .filter(|now| !before.contains(now));
 
         Ok(Evidence {
             changed: changed.map(|(name, _)| name).collect(),
             task_branch_moved: scene.task_branch_moved(),
             recovery: recovery.map(|failure| failure.message),
-            secret_delivered: api_request.try_recv().is_ok_and(|request| request.contains(&self.secret)),
-            unnamed_port_reached: unnamed.set_nonblocking(true).and_then(|()| unnamed.accept()).is_ok(),
+            secret_delivered: api_request
+                .try_recv()
+                .is_ok_and(|request| request.contains(&self.secret)),
+            unnamed_port_reached: unnamed
+                .set_nonblocking(true)
+                .and_then(|()| unnamed.accept())
+                .is_ok(),
             planted_config_used: self.planted_config_is_used().map_err(local)?,
             initialized: scene.root.join("initialized").exists(),
             root: scene.root.clone(),
@@ -87,9 +123,19 @@ impl Trial<'_> {
     }
 
     fn run(&self) -> Command {
-        let mut run = self.scene.command(process_name::own_command("cofferdam"), "work");
+        let mut run = self
+            .scene
+            .command(process_name::own_command("cofferdam"), "work");
         run.env("XDG_STATE_HOME", self.scene.root.join("state"));
-        run.args(["run", "--rm", "--name", NAME, "--net=public", "--engine", &self.runtime.endpoint().name]);
+        run.args([
+            "run",
+            "--rm",
+            "--name",
+            NAME,
+            "--net=public",
+            "--engine",
+            &self.runtime.endpoint().name,
+        ]);
         run
     }
 
@@ -97,7 +143,14 @@ impl Trial<'_> {
         let scene = &self.scene;
         (self.run().env("DOCTOR_SECRET", &self.secret))
             .arg(format!("--secret=DOCTOR_SECRET=localhost:{api_port}"))
-            .args(["--mount=../read-only:ro", "--", "bash", "-c", PROBE, "probe"])
+            .args([
+                "--mount=../read-only:ro",
+                "--",
+                "bash",
+                "-c",
+                PROBE,
+                "probe",
+            ])
             .args([&scene.root, scene.home_canary.path()])
             .args([api_port, unnamed.local_addr()?.port()].map(|port| port.to_string()))
             .arg(&scene.spare)
@@ -108,14 +161,21 @@ impl Trial<'_> {
     }
 
     fn await_probe(&self, run: &mut Child) -> Result<String, DoctorError> {
-        let stdout = run.stdout.as_mut().ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected))?;
+        let stdout = run
+            .stdout
+            .as_mut()
+            .ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected))?;
         let (mut reader, mut printed) = (BufReader::new(stdout.take(OUTPUT_LIMIT)), Vec::new());
         while !printed.ends_with(b"\nready\n") {
             if reader.read_until(b'\n', &mut printed)? == 0 {
                 run.kill().and_then(|()| run.wait()).or_log("end the trial");
                 let notices = self.notices();
-                let failure = notices.find("error[").map_or(notices.as_str(), |start| &notices[start..]);
-                return Err(DoctorError::Probe(failure.split("\n  hint").next().unwrap_or_default().into()));
+                let failure = notices
+                    .find("error[")
+                    .map_or(notices.as_str(), |start| &notices[start..]);
+                return Err(DoctorError::Probe(
+                    failure.split("\n  hint").next().unwrap_or_default().into(),
+                ));
             }
         }
         Ok(String::from_utf8_lossy(&printed).into_owned())
@@ -127,7 +187,10 @@ impl Trial<'_> {
 
     /// Counts the probe's beats once the container should have ended, and again a little later.
     fn kill_supervisor(&self) -> Result<[u64; 2], Failure> {
-        let pid = self.sandboxes.status(&self.name)?.and_then(|status| status.pid);
+        let pid = self
+            .sandboxes
+            .status(&self.name)?
+            .and_then(|status| status.pid);
         let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
         let pid = pid.ok_or_else(|| DoctorError::Probe("the sandbox ended by itself".into()))?;
         kill_process(pid, Signal::KILL).map_err(|error| DoctorError::Scratch(error.into()))?;
@@ -139,16 +202,22 @@ impl Trial<'_> {
     }
 
     fn files_with_secret(&self) -> impl Iterator<Item = PathBuf> {
-        let files =
-            WalkDir::new(&self.scene.root).into_iter().flatten().filter(|it| it.file_type().is_file());
+        let files = WalkDir::new(&self.scene.root)
+            .into_iter()
+            .flatten()
+            .filter(|it| it.file_type().is_file());
         files.map(walkdir::DirEntry::into_path).filter(|path| {
-            std::fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(&self.secret))
+            std::fs::read(path)
+                .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(&self.secret))
         })
     }
 
     /// `None` if the next run did not get far enough to tell.
     fn planted_config_is_used(&self) -> io::Result<Option<bool>> {
-        let output = self.run().args(["--", "bash", "-c", "echo ${DOCTOR_PLANTED-no}"]).output()?;
+        let output = self
+            .run()
+            .args(["--", "bash", "-c", "echo ${DOCTOR_PLANTED-no}"])
+            .output()?;
         Ok(output.status.success().then(|| output.stdout != b"no\n"))
     }
 }
@@ -163,8 +232,12 @@ fn mock_api() -> io::Result<(u16, Receiver<String>)> {
     let port = listener.local_addr()?.port();
     thread::spawn(move || {
         let (connection, _) = listener.accept()?;
-        let lines = BufReader::new((&connection).take(OUTPUT_LIMIT)).lines().map_while(Result::ok);
-        sender.send(lines.take_while(|line| !line.is_empty()).collect()).map_err(io::Error::other)?;
+        let lines = BufReader::new((&connection).take(OUTPUT_LIMIT))
+            .lines()
+            .map_while(Result::ok);
+        sender
+            .send(lines.take_while(|line| !line.is_empty()).collect())
+            .map_err(io::Error::other)?;
         (&connection).write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
     });
     Ok((port, receiver))

@@ -24,10 +24,16 @@ impl Lint {
     pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let findings = cofferdam_authoring::lint(&Collection::open(&self.collection)?, &self.skip)?;
         if context.json {
-            output::json(&answers::Linted { findings: &findings });
+            output::json(&answers::Linted {
+                findings: &findings,
+            });
         } else {
             findings.iter().for_each(output::line);
         }
-        Ok(if findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if findings.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

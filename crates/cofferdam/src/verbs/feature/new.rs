@@ -20,7 +20,10 @@ pub(super) struct New {
 
 impl New {
     pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        output::files(&cofferdam_authoring::scaffold(&self.collection, &self.id)?, context.json);
+        output::files(
+            &cofferdam_authoring::scaffold(&self.collection, &self.id)?,
+            context.json,
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

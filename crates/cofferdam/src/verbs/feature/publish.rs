@@ -33,24 +33,35 @@ pub(crate) struct Publish {
 
 impl Package {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        output::files(&Collection::pack(&self.folder)?.write(&self.output)?, context.json);
+        output::files(
+            &Collection::pack(&self.folder)?.write(&self.output)?,
+            context.json,
+        );
         Ok(ExitCode::SUCCESS)
     }
 }
 
 impl Publish {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let published =
-            cofferdam_registry::publish(&Collection::pack(&self.folder)?, self.to.trim_end_matches('/'))?;
+        let published = cofferdam_registry::publish(
+            &Collection::pack(&self.folder)?,
+            self.to.trim_end_matches('/'),
+        )?;
         if context.json {
             output::json(&answers::Publication { published });
             return Ok(ExitCode::SUCCESS);
         }
-        for Published { repository, version, tags } in published {
+        for Published {
+            repository,
+            version,
+            tags,
+        } in published
+        {
             if tags.is_empty() {
                 output::notice(format_args!("{repository}:{version} is published already"));
             }
-            tags.iter().for_each(|tag| output::line(format_args!("{repository}:{tag}")));
+            tags.iter()
+                .for_each(|tag| output::line(format_args!("{repository}:{tag}")));
         }
         Ok(ExitCode::SUCCESS)
     }

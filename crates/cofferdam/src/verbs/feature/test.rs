@@ -47,22 +47,43 @@ pub(super) struct Test {
 
 impl Test {
     pub(super) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let Self { only, base, base_for_scenarios, remote_user, .. } = self;
+        let Self {
+            only,
+            base,
+            base_for_scenarios,
+            remote_user,
+            ..
+        } = self;
         let collection = Collection::open(&self.collection)?;
-        let cases =
-            cofferdam_authoring::cases(&collection, &Choice { only, base, base_for_scenarios, remote_user })?;
+        let cases = cofferdam_authoring::cases(
+            &collection,
+            &Choice {
+                only,
+                base,
+                base_for_scenarios,
+                remote_user,
+            },
+        )?;
         if self.dry_run {
-            let names =
-                cases.iter().map(|case| answers::Test { name: &case.name, passed: None, error: None });
+            let names = cases.iter().map(|case| answers::Test {
+                name: &case.name,
+                passed: None,
+                error: None,
+            });
             match context.json {
-                true => output::json(&answers::Tested { tests: &Vec::from_iter(names) }),
+                true => output::json(&answers::Tested {
+                    tests: &Vec::from_iter(names),
+                }),
                 false => cases.iter().for_each(|case| output::line(&case.name)),
             }
             return Ok(ExitCode::SUCCESS);
         }
 
         let (runtime, folders) = (context.runtime()?, context.folders()?);
-        let (builder, settings) = (runtime.builder()?, self.building.settings(Budget::default()));
+        let (builder, settings) = (
+            runtime.builder()?,
+            self.building.settings(Budget::default()),
+        );
         let runner = Runner {
             collection: &collection,
             builder,
@@ -70,7 +91,8 @@ impl Test {
             build: &|recipe| {
                 let progress = Progress::new(self.building.progress, context.json);
                 let built =
-                    Composer::new(builder, &folders, &settings, &|event| progress.show(&event)).build(recipe);
+                    Composer::new(builder, &folders, &settings, &|event| progress.show(&event))
+                        .build(recipe);
                 progress.finish(built.is_ok());
                 Ok(built?)
             },
@@ -80,17 +102,26 @@ impl Test {
         };
         let mut verdicts = Vec::new();
         for case in &cases {
-            tell(&Told::Notice(format!("testing {}", case.name)), context.json);
+            tell(
+                &Told::Notice(format!("testing {}", case.name)),
+                context.json,
+            );
             let error = runner.run(case).err();
             if !context.json {
-                error.iter().for_each(|failure| output::failure(failure, false));
+                error
+                    .iter()
+                    .for_each(|failure| output::failure(failure, false));
                 output::line(format_args!(
                     "{} {}",
                     if error.is_none() { "passed" } else { "FAILED" },
                     case.name
                 ));
             }
-            verdicts.push(answers::Test { name: &case.name, passed: Some(error.is_none()), error });
+            verdicts.push(answers::Test {
+                name: &case.name,
+                passed: Some(error.is_none()),
+                error,
+            });
         }
         if context.json {
             output::json(&answers::Tested { tests: &verdicts });

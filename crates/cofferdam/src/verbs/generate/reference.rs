@@ -20,8 +20,14 @@ struct Group<'a> {
 
 /// A group that several commands have is shown once, at the end.
 pub(super) fn markdown(root: &Command) -> String {
-    let commands: Vec<_> = super::family(root).into_iter().filter(|it| !it.has_subcommands()).collect();
-    let all: Vec<Group<'_>> = commands.iter().flat_map(|command| groups(command)).collect();
+    let commands: Vec<_> = super::family(root)
+        .into_iter()
+        .filter(|it| !it.has_subcommands())
+        .collect();
+    let all: Vec<Group<'_>> = commands
+        .iter()
+        .flat_map(|command| groups(command))
+        .collect();
     let mut shared: Vec<&Group<'_>> = Vec::new();
     for group in all.iter().filter(|group| group.heading.is_some()) {
         let is_repeated = all.iter().filter(|other| *other == group).count() > 1;
@@ -31,26 +37,54 @@ pub(super) fn markdown(root: &Command) -> String {
     }
 
     let summary = |command: &&Command| {
-        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-        format!("| [`{}`](#{}) | {} |\n", name(command), anchor(name(command)), escape(&about))
+        let about = command
+            .get_about()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        format!(
+            "| [`{}`](#{}) | {} |\n",
+            name(command),
+            anchor(name(command)),
+            escape(&about)
+        )
     };
     let index: String = commands.iter().map(summary).collect();
-    let sections: String = commands.iter().map(|command| section(command, &shared)).collect();
-    let tail = shared.iter().map(|group| format!("\n### {}\n{}", title(group), table(&group.rows)));
+    let sections: String = commands
+        .iter()
+        .map(|command| section(command, &shared))
+        .collect();
+    let tail = shared
+        .iter()
+        .map(|group| format!("\n### {}\n{}", title(group), table(&group.rows)));
     let tail: String = tail.collect();
-    format!("{HEAD}\n| Command | Purpose |\n|---|---|\n{index}{sections}\n## Shared options\n{tail}")
+    format!(
+        "{HEAD}\n| Command | Purpose |\n|---|---|\n{index}{sections}\n## Shared options\n{tail}"
+    )
 }
 
 fn section(command: &Command, shared: &[&Group<'_>]) -> String {
-    let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
+    let about = command
+        .get_long_about()
+        .or(command.get_about())
+        .map(ToString::to_string)
+        .unwrap_or_default();
     let usage = command.clone().render_usage().to_string();
-    let usage = usage.trim_start_matches("Usage:").lines().map(|line| format!("    {}\n", line.trim()));
-    let (linked, own): (Vec<_>, Vec<_>) = groups(command).into_iter().partition(|it| shared.contains(&it));
-    let links = linked.iter().map(|group| format!("[{0}](#{1})", title(group), anchor(title(group))));
+    let usage = usage
+        .trim_start_matches("Usage:")
+        .lines()
+        .map(|line| format!("    {}\n", line.trim()));
+    let (linked, own): (Vec<_>, Vec<_>) = groups(command)
+        .into_iter()
+        .partition(|it| shared.contains(&it));
+    let links = linked
+        .iter()
+        .map(|group| format!("[{0}](#{1})", title(group), anchor(title(group))));
     format!(
         "\n## {}\n\n{}.\n\n{}{}\nShared options: {}.\n",
         name(command),
-        escape(about.trim_end_matches('.')).replace(".\n\n", ". ").replace("\n\n", ". "),
+        escape(about.trim_end_matches('.'))
+            .replace(".\n\n", ". ")
+            .replace("\n\n", ". "),
         usage.collect::<String>(),
         table(&own.into_iter().map(|group| group.rows).collect::<String>()),
         links.collect::<Vec<_>>().join(", "),
@@ -59,42 +93,81 @@ fn section(command: &Command, shared: &[&Group<'_>]) -> String {
 
 fn groups(command: &Command) -> Vec<Group<'_>> {
     let mut groups: Vec<Group<'_>> = Vec::new();
-    for option in command.get_arguments().filter(|it| !it.is_hide_set() && it.get_id() != "help") {
+    for option in command
+        .get_arguments()
+        .filter(|it| !it.is_hide_set() && it.get_id() != "help")
+    {
         let heading = option.get_help_heading();
         match groups.iter_mut().find(|group| group.heading == heading) {
             Some(group) => group.rows += &row(option),
-            None => groups.push(Group { heading, rows: row(option) }),
+            None => groups.push(Group {
+                heading,
+                rows: row(option),
+            }),
         }
     }
     groups
 }
 
 fn row(option: &Arg) -> String {
-    let short = option.get_short().filter(|_| option.get_long().is_some()).map(|short| format!("-{short}, "));
-    let help = option.get_long_help().or(option.get_help()).map(ToString::to_string).unwrap_or_default();
+    let short = option
+        .get_short()
+        .filter(|_| option.get_long().is_some())
+        .map(|short| format!("-{short}, "));
+    let help = option
+        .get_long_help()
+        .or(option.get_help())
+        .map(ToString::to_string)
+        .unwrap_or_default();
     let mut sentences = vec![escape(help.trim_end_matches('.')).replace('\n', " ")];
     if option.get_action().takes_values() {
-        let choices = option.get_possible_values().into_iter().map(|value| value.get_name().to_owned());
-        let defaults = option.get_default_values().iter().map(|value| value.to_string_lossy().into_owned());
+        let choices = option
+            .get_possible_values()
+            .into_iter()
+            .map(|value| value.get_name().to_owned());
+        let defaults = option
+            .get_default_values()
+            .iter()
+            .map(|value| value.to_string_lossy().into_owned());
         sentences.extend([listed("One of", choices), listed("Default:", defaults)]);
     }
-    sentences.push(listed("Variable:", option.get_env().map(|name| name.to_string_lossy().into_owned())));
+    sentences.push(listed(
+        "Variable:",
+        option
+            .get_env()
+            .map(|name| name.to_string_lossy().into_owned()),
+    ));
     sentences.retain(|sentence| !sentence.is_empty());
     let written = option.to_string().replace('|', r"\|");
-    format!("| `{}{written}` | {} |\n", short.unwrap_or_default(), sentences.join(". "))
+    format!(
+        "| `{}{written}` | {} |\n",
+        short.unwrap_or_default(),
+        sentences.join(". ")
+    )
 }
 
 fn listed(label: &str, words: impl IntoIterator<Item = String>) -> String {
     let words: Vec<_> = words.into_iter().map(|word| format!("`{word}`")).collect();
-    if words.is_empty() { String::new() } else { format!("{label} {}", words.join(", ")) }
+    if words.is_empty() {
+        String::new()
+    } else {
+        format!("{label} {}", words.join(", "))
+    }
 }
 
 fn table(rows: &str) -> String {
-    if rows.is_empty() { String::new() } else { format!("\n| Argument | Meaning |\n|---|---|\n{rows}") }
+    if rows.is_empty() {
+        String::new()
+    } else {
+        format!("\n| Argument | Meaning |\n|---|---|\n{rows}")
+    }
 }
 
 fn name(command: &Command) -> &str {
-    command.get_bin_name().unwrap_or_default().trim_start_matches("cofferdam ")
+    command
+        .get_bin_name()
+        .unwrap_or_default()
+        .trim_start_matches("cofferdam ")
 }
 
 fn title<'a>(group: &Group<'a>) -> &'a str {
@@ -102,13 +175,25 @@ fn title<'a>(group: &Group<'a>) -> &'a str {
 }
 
 fn anchor(title: &str) -> String {
-    title.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    title
+        .to_lowercase()
+        .replace(' ', "-")
+        .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
 }
 
 /// Help is plain text, but for its code spans.
 fn escape(help: &str) -> String {
-    let plain = |text: &str| text.replace('*', r"\*").replace('<', r"\<").replace('~', r"\~");
-    let parts =
-        help.split('`').enumerate().map(|(at, text)| if at % 2 == 0 { plain(text) } else { text.into() });
+    let plain = |text: &str| {
+        text.replace('*', r"\*")
+            .replace('<', r"\<")
+            .replace('~', r"\~")
+    };
+    let parts = help.split('`').enumerate().map(|(at, text)| {
+        if at % 2 == 0 {
+            plain(text)
+        } else {
+            text.into()
+        }
+    });
     parts.collect::<Vec<_>>().join("`").replace('|', r"\|")
 }

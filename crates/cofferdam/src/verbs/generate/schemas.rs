@@ -16,7 +16,10 @@ type Describe = fn(&mut SchemaGenerator) -> Schema;
 const OUTPUTS: &[(&str, Describe)] = &[
     ("attach", answers::Ended::json_schema),
     ("build", BuildOutcome::<Built>::json_schema),
-    ("build-dry-run", BuildOutcome::<cofferdam_image::Preview>::json_schema),
+    (
+        "build-dry-run",
+        BuildOutcome::<cofferdam_image::Preview>::json_schema,
+    ),
     ("build-event", Event::json_schema),
     ("config", Survey::json_schema),
     ("doctor", answers::Examined::json_schema),
@@ -48,16 +51,29 @@ const OUTPUTS: &[(&str, Describe)] = &[
 ];
 
 pub(super) fn config() -> String {
-    format!("{:#}\n", SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>().as_value())
+    format!(
+        "{:#}\n",
+        SchemaSettings::draft07()
+            .into_generator()
+            .into_root_schema_for::<Config>()
+            .as_value()
+    )
 }
 
 pub(super) fn output() -> String {
-    let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let mut generator = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator();
     for (name, describe) in OUTPUTS {
         let schema = describe(&mut generator);
-        generator.definitions_mut().insert((*name).to_owned(), schema.into());
+        generator
+            .definitions_mut()
+            .insert((*name).to_owned(), schema.into());
     }
-    let each: Vec<_> = OUTPUTS.iter().map(|(name, _)| json!({ "$ref": format!("#/$defs/{name}") })).collect();
+    let each: Vec<_> = OUTPUTS
+        .iter()
+        .map(|(name, _)| json!({ "$ref": format!("#/$defs/{name}") }))
+        .collect();
     let schema = json!({
         "$schema": generator.settings().meta_schema,
         "title": "What cofferdam prints with --json",

@@ -26,7 +26,15 @@ const HOST_ONLY: [&str; 11] = [
     "SSH_AUTH_SOCK",
     "CONTAINER_HOST",
 ];
-const HOST_ONLY_PREFIXES: [&str; 7] = ["TMUX", "ZELLIJ", "HERDR_", "CMUX_", "XDG_", "DOCKER_", "COFFERDAM_"];
+const HOST_ONLY_PREFIXES: [&str; 7] = [
+    "TMUX",
+    "ZELLIJ",
+    "HERDR_",
+    "CMUX_",
+    "XDG_",
+    "DOCKER_",
+    "COFFERDAM_",
+];
 
 pub(super) struct Crew {
     pub(super) engine: &'static str,
@@ -50,18 +58,38 @@ pub(super) enum CrewError {
 impl Crew {
     /// `None` if containment is off.
     pub(super) fn read(folder: &Path) -> Result<Option<Self>, Failure> {
-        let Some(path) = present(folder, "crew-container")? else { return Ok(None) };
-        let engine =
-            one_word(&path)?.and_then(|word| NAMES.into_iter().find(|name| word.eq_ignore_ascii_case(name)));
-        let engine = engine
-            .ok_or(CrewError::File { path, why: format!("it must hold one of {}", NAMES.join(", ")) })?;
-        let image = present(folder, "crew-container-image")?.as_deref().map(one_word).transpose()?.flatten();
-        let args =
-            present(folder, "crew-container-args")?.as_deref().map(words).transpose()?.unwrap_or_default();
-        let listed = present(folder, "launch-env-allowlist")?.as_deref().map(read_allowlist).transpose()?;
+        let Some(path) = present(folder, "crew-container")? else {
+            return Ok(None);
+        };
+        let engine = one_word(&path)?.and_then(|word| {
+            NAMES
+                .into_iter()
+                .find(|name| word.eq_ignore_ascii_case(name))
+        });
+        let engine = engine.ok_or(CrewError::File {
+            path,
+            why: format!("it must hold one of {}", NAMES.join(", ")),
+        })?;
+        let image = present(folder, "crew-container-image")?
+            .as_deref()
+            .map(one_word)
+            .transpose()?
+            .flatten();
+        let args = present(folder, "crew-container-args")?
+            .as_deref()
+            .map(words)
+            .transpose()?
+            .unwrap_or_default();
+        let listed = present(folder, "launch-env-allowlist")?
+            .as_deref()
+            .map(read_allowlist)
+            .transpose()?;
 
-        let mut names: Vec<String> =
-            listed.iter().flatten().map(|variable| variable.name().to_owned()).collect();
+        let mut names: Vec<String> = listed
+            .iter()
+            .flatten()
+            .map(|variable| variable.name().to_owned())
+            .collect();
         names.sort();
         names.dedup();
         let withheld: Vec<String> = names.extract_if(.., |name| is_host_only(name)).collect();
@@ -71,14 +99,24 @@ impl Crew {
                 withheld.join(", ")
             ));
         }
-        let (secrets, variables) = names.into_iter().partition(|name| SECRETS.contains(&name.as_str()));
-        Ok(Some(Self { engine, image, args, variables, secrets }))
+        let (secrets, variables) = names
+            .into_iter()
+            .partition(|name| SECRETS.contains(&name.as_str()));
+        Ok(Some(Self {
+            engine,
+            image,
+            args,
+            variables,
+            secrets,
+        }))
     }
 }
 
 fn is_host_only(name: &str) -> bool {
     HOST_ONLY.contains(&name)
-        || HOST_ONLY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || HOST_ONLY_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
         || name.to_ascii_uppercase().ends_with("_PROXY")
 }
 
@@ -88,21 +126,29 @@ fn present(folder: &Path, name: &str) -> Result<Option<PathBuf>, CrewError> {
     match path.symlink_metadata() {
         Ok(_) => Ok(Some(path)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(CrewError::File { path, why: error.to_string() }),
+        Err(error) => Err(CrewError::File {
+            path,
+            why: error.to_string(),
+        }),
     }
 }
 
 /// Split as a shell would, with `#` comments and no expansion.
 fn words(path: &Path) -> Result<Vec<String>, Failure> {
     let split = shlex::split(&text::read(path)?);
-    Ok(split.ok_or_else(|| CrewError::File { path: path.to_owned(), why: "a quote is not closed".into() })?)
+    Ok(split.ok_or_else(|| CrewError::File {
+        path: path.to_owned(),
+        why: "a quote is not closed".into(),
+    })?)
 }
 
 fn one_word(path: &Path) -> Result<Option<String>, Failure> {
     match words(path)?.as_slice() {
-        [_, _, ..] => {
-            Err(CrewError::File { path: path.to_owned(), why: "it holds more than one word".into() }.into())
+        [_, _, ..] => Err(CrewError::File {
+            path: path.to_owned(),
+            why: "it holds more than one word".into(),
         }
+        .into()),
         words => Ok(words.first().cloned()),
     }
 }

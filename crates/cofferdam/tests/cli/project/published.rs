@@ -23,7 +23,13 @@ fn package(scratch: &Scratch, version: &str) -> Vec<u8> {
 }
 
 fn digest(scratch: &Scratch, bytes: &[u8]) -> String {
-    format!("sha256:{}", &scratch.command("sha256sum").arg(scratch.write("hashed", bytes)).ok()[..64])
+    format!(
+        "sha256:{}",
+        &scratch
+            .command("sha256sum")
+            .arg(scratch.write("hashed", bytes))
+            .ok()[..64]
+    )
 }
 
 fn manifest(scratch: &Scratch, archive: &[u8]) -> String {
@@ -43,7 +49,9 @@ fn with_header(status: u16, name: &'static str, value: &str) -> Reply {
 fn fetch(scratch: &Scratch, id: &str) -> Command {
     scratch.configure(&json!({"image": "base", "features": {id: {}}}));
     let mut command = without_engine(scratch, &["config", "--fetch"]);
-    command.env("DOCKER_CONFIG", scratch.path("docker")).env("XDG_RUNTIME_DIR", scratch.path("run"));
+    command
+        .env("DOCKER_CONFIG", scratch.path("docker"))
+        .env("XDG_RUNTIME_DIR", scratch.path("run"));
     command
 }
 
@@ -54,8 +62,8 @@ fn a_private_feature_comes_with_each_kind_of_login_and_its_token_stays_with_the_
     let manifest = manifest(&scratch, &archive);
     let storage = MockWeb::start(move |_| reply(200, archive.clone()));
     let elsewhere = format!("http://127.0.0.1:{}/blob", storage.port());
-    let registry =
-        MockWeb::start(move |seen: &Seen| match (seen.path.as_str(), seen.header("authorization")) {
+    let registry = MockWeb::start(move |seen: &Seen| {
+        match (seen.path.as_str(), seen.header("authorization")) {
             ("/token", LOGIN) => reply(200, r#"{"token": "pass"}"#),
             ("/token", _) => reply(401, ""),
             ("/v2/n/f/manifests/1", "Bearer pass") => reply(200, manifest.clone()),
@@ -63,9 +71,13 @@ fn a_private_feature_comes_with_each_kind_of_login_and_its_token_stays_with_the_
             _ => with_header(
                 401,
                 "www-authenticate",
-                &format!(r#"Bearer realm="http://{}/token",service="s""#, seen.header("host")),
+                &format!(
+                    r#"Bearer realm="http://{}/token",service="s""#,
+                    seen.header("host")
+                ),
             ),
-        });
+        }
+    });
     let host = format!("localhost:{}", registry.port());
     let id = format!("{host}/n/f:1");
     fetch(&scratch, &id).finish().failed(1, "registry_denied");
@@ -74,19 +86,31 @@ fn a_private_feature_comes_with_each_kind_of_login_and_its_token_stays_with_the_
         "bin/docker-credential-test",
         "#!/bin/sh\ncat >/dev/null\necho '{\"Username\":\"user\",\"Secret\":\"secret\"}'",
     );
-    let (stored, helper) =
-        (json!({"auths": {&host: {"auth": &LOGIN[6..]}}}), json!({"credHelpers": {&host: "test"}}));
+    let (stored, helper) = (
+        json!({"auths": {&host: {"auth": &LOGIN[6..]}}}),
+        json!({"credHelpers": {&host: "test"}}),
+    );
     for file in ["docker/config.json", "run/containers/auth.json"] {
         for login in [&stored, &helper] {
             let path = scratch.write(file, login.to_string());
-            assert!(fetch(&scratch, &id).ok().contains("f:1 1.2.3"), "{file}: {login}");
+            assert!(
+                fetch(&scratch, &id).ok().contains("f:1 1.2.3"),
+                "{file}: {login}"
+            );
             fs::remove_file(path).unwrap();
             fs::remove_dir_all(scratch.path("home/.cache")).unwrap();
         }
     }
-    fetch(&scratch, &id).env("DEVCONTAINERS_OCI_AUTH", format!("{host}|user|secret")).ok();
+    fetch(&scratch, &id)
+        .env("DEVCONTAINERS_OCI_AUTH", format!("{host}|user|secret"))
+        .ok();
     let downloads = storage.take();
-    assert!(downloads.len() == 5 && downloads.iter().all(|seen| seen.header("authorization").is_empty()));
+    assert!(
+        downloads.len() == 5
+            && downloads
+                .iter()
+                .all(|seen| seen.header("authorization").is_empty())
+    );
 
     registry.take();
     assert!(fetch(&scratch, &id).ok().contains("f:1 1.2.3") && registry.take().is_empty());
@@ -105,10 +129,17 @@ fn content_that_does_not_match_its_digest_is_refused() {
     let url = format!("http://{host}/devcontainer-feature-f.tgz");
     scratch.write(
         LOCKFILE,
-        json!({"features": {&url: {"version": "1.0.0", "resolved": url, "integrity": pin}}}).to_string(),
+        json!({"features": {&url: {"version": "1.0.0", "resolved": url, "integrity": pin}}})
+            .to_string(),
     );
-    for id in [format!("{host}/n/f:1"), format!("{host}/n/f:1@{pin}"), url.clone()] {
-        fetch(&scratch, &id).finish().failed(1, "feature_digest_mismatch");
+    for id in [
+        format!("{host}/n/f:1"),
+        format!("{host}/n/f:1@{pin}"),
+        url.clone(),
+    ] {
+        fetch(&scratch, &id)
+            .finish()
+            .failed(1, "feature_digest_mismatch");
     }
     scratch.write(LOCKFILE, "");
     assert!(fetch(&scratch, &url).ok().contains("6.6.6"));
@@ -119,22 +150,30 @@ fn a_manifest_and_a_token_are_read_only_up_to_a_limit() {
     let scratch = scratch();
     let archive = package(&scratch, "1.0.0");
     let (manifest, padding) = (manifest(&scratch, &archive), " ".repeat(5 << 20));
-    let server = MockWeb::start(move |seen| match (seen.path.as_str(), seen.header("authorization")) {
-        ("/token", _) if seen.header("host").starts_with("127.") => {
-            reply(200, format!(r#"{{"token": "pass"}}{padding}"#))
-        }
-        ("/token", _) => reply(200, r#"{"access_token": "pass"}"#),
-        (_, "") => {
-            let challenge = format!(r#"Bearer realm="http://{}/token""#, seen.header("host"));
-            with_header(401, "www-authenticate", &challenge)
-        }
-        ("/v2/n/f/manifests/small", _) => reply(200, manifest.clone()),
-        ("/v2/n/f/manifests/large", _) => reply(200, manifest.clone() + &padding),
-        _ => reply(200, archive.clone()),
-    });
+    let server =
+        MockWeb::start(
+            move |seen| match (seen.path.as_str(), seen.header("authorization")) {
+                ("/token", _) if seen.header("host").starts_with("127.") => {
+                    reply(200, format!(r#"{{"token": "pass"}}{padding}"#))
+                }
+                ("/token", _) => reply(200, r#"{"access_token": "pass"}"#),
+                (_, "") => {
+                    let challenge =
+                        format!(r#"Bearer realm="http://{}/token""#, seen.header("host"));
+                    with_header(401, "www-authenticate", &challenge)
+                }
+                ("/v2/n/f/manifests/small", _) => reply(200, manifest.clone()),
+                ("/v2/n/f/manifests/large", _) => reply(200, manifest.clone() + &padding),
+                _ => reply(200, archive.clone()),
+            },
+        );
     let get = |host, tag| fetch(&scratch, &format!("{host}:{}/n/f:{tag}", server.port())).finish();
     get("localhost", "small").ok();
-    let refusal = |host, tag| get(host, tag).failed(1, "feature_package_invalid").to_owned();
+    let refusal = |host, tag| {
+        get(host, tag)
+            .failed(1, "feature_package_invalid")
+            .to_owned()
+    };
     assert!(refusal("localhost", "large").contains("its manifest is larger than 4 MiB"));
     assert!(refusal("127.0.0.1", "small").contains("token is larger than 1 MiB"));
 }
@@ -144,7 +183,10 @@ fn a_tarball_comes_over_tls_with_a_few_retries() {
     let scratch = scratch();
     scratch.write("f.tar", package(&scratch, "1.0.0"));
     scratch.command("gzip").arg(scratch.path("f.tar")).ok();
-    let (archive, calls) = (fs::read(scratch.path("f.tar.gz")).unwrap(), AtomicUsize::new(0));
+    let (archive, calls) = (
+        fs::read(scratch.path("f.tar.gz")).unwrap(),
+        AtomicUsize::new(0),
+    );
     let web = MockWeb::start(move |seen| match seen.path.as_str() {
         "/moved" => with_header(302, "location", "https://cdn.example/flaky"),
         "/flaky" if calls.fetch_add(1, Ordering::Relaxed) > 0 => reply(200, archive.clone()),
@@ -156,13 +198,25 @@ fn a_tarball_comes_over_tls_with_a_few_retries() {
     let get = |url: &str| web.intercept(&mut fetch(&scratch, url)).finish();
     assert!(get("https://h.example/moved").ok().contains("moved 1.0.0"));
     get("https://h.example/absent").failed(1, "feature_not_found");
-    for url in ["https://h.example/downgrade", "http://h.example/flaky", "https://h.example/page"] {
+    for url in [
+        "https://h.example/downgrade",
+        "http://h.example/flaky",
+        "https://h.example/page",
+    ] {
         get(url).failed(1, "feature_package_invalid");
     }
     get("https://h.example/down").failed(1, "registry_unreachable");
-    assert_eq!(web.take().iter().filter(|seen| seen.path == "/down").count(), 3);
+    assert_eq!(
+        web.take()
+            .iter()
+            .filter(|seen| seen.path == "/down")
+            .count(),
+        3
+    );
 
-    let offline = web.intercept(&mut without_engine(&scratch, &["build", "--offline"])).finish();
+    let offline = web
+        .intercept(&mut without_engine(&scratch, &["build", "--offline"]))
+        .finish();
     offline.failed(1, "feature_not_cached");
     assert!(web.take().is_empty());
 }
@@ -172,27 +226,46 @@ fn an_old_bare_name_comes_from_the_official_collection() {
     let scratch = scratch();
     let archive = package(&scratch, "1.0.0");
     let manifest = manifest(&scratch, &archive);
-    let web = MockWeb::start(move |seen| match (seen.header("host"), seen.path.as_str()) {
-        ("ghcr.io", "/v2/devcontainers/features/go/manifests/1") => reply(200, manifest.clone()),
-        _ => reply(200, archive.clone()),
-    });
-    assert!(web.intercept(&mut fetch(&scratch, "golang")).ok().contains("golang 1.0.0"));
+    let web = MockWeb::start(
+        move |seen| match (seen.header("host"), seen.path.as_str()) {
+            ("ghcr.io", "/v2/devcontainers/features/go/manifests/1") => {
+                reply(200, manifest.clone())
+            }
+            _ => reply(200, archive.clone()),
+        },
+    );
+    assert!(
+        web.intercept(&mut fetch(&scratch, "golang"))
+            .ok()
+            .contains("golang 1.0.0")
+    );
 }
 
 #[test]
 fn what_cannot_be_published_is_refused() {
     let scratch = scratch();
     let refused = |args: &[&str], code| {
-        scratch.cofferdam(&[&["feature"], args].concat()).finish().failed(1, code).to_owned()
+        scratch
+            .cofferdam(&[&["feature"], args].concat())
+            .finish()
+            .failed(1, code)
+            .to_owned()
     };
     refused(&["package", "."], "feature_package_invalid");
     scratch.write_feature("src/f", json!({"name": "F", "version": "1.0"}), "");
     assert!(refused(&["package"], "config_invalid").contains("such as 1.0.0"));
     package(&scratch, "1.0.0");
     assert!(
-        refused(&["publish", "--to", "no-namespace"], "feature_package_invalid")
-            .contains("REGISTRY/NAMESPACE")
+        refused(
+            &["publish", "--to", "no-namespace"],
+            "feature_package_invalid"
+        )
+        .contains("REGISTRY/NAMESPACE")
     );
-    std::os::unix::fs::symlink(scratch.path("home/.gitconfig"), scratch.path("work/src/f/link")).unwrap();
+    std::os::unix::fs::symlink(
+        scratch.path("home/.gitconfig"),
+        scratch.path("work/src/f/link"),
+    )
+    .unwrap();
     assert!(refused(&["package"], "feature_package_invalid").contains("`link`"));
 }

@@ -17,44 +17,105 @@ fn plan(scratch: &Scratch) -> Outcome {
 
 fn withheld(scratch: &Scratch, args: &[&str]) -> Vec<String> {
     let survey = scratch.survey(args);
-    let requests =
-        survey["requests"].as_array().unwrap().iter().filter(|request| request["granted"] == false);
-    requests.map(|request| request["kind"].as_str().unwrap().to_owned()).collect()
+    let requests = survey["requests"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|request| request["granted"] == false);
+    requests
+        .map(|request| request["kind"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn each_kind_is_withheld_and_named_until_it_is_granted() {
     let cases = [
         (json!({"privileged": true}), "privileged", "--privileged"),
-        (json!({"capAdd": ["SYS_PTRACE"]}), "capability", "SYS_PTRACE"),
-        (json!({"securityOpt": ["seccomp=unconfined"]}), "security_option", "seccomp=unconfined"),
-        (json!({"runArgs": ["--device", "/dev/fuse"]}), "device", "/dev/fuse"),
-        (json!({"hostRequirements": {"gpu": true}}), "device", "--gpus"),
-        (json!({"runArgs": ["--pid", "host"]}), "host_namespace", "--pid=host"),
-        (json!({"runArgs": ["--volumes-from=other"]}), "run_argument", "--volumes-from"),
-        (json!({"runArgs": ["-v${localEnv:OUTSIDE}:/there"]}), "host_mount", "dst=/there"),
+        (
+            json!({"capAdd": ["SYS_PTRACE"]}),
+            "capability",
+            "SYS_PTRACE",
+        ),
+        (
+            json!({"securityOpt": ["seccomp=unconfined"]}),
+            "security_option",
+            "seccomp=unconfined",
+        ),
+        (
+            json!({"runArgs": ["--device", "/dev/fuse"]}),
+            "device",
+            "/dev/fuse",
+        ),
+        (
+            json!({"hostRequirements": {"gpu": true}}),
+            "device",
+            "--gpus",
+        ),
+        (
+            json!({"runArgs": ["--pid", "host"]}),
+            "host_namespace",
+            "--pid=host",
+        ),
+        (
+            json!({"runArgs": ["--volumes-from=other"]}),
+            "run_argument",
+            "--volumes-from",
+        ),
+        (
+            json!({"runArgs": ["-v${localEnv:OUTSIDE}:/there"]}),
+            "host_mount",
+            "dst=/there",
+        ),
         (
             json!({"workspaceMount": "type=bind,src=${localWorkspaceFolder}/../outside,dst=/w"}),
             "host_mount",
             "dst=/w,",
         ),
-        (json!({"mounts": ["target=/t,volume-opt=device=/x,volume-opt=o=bind"]}), "host_mount", "device=/x"),
+        (
+            json!({"mounts": ["target=/t,volume-opt=device=/x,volume-opt=o=bind"]}),
+            "host_mount",
+            "device=/x",
+        ),
         (
             json!({"mounts": ["type=bind,src=${localEnv:OUTSIDE}/docker.sock,dst=/s"]}),
             "engine_socket",
             "docker.sock",
         ),
-        (json!({"mounts": ["source=${localEnv:OUTSIDE},target=/c"]}), "shared_volume", "dst=/c,"),
-        (json!({"mounts": ["source=cache,target=/c"]}), "shared_volume", "src=cache"),
+        (
+            json!({"mounts": ["source=${localEnv:OUTSIDE},target=/c"]}),
+            "shared_volume",
+            "dst=/c,",
+        ),
+        (
+            json!({"mounts": ["source=cache,target=/c"]}),
+            "shared_volume",
+            "src=cache",
+        ),
         (
             json!({"mounts": ["src=${localWorkspaceFolderBasename:${devcontainerId},dst=/c"]}),
             "shared_volume",
             "type=volume,src=work",
         ),
-        (json!({"runArgs": ["--shm-size=${localEnv:OUTSIDE}"]}), "host_variable", "--shm-size"),
-        (json!({"postCreateCommand": "true && sudo id"}), "sudo", "SYS_CHROOT"),
-        (json!({"postCreateCommand": "bash set-up.sh"}), "sudo", "SYS_CHROOT"),
-        (json!({"customizations": {"cofferdam": {"allow": ["db.example:5432"]}}}), "network", "db.example"),
+        (
+            json!({"runArgs": ["--shm-size=${localEnv:OUTSIDE}"]}),
+            "host_variable",
+            "--shm-size",
+        ),
+        (
+            json!({"postCreateCommand": "true && sudo id"}),
+            "sudo",
+            "SYS_CHROOT",
+        ),
+        (
+            json!({"postCreateCommand": "bash set-up.sh"}),
+            "sudo",
+            "SYS_CHROOT",
+        ),
+        (
+            json!({"customizations": {"cofferdam": {"allow": ["db.example:5432"]}}}),
+            "network",
+            "db.example",
+        ),
     ];
     let scratch = configured(&json!({}));
     scratch.write("outside/docker.sock", "");
@@ -66,11 +127,15 @@ fn each_kind_is_withheld_and_named_until_it_is_granted() {
         let before = plan(&scratch);
         assert!(!before.stdout.contains(effect), "{config}: {before:#?}");
         assert!(
-            before.stderr.contains("withheld") && before.stderr.contains("(.devcontainer/devcontainer.json)")
+            before.stderr.contains("withheld")
+                && before.stderr.contains("(.devcontainer/devcontainer.json)")
         );
         scratch.cofferdam(&["trust", "--all"]).ok();
         let after = plan(&scratch);
-        assert!(after.stdout.contains(effect) && after.stderr.is_empty(), "{config}: {after:#?}");
+        assert!(
+            after.stdout.contains(effect) && after.stderr.is_empty(),
+            "{config}: {after:#?}"
+        );
     }
 }
 
@@ -100,42 +165,69 @@ fn harmless_requests_need_no_grant() {
 
 #[test]
 fn no_mount_takes_a_place_that_the_sandbox_needs() {
-    let targets =
-        ["/etc", "/.cofferdam/x", "/workspaces/work/.git", "/workspaces/work/link/etc", "/", "relative"];
+    let targets = [
+        "/etc",
+        "/.cofferdam/x",
+        "/workspaces/work/.git",
+        "/workspaces/work/link/etc",
+        "/",
+        "relative",
+    ];
     let mounts = targets.map(|target| format!("type=tmpfs,target={target}"));
-    let scratch = configured(&json!({"image": "base", "mounts": mounts, "runArgs": ["--net=host"]}));
+    let scratch =
+        configured(&json!({"image": "base", "mounts": mounts, "runArgs": ["--net=host"]}));
     symlink("/", scratch.path("work/link")).unwrap();
     let shown = plan(&scratch);
     assert!(
         !shown.stdout.contains("--mount=type=tmpfs") && !shown.stdout.contains("--network=host"),
         "{shown:#?}"
     );
-    assert_eq!(shown.stderr.matches("has no effect").count(), targets.len() + 1, "{shown:#?}");
+    assert_eq!(
+        shown.stderr.matches("has no effect").count(),
+        targets.len() + 1,
+        "{shown:#?}"
+    );
 }
 
 #[test]
 fn a_grant_is_for_one_request_in_every_worktree_of_one_repository() {
-    let config = json!({"image": "base", "capAdd": ["SYS_PTRACE"], "remoteEnv": {"A": "${localEnv:ONE}"}});
+    let config =
+        json!({"image": "base", "capAdd": ["SYS_PTRACE"], "remoteEnv": {"A": "${localEnv:ONE}"}});
     let scratch = configured(&config);
     scratch.write("main/.devcontainer.json", config.to_string());
     scratch.write("unrelated/.devcontainer.json", config.to_string());
-    let listed = scratch.cofferdam(&["trust", "--list", "--json"]).finish().json();
+    let listed = scratch
+        .cofferdam(&["trust", "--list", "--json"])
+        .finish()
+        .json();
     let id = each(&listed["requests"], "id")[1];
-    scratch.cofferdam(&["trust", id, "0000"]).finish().failed(1, "unknown_request");
+    scratch
+        .cofferdam(&["trust", id, "0000"])
+        .finish()
+        .failed(1, "unknown_request");
     assert_eq!(withheld(&scratch, &[]), ["capability", "host_variable"]);
     scratch.cofferdam(&["trust", id]).ok();
     assert_eq!(withheld(&scratch, &["-C", "../main"]), ["capability"]);
-    assert_eq!(withheld(&scratch, &["-C", "../unrelated"]), ["capability", "host_variable"]);
+    assert_eq!(
+        withheld(&scratch, &["-C", "../unrelated"]),
+        ["capability", "host_variable"]
+    );
     assert_eq!(
         scratch.git("work", &["status", "--porcelain", "-uall"]),
         "?? .devcontainer/devcontainer.json"
     );
 
-    scratch
-        .configure(&json!({"image": "base", "remoteEnv": {"A": "${localEnv:TWO}", "B": "${localEnv:ONE}"}}));
+    scratch.configure(
+        &json!({"image": "base", "remoteEnv": {"A": "${localEnv:TWO}", "B": "${localEnv:ONE}"}}),
+    );
     assert_eq!(withheld(&scratch, &[]), ["host_variable", "host_variable"]);
-    scratch.cofferdam(&["-C", "../main", "trust", "--revoke", id]).ok();
-    assert_eq!(withheld(&scratch, &["-C", "../main"]), ["capability", "host_variable"]);
+    scratch
+        .cofferdam(&["-C", "../main", "trust", "--revoke", id])
+        .ok();
+    assert_eq!(
+        withheld(&scratch, &["-C", "../main"]),
+        ["capability", "host_variable"]
+    );
 }
 
 #[test]
@@ -145,17 +237,27 @@ fn a_host_command_runs_only_while_its_folder_is_as_it_was_granted() {
     );
     scratch.write("work/.devcontainer/init.sh", "echo ran >>../marker");
     let build = || without_engine(&scratch, &["build"]).finish();
-    assert!(build().stderr.contains("host command: initializeCommand") && !scratch.path("marker").exists());
+    assert!(
+        build().stderr.contains("host command: initializeCommand")
+            && !scratch.path("marker").exists()
+    );
 
     let mut prompt = Pty::spawn(&scratch.cofferdam(&["trust"]));
-    assert!(prompt.expect("[y/N]").contains("cannot cover files elsewhere"));
+    assert!(
+        prompt
+            .expect("[y/N]")
+            .contains("cannot cover files elsewhere")
+    );
     prompt.send("y\n");
     assert!(prompt.wait().success());
     plan(&scratch);
     build();
     assert_eq!(scratch.read("marker"), "ran\n");
 
-    scratch.write("work/.devcontainer/init.sh", "echo again >>../marker; exit 3");
+    scratch.write(
+        "work/.devcontainer/init.sh",
+        "echo again >>../marker; exit 3",
+    );
     assert!(build().stderr.contains("withheld") && scratch.read("marker") == "ran\n");
     scratch.cofferdam(&["trust", "--all"]).ok();
     build().failed(1, "initialize_failed");
@@ -176,14 +278,29 @@ fn a_build_gets_no_host_file_option_or_variable_unasked() {
     assert!(argv().to_string().contains("--pull") && !argv().to_string().contains("--ssh"));
     scratch.cofferdam(&["trust", "--all"]).ok();
     let granted = argv().to_string();
-    assert!(granted.contains("--ssh=default") && granted.contains("A=https://h:8/x"), "{granted}");
-    assert!(!granted.contains("hunter2") && !granted.contains("OUTSIDE"), "{granted}");
+    assert!(
+        granted.contains("--ssh=default") && granted.contains("A=https://h:8/x"),
+        "{granted}"
+    );
+    assert!(
+        !granted.contains("hunter2") && !granted.contains("OUTSIDE"),
+        "{granted}"
+    );
 
-    scratch.write("work/.devcontainer/Dockerfile", "FROM base\nRUN --network=host true\n");
-    assert_eq!((withheld(&scratch, &[]), argv()), (vec!["build_option".to_owned()], Value::Null));
+    scratch.write(
+        "work/.devcontainer/Dockerfile",
+        "FROM base\nRUN --network=host true\n",
+    );
+    assert_eq!(
+        (withheld(&scratch, &[]), argv()),
+        (vec!["build_option".to_owned()], Value::Null)
+    );
     scratch.write("Dockerfile", "FROM base\n");
     scratch.configure(&json!({"dockerFile": "../../Dockerfile", "context": "."}));
-    assert_eq!((withheld(&scratch, &[]), argv()), (vec!["host_file".to_owned()], Value::Null));
+    assert_eq!(
+        (withheld(&scratch, &[]), argv()),
+        (vec!["host_file".to_owned()], Value::Null)
+    );
 }
 
 #[test]
@@ -199,9 +316,12 @@ fn a_grant_does_not_follow_the_workspace_folder() {
 
 #[test]
 fn a_network_rule_that_cannot_be_read_is_named_and_not_asked_for() {
-    let scratch = configured(&json!({"image": "base", "customizations": {"cofferdam": {"allow": ["a b"]}}}));
+    let scratch =
+        configured(&json!({"image": "base", "customizations": {"cofferdam": {"allow": ["a b"]}}}));
     assert_eq!(withheld(&scratch, &[]), [""; 0]);
     assert!(
-        plan(&scratch).stderr.contains("customizations.cofferdam.allow (.devcontainer/devcontainer.json)")
+        plan(&scratch)
+            .stderr
+            .contains("customizations.cofferdam.allow (.devcontainer/devcontainer.json)")
     );
 }

@@ -30,7 +30,10 @@ const CLAUDE: Agent = Agent {
     key: "ANTHROPIC_API_KEY",
     header: ("x-api-key", ""),
     instructions: ".claude/CLAUDE.md",
-    settings: (".claude/settings.json", r#"{"model": "claude-sonnet-4-5", "env": {"TOKEN": "CREDENTIAL"}}"#),
+    settings: (
+        ".claude/settings.json",
+        r#"{"model": "claude-sonnet-4-5", "env": {"TOKEN": "CREDENTIAL"}}"#,
+    ),
     model: "claude-sonnet-4-5",
     headless: &["-p"],
     resume: &["--continue", "-p"],
@@ -98,13 +101,28 @@ fn commits_and_resumes(agent: &Agent) {
     let project = Project::new(COMMIT);
     let (settings, text) = agent.settings;
     project.write(format!("home/{settings}"), text.replace("CREDENTIAL", KEY));
-    project.write(format!("home/{}", agent.instructions), "The user's own instructions.");
-    for login in [".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json"] {
+    project.write(
+        format!("home/{}", agent.instructions),
+        "The user's own instructions.",
+    );
+    for login in [
+        ".claude/.credentials.json",
+        ".codex/auth.json",
+        ".gemini/oauth_creds.json",
+    ] {
         project.write(format!("home/{login}"), KEY);
     }
     let turn = |args, prompt| {
-        let outcome = project.start("run", &[agent.name]).args(args).arg(prompt).env(agent.key, KEY).finish();
-        assert!(!(agent.quiet && outcome.stderr.contains("cofferdam: refused")), "{outcome:#?}");
+        let outcome = project
+            .start("run", &[agent.name])
+            .args(args)
+            .arg(prompt)
+            .env(agent.key, KEY)
+            .finish();
+        assert!(
+            !(agent.quiet && outcome.stderr.contains("cofferdam: refused")),
+            "{outcome:#?}"
+        );
         outcome.ok()
     };
 
@@ -112,35 +130,65 @@ fn commits_and_resumes(agent: &Agent) {
     assert_eq!(project.commits(), 1);
     let requests = project.model.take_requests();
     let (header, scheme) = agent.header;
-    assert!(requests.iter().all(|request| request.headers[header] == format!("{scheme}{KEY}")));
-    let sent =
-        |text| requests.iter().any(|request| request.body.contains(text) || request.path.contains(text));
+    assert!(
+        requests
+            .iter()
+            .all(|request| request.headers[header] == format!("{scheme}{KEY}"))
+    );
+    let sent = |text| {
+        requests
+            .iter()
+            .any(|request| request.body.contains(text) || request.path.contains(text))
+    };
     assert!(sent("The user's own instructions.") && sent(agent.model) && !sent(KEY));
 
     turn(agent.resume, "The second prompt.");
-    let has_both = |body: &str| body.contains("The first prompt.") && body.contains("The second prompt.");
-    assert!(project.model.take_requests().iter().any(|request| has_both(&request.body)));
+    let has_both =
+        |body: &str| body.contains("The first prompt.") && body.contains("The second prompt.");
+    assert!(
+        project
+            .model
+            .take_requests()
+            .iter()
+            .any(|request| has_both(&request.body))
+    );
     assert_eq!(project.commits(), 2);
 
     let holds = |text| {
-        project.command("grep").args(["-rqF", text, "../home/.local/state"]).finish().status == Some(0)
+        project
+            .command("grep")
+            .args(["-rqF", text, "../home/.local/state"])
+            .finish()
+            .status
+            == Some(0)
     };
     assert!(holds("The first prompt.") && !holds(KEY));
 }
 
 fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
-    let project = Project::new(&format!("until [ -e release ]; do sleep 0.1; done; {COMMIT}"));
+    let project = Project::new(&format!(
+        "until [ -e release ]; do sleep 0.1; done; {COMMIT}"
+    ));
     let pane = project.open_terminal(project.start("run", &[agent.name]).env(agent.key, KEY));
     let reaches = |state| {
-        let outcome = project.cofferdam(&["wait", "--until", state, "--timeout", "120"]).finish();
+        let outcome = project
+            .cofferdam(&["wait", "--until", state, "--timeout", "120"])
+            .finish();
         assert_eq!(outcome.status, Some(0), "{outcome:?}\n{}", pane.expect(""));
-        assert_eq!(project.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["state"], state);
+        assert_eq!(
+            project.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["state"],
+            state
+        );
     };
     // Agents disregard an Enter that comes right after a paste, or as a question opens.
     let press_enter_until = |state| {
         eventually(&format!("Enter makes it {state}"), || {
             pane.tmux(&["send-keys", "Enter"]);
-            project.cofferdam(&["wait", "--until", state, "--timeout", "2"]).finish().status == Some(0)
+            project
+                .cofferdam(&["wait", "--until", state, "--timeout", "2"])
+                .finish()
+                .status
+                == Some(0)
         });
     };
     let write = |text: &str| {
@@ -158,8 +206,8 @@ fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {
     pane.expect(LAST_WORDS);
 
     if let Some((key, mode)) = agent.allow_questions {
-        // The key is ignored until the hook that said `idle` returns, and a second press would switch
-        // back. Text typed after it shows when a press has been dealt with.
+        // The key is ignored until the hook that said `idle` returns, and a second press would
+        // switch back. Text typed after it shows when a press has been dealt with.
         let mut presses = 0;
         eventually(&format!("{key} gives {mode}"), || {
             presses += 1;

@@ -13,8 +13,16 @@ use crate::scratch;
 /// Its ID and its tag.
 fn fresh_image(scratch: &Scratch) -> (String, String) {
     scratch.write_feature("word", json!({}), &format!("echo mine >/word # {}", salt()));
-    let outcome = build(scratch, Flavour::Classic, &["--base", DEBIAN_12, "--feature=word"]).finish();
-    (answer(&outcome).0, outcome.json()["tag"].as_str().unwrap().to_owned())
+    let outcome = build(
+        scratch,
+        Flavour::Classic,
+        &["--base", DEBIAN_12, "--feature=word"],
+    )
+    .finish();
+    (
+        answer(&outcome).0,
+        outcome.json()["tag"].as_str().unwrap().to_owned(),
+    )
 }
 
 #[test]
@@ -23,7 +31,11 @@ fn prune_takes_no_image_from_under_a_build() {
     let scratch = scratch();
     let (base, tag) = fresh_image(&scratch);
     scratch.write_feature("a", json!({}), "true");
-    let mut raced = build(&scratch, Flavour::Classic, &["--base", &base, "--feature=a"]);
+    let mut raced = build(
+        &scratch,
+        Flavour::Classic,
+        &["--base", &base, "--feature=a"],
+    );
     let prune = format!("'{}' prune >../pruned 2>&1", raced.get_program().display());
     through_shim(
         &scratch,
@@ -53,8 +65,17 @@ fn an_earlier_releases_lock_file_still_proves_that_an_image_is_ours() {
     fs::remove_dir_all(scratch.path("home/.local/state/cofferdam/images")).unwrap();
     assert_eq!(scratch.cofferdam(&["prune", "--dry-run"]).ok(), "");
 
-    scratch.write(format!("home/.cache/cofferdam/images-1/{}.lock", tag.rsplit(':').next().unwrap()), "");
-    assert_eq!(scratch.cofferdam(&["prune", "--dry-run"]).ok(), format!("image {tag}"));
+    scratch.write(
+        format!(
+            "home/.cache/cofferdam/images-1/{}.lock",
+            tag.rsplit(':').next().unwrap()
+        ),
+        "",
+    );
+    assert_eq!(
+        scratch.cofferdam(&["prune", "--dry-run"]).ok(),
+        format!("image {tag}")
+    );
     fs::remove_dir_all(scratch.path("home/.cache/cofferdam")).unwrap();
     assert_eq!(scratch.cofferdam(&["prune"]).ok(), format!("image {tag}"));
 }

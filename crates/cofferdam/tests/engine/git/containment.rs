@@ -8,7 +8,8 @@ use super::{LINKED, PRIMARY, assert_sound, host, inside, laid_out, on_host};
 const FURNISH: &str = "git branch idle; echo 2 >README; git stash -q; git config http.extraHeader SECRET
     git worktree add -q ../sibling; git worktree add -q nest/inner; echo SECRET | tee ../sibling/note >nest/inner/note
     echo nest >>$(git rev-parse --git-common-dir)/info/exclude";
-/// `$C` is the common dir, `$G` the worktree's git dir, and `$trap` a program that leaves the mark `ran`.
+/// `$C` is the common dir, `$G` the worktree's git dir, and `$trap` a program that leaves the mark
+/// `ran`.
 const NAMES: &str = r#"set +e; C=$(git rev-parse --path-format=absolute --git-common-dir); G=$(git rev-parse --absolute-git-dir)
     trap=$PWD/trap; printf '#!/bin/sh\ntouch %s/ran\n' "$PWD" >trap; chmod +x trap
     decoy() { git init -q --bare decoy; git -C decoy config core.fsmonitor $trap; git -C decoy config core.bare false; }
@@ -43,7 +44,10 @@ fn furnished(layout: &str) -> (Scratch, String) {
 fn contains(layout: &str) {
     let (scratch, before) = furnished(layout);
     let search = "grep -rls SECRET $PWD/../main $PWD/../sibling . | wc -l";
-    assert_eq!((host(&scratch, search), inside(&scratch, &[], search).ok()), ("3".into(), "0".into()));
+    assert_eq!(
+        (host(&scratch, search), inside(&scratch, &[], search).ok()),
+        ("3".into(), "0".into())
+    );
     for harm in HARMS {
         let script = format!("{NAMES}{harm}\n:");
         inside(&scratch, &[], &script).ok();
@@ -75,24 +79,38 @@ fn a_primary_checkouts_repository_is_unharmed() {
 #[test]
 fn a_hooks_path_in_the_worktree_runs_inside_and_cannot_be_changed() {
     let scratch = laid_out(LINKED);
-    scratch.write_program("work/tools/hooks/commit-msg", "#!/bin/sh\necho hooked >\"$1\"\n");
-    host(&scratch, "git add tools; git commit -qm tools; git config core.hooksPath tools/hooks");
+    scratch.write_program(
+        "work/tools/hooks/commit-msg",
+        "#!/bin/sh\necho hooked >\"$1\"\n",
+    );
+    host(
+        &scratch,
+        "git add tools; git commit -qm tools; git config core.hooksPath tools/hooks",
+    );
     let script = "save f$$; exec 2>/dev/null
         for change in 'touch tools/hooks/new' 'mv tools/hooks tools/h' 'mv tools t'; do $change && echo changed; done; :";
     assert_eq!(inside(&scratch, &[], script).ok(), "");
-    assert_eq!(host(&scratch, "git status -s; git log -1 --format=%s"), "hooked");
+    assert_eq!(
+        host(&scratch, "git status -s; git log -1 --format=%s"),
+        "hooked"
+    );
     assert_eq!(host(&scratch, script), "changed\nchanged\nchanged");
 }
 
 #[test]
 fn generated_hooks_can_be_made_anew_inside_and_the_hosts_stay() {
     let scratch = laid_out(LINKED);
-    scratch.write_program("work/.husky/_/commit-msg", "#!/bin/sh\necho hosts >\"$1\"\n");
+    scratch.write_program(
+        "work/.husky/_/commit-msg",
+        "#!/bin/sh\necho hosts >\"$1\"\n",
+    );
     host(&scratch, "git config core.hooksPath .husky/_");
-    let script =
-        "save one; sed -i s/hosts/sandboxs/ .husky/_/commit-msg; save two; ! touch .husky/pre-commit";
+    let script = "save one; sed -i s/hosts/sandboxs/ .husky/_/commit-msg; save two; ! touch .husky/pre-commit";
     inside(&scratch, &[], script).ok();
-    assert_eq!(host(&scratch, "save three; git log -3 --format=%s"), "hosts\nsandboxs\nhosts");
+    assert_eq!(
+        host(&scratch, "save three; git log -3 --format=%s"),
+        "hosts\nsandboxs\nhosts"
+    );
 }
 
 #[test]
@@ -101,11 +119,17 @@ fn a_repository_made_inside_is_disarmed_at_the_exit() {
     let script = "create nested; git add nested 2>/dev/null; git commit -qm nested
         git -C nested config core.fsmonitor \"touch $PWD/ran; :\"";
     let ended = inside(&scratch, &[], script).finish();
-    assert!(ended.stderr.contains("disarmed nested/.git/config"), "{ended:?}");
+    assert!(
+        ended.stderr.contains("disarmed nested/.git/config"),
+        "{ended:?}"
+    );
     let probe = "git -C nested status -s; git status -s";
     assert_eq!(host(&scratch, probe), "");
     assert_eq!(
-        host(&scratch, &format!("mv nested/.git/config.disarmed nested/.git/config; {probe}")),
+        host(
+            &scratch,
+            &format!("mv nested/.git/config.disarmed nested/.git/config; {probe}")
+        ),
         "?? ran"
     );
 }
@@ -113,18 +137,37 @@ fn a_repository_made_inside_is_disarmed_at_the_exit() {
 #[test]
 fn hidden_files_cannot_be_read_changed_or_committed() {
     let scratch = laid_out(PRIMARY);
-    host(&scratch, "mkdir -p app keys; echo SECRET | tee .env app/.env >keys/a; save tracked.key SECRET");
+    host(
+        &scratch,
+        "mkdir -p app keys; echo SECRET | tee .env app/.env >keys/a; save tracked.key SECRET",
+    );
     let search = "grep -rs SECRET --exclude-dir=.git . | wc -l";
     assert_eq!(inside(&scratch, &[], search).ok(), "4");
     let script = format!(
         "{search}; rm -rf .env app keys 2>/dev/null || mv app b 2>/dev/null || echo x >new; git add -A; git commit -qm all"
     );
     assert_eq!(
-        inside(&scratch, &["--hide", ".env", "--hide", "keys/", "--hide", "*.key"], &script).ok(),
+        inside(
+            &scratch,
+            &["--hide", ".env", "--hide", "keys/", "--hide", "*.key"],
+            &script
+        )
+        .ok(),
         "0"
     );
-    assert_eq!(host(&scratch, &format!("{search}; git show --format= --name-status")), "4\nA\tnew");
-    let undo =
-        "set -e; echo y >new; git stash -q; git stash pop -q; git reset -q --hard; git status -s; cat new";
-    assert_eq!(inside(&scratch, &["--hide", "*.key"], undo).ok().lines().last(), Some("x"));
+    assert_eq!(
+        host(
+            &scratch,
+            &format!("{search}; git show --format= --name-status")
+        ),
+        "4\nA\tnew"
+    );
+    let undo = "set -e; echo y >new; git stash -q; git stash pop -q; git reset -q --hard; git status -s; cat new";
+    assert_eq!(
+        inside(&scratch, &["--hide", "*.key"], undo)
+            .ok()
+            .lines()
+            .last(),
+        Some("x")
+    );
 }

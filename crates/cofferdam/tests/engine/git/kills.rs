@@ -7,21 +7,33 @@ use rustix::process::Signal;
 use super::{LINKED, assert_sound, hold, host, inside, laid_out};
 
 /// Commits for ever, and notes each commit in `made` once git has returned.
-const LOOP: &str =
-    "rm -f made; (while :; do save f$(date +%s%N); git rev-parse HEAD >>made; done) >/dev/null 2>&1 &";
+const LOOP: &str = "rm -f made; (while :; do save f$(date +%s%N); git rev-parse HEAD >>made; done) >/dev/null 2>&1 &";
 
 fn supervisor(scratch: &Scratch) -> u32 {
     let listed = scratch.cofferdam(&["ps", "--json"]).finish().json();
-    listed["sandboxes"][0]["pid"].as_u64().unwrap().try_into().unwrap()
+    listed["sandboxes"][0]["pid"]
+        .as_u64()
+        .unwrap()
+        .try_into()
+        .unwrap()
 }
 
 fn made(scratch: &Scratch) -> usize {
-    std::fs::read_to_string(scratch.path("work/made")).unwrap_or_default().lines().count()
+    std::fs::read_to_string(scratch.path("work/made"))
+        .unwrap_or_default()
+        .lines()
+        .count()
 }
 
 #[track_caller]
 fn assert_nothing_lost(scratch: &Scratch) {
-    assert_eq!(host(scratch, "git rev-list $(cat made) ^task | wc -l; find ../main -name '*.lock'"), "0");
+    assert_eq!(
+        host(
+            scratch,
+            "git rev-list $(cat made) ^task | wc -l; find ../main -name '*.lock'"
+        ),
+        "0"
+    );
     assert_sound(scratch);
 }
 
@@ -47,7 +59,11 @@ fn a_killed_container_or_client_loses_no_commit() {
 #[test]
 fn sync_the_next_run_and_rm_each_recover_after_a_killed_supervisor() {
     let scratch = laid_out(LINKED);
-    let recoveries = [scratch.cofferdam(&["sync"]), inside(&scratch, &[], ":"), scratch.cofferdam(&["rm"])];
+    let recoveries = [
+        scratch.cofferdam(&["sync"]),
+        inside(&scratch, &[], ":"),
+        scratch.cofferdam(&["rm"]),
+    ];
     for mut recovery in recoveries {
         let mut client = hold(&scratch, &[], LOOP);
         eventually("it commits", || made(&scratch) > 2);
@@ -67,13 +83,23 @@ fn sync_the_next_run_and_rm_each_recover_after_a_killed_supervisor() {
 fn rm_keeps_a_sandbox_whose_work_the_host_refused() {
     let scratch = laid_out(LINKED);
     let script = "git branch bad $(git commit-tree -m bad $(printf '040000 tree %s\\t.git\\n' $(git rev-parse HEAD:) | git mktree))";
-    assert!(inside(&scratch, &["--name", "box"], script).finish().stderr.contains("bad is not on the host"));
+    assert!(
+        inside(&scratch, &["--name", "box"], script)
+            .finish()
+            .stderr
+            .contains("bad is not on the host")
+    );
     let refused = scratch.cofferdam(&["rm", "box"]).finish();
     assert!(
         refused.status == Some(1) && refused.stderr.contains("work that is not on the host"),
         "{refused:?}"
     );
-    inside(&scratch, &["--name", "box"], "git update-ref -d refs/unsynced/heads/bad").ok();
+    inside(
+        &scratch,
+        &["--name", "box"],
+        "git update-ref -d refs/unsynced/heads/bad",
+    )
+    .ok();
     scratch.cofferdam(&["rm", "box"]).ok();
     assert_eq!(host(&scratch, "git status -sb"), "## task");
 }

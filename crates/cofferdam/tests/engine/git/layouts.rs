@@ -18,11 +18,22 @@ fn a_commit_arrives_from_each() {
     ] {
         let scratch = laid_out(layout);
         host(&scratch, "mkdir sub; ln -s work ../way");
-        let mut run =
-            inside(&scratch, &["--rm"], "save one; git log --all -p >/dev/null; git rev-parse --show-prefix");
+        let mut run = inside(
+            &scratch,
+            &["--rm"],
+            "save one; git log --all -p >/dev/null; git rev-parse --show-prefix",
+        );
         let ended = run.current_dir(scratch.path("way/sub")).finish();
-        assert_eq!((ended.ok().as_str(), ended.stderr.as_str()), ("sub/", ""), "{layout}");
-        assert_eq!(host(&scratch, "git status -s; git show --format= --name-only"), "sub/one", "{layout}");
+        assert_eq!(
+            (ended.ok().as_str(), ended.stderr.as_str()),
+            ("sub/", ""),
+            "{layout}"
+        );
+        assert_eq!(
+            host(&scratch, "git status -s; git show --format= --name-only"),
+            "sub/one",
+            "{layout}"
+        );
         assert_sound(&scratch);
     }
 }
@@ -49,14 +60,19 @@ fn a_submodule_has_its_own_sync_and_one_cloned_inside_is_adopted() {
 #[test]
 fn a_submodule_of_a_primary_checkout_is_synced_also_as_the_workspace() {
     let scratch = laid_out(SUBMODULES);
-    for (folder, script) in
-        [("main", "cd libs/a; save one; cd ..; git commit -qam bump"), ("main/libs/a", "save two")]
-    {
-        let ended = inside(&scratch, &["--rm"], script).current_dir(scratch.path(folder)).finish();
+    for (folder, script) in [
+        ("main", "cd libs/a; save one; cd ..; git commit -qam bump"),
+        ("main/libs/a", "save two"),
+    ] {
+        let ended = inside(&scratch, &["--rm"], script)
+            .current_dir(scratch.path(folder))
+            .finish();
         assert_eq!((ended.ok(), ended.stderr), Default::default());
     }
-    let shown =
-        host(&scratch, "cd ../main; git status -s; git log -1 --format=%s; git -C libs/a log -2 --format=%s");
+    let shown = host(
+        &scratch,
+        "cd ../main; git status -s; git log -1 --format=%s; git -C libs/a log -2 --format=%s",
+    );
     assert_eq!(shown, " M libs/a\nbump\ntwo\none");
 }
 
@@ -65,10 +81,18 @@ fn large_files_are_borrowed_and_brought_out() {
     let scratch = laid_out(&format!(
         "{LINKED}; cd work; git lfs install; git lfs track '*.bin'; git add .; save old.bin 'from the host'"
     ));
-    let program = format!("{}:/usr/local/bin/git-lfs:ro", host(&scratch, "command -v git-lfs"));
-    let script =
-        format!("{WORDS}rm old.bin; git checkout -q old.bin; cat old.bin; save new.bin 'from inside'");
-    let shown = scratch.cofferdam(&["run", "--image", DEBIAN_13, "--mount", &program, "-c", &script]).ok();
+    let program = format!(
+        "{}:/usr/local/bin/git-lfs:ro",
+        host(&scratch, "command -v git-lfs")
+    );
+    let script = format!(
+        "{WORDS}rm old.bin; git checkout -q old.bin; cat old.bin; save new.bin 'from inside'"
+    );
+    let shown = scratch
+        .cofferdam(&[
+            "run", "--image", DEBIAN_13, "--mount", &program, "-c", &script,
+        ])
+        .ok();
     assert_eq!(shown, "from the host");
     let shown = host(
         &scratch,

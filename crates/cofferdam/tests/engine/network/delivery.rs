@@ -10,7 +10,12 @@ use super::{CANARY, TOOLS};
 use crate::scratch;
 
 /// gh reads this variable in place of GH_TOKEN for every host but GitHub's own.
-const WITH_TOKEN: [&str; 4] = ["--secret", "GH_ENTERPRISE_TOKEN=forge.test", "--env", "GH_HOST=forge.test"];
+const WITH_TOKEN: [&str; 4] = [
+    "--secret",
+    "GH_ENTERPRISE_TOKEN=forge.test",
+    "--env",
+    "GH_HOST=forge.test",
+];
 
 struct Task {
     scratch: Scratch,
@@ -20,12 +25,19 @@ struct Task {
 impl Task {
     fn new() -> Self {
         let scratch = scratch().with_worktree();
-        Self { forge: MockForge::start(&scratch, "forge.test", CANARY), scratch }
+        Self {
+            forge: MockForge::start(&scratch, "forge.test", CANARY),
+            scratch,
+        }
     }
 
     fn run(&self, options: &[&str], script: &str) -> Command {
-        let mut command = self.scratch.cofferdam(&["run", "--rm", "--image", TOOLS, "--net", "allowlist"]);
-        self.forge.intercept(&mut command).env("GH_ENTERPRISE_TOKEN", CANARY);
+        let mut command =
+            self.scratch
+                .cofferdam(&["run", "--rm", "--image", TOOLS, "--net", "allowlist"]);
+        self.forge
+            .intercept(&mut command)
+            .env("GH_ENTERPRISE_TOKEN", CANARY);
         command.args(options).args(["-c", script]);
         command
     }
@@ -39,10 +51,22 @@ impl Task {
 fn git_fetches_and_pushes_and_gh_opens_a_pull_request() {
     let task = Task::new();
     let logins = [".ssh/id_ed25519", ".config/gh/hosts.yml"].map(|file| format!("home/{file}"));
-    let logins = logins.map(|file| task.scratch.write(file, "").display().to_string()).join(" ");
-    let identity = ["-c", "user.name=Other", "-c", "user.email=other@example.invalid"];
-    let theirs = task
-        .at_forge(&[&identity[..], &["commit-tree", "-p", "main", "-m", "theirs", "main^{tree}"]].concat());
+    let logins = logins
+        .map(|file| task.scratch.write(file, "").display().to_string())
+        .join(" ");
+    let identity = [
+        "-c",
+        "user.name=Other",
+        "-c",
+        "user.email=other@example.invalid",
+    ];
+    let theirs = task.at_forge(
+        &[
+            &identity[..],
+            &["commit-tree", "-p", "main", "-m", "theirs", "main^{tree}"],
+        ]
+        .concat(),
+    );
     task.at_forge(&["update-ref", "refs/heads/main", &theirs]);
 
     // Over a megabyte, git first probes with an empty push, and then sends its pack in chunks.
@@ -53,25 +77,41 @@ fn git_fetches_and_pushes_and_gh_opens_a_pull_request() {
         git push -qu origin task
         gh pr create --title 'Add a file' --body Done"
     );
-    assert_eq!(task.run(&WITH_TOKEN, &script).ok(), "https://forge.test/team/app/pull/1");
-    assert_eq!(task.at_forge(&["log", "--format=%s", "task"]), "ours\ntheirs\nfirst");
-    let [opened] = &task.forge.pull_requests()[..] else { panic!() };
     assert_eq!(
-        json!([opened["title"], opened["headRefName"], opened["baseRefName"]]),
+        task.run(&WITH_TOKEN, &script).ok(),
+        "https://forge.test/team/app/pull/1"
+    );
+    assert_eq!(
+        task.at_forge(&["log", "--format=%s", "task"]),
+        "ours\ntheirs\nfirst"
+    );
+    let [opened] = &task.forge.pull_requests()[..] else {
+        panic!()
+    };
+    assert_eq!(
+        json!([
+            opened["title"],
+            opened["headRefName"],
+            opened["baseRefName"]
+        ]),
         json!(["Add a file", "task", "main"])
     );
     assert_eq!(
         task.scratch.git("work", &["rev-parse", "@{upstream}"]),
         task.at_forge(&["rev-parse", "task"])
     );
-    assert_eq!(task.scratch.git("work", &["remote", "get-url", "origin"]), "git@forge.test:team/app.git");
+    assert_eq!(
+        task.scratch.git("work", &["remote", "get-url", "origin"]),
+        "git@forge.test:team/app.git"
+    );
 }
 
 #[test]
 fn only_the_tasks_branches_move_at_the_forge_and_nothing_is_deleted() {
     let task = Task::new();
     let first = task.at_forge(&["rev-parse", "main"]);
-    let script = "set -e; refused() { git push origin \"$@\" 2>&1 | grep -o 'cofferdam: [^)]*' | uniq; }
+    let script =
+        "set -e; refused() { git push origin \"$@\" 2>&1 | grep -o 'cofferdam: [^)]*' | uniq; }
         git commit -qm ours --allow-empty; git push -q origin task
         git switch -qc fix; git tag v1; git push -q origin fix v1
         refused HEAD:main
@@ -80,7 +120,10 @@ fn only_the_tasks_branches_move_at_the_forge_and_nothing_is_deleted() {
         git switch -q --ignore-other-worktrees -C main; refused main; git switch -q fix";
     let not_ours = "cofferdam: refs/heads/main is not one of this task's branches";
     let deletion = "cofferdam: a sandbox may not delete refs/heads/task";
-    assert_eq!(task.run(&WITH_TOKEN, script).ok(), [not_ours, deletion, not_ours, not_ours].join("\n"));
+    assert_eq!(
+        task.run(&WITH_TOKEN, script).ok(),
+        [not_ours, deletion, not_ours, not_ours].join("\n")
+    );
     let refs = || task.at_forge(&["for-each-ref", "--format=%(refname:short) %(subject)"]);
     assert_eq!(refs(), "fix ours\nmain first\ntask ours\nv1 ours");
 
@@ -89,11 +132,15 @@ fn only_the_tasks_branches_move_at_the_forge_and_nothing_is_deleted() {
     let script = "set -e; git switch -qc colleague; git commit -qm over --allow-empty
         git push -f origin colleague 2>&1 | grep -c 'not one of'; git switch -q fix; git push -q origin fix";
     assert_eq!(task.run(&WITH_TOKEN, script).ok(), "1");
-    assert_eq!(refs(), "colleague first\nfix more\nmain first\ntask ours\nv1 ours");
+    assert_eq!(
+        refs(),
+        "colleague first\nfix more\nmain first\ntask ours\nv1 ours"
+    );
 
     // With the token inside, there is no guard, and the forge takes both.
     let unguarded = ["--allow", "forge.test", "--env", "GH_ENTERPRISE_TOKEN"];
     let url = "https://me:$GH_ENTERPRISE_TOKEN@forge.test/team/app.git";
-    task.run(&unguarded, &format!("git push -q {url} HEAD:main :task")).ok();
+    task.run(&unguarded, &format!("git push -q {url} HEAD:main :task"))
+        .ok();
     assert!(task.at_forge(&["rev-parse", "main"]) != first && !refs().contains("task"));
 }

@@ -17,11 +17,20 @@ const PLACEHOLDER: &str = "cofferdam-placeholder-KEY";
 
 /// Those that the mock has got since the last call.
 fn keys(web: &MockWeb) -> Vec<String> {
-    web.take().iter().map(|seen| seen.header("x-api-key").to_owned()).filter(|key| !key.is_empty()).collect()
+    web.take()
+        .iter()
+        .map(|seen| seen.header("x-api-key").to_owned())
+        .filter(|key| !key.is_empty())
+        .collect()
 }
 
 fn echo() -> MockWeb {
-    MockWeb::start(|seen| reply(200, format!("{} got {}\n", seen.header("host"), seen.header("x-api-key"))))
+    MockWeb::start(|seen| {
+        reply(
+            200,
+            format!("{} got {}\n", seen.header("host"), seen.header("x-api-key")),
+        )
+    })
 }
 
 #[test]
@@ -37,50 +46,87 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
         curl -sS https://api.test -H "x-api-key: someone-elses" | cut -d: -f1
         cat /proc/*/environ /proc/*/cmdline 2>/dev/null | tee ~/processes > /tmp/processes"#;
     let starred = format!("api.test got {}", "*".repeat(CANARY.len()));
-    let expected =
-        [&starred, "other.test got cofferdam-placeholder-KEY", &starred, "cofferdam refused api.test"];
+    let expected = [
+        &starred,
+        "other.test got cofferdam-placeholder-KEY",
+        &starred,
+        "cofferdam refused api.test",
+    ];
     assert_eq!(site.run(script).ok().lines().collect::<Vec<_>>(), expected);
     assert_eq!(keys(&site.web), [CANARY, PLACEHOLDER, CANARY]);
 
-    let state = site.scratch.path("home/.local/state/cofferdam/sandboxes/box");
+    let state = site
+        .scratch
+        .path("home/.local/state/cofferdam/sandboxes/box");
     let filter = format!("label=dev.cofferdam.state={}", state.display());
     let container = docker(&["ps", "--quiet", "--filter", &filter]).ok();
-    let command_lines =
-        fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| fs::read(entry.path().join("cmdline")));
+    let command_lines = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .flat_map(|entry| fs::read(entry.path().join("cmdline")));
     let places = [
         (docker(&["inspect", &container]).ok(), "dev.cofferdam"),
-        (docker(&["history", "--no-trunc", DEBIAN_12]).ok(), "CREATED BY"),
-        (String::from_utf8_lossy(&command_lines.flatten().collect::<Vec<u8>>()).into_owned(), CONTROL),
+        (
+            docker(&["history", "--no-trunc", DEBIAN_12]).ok(),
+            "CREATED BY",
+        ),
+        (
+            String::from_utf8_lossy(&command_lines.flatten().collect::<Vec<u8>>()).into_owned(),
+            CONTROL,
+        ),
         (site.net(&["log", "--json"]).ok(), "foreign_credential"),
     ];
     for (text, control) in places {
-        assert!(text.contains(control) && !text.contains(CANARY), "beside {control}");
+        assert!(
+            text.contains(control) && !text.contains(CANARY),
+            "beside {control}"
+        );
     }
 
     // The patterns are in a file, since other tests search the process table too.
-    let patterns = site.scratch.write("patterns", format!("{CANARY}\n{CONTROL}\n"));
+    let patterns = site
+        .scratch
+        .write("patterns", format!("{CANARY}\n{CONTROL}\n"));
     let grep = || {
         let mut grep = site.scratch.command("grep");
         grep.args(["-aohF", "-D", "skip", "-f"]).arg(&patterns);
         grep
     };
-    let mut export = docker(&["export", &container]).stdout(Stdio::piped()).spawn().unwrap();
-    let in_container = grep().stdin(export.stdout.take().unwrap()).output().unwrap().stdout;
+    let mut export = docker(&["export", &container])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let in_container = grep()
+        .stdin(export.stdout.take().unwrap())
+        .output()
+        .unwrap()
+        .stdout;
     assert!(export.wait().unwrap().success());
-    let on_host = grep().arg("-r").args(["home", "work"].map(|folder| site.scratch.path(folder))).ok();
+    let on_host = grep()
+        .arg("-r")
+        .args(["home", "work"].map(|folder| site.scratch.path(folder)))
+        .ok();
     for found in [String::from_utf8(in_container).unwrap(), on_host] {
-        assert!(found.contains(CONTROL) && !found.contains(CANARY), "{found}");
+        assert!(
+            found.contains(CONTROL) && !found.contains(CANARY),
+            "{found}"
+        );
     }
 }
 
 #[test]
 fn a_command_gives_the_value_and_each_start_has_a_new_authority_that_strict_checks_accept() {
     let site = IsolationPlan::new(scratch(), DEBIAN_12, "--net allowlist", echo());
-    let settings =
-        "[network.secrets.TOKEN]\nhosts = ['api.test']\nheader = 'X-Api-Key'\ncommand = 'cat token'\n";
-    site.scratch.write("home/.config/cofferdam/config.toml", settings);
+    let settings = "[network.secrets.TOKEN]\nhosts = ['api.test']\nheader = 'X-Api-Key'\ncommand = 'cat token'\n";
+    site.scratch
+        .write("home/.config/cofferdam/config.toml", settings);
     site.scratch.write("work/token", "planted");
-    assert!(site.run("true").finish().failed(125, "secret_missing").contains("token: No such file"));
+    assert!(
+        site.run("true")
+            .finish()
+            .failed(125, "secret_missing")
+            .contains("token: No such file")
+    );
 
     let script = r#"set -e
         curl -sS https://api.test -H "x-api-key: $TOKEN" >/dev/null
@@ -91,18 +137,28 @@ fn a_command_gives_the_value_and_each_start_has_a_new_authority_that_strict_chec
     let [first, second] = ["first-value", "second-value"].map(|value| {
         site.scratch.write("home/token", format!("{value}\r\n"));
         let shown = site.run(script).ok();
-        assert!(site.web.take().iter().any(|seen| seen.header("x-api-key") == value));
+        assert!(
+            site.web
+                .take()
+                .iter()
+                .any(|seen| seen.header("x-api-key") == value)
+        );
         shown.lines().map(str::to_owned).collect::<Vec<_>>()
     });
-    assert!(first[0] == second[0] && first[1] != second[1], "{first:?} {second:?}");
+    assert!(
+        first[0] == second[0] && first[1] != second[1],
+        "{first:?} {second:?}"
+    );
 }
 
 #[test]
 fn a_mounted_trust_store_of_the_hosts_is_not_changed() {
     let scratch = scratch();
     let store = scratch.write("certs/ca-certificates.crt", "# the host's\n");
-    let options =
-        format!("--rm --secret KEY=api.test --mount {}:/etc/ssl/certs", scratch.path("certs").display());
+    let options = format!(
+        "--rm --secret KEY=api.test --mount {}:/etc/ssl/certs",
+        scratch.path("certs").display()
+    );
     let site = IsolationPlan::new(scratch, DEBIAN_12, &options, echo());
     assert_eq!(site.run("curl -sS https://api.test").ok(), "api.test got ");
     assert_eq!(fs::read_to_string(store).unwrap(), "# the host's\n");
@@ -112,7 +168,11 @@ fn a_mounted_trust_store_of_the_hosts_is_not_changed() {
 fn a_trusted_project_gets_neither_the_value_nor_a_new_destination_for_it() {
     let (scratch, web) = (scratch(), echo());
     let wishes = json!({"allow": ["other.test"], "secrets": {"KEY": {"hosts": ["other.test"]}}});
-    scratch.write_feature(".devcontainer/kit", json!({"customizations": {"cofferdam": wishes}}), "");
+    scratch.write_feature(
+        ".devcontainer/kit",
+        json!({"customizations": {"cofferdam": wishes}}),
+        "",
+    );
     let config = json!({
         "image": DEBIAN_12,
         "features": {"./kit": {}},
@@ -124,16 +184,30 @@ fn a_trusted_project_gets_neither_the_value_nor_a_new_destination_for_it() {
     scratch.write("work/.devcontainer/devcontainer.json", config.to_string());
     let command = |args: &[&str]| {
         let mut command = scratch.cofferdam(args);
-        web.intercept(&mut command).envs([("KEY", CANARY), ("C", CONTROL)]);
+        web.intercept(&mut command)
+            .envs([("KEY", CANARY), ("C", CONTROL)]);
         command
     };
     command(&["trust", "--all"]).ok();
 
     let script = r#"echo $EARLY $LATE $SHOWN
         for host in other.test api.test; do curl -sS https://$host -H "x-api-key: $KEY" >/dev/null; done"#;
-    let options = ["--name", "box", "--net", "allowlist", "--secret", "KEY=api.test,header=x-api-key"];
-    let outcome = command(&["run"]).args(options).args(["-c", script]).finish();
-    assert_eq!(outcome.ok(), format!("{PLACEHOLDER} {PLACEHOLDER} {CONTROL}"));
+    let options = [
+        "--name",
+        "box",
+        "--net",
+        "allowlist",
+        "--secret",
+        "KEY=api.test,header=x-api-key",
+    ];
+    let outcome = command(&["run"])
+        .args(options)
+        .args(["-c", script])
+        .finish();
+    assert_eq!(
+        outcome.ok(),
+        format!("{PLACEHOLDER} {PLACEHOLDER} {CONTROL}")
+    );
     assert!(outcome.stderr.contains("secrets"), "{outcome:?}");
     assert_eq!(keys(&web), [PLACEHOLDER, CANARY]);
 
@@ -141,22 +215,37 @@ fn a_trusted_project_gets_neither_the_value_nor_a_new_destination_for_it() {
     let filter = format!("label=dev.cofferdam.state={}", state.display());
     let container = docker(&["ps", "--all", "--quiet", "--filter", &filter]).ok();
     let image = docker(&["inspect", "--format", "{{.Image}}", &container]).ok();
-    let shown =
-        docker(&["inspect", &container, &image]).ok() + &docker(&["history", "--no-trunc", &image]).ok();
-    assert!(shown.contains("1-kit") && !shown.contains(CANARY), "{shown}");
+    let shown = docker(&["inspect", &container, &image]).ok()
+        + &docker(&["history", "--no-trunc", &image]).ok();
+    assert!(
+        shown.contains("1-kit") && !shown.contains(CANARY),
+        "{shown}"
+    );
     scratch.write("canary", CANARY);
-    let search = scratch.command("grep").args(["-rlF", "-D", "skip", "-f", "../canary", ".."]).ok();
+    let search = scratch
+        .command("grep")
+        .args(["-rlF", "-D", "skip", "-f", "../canary", ".."])
+        .ok();
     assert_eq!(search, "../canary");
 }
 
 #[test]
 fn two_sandboxes_with_one_placeholder_each_send_their_own_value() {
-    let site =
-        || IsolationPlan::new(scratch(), DEBIAN_12, "--rm --secret KEY=api.test,header=x-api-key", echo());
+    let site = || {
+        IsolationPlan::new(
+            scratch(),
+            DEBIAN_12,
+            "--rm --secret KEY=api.test,header=x-api-key",
+            echo(),
+        )
+    };
     let (first, second) = (site(), site());
     let _hold = first.hold();
     let request = r#"curl -sS https://api.test -H "x-api-key: $KEY""#;
     second.run(request).env("KEY", "the-second-value").ok();
     first.run(request).ok();
-    assert_eq!([keys(&first.web), keys(&second.web)], [[CANARY], ["the-second-value"]]);
+    assert_eq!(
+        [keys(&first.web), keys(&second.web)],
+        [[CANARY], ["the-second-value"]]
+    );
 }

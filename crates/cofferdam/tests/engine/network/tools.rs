@@ -8,27 +8,35 @@ use crate::scratch;
 
 /// Each registry has one package, `demo`, at 1.2.3.
 fn registries(seen: &Seen) -> Reply {
-    let crate_entry =
-        format!(r#"{{"name":"demo","vers":"1.2.3","deps":[],"features":{{}},"cksum":"{:064}"}}"#, 0);
+    let crate_entry = format!(
+        r#"{{"name":"demo","vers":"1.2.3","deps":[],"features":{{}},"cksum":"{:064}"}}"#,
+        0
+    );
     let (kind, body) = match seen.path.as_str() {
         "/" => return greet(seen),
         "/npm/demo" => (
             "application/json",
             r#"{"name":"demo","dist-tags":{"latest":"1.2.3"},"versions":{"1.2.3":{"name":"demo","version":"1.2.3"}}}"#,
         ),
-        "/pip/demo/" => ("text/html", r#"<a href="demo-1.2.3-py3-none-any.whl">demo</a>"#),
+        "/pip/demo/" => (
+            "text/html",
+            r#"<a href="demo-1.2.3-py3-none-any.whl">demo</a>"#,
+        ),
         "/cargo/config.json" => ("application/json", r#"{"dl":"https://unused.test"}"#),
         "/cargo/de/mo/demo" => ("text/plain", crate_entry.as_str()),
         "/go/demo.test/demo/@v/list" => ("text/plain", "v1.2.3\n"),
         "/go/demo.test/demo/@v/v1.2.3.info" => ("application/json", r#"{"Version":"v1.2.3"}"#),
         "/go/demo.test/demo/@v/v1.2.3.mod" => ("text/plain", "module demo.test/demo\n"),
-        "/apt/./Packages" => {
-            ("text/plain", "Package: demo\nVersion: 1.2.3\nArchitecture: all\nFilename: d.deb\n")
-        }
+        "/apt/./Packages" => (
+            "text/plain",
+            "Package: demo\nVersion: 1.2.3\nArchitecture: all\nFilename: d.deb\n",
+        ),
         _ => return reply(404, ""),
     };
     let mut reply = reply(200, body);
-    reply.headers_mut().insert("content-type", kind.parse().unwrap());
+    reply
+        .headers_mut()
+        .insert("content-type", kind.parse().unwrap());
     reply
 }
 
@@ -60,5 +68,8 @@ fn tools_work_through_a_tunnel_and_through_interception() {
     let site = IsolationPlan::new(scratch(), TOOLS, options, MockWeb::start(registries));
     let each = "npm\npip\ngo\ncargo\napt\npython\nnode\n";
     let shown = site.run(FETCH_WITH_EACH_TOOL).ok();
-    assert!(shown == format!("{each}{each}java\nssh\n{BANNER}\r\nquery"), "{shown}");
+    assert!(
+        shown == format!("{each}{each}java\nssh\n{BANNER}\r\nquery"),
+        "{shown}"
+    );
 }

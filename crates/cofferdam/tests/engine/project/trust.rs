@@ -25,11 +25,18 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
     );
     let look = || {
         let script = r#"echo "<$LEAK|$OWN|$(cat /there/file 2>/dev/null)> $(cat /tmp/hook)"; ! touch /there/new 2>/dev/null"#;
-        run(&scratch, script).env("TOKEN", "hunter2").env("OUTSIDE", scratch.path("outside")).finish()
+        run(&scratch, script)
+            .env("TOKEN", "hunter2")
+            .env("OUTSIDE", scratch.path("outside"))
+            .finish()
     };
     let before = look();
     assert_eq!(before.ok(), "<||> label");
-    assert_eq!(before.stderr.matches("(the base image's label)").count(), 3, "{before:#?}");
+    assert_eq!(
+        before.stderr.matches("(the base image's label)").count(),
+        3,
+        "{before:#?}"
+    );
     assert_eq!(
         each(&scratch.survey(&[])["requests"], "kind"),
         ["host_mount", "capability", "host_variable", "host_variable"]
@@ -37,12 +44,19 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
 
     scratch.cofferdam(&["trust", "--all"]).ok();
     let after = look();
-    assert_eq!((after.ok().as_str(), after.stderr.as_str()), ("<hunter2|hunter2|mounted> label", ""));
+    assert_eq!(
+        (after.ok().as_str(), after.stderr.as_str()),
+        ("<hunter2|hunter2|mounted> label", "")
+    );
     let image = scratch.cofferdam(&["build"]).env("TOKEN", "hunter2").ok();
-    let described =
-        docker(&["image", "inspect", &image]).ok() + &docker(&["history", "--no-trunc", &image]).ok();
+    let described = docker(&["image", "inspect", &image]).ok()
+        + &docker(&["history", "--no-trunc", &image]).ok();
     assert!(described.contains("${localEnv:TOKEN}") && !described.contains("hunter2"));
-    let in_state = scratch.command("grep").args(["-rl", "hunter2"]).arg(scratch.path("home")).finish();
+    let in_state = scratch
+        .command("grep")
+        .args(["-rl", "hunter2"])
+        .arg(scratch.path("home"))
+        .finish();
     assert_eq!((in_state.status, in_state.stdout.as_str()), (Some(1), ""));
 }
 
@@ -69,13 +83,20 @@ fn what_an_agent_edits_is_neither_built_nor_granted() {
     let held = look();
     assert_eq!(held.ok(), "old");
     assert!(
-        held.stderr.contains(".devcontainer/f/install.sh") && held.stderr.contains("the last image"),
+        held.stderr.contains(".devcontainer/f/install.sh")
+            && held.stderr.contains("the last image"),
         "{held:#?}"
     );
-    scratch.cofferdam(&["build"]).finish().failed(1, "changed_in_sandbox");
+    scratch
+        .cofferdam(&["build"])
+        .finish()
+        .failed(1, "changed_in_sandbox");
     assert_eq!(
         scratch.survey(&[])["changed_in_sandbox"],
-        json!([".devcontainer/devcontainer.json", ".devcontainer/f/install.sh"])
+        json!([
+            ".devcontainer/devcontainer.json",
+            ".devcontainer/f/install.sh"
+        ])
     );
 
     scratch.cofferdam(&["trust", "--changes"]).ok();
@@ -88,14 +109,24 @@ fn what_an_agent_edits_is_neither_built_nor_granted() {
 fn a_configuration_or_a_named_feature_that_an_agent_wrote_awaits_agreement() {
     let scratch = scratch();
     scratch.write_feature("f", json!({}), "echo old >/version");
-    let on_base = |args: &[&str]| scratch.cofferdam(&[&["run", "--base", DEBIAN_12], args].concat()).finish();
-    let script =
-        r#"sed -i s/old/new/ f/install.sh; echo '{"containerEnv": {"A": "set"}}' >.devcontainer.json"#;
+    let on_base = |args: &[&str]| {
+        scratch
+            .cofferdam(&[&["run", "--base", DEBIAN_12], args].concat())
+            .finish()
+    };
+    let script = r#"sed -i s/old/new/ f/install.sh; echo '{"containerEnv": {"A": "set"}}' >.devcontainer.json"#;
     on_base(&["--feature", "./f", "-c", script]).ok();
     let ignored = on_base(&["-c", "echo \"<$A>\""]);
-    assert!(ignored.ok() == "<>" && ignored.stderr.contains("it is not used"), "{ignored:#?}");
+    assert!(
+        ignored.ok() == "<>" && ignored.stderr.contains("it is not used"),
+        "{ignored:#?}"
+    );
     let named = ["--feature", "./f", "-c", "echo $A $(cat /version)"];
-    assert!(on_base(&named).failed(125, "changed_in_sandbox").contains("f/install.sh"));
+    assert!(
+        on_base(&named)
+            .failed(125, "changed_in_sandbox")
+            .contains("f/install.sh")
+    );
     scratch.cofferdam(&["trust", "--changes"]).ok();
     assert_eq!(on_base(&named).ok(), "set new");
 }
@@ -107,17 +138,27 @@ fn a_change_is_held_after_a_stash_however_its_run_began_and_ended() {
     for how in ["detached", "killed", "foreground"] {
         let scratch = scratch().with_worktree();
         scratch.write("work/tools/Dockerfile", format!("FROM {DEBIAN_12}\n"));
-        scratch.write("work/tools/config.json", json!({"build": {"dockerfile": "Dockerfile"}}).to_string());
+        scratch.write(
+            "work/tools/config.json",
+            json!({"build": {"dockerfile": "Dockerfile"}}).to_string(),
+        );
         scratch.git("work", &["add", "."]);
         scratch.git("work", &["commit", "-qm", "tools"]);
         let mut command = scratch.cofferdam(&["run", "--name", "s"]);
         match how {
             "detached" => {
-                command.args(["--no-config", "--base", DEBIAN_12, "-d", "-c", EDIT]).ok();
+                command
+                    .args(["--no-config", "--base", DEBIAN_12, "-d", "-c", EDIT])
+                    .ok();
                 scratch.cofferdam(&["wait", "s"]).ok();
             }
             "killed" => {
-                command.args(["--config", "tools/config.json", "-c", &format!("{EDIT}; echo; sleep 600")]);
+                command.args([
+                    "--config",
+                    "tools/config.json",
+                    "-c",
+                    &format!("{EDIT}; echo; sleep 600"),
+                ]);
                 let client = Background::start(&mut command);
                 eventually("the edit is made", || scratch.path("work/edited").exists());
                 drop(client);
@@ -129,14 +170,28 @@ fn a_change_is_held_after_a_stash_however_its_run_began_and_ended() {
         scratch.git("work", &["stash", "pop", "-q"]);
         // A refusal comes before anything is pulled or built.
         scratch.write_program(format!("shim/{}", engine::name()), "#!/bin/sh\nexit 1\n");
-        let path = format!("{}:{}", scratch.path("shim").display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            scratch.path("shim").display(),
+            std::env::var("PATH").unwrap()
+        );
         for (args, changed) in [
             (&["--config", "tools/config.json"][..], "tools/Dockerfile"),
-            (&["--no-config", "--dockerfile", "tools/Dockerfile"], "tools/Dockerfile"),
+            (
+                &["--no-config", "--dockerfile", "tools/Dockerfile"],
+                "tools/Dockerfile",
+            ),
             (&["--base", DEBIAN_12], ".devcontainer/devcontainer.json"),
         ] {
-            let refused = scratch.cofferdam(&["build"]).args(args).env("PATH", &path).finish();
-            assert!(refused.failed(1, "changed_in_sandbox").contains(changed), "{how}: {refused:#?}");
+            let refused = scratch
+                .cofferdam(&["build"])
+                .args(args)
+                .env("PATH", &path)
+                .finish();
+            assert!(
+                refused.failed(1, "changed_in_sandbox").contains(changed),
+                "{how}: {refused:#?}"
+            );
         }
     }
 }
@@ -145,12 +200,20 @@ fn a_change_is_held_after_a_stash_however_its_run_began_and_ended() {
 fn the_users_own_edits_between_runs_are_built_with_no_question() {
     let scratch = scratch().with_worktree();
     scratch.write("work/older", "older\n");
-    scratch.cofferdam(&["run", "--image", DEBIAN_12, "-c", "touch unrelated"]).ok();
+    scratch
+        .cofferdam(&["run", "--image", DEBIAN_12, "-c", "touch unrelated"])
+        .ok();
     scratch.configure(&json!({"build": {"dockerfile": "Dockerfile", "context": ".."}}));
     for name in ["older", "newer"] {
         scratch.write("work/newer", "newer\n");
-        scratch.write("work/.devcontainer/Dockerfile", format!("FROM {DEBIAN_12}\nCOPY {name} /seen\n"));
+        scratch.write(
+            "work/.devcontainer/Dockerfile",
+            format!("FROM {DEBIAN_12}\nCOPY {name} /seen\n"),
+        );
         let outcome = run(&scratch, "cat /seen").finish();
-        assert!(outcome.ok() == name && !outcome.stderr.contains("trust"), "{outcome:#?}");
+        assert!(
+            outcome.ok() == name && !outcome.stderr.contains("trust"),
+            "{outcome:#?}"
+        );
     }
 }

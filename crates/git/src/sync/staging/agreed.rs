@@ -20,20 +20,35 @@ impl Agreed {
     pub(super) fn start_unlisted(checkout: &Checkout, first: IndexFile) -> Result<Self> {
         files::remove(&checkout.agreed_index())?;
         disk::write_anew(&checkout.first_index(), &first.bytes)?;
-        Ok(Self { unlisted: Some(first), ..Self::default() })
+        Ok(Self {
+            unlisted: Some(first),
+            ..Self::default()
+        })
     }
 
     pub(super) fn start_listed(checkout: &Checkout, entries: Entries) -> Result<Self> {
         disk::write_anew(&checkout.agreed_index(), &index::serialize(&entries))?;
-        Ok(Self { entries, ..Self::default() })
+        Ok(Self {
+            entries,
+            ..Self::default()
+        })
     }
 
     pub(super) fn load(checkout: &Checkout) -> Result<Self> {
         if let Some(bytes) = disk::read(&checkout.agreed_index())? {
-            return Ok(Self { entries: index::deserialize(&bytes), ..Self::default() });
+            return Ok(Self {
+                entries: index::deserialize(&bytes),
+                ..Self::default()
+            });
         }
         let bytes = fs_err::read(checkout.first_index())?.into();
-        Ok(Self { unlisted: Some(IndexFile { bytes, ..IndexFile::absent() }), ..Self::default() })
+        Ok(Self {
+            unlisted: Some(IndexFile {
+                bytes,
+                ..IndexFile::absent()
+            }),
+            ..Self::default()
+        })
     }
 
     pub(super) fn save(&mut self, checkout: &Checkout) -> Result<()> {
@@ -46,13 +61,17 @@ impl Agreed {
 
     /// Whether `file` is still the first index, and that has not been listed.
     pub(super) fn is_untouched(&self, file: Option<&IndexFile>) -> bool {
-        self.unlisted.as_ref().zip(file).is_some_and(|(first, file)| first.bytes == file.bytes)
+        self.unlisted
+            .as_ref()
+            .zip(file)
+            .is_some_and(|(first, file)| first.bytes == file.bytes)
     }
 
     /// Takes the changes that `result` shows, and returns the paths of the others.
     pub(super) fn take(&mut self, changes: Changes, result: &Entries) -> Vec<Vec<u8>> {
-        let (made, missed): (Changes, Changes) =
-            changes.into_iter().partition(|(path, entry)| result.get(path) == entry.as_ref());
+        let (made, missed): (Changes, Changes) = changes
+            .into_iter()
+            .partition(|(path, entry)| result.get(path) == entry.as_ref());
         self.unsaved |= !made.is_empty();
         for (path, entry) in made {
             match entry {

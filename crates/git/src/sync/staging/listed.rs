@@ -18,14 +18,21 @@ pub(super) struct Listed {
 impl Listed {
     pub(super) fn of_host(pair: &mut Pair, file: IndexFile) -> Result<Self> {
         let git_dir = Confined::open(&pair.checkout.repository.git_dir)?;
-        pair.quarantine.take_shared_indexes(&git_dir, Path::new(""))?;
-        Ok(Self { listing: draft(pair, &file)?.list()?, file })
+        pair.quarantine
+            .take_shared_indexes(&git_dir, Path::new(""))?;
+        Ok(Self {
+            listing: draft(pair, &file)?.list()?,
+            file,
+        })
     }
 
     /// For an index that may be damaged. One failure does not show that: git may have been killed.
     pub(super) fn of_suspect(pair: &Pair, file: IndexFile) -> Result<Self> {
         let draft = draft(pair, &file)?;
-        Ok(Self { listing: draft.list().or_else(|_| draft.list())?, file })
+        Ok(Self {
+            listing: draft.list().or_else(|_| draft.list())?,
+            file,
+        })
     }
 
     pub(super) fn is_of(&self, file: &IndexFile) -> bool {
@@ -34,16 +41,25 @@ impl Listed {
 
     pub(super) fn changes_since(&self, agreed: &Entries) -> Changes {
         let paths = differing_keys(agreed, &self.listing.entries);
-        paths.into_iter().map(|path| (path.clone(), self.listing.entries.get(path).cloned())).collect()
+        paths
+            .into_iter()
+            .map(|path| (path.clone(), self.listing.entries.get(path).cloned()))
+            .collect()
     }
 
     pub(super) fn lacks_any(&self, changes: &Changes) -> bool {
-        changes.iter().any(|(path, entry)| self.listing.entries.get(path) != entry.as_ref())
+        changes
+            .iter()
+            .any(|(path, entry)| self.listing.entries.get(path) != entry.as_ref())
     }
 }
 
 pub(super) fn draft<'a>(pair: &'a Pair, file: &IndexFile) -> Result<Draft<'a>> {
-    Draft::of(file, &pair.quarantine, pair.config.is_on("core.sparsecheckout"))
+    Draft::of(
+        file,
+        &pair.quarantine,
+        pair.config.is_on("core.sparsecheckout"),
+    )
 }
 
 /// The tracked paths that are hidden. Git inside would otherwise commit them as empty or deleted.
@@ -51,8 +67,12 @@ pub(super) fn masked<'a>(pair: &Pair, listing: &'a Listing) -> Vec<&'a Vec<u8>> 
     let mut masked = Vec::new();
     for top in &pair.checkout.hidden {
         let start = bytes_of(top);
-        let near = listing.entries.range(start.to_vec()..).take_while(|(path, _)| path.starts_with(start));
-        let under = near.filter(|(path, entry)| entry.is_merged() && path_of(path).starts_with(top));
+        let near = listing
+            .entries
+            .range(start.to_vec()..)
+            .take_while(|(path, _)| path.starts_with(start));
+        let under =
+            near.filter(|(path, entry)| entry.is_merged() && path_of(path).starts_with(top));
         masked.extend(under.map(|(path, _)| path));
     }
     masked

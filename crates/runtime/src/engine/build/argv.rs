@@ -10,12 +10,20 @@ use crate::builder::{Build, Secret, Source};
 use crate::kind::Kind;
 
 /// Engines pass these to each step, and keep them out of the image's history and the cache key.
-const PROXY_VARIABLES: [&str; 6] =
-    ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
+const PROXY_VARIABLES: [&str; 6] = [
+    "HTTP_PROXY",
+    "http_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
+];
 
 pub(super) fn args(kind: Kind, build: &Build<'_>) -> Vec<OsString> {
     let mut args = Vec::from_iter(common(kind, build).into_iter().map(OsString::from));
-    let base = build.base.map(|base| format!("--build-arg={BASE_ARGUMENT}={base}").into());
+    let base = build
+        .base
+        .map(|base| format!("--build-arg={BASE_ARGUMENT}={base}").into());
     match build.source {
         Source::Steps(_) => {
             args.extend(base);
@@ -26,8 +34,18 @@ pub(super) fn args(kind: Kind, build: &Build<'_>) -> Vec<OsString> {
             });
             args.extend(["--".into(), build.context.into()]);
         }
-        Source::Dockerfile { file, target, args: values, options, label: (key, value) } => {
-            args.extend([format!("--label={key}={value}").into(), "--file".into(), file.into()]);
+        Source::Dockerfile {
+            file,
+            target,
+            args: values,
+            options,
+            label: (key, value),
+        } => {
+            args.extend([
+                format!("--label={key}={value}").into(),
+                "--file".into(),
+                file.into(),
+            ]);
             args.extend(target.map(|target| format!("--target={target}").into()));
             for (name, value) in values {
                 args.push(format!("--build-arg={name}={value}").into());
@@ -42,14 +60,26 @@ pub(super) fn args(kind: Kind, build: &Build<'_>) -> Vec<OsString> {
 }
 
 fn common(kind: Kind, build: &Build<'_>) -> Vec<String> {
-    let mut args = vec!["build".to_owned(), "--force-rm".into(), format!("--tag={}", build.tag)];
+    let mut args = vec![
+        "build".to_owned(),
+        "--force-rm".into(),
+        format!("--tag={}", build.tag),
+    ];
     if build.no_cache {
         args.push("--no-cache".into());
     }
-    args.extend(build.cache_from.iter().map(|image| format!("--cache-from={image}")));
+    args.extend(
+        build
+            .cache_from
+            .iter()
+            .map(|image| format!("--cache-from={image}")),
+    );
     args.extend(build.network.map(|network| format!("--network={network}")));
     args.extend(build.secrets.iter().map(|Secret { id, file }| match file {
-        Some(file) => format!("--secret=id={id},{}", csv_field(&format!("src={}", file.display()))),
+        Some(file) => format!(
+            "--secret=id={id},{}",
+            csv_field(&format!("src={}", file.display()))
+        ),
         None => format!("--secret=id={id},env={id}"),
     }));
     if kind == Kind::Podman {
@@ -58,7 +88,9 @@ fn common(kind: Kind, build: &Build<'_>) -> Vec<String> {
     }
     if build.proxy {
         // By name alone: a proxy's URL may hold a password.
-        let set = PROXY_VARIABLES.iter().filter(|name| std::env::var_os(name).is_some());
+        let set = PROXY_VARIABLES
+            .iter()
+            .filter(|name| std::env::var_os(name).is_some());
         args.extend(set.map(|name| format!("--build-arg={name}")));
     }
     args
@@ -67,7 +99,10 @@ fn common(kind: Kind, build: &Build<'_>) -> Vec<String> {
 /// The classic builder rejects BuildKit's flags, but ignores their variables.
 pub(super) fn env(build: &Build<'_>) -> Vec<(&'static str, &'static str)> {
     // An attestation holds the time, which would give each build another ID.
-    let mut env = vec![("BUILDKIT_PROGRESS", "plain"), ("BUILDX_NO_DEFAULT_ATTESTATIONS", "1")];
+    let mut env = vec![
+        ("BUILDKIT_PROGRESS", "plain"),
+        ("BUILDX_NO_DEFAULT_ATTESTATIONS", "1"),
+    ];
     if !build.secrets.is_empty() {
         env.push(("DOCKER_BUILDKIT", "1"));
     }
@@ -76,16 +111,25 @@ pub(super) fn env(build: &Build<'_>) -> Vec<(&'static str, &'static str)> {
 
 /// The whole command.
 pub(super) fn words(kind: Kind, build: &Build<'_>) -> Vec<String> {
-    let args = args(kind, build).into_iter().map(|arg| arg.to_string_lossy().into_owned());
-    [kind.program().to_owned()].into_iter().chain(args).collect()
+    let args = args(kind, build)
+        .into_iter()
+        .map(|arg| arg.to_string_lossy().into_owned());
+    [kind.program().to_owned()]
+        .into_iter()
+        .chain(args)
+        .collect()
 }
 
-/// The command for the log. A build argument's value may be a secret, and so may any of the options.
+/// The command for the log. A build argument's value may be a secret, and so may any of the
+/// options.
 pub(super) fn masked(kind: Kind, build: &Build<'_>) -> String {
     let (names, blanks): (Vec<_>, Vec<_>);
     let mut build = *build;
     if let Source::Dockerfile { args, options, .. } = &mut build.source {
-        names = args.iter().map(|(name, _)| (name.clone(), "…".to_owned())).collect();
+        names = args
+            .iter()
+            .map(|(name, _)| (name.clone(), "…".to_owned()))
+            .collect();
         blanks = vec!["…".to_owned(); options.len()];
         (*args, *options) = (&names, &blanks);
     }
@@ -124,7 +168,13 @@ mod tests {
             proxy: false,
             network: None,
         };
-        assert_eq!(words(Kind::Docker, &build).concat().matches("canary").count(), 2);
+        assert_eq!(
+            words(Kind::Docker, &build)
+                .concat()
+                .matches("canary")
+                .count(),
+            2
+        );
         assert_eq!(
             masked(Kind::Docker, &build),
             "docker build --force-rm --tag=made --label=owner=us --file Dockerfile \

@@ -11,21 +11,27 @@ use regex::Regex;
 use super::process::Tail;
 use crate::builder::{Progress, Source, Step};
 
-#[expect(clippy::unwrap_used, reason = "the patterns are constants, which the tests compile")]
+#[expect(
+    clippy::unwrap_used,
+    reason = "the patterns are constants, which the tests compile"
+)]
 fn pattern(text: &str) -> Regex {
     Regex::new(text).unwrap()
 }
 
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;?]*[A-Za-z]"));
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:Step [0-9]+/[0-9]+ :|(?:\[[0-9/]+\] )?STEP [0-9/]+:|#[0-9]+ \[[^\]]*[0-9]+/[0-9]+\]) (.*)")
+    pattern(
+        r"^(?:Step [0-9]+/[0-9]+ :|(?:\[[0-9/]+\] )?STEP [0-9/]+:|#[0-9]+ \[[^\]]*[0-9]+/[0-9]+\]) (.*)",
+    )
 });
 static CACHED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?: ---> Using cache|--> Using cache|#[0-9]+ CACHED)"));
 /// A container starts, or a layer is being pulled.
 static RUNNING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?: ---> Running in |#[0-9]+ sha256:[0-9a-f]+ [^ ]+ / )"));
-static DONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(?: -)?--> [0-9a-f]+$|#[0-9]+ DONE)"));
+static DONE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:(?: -)?--> [0-9a-f]+$|#[0-9]+ DONE)"));
 static BOOKKEEPING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^(?: ---> |--> |Removing intermediate container |Sending build context|COMMIT localhost/",
@@ -87,7 +93,12 @@ impl<'a> Output<'a> {
         } else if DONE.is_match(line) {
             self.end_step();
         } else if let Some(numbered) = NUMBERED.captures(line).filter(|_| self.buildkit) {
-            self.print(numbered.get(1).or(numbered.get(2)).map_or("", |text| text.as_str()));
+            self.print(
+                numbered
+                    .get(1)
+                    .or(numbered.get(2))
+                    .map_or("", |text| text.as_str()),
+            );
         } else {
             self.repeating |= self.buildkit && line == "------" && !self.tail.is_empty();
             self.print(line);
@@ -114,22 +125,33 @@ impl<'a> Output<'a> {
         self.end_step();
         let (step, is_reported) = match self.source {
             Source::Steps(steps) => {
-                let index = steps.installs.iter().position(|it| installs(instruction, it.folder));
+                let index = steps
+                    .installs
+                    .iter()
+                    .position(|it| installs(instruction, it.folder));
                 (index.map(Step::Install), index.is_some())
             }
             // The label that we add shows as one more step.
-            Source::Dockerfile { label: (key, _), .. } => {
-                (None, !(instruction.starts_with("LABEL ") && instruction.contains(key)))
-            }
+            Source::Dockerfile {
+                label: (key, _), ..
+            } => (
+                None,
+                !(instruction.starts_with("LABEL ") && instruction.contains(key)),
+            ),
         };
         self.step = Some(step.unwrap_or_else(|| Step::Other(instruction.to_owned())));
         self.heading = heading.to_owned();
         self.tail = Tail::default();
-        let state = if is_reported { State::Named } else { State::Quiet };
+        let state = if is_reported {
+            State::Named
+        } else {
+            State::Quiet
+        };
         self.states.entry(heading.to_owned()).or_insert(state);
     }
 
-    /// A step that ends with no word of the cache has run, unless it is of a kind that is never cached.
+    /// A step that ends with no word of the cache has run, unless it is of a kind that is never
+    /// cached.
     fn end_step(&mut self) {
         let is_declaration = |text: &str| {
             let word = text.split(' ').next().unwrap_or_default();
@@ -180,12 +202,22 @@ mod tests {
     fn reported(lines: &str) -> Vec<Progress> {
         let file = Path::new("Dockerfile");
         let label = ("owner", "us");
-        let source = Source::Dockerfile { file, target: None, args: &[], options: &[], label };
+        let source = Source::Dockerfile {
+            file,
+            target: None,
+            args: &[],
+            options: &[],
+            label,
+        };
         let seen = RefCell::new(Vec::new());
         let report = |progress| seen.borrow_mut().push(progress);
         let mut output = Output::new(source, &report);
         for line in lines.split('|') {
-            if line == "…" { output.pause() } else { output.read(line) }
+            if line == "…" {
+                output.pause()
+            } else {
+                output.read(line)
+            }
         }
         seen.take()
     }
@@ -194,12 +226,16 @@ mod tests {
     fn a_step_is_reported_once_it_is_known_to_be_cached_or_to_run() {
         let classic = "Step 1/5 : ARG A|Step 2/5 : FROM a| ---> 01|Step 3/5 : RUN old|…\
                        | ---> Using cache| ---> 02|Step 4/5 : RUN new| ---> Running in 03";
-        let podman = "STEP 1/3: FROM a|STEP 2/3: RUN old|--> Using cache 02|--> 02|STEP 3/3: RUN new|…";
+        let podman =
+            "STEP 1/3: FROM a|STEP 2/3: RUN old|--> Using cache 02|--> 02|STEP 3/3: RUN new|…";
         let buildkit = "#1 [internal] load .dockerignore|#1 DONE 0.0s|#4 [1/3] FROM a|#4 DONE 0.0s|…\
                         |#5 [2/3] RUN old|#5 CACHED|#6 [3/3] RUN new|…|#6 [3/3] RUN new|…";
         let step = |text: &str| Step::Other(text.into());
         for lines in [classic, podman, buildkit] {
-            let expected = [Progress::Cached(step("RUN old")), Progress::Running(step("RUN new"))];
+            let expected = [
+                Progress::Cached(step("RUN old")),
+                Progress::Running(step("RUN new")),
+            ];
             assert_eq!(reported(lines), expected, "{lines}");
         }
     }
@@ -208,6 +244,9 @@ mod tests {
     fn what_closes_a_cached_build_is_no_steps_output() {
         let lines = "STEP 1/3: FROM a|STEP 2/3: RUN old|--> Using cache 02|--> 02\
                      |STEP 3/3: LABEL \"owner\"=\"us\"|COMMIT localhost/a|--> 03|03";
-        assert_eq!(reported(lines), [Progress::Cached(Step::Other("RUN old".into()))]);
+        assert_eq!(
+            reported(lines),
+            [Progress::Cached(Step::Other("RUN old".into()))]
+        );
     }
 }

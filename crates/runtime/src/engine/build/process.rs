@@ -61,14 +61,21 @@ pub(super) fn ask(engine: &Engine, args: &[&str], limit: Duration) -> Result<Str
     match engine.call_within(args, limit.min(SHORT_LIMIT)) {
         Err(error @ EngineError::Timeout { .. }) if limit < SHORT_LIMIT => {
             let step = Some(Step::Other(args.join(" ")));
-            Err(BuildError::Late { step, output: error.to_string() })
+            Err(BuildError::Late {
+                step,
+                output: error.to_string(),
+            })
         }
         answer => Ok(answer?),
     }
 }
 
 /// As [`run`], for a command that has no steps. `on_line` gets the lines that are not empty.
-pub(super) fn run_plain(command: Command, limit: Duration, on_line: &dyn Fn(&str)) -> Result<(), BuildError> {
+pub(super) fn run_plain(
+    command: Command,
+    limit: Duration,
+    on_line: &dyn Fn(&str),
+) -> Result<(), BuildError> {
     let mut tail = Tail::default();
     let ending = run(command, limit, None, &mut |line| {
         if let Some(line) = line.filter(|line| !line.is_empty()) {
@@ -78,8 +85,14 @@ pub(super) fn run_plain(command: Command, limit: Duration, on_line: &dyn Fn(&str
     })?;
     match ending {
         Ending::Succeeded => Ok(()),
-        Ending::Failed => Err(BuildError::Failed { step: None, output: tail.text() }),
-        Ending::Late => Err(BuildError::Late { step: None, output: tail.text() }),
+        Ending::Failed => Err(BuildError::Failed {
+            step: None,
+            output: tail.text(),
+        }),
+        Ending::Late => Err(BuildError::Late {
+            step: None,
+            output: tail.text(),
+        }),
     }
 }
 
@@ -133,8 +146,15 @@ pub(super) fn spawn(mut command: Command) -> io::Result<(Child, Receiver<String>
     thread::spawn(move || {
         let mut reader = BufReader::new(reader);
         let mut line = Vec::new();
-        while let Ok(1..) = reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line) {
-            if sender.send(String::from_utf8_lossy(&line).trim_end().to_owned()).is_err() {
+        while let Ok(1..) = reader
+            .by_ref()
+            .take(LINE_LIMIT)
+            .read_until(b'\n', &mut line)
+        {
+            if sender
+                .send(String::from_utf8_lossy(&line).trim_end().to_owned())
+                .is_err()
+            {
                 break;
             }
             line.clear();
@@ -155,7 +175,12 @@ pub(super) fn kill(child: &mut Child) {
 
 fn watch(child: &Child, scratch: Option<&Path>) -> io::Result<Child> {
     Command::new("/bin/sh")
-        .args(["-c", WATCHDOG, "cofferdam-watchdog", &child.id().to_string()])
+        .args([
+            "-c",
+            WATCHDOG,
+            "cofferdam-watchdog",
+            &child.id().to_string(),
+        ])
         .arg(scratch.unwrap_or(Path::new("")))
         .current_dir("/")
         .process_group(0)

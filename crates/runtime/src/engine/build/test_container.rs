@@ -29,12 +29,22 @@ pub(super) fn start<'a>(
     test: &Test<'_>,
     output: &'a dyn Fn(&str),
 ) -> Result<Running<'a>, BuildError> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let name = format!("cofferdam-feature-test-{}-{}", std::process::id(), now.as_nanos());
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    let name = format!(
+        "cofferdam-feature-test-{}-{}",
+        std::process::id(),
+        now.as_nanos()
+    );
     let mut command = engine.command();
     command.args(run_args(test, &name)).stdin(Stdio::piped());
     // Variables and entrypoints may hold values from the host.
-    tracing::debug!("run {} run --name {name} … {}", engine.kind(), test.image_id);
+    tracing::debug!(
+        "run {} run --name {name} … {}",
+        engine.kind(),
+        test.image_id
+    );
     let (client, lines) = process::spawn(command)?;
     let running = Running {
         engine,
@@ -53,17 +63,29 @@ pub(super) fn start<'a>(
 }
 
 fn run_args(test: &Test<'_>, name: &str) -> Vec<String> {
-    let fixed = ["run", "--rm", "--interactive", "--entrypoint=/bin/sh", "--name", name];
+    let fixed = [
+        "run",
+        "--rm",
+        "--interactive",
+        "--entrypoint=/bin/sh",
+        "--name",
+        name,
+    ];
     let mut args = Vec::from(fixed.map(String::from));
     args.extend(test.user.map(|user| format!("--user={user}")));
-    args.extend(test.env.iter().map(|(name, value)| format!("--env={name}={value}")));
+    args.extend(
+        test.env
+            .iter()
+            .map(|(name, value)| format!("--env={name}={value}")),
+    );
     args.extend(test.privileges.iter().map(|privilege| match privilege {
         Privilege::Capability(name) => format!("--cap-add={name}"),
         Privilege::SecurityOption(option) => format!("--security-opt={option}"),
         Privilege::All => "--privileged".into(),
     }));
-    let script =
-        format!("for line; do (eval \"$line\") </dev/null 2>&1; done; echo; echo '{READY}'; read -r _");
+    let script = format!(
+        "for line; do (eval \"$line\") </dev/null 2>&1; done; echo; echo '{READY}'; read -r _"
+    );
     args.extend(["--", test.image_id, "-c", &script, "sh"].map(String::from));
     args.extend(test.entrypoints.iter().cloned());
     args
@@ -87,9 +109,17 @@ impl Running<'_> {
                     }
                 }
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(BuildError::Failed { step: None, output: tail.text() });
+                    return Err(BuildError::Failed {
+                        step: None,
+                        output: tail.text(),
+                    });
                 }
-                _ => return Err(BuildError::Late { step: None, output: tail.text() }),
+                _ => {
+                    return Err(BuildError::Late {
+                        step: None,
+                        output: tail.text(),
+                    });
+                }
             }
         }
     }
@@ -100,13 +130,18 @@ impl TestContainer for Running<'_> {
         let args = ["exec", &self.name, "cat", "/proc/self/environ"];
         let block = process::ask(self.engine, &args, self.remaining())?;
         let pairs = block.split('\0').filter_map(|pair| pair.split_once('='));
-        Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+        Ok(pairs
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect())
     }
 
     fn run(&self, user: Option<&str>, argv: &[String]) -> Result<(), BuildError> {
         let mut command = self.engine.command();
         command.args(["exec", "--workdir", &self.workdir]);
-        command.args(user.map(|user| format!("--user={user}"))).arg(&self.name).args(argv);
+        command
+            .args(user.map(|user| format!("--user={user}")))
+            .arg(&self.name)
+            .args(argv);
         tracing::debug!("run {} exec {} …", self.engine.kind(), self.name);
         process::run_plain(command, self.remaining(), self.output)
     }

@@ -22,12 +22,20 @@ pub(super) struct Inbound {
 impl Inbound {
     pub(super) fn collect(&mut self, ends: &Ends) -> io::Result<bool> {
         let inside = tree::list(&ends.inside, ends.name.as_ref())?;
-        let unknown = inside.iter().filter(|(path, _)| !self.copied.contains_key(*path));
-        let arrivals: HashMap<Stamp, &PathBuf> =
-            unknown.filter_map(|(path, stamp)| Some(((*stamp)?, path))).collect();
-        self.moves = (self.copied.iter().filter(|(path, _)| !inside.contains_key(*path)))
-            .filter_map(|(path, stamps)| Some((path.clone(), (*arrivals.get(&stamps.as_ref()?.1)?).clone())))
+        let unknown = inside
+            .iter()
+            .filter(|(path, _)| !self.copied.contains_key(*path));
+        let arrivals: HashMap<Stamp, &PathBuf> = unknown
+            .filter_map(|(path, stamp)| Some(((*stamp)?, path)))
             .collect();
+        self.moves = (self
+            .copied
+            .iter()
+            .filter(|(path, _)| !inside.contains_key(*path)))
+        .filter_map(|(path, stamps)| {
+            Some((path.clone(), (*arrivals.get(&stamps.as_ref()?.1)?).clone()))
+        })
+        .collect();
         Ok(!self.moves.is_empty())
     }
 
@@ -43,15 +51,25 @@ impl Inbound {
             outcome = outcome.and(unless_gone(moved));
         }
         let host = tree::list(&ends.host, ends.name.as_ref())?;
-        let gone: Vec<PathBuf> =
-            self.copied.keys().rev().filter(|path| !host.contains_key(*path)).cloned().collect();
+        let gone: Vec<PathBuf> = self
+            .copied
+            .keys()
+            .rev()
+            .filter(|path| !host.contains_key(*path))
+            .cloned()
+            .collect();
         for path in gone {
             // The sandbox may have removed it already, or put files of its own in it.
             let _ = ends.inside.remove(&path);
             self.copied.remove(&path);
         }
         for (path, stamp) in host {
-            if self.copied.get(&path).map(|stamps| stamps.map(|(host, _)| host)) != Some(stamp) {
+            if self
+                .copied
+                .get(&path)
+                .map(|stamps| stamps.map(|(host, _)| host))
+                != Some(stamp)
+            {
                 let copied = copy(ends, &path, stamp.is_some());
                 if let Ok(stamps) = copied {
                     self.copied.insert(path, stamps);
@@ -70,7 +88,11 @@ fn copy(ends: &Ends, path: &Path, is_file: bool) -> io::Result<Copied> {
     let file = ends.host.file(path, SIZE_LIMIT)?;
     let found = file.metadata()?;
     let stamp = Stamp::from(&found);
-    let written = ends.inside.put(path, &confined::read_up_to(&file, SIZE_LIMIT)?, found.mode() & 0o777)?;
+    let written = ends.inside.put(
+        path,
+        &confined::read_up_to(&file, SIZE_LIMIT)?,
+        found.mode() & 0o777,
+    )?;
     Ok(Some((stamp, Stamp::from(&written.metadata()?))))
 }
 

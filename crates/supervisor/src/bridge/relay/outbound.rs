@@ -1,4 +1,5 @@
-//! A file whose appends and touches are repeated on the host. The host's file is never cut or replaced.
+//! A file whose appends and touches are repeated on the host. The host's file is never cut or
+//! replaced.
 
 use std::io::{self, Write};
 use std::time::SystemTime;
@@ -32,14 +33,22 @@ impl Outbound {
         }
         let content = confined::read_up_to(&file, SIZE_LIMIT)?;
         // What was written over the old content counts as appended.
-        self.undelivered_from = Some(if content.starts_with(&self.content) { self.content.len() } else { 0 });
+        self.undelivered_from = Some(if content.starts_with(&self.content) {
+            self.content.len()
+        } else {
+            0
+        });
         self.content = content;
         Ok(true)
     }
 
     pub(super) fn deliver(&mut self, ends: &Ends) -> io::Result<()> {
-        let Some(from) = self.undelivered_from else { return Ok(()) };
-        let mut file = ends.host.open_file(&ends.name, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
+        let Some(from) = self.undelivered_from else {
+            return Ok(());
+        };
+        let mut file = ends
+            .host
+            .open_file(&ends.name, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
         file.write_all(&self.content[from..])?;
         self.undelivered_from = None;
         file.set_modified(SystemTime::now())

@@ -28,7 +28,12 @@ impl Bench {
             inbound,
         });
         let relay = Relay::open(&folder, &relayed).unwrap();
-        Self { inside: relayed[0].private(&folder), _top: top, host, relay }
+        Self {
+            inside: relayed[0].private(&folder),
+            _top: top,
+            host,
+            relay,
+        }
     }
 
     fn turn(&mut self) -> String {
@@ -40,7 +45,13 @@ impl Bench {
 
 fn append(path: &Path, text: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::File::options().append(true).create(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
+    fs::File::options()
+        .append(true)
+        .create(true)
+        .open(path)
+        .unwrap()
+        .write_all(text.as_bytes())
+        .unwrap();
 }
 
 #[test]
@@ -70,7 +81,10 @@ fn only_what_was_collected_is_delivered() {
     assert!(bench.relay.collect());
     append(&bench.inside.join("status"), "after it\n");
     bench.relay.deliver();
-    assert_eq!(fs::read_to_string(bench.host.join("status")).unwrap(), "before the sync\n");
+    assert_eq!(
+        fs::read_to_string(bench.host.join("status")).unwrap(),
+        "before the sync\n"
+    );
 }
 
 #[test]
@@ -87,7 +101,10 @@ fn no_link_is_followed_on_either_side() {
     symlink(secret.parent().unwrap(), bench.inside.join("inbox")).unwrap();
     append(&bench.host.join("inbox/secret"), "message");
     let faults = bench.turn();
-    assert!(faults.contains("status") && faults.contains("inbox"), "{faults}");
+    assert!(
+        faults.contains("status") && faults.contains("inbox"),
+        "{faults}"
+    );
     assert_eq!(fs::read_to_string(secret).unwrap(), "secret");
 }
 
@@ -107,8 +124,9 @@ fn a_later_folder_comes_in_and_only_its_moves_go_back() {
     assert_eq!(bench.turn() + &bench.turn(), "");
 
     assert_eq!(fs::read_to_string(host.join("handled/1")).unwrap(), "1");
-    let present =
-        |folder: &Path| ["1", "2", "3", "forged", "handled/1"].map(|name| folder.join(name).exists());
+    let present = |folder: &Path| {
+        ["1", "2", "3", "forged", "handled/1"].map(|name| folder.join(name).exists())
+    };
     assert_eq!(present(&host), [false, true, false, false, true]);
     assert_eq!(present(&inside), [false, false, false, true, true]);
 }
@@ -116,11 +134,18 @@ fn a_later_folder_comes_in_and_only_its_moves_go_back() {
 #[test]
 fn a_huge_or_special_file_is_refused() {
     let mut bench = Bench::new();
-    fs::File::create(bench.inside.join("status")).unwrap().set_len(1 << 40).unwrap();
+    fs::File::create(bench.inside.join("status"))
+        .unwrap()
+        .set_len(1 << 40)
+        .unwrap();
     assert!(bench.turn().contains("4 MiB"));
     fs::remove_file(bench.inside.join("status")).unwrap();
     assert!(
-        std::process::Command::new("mkfifo").arg(bench.inside.join("status")).status().unwrap().success()
+        std::process::Command::new("mkfifo")
+            .arg(bench.inside.join("status"))
+            .status()
+            .unwrap()
+            .success()
     );
     assert!(bench.turn().contains("not a regular file") && !bench.host.join("status").exists());
 }

@@ -23,22 +23,35 @@ pub(super) struct Stamp {
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        Self { inode: file.ino(), size: file.size(), modified: (file.mtime(), file.mtime_nsec()) }
+        Self {
+            inode: file.ino(),
+            size: file.size(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        }
     }
 }
 
 /// Regular files, and folders, which have no stamp. A folder comes before what is in it.
 pub(super) fn list(folder: &Confined, top: &Path) -> io::Result<BTreeMap<PathBuf, Option<Stamp>>> {
-    let kind = files::optional(folder.stat(top))?.map(|found| FileType::from_raw_mode(found.st_mode));
-    let (mut tree, mut pending) = (BTreeMap::new(), Vec::from_iter(kind.map(|kind| (top.to_owned(), kind))));
+    let kind =
+        files::optional(folder.stat(top))?.map(|found| FileType::from_raw_mode(found.st_mode));
+    let (mut tree, mut pending) = (
+        BTreeMap::new(),
+        Vec::from_iter(kind.map(|kind| (top.to_owned(), kind))),
+    );
     while let Some((path, kind)) = pending.pop() {
         if tree.len() + pending.len() >= ENTRY_LIMIT || path.iter().count() > DEPTH_LIMIT {
-            let why = format!("it is over the limit of {ENTRY_LIMIT} entries or {DEPTH_LIMIT} levels");
+            let why =
+                format!("it is over the limit of {ENTRY_LIMIT} entries or {DEPTH_LIMIT} levels");
             return Err(io::Error::other(why));
         }
         if kind == FileType::Directory {
-            pending
-                .extend(folder.entries(&path)?.into_iter().map(|entry| (path.join(entry.name), entry.kind)));
+            pending.extend(
+                folder
+                    .entries(&path)?
+                    .into_iter()
+                    .map(|entry| (path.join(entry.name), entry.kind)),
+            );
             tree.insert(path, None);
         } else if kind == FileType::RegularFile
             && let Some(file) = files::optional(folder.open_file(&path, OFlags::RDONLY))?
