@@ -163,9 +163,9 @@ mod tests {
             symlink(target, home.join(link)).unwrap();
         }
         let mut copier = Copier::new(&home);
-        ["skills", "absent"]
-            .iter()
-            .for_each(|path| copier.copy(path.as_ref()));
+        for path in ["skills", "absent"] {
+            copier.copy(path.as_ref());
+        }
         let copied: Vec<_> = copier
             .files
             .iter()

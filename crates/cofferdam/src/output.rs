@@ -14,6 +14,12 @@ pub(crate) fn line(text: impl Display) {
     let _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
 }
 
+pub(crate) fn lines(texts: impl IntoIterator<Item: Display>) {
+    for text in texts {
+        line(text);
+    }
+}
+
 pub(crate) fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) {
     let rows: Vec<_> = rows
         .map(|row| row.map(|cell| printable(&cell).replace(['\n', '\t'], " ")))
@@ -76,7 +82,7 @@ pub(crate) fn files(paths: &[PathBuf], as_json: bool) {
     if as_json {
         json(&answers::Written { files })
     } else {
-        files.iter().for_each(line)
+        lines(files)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Writes the specification's install steps as a Dockerfile, and the files that each step reads.
 
-use std::fmt::Write;
-
 use indexmap::IndexMap;
 
 /// The build argument that names the base, so that the text does not depend on it.
@@ -104,7 +102,7 @@ pub fn env_file<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> 
     variables
         .into_iter()
         .fold(String::new(), |mut file, (variable, value)| {
-            let _ = writeln!(file, "{variable}={}", quote(value));
+            file += &format!("{variable}={}\n", quote(value));
             file
         })
 }

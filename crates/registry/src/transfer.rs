@@ -31,6 +31,7 @@ pub(crate) fn with_retries<T>(
         deprecated,
         reason = "ring is the one provider that this workspace builds"
     )]
+    // It fails only if one is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
     let attempts = async {
         for pause in PAUSES {

@@ -17,10 +17,9 @@ pub fn under(starter: &[&str], command: &Command) -> Command {
             .get_envs()
             .filter_map(|(name, value)| Some((name, value?))),
     );
-    command
-        .get_current_dir()
-        .into_iter()
-        .for_each(|folder| _ = outer.current_dir(folder));
+    if let Some(folder) = command.get_current_dir() {
+        outer.current_dir(folder);
+    }
     outer
 }
 

@@ -57,7 +57,7 @@ impl Config {
             output::json(&survey);
             return Ok(ExitCode::SUCCESS);
         }
-        survey.warnings.iter().for_each(output::notice);
+        output::notices(&survey.warnings);
         let none = "none; `cofferdam init` writes one";
         section(
             "config",

@@ -78,12 +78,14 @@ fn a_host_command_runs_only_with_its_prefix_and_no_shell() {
         outcome.ok(),
         "[apply][my task][$(id);][]fresh\n3\n126\nfixed\n/"
     );
-    assert!(
-        outcome
-            .stderr
-            .starts_with("warned\ncofferdam: no --host-command allows"),
-        "{outcome:?}"
-    );
+    // The caller is told, and so is the user.
+    for text in [
+        "warned\n",
+        "cofferdam: no --host-command allows",
+        "cofferdam: refused a call of",
+    ] {
+        assert!(outcome.stderr.contains(text), "{outcome:?}");
+    }
 
     let unmapped = run(&scratch, &["--rm", "--map-program=/opt/absent"], "true").finish();
     assert!(

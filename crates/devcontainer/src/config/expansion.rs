@@ -1,8 +1,6 @@
 //! The shell variables in a Feature's option, which configurations rely on the reference CLI to
 //! expand.
 
-use std::fmt::Write;
-
 /// A word for `sh` in which `$NAME`, `${NAME}` and `${NAME:-default}` expand. All else stays text.
 pub fn expanding_word(value: &str) -> String {
     let literal = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
@@ -22,7 +20,7 @@ pub fn expanding_word(value: &str) -> String {
             word += &literal(&format!("{before}$"));
             rest = after;
         } else {
-            let _ = write!(word, "{}${{{name}:-{}}}", literal(before), literal(default));
+            word += &format!("{}${{{name}:-{}}}", literal(before), literal(default));
             rest = next;
         }
     }

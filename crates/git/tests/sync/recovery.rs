@@ -369,7 +369,6 @@ fn a_git_that_failed_to_compare_two_commits_is_asked_again() {
 }
 
 #[test]
-#[ignore = "needs strace"]
 fn the_ledger_and_the_run_record_are_on_the_disk_before_they_get_their_names() {
     if let Some(root) = root_of_copy() {
         let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();

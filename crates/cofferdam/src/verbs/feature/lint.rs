@@ -28,7 +28,7 @@ impl Lint {
                 findings: &findings,
             });
         } else {
-            findings.iter().for_each(output::line);
+            output::lines(&findings);
         }
         Ok(if findings.is_empty() {
             ExitCode::SUCCESS

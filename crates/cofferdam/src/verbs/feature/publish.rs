@@ -60,8 +60,7 @@ impl Publish {
             if tags.is_empty() {
                 output::notice(format_args!("{repository}:{version} is published already"));
             }
-            tags.iter()
-                .for_each(|tag| output::line(format_args!("{repository}:{tag}")));
+            output::lines(tags.iter().map(|tag| format!("{repository}:{tag}")));
         }
         Ok(ExitCode::SUCCESS)
     }

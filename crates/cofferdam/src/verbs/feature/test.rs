@@ -74,7 +74,7 @@ impl Test {
                 true => output::json(&answers::Tested {
                     tests: &Vec::from_iter(names),
                 }),
-                false => cases.iter().for_each(|case| output::line(&case.name)),
+                false => output::lines(names.map(|test| test.name)),
             }
             return Ok(ExitCode::SUCCESS);
         }
@@ -108,9 +108,9 @@ impl Test {
             );
             let error = runner.run(case).err();
             if !context.json {
-                error
-                    .iter()
-                    .for_each(|failure| output::failure(failure, false));
+                if let Some(failure) = &error {
+                    output::failure(failure, false);
+                }
                 output::line(format_args!(
                     "{} {}",
                     if error.is_none() { "passed" } else { "FAILED" },
