@@ -1,5 +1,6 @@
 //! A command's side of a sandbox: it joins the supervisor, runs one job, and leaves.
 
+mod filter;
 mod foreground;
 mod job;
 mod log_tail;
@@ -19,6 +20,7 @@ use cofferdam_runtime::Connect;
 use cofferdam_spec::{Name, Step};
 use cofferdam_wire::{Job, Size, Terminal, message};
 
+use self::filter::LastKey;
 use self::foreground::{Ended, Foreground};
 pub use self::job::Captured;
 use self::job::Role;
@@ -113,7 +115,7 @@ impl Session {
         let Some(output) = last_output.filter(|_| failure.code == "sandbox_not_running") else {
             return Err(failure);
         };
-        pump::copy(output, io::stdout()).or_log("show the last output");
+        pump::output(output, io::stdout(), LastKey::default()).or_log("show the last output");
         if terminal::detect().is_some() {
             terminal::reset_screen();
         }

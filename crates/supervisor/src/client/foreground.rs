@@ -18,6 +18,7 @@ use cofferdam_wire::{Control, Event, Job, Signal, Terminal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
 
+use super::filter::LastKey;
 use super::job::{self, Role, Streams};
 use super::terminal::{self, Raw};
 use super::{Tell, pump};
@@ -64,6 +65,7 @@ pub(super) struct Foreground {
     role: Role,
     out_of_memory: Cell<bool>,
     terminal: Option<Terminal>,
+    last_key: LastKey,
     sender: SyncSender<Happening>,
     happenings: Receiver<Happening>,
     /// Once set, Ctrl-C ends this process again.
@@ -92,6 +94,7 @@ impl Foreground {
             role,
             out_of_memory: Cell::new(false),
             terminal: terminal::detect(),
+            last_key: LastKey::default(),
             sender,
             happenings,
             over,
@@ -161,7 +164,8 @@ impl Foreground {
         self.copy_output(stdout, io::stdout());
         self.copy_output(stderr, io::stderr());
         if terminal::may_read() {
-            thread::spawn(move || pump::copy(io::stdin(), stdin));
+            let last_key = self.last_key.clone();
+            thread::spawn(move || pump::input(io::stdin(), stdin, last_key));
         }
 
         let (controls, sender) = (events.try_clone()?, self.sender.clone());
@@ -176,9 +180,9 @@ impl Foreground {
 
     /// If our own output closes, so does the stream, and the command gets SIGPIPE.
     fn copy_output(&self, stream: UnixStream, to: impl AsFd + Send + 'static) {
-        let sender = self.sender.clone();
+        let (sender, last_key) = (self.sender.clone(), self.last_key.clone());
         thread::spawn(move || {
-            pump::copy(stream, to).or_log("pass on all output");
+            pump::output(stream, to, last_key).or_log("pass on all output");
             sender.send(Happening::OutputEnded)
         });
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::thread;
+use std::time::Instant;
 
 use cofferdam_diagnostic::{Failure, log};
 use cofferdam_spec::Step;
@@ -9,6 +10,7 @@ use cofferdam_store::{Lock, StoreError};
 use cofferdam_wire::Job;
 
 use super::Tell;
+use super::filter::Filter;
 use super::job::{self, Role, Streams};
 use crate::error::SandboxError;
 use crate::state::{SandboxFolder, steps};
@@ -84,9 +86,9 @@ fn run_command(folder: &SandboxFolder, job: &Job, show: Show<'_>) -> io::Result<
     let (status, out_of_memory) = thread::scope(|scope| {
         for mut output in [stdout, stderr] {
             scope.spawn(move || {
-                let mut buffer = [0; 8192];
+                let (mut buffer, mut filter) = ([0; 8192], Filter::default());
                 while let Ok(count @ 1..) = output.read(&mut buffer) {
-                    show(&buffer[..count]);
+                    show(filter.output(&buffer[..count], Instant::now()).as_bytes());
                 }
             });
         }
