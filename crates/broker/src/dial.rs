@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::pin::Pin;
 use std::time::Duration;
 
+use dns_lookup::LookupErrorKind;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -20,6 +21,7 @@ pub type Io = Box<dyn Duplex>;
 pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 pub trait Dialler: Send + Sync {
+    /// An error of the kind `NotFound` is final. After any other, the broker asks again.
     fn resolve(&self, name: &str) -> Pending<io::Result<Vec<IpAddr>>>;
 
     fn connect(&self, address: SocketAddr) -> Pending<io::Result<Io>>;
@@ -33,13 +35,20 @@ pub struct SystemDialler;
 
 impl Dialler for SystemDialler {
     fn resolve(&self, name: &str) -> Pending<io::Result<Vec<IpAddr>>> {
-        let query = (name.to_owned(), 0);
-        Box::pin(async {
-            Ok(tokio::net::lookup_host(query)
-                .await?
-                .map(|found| found.ip())
-                .collect())
-        })
+        let name = name.to_owned();
+        let look_up = move || match dns_lookup::lookup_host(&name) {
+            Ok(found) => Ok(found.collect()),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    LookupErrorKind::NoName | LookupErrorKind::NoData
+                ) =>
+            {
+                Err(io::Error::new(io::ErrorKind::NotFound, error))
+            }
+            Err(error) => Err(error.into()),
+        };
+        Box::pin(async { tokio::task::spawn_blocking(look_up).await? })
     }
 
     fn connect(&self, address: SocketAddr) -> Pending<io::Result<Io>> {

@@ -1,6 +1,8 @@
-//! Serves one HTTP/1 connection from the sandbox: finds each request's host, and answers refusals.
+//! Serves one HTTP connection from the sandbox: finds each request's host, and answers refusals.
 
 mod forward;
+mod passage;
+mod pipeline;
 
 use std::convert::Infallible;
 use std::io;
@@ -8,26 +10,32 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use cofferdam_diagnostic::log::OrLog;
-use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
-use hyper::server::conn::http1::Builder;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use self::forward::Forwarder;
-pub(crate) use self::forward::is_structural;
+pub(crate) use self::passage::Passage;
+use crate::gate::Gate;
 use crate::host::{HTTPS, default_port};
+use crate::pool::Body;
 use crate::refusal::Refusal;
-use crate::{Broker, Io, Pending, Target};
+use crate::{Io, Pending, Target};
 
 /// It bounds a request's head, and what is buffered of a body.
-const MAX_BUFFER: usize = 64 << 10;
+const MAX_BUFFER: u32 = 64 << 10;
+/// The requests that one HTTP/2 connection may have under way.
+const MAX_STREAMS: u32 = 64;
 
-type Body = BoxBody<Bytes, hyper::Error>;
+pub(crate) enum Protocol {
+    Http1,
+    Http2,
+}
 
 pub(crate) enum Entrance {
     /// Each request names its own host.
@@ -37,26 +45,53 @@ pub(crate) enum Entrance {
 }
 
 struct Session {
-    broker: Arc<Broker>,
+    gate: Arc<Gate>,
     entrance: Entrance,
     forwarder: Forwarder,
 }
 
 /// Boxed, because a CONNECT request leads back here.
-pub(crate) fn serve(broker: Arc<Broker>, client: Io, entrance: Entrance) -> Pending<()> {
+pub(crate) fn serve(
+    gate: Arc<Gate>,
+    client: Io,
+    entrance: Entrance,
+    protocol: Protocol,
+) -> Pending<()> {
     let session = Arc::new(Session {
-        forwarder: Forwarder::new(broker.clone()),
-        broker: broker.clone(),
+        forwarder: Forwarder::new(gate.clone()),
+        gate: gate.clone(),
         entrance,
     });
     Box::pin(async move {
         let service = service_fn(move |request| session.clone().answer(request));
-        let served = server()
-            .serve_connection(TokioIo::new(client), service)
-            .with_upgrades()
-            .await;
+        let served = match protocol {
+            Protocol::Http2 => {
+                http2_server()
+                    .serve_connection(TokioIo::new(client), service)
+                    .await
+            }
+            Protocol::Http1 => {
+                let serve_one = |one| -> Pending<io::Result<()>> {
+                    let serving = http1_server()
+                        .half_close(true)
+                        .serve_connection(TokioIo::new(one), service.clone());
+                    Box::pin(async { serving.await.map_err(io::Error::other) })
+                };
+                match pipeline::serve_reads(client, &gate.read_ahead, serve_one).await {
+                    Ok(Some(rest)) => {
+                        http1_server()
+                            .serve_connection(TokioIo::new(rest), service)
+                            .with_upgrades()
+                            .await
+                    }
+                    Ok(None) => Ok(()),
+                    Err(error) => error.downcast::<hyper::Error>().map_or(Ok(()), Err),
+                }
+            }
+        };
+        // Any other error is a client that left without a goodbye, as most do.
         if served.is_err_and(|error| error.is_parse()) {
-            broker.refuse(
+            gate.refuse(
                 None,
                 &Refusal::BadRequest("it is not HTTP/1, or its head is over 64 KiB"),
             );
@@ -67,17 +102,30 @@ pub(crate) fn serve(broker: Arc<Broker>, client: Io, entrance: Entrance) -> Pend
 /// Answers one request with a refusal that has been recorded.
 pub(crate) async fn answer_once(client: Io, refusal: &Refusal, text: &str) {
     let service = service_fn(|_| async { Ok::<_, Infallible>(refusal_response(refusal, text)) });
-    let served = server()
+    let served = http1_server()
         .keep_alive(false)
         .serve_connection(TokioIo::new(client), service)
         .await;
     served.or_log("explain a refusal");
 }
 
-fn server() -> Builder {
-    let mut builder = Builder::new();
+fn http2_server() -> http2::Builder<TokioExecutor> {
+    let mut builder = http2::Builder::new(TokioExecutor::new());
     builder
-        .max_buf_size(MAX_BUFFER)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_BUFFER);
+    // With room for every stream, an upload that a server does not read holds up no other.
+    builder
+        .initial_stream_window_size(MAX_BUFFER)
+        .initial_connection_window_size(MAX_STREAMS * MAX_BUFFER);
+    builder.max_send_buf_size(MAX_BUFFER as usize);
+    builder
+}
+
+fn http1_server() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder
+        .max_buf_size(MAX_BUFFER as usize)
         .header_read_timeout(None)
         .preserve_header_case(true);
     builder
@@ -104,7 +152,7 @@ impl Session {
             Ok(response) => response.ok_or_else(|| io::ErrorKind::ConnectionReset.into()),
             Err(refusal) => Ok(refusal_response(
                 &refusal,
-                &self.broker.refuse(target.as_ref(), &refusal),
+                &self.gate.refuse(target.as_ref(), &refusal),
             )),
         }
     }
@@ -114,12 +162,12 @@ impl Session {
         request: Request<Incoming>,
         target: Target,
     ) -> Result<Response<Body>, Refusal> {
-        let passage = self.broker.admit(&target).await?;
-        let broker = self.broker.clone();
+        let passage = Passage::admit(&self.gate, &target).await?;
+        let gate = self.gate.clone();
         tokio::spawn(async move {
-            if let Ok(client) = hyper::upgrade::on(request).await {
-                broker
-                    .carry(Box::new(TokioIo::new(client)), target, passage)
+            if let Some(client) = hyper::upgrade::on(request).await.or_log("start a tunnel") {
+                passage
+                    .carry(gate, Box::new(TokioIo::new(client)), target)
                     .await;
             }
         });

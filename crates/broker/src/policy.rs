@@ -1,28 +1,12 @@
 //! Decides where a sandbox may connect: first by name, before any lookup, and then by address.
 
-use std::fmt;
 use std::net::IpAddr;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::host::{HTTP, HTTPS};
 use crate::refusal::Refusal;
-use crate::{BrokerError, Host, Rule, Target, address};
-
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(try_from = "String", into = "String")]
-#[schemars(!try_from, !into, rename_all = "lowercase")]
-pub enum Mode {
-    #[default]
-    Public,
-    Allowlist,
-    None,
-    /// The engine's own network. The broker carries nothing.
-    Direct,
-}
+use crate::{BrokerError, Host, Mode, Rule, Target, address};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Policy {
@@ -134,49 +118,6 @@ impl Policy {
             .iter()
             .find(|rule| rule.denies(target))
             .map_or(Ok(()), |rule| Err(Refusal::Denied(rule.clone())))
-    }
-}
-
-impl Mode {
-    pub fn is_brokered(self) -> bool {
-        matches!(self, Self::Public | Self::Allowlist)
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Public => "public",
-            Self::Allowlist => "allowlist",
-            Self::None => "none",
-            Self::Direct => "direct",
-        })
-    }
-}
-
-impl FromStr for Mode {
-    type Err = BrokerError;
-
-    fn from_str(text: &str) -> Result<Self, BrokerError> {
-        let modes = [Self::Public, Self::Allowlist, Self::None, Self::Direct];
-        let found = modes
-            .into_iter()
-            .find(|mode| mode.to_string().eq_ignore_ascii_case(text));
-        found.ok_or_else(|| BrokerError::BadMode(text.to_owned()))
-    }
-}
-
-impl TryFrom<String> for Mode {
-    type Error = BrokerError;
-
-    fn try_from(text: String) -> Result<Self, BrokerError> {
-        text.parse()
-    }
-}
-
-impl From<Mode> for String {
-    fn from(mode: Mode) -> Self {
-        mode.to_string()
     }
 }
 

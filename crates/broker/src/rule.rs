@@ -1,12 +1,11 @@
 //! One allow or deny rule: `HOST`, `*.DOMAIN` or `*`, with an optional port.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::host::{HTTP, HTTPS, split_port};
-use crate::{BrokerError, Host, Target};
+use crate::{Host, Target};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Pattern {
@@ -91,7 +90,7 @@ impl Rule {
         }
     }
 
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         if text.contains('/') {
             return Err("a rule names a host, not a URL, a path or an address range");
         }
@@ -114,25 +113,6 @@ impl From<Target> for Rule {
             pattern: Pattern::Exact(host),
             port: Some(port),
         }
-    }
-}
-
-impl FromStr for Rule {
-    type Err = BrokerError;
-
-    fn from_str(text: &str) -> Result<Self, BrokerError> {
-        Self::parse(text).map_err(|why| BrokerError::BadRule {
-            text: text.chars().take(300).collect(),
-            why,
-        })
-    }
-}
-
-impl TryFrom<String> for Rule {
-    type Error = BrokerError;
-
-    fn try_from(text: String) -> Result<Self, BrokerError> {
-        text.parse()
     }
 }
 

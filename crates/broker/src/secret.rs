@@ -67,7 +67,7 @@ impl Secret {
         hosts.dedup();
         let header = HeaderName::from_str(header.unwrap_or("authorization"))
             .ok()
-            .filter(|header| !crate::http::is_structural(header))
+            .filter(|header| !crate::headers::is_structural(header))
             .ok_or_else(|| bad("that header cannot carry a secret"))?;
         Ok(Self {
             name: name.to_owned(),

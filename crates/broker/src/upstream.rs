@@ -15,13 +15,15 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
 use crate::host::{LOOPBACK, default_port};
+use crate::lookup::{Effort, Lookups};
 use crate::policy::Reach;
 use crate::refusal::Refusal;
 use crate::{Dialler, Host, Io, Policy, SystemDialler, Target, certificate, dial};
 
 /// The world beyond the broker.
 pub struct Outside {
-    dialler: Box<dyn Dialler>,
+    dialler: Arc<dyn Dialler>,
+    lookups: Lookups,
     proxies: Matcher,
     roots: Vec<CertificateDer<'static>>,
     tls: OnceLock<Result<TlsConnector, rustls::Error>>,
@@ -48,8 +50,10 @@ impl Outside {
         proxies: Matcher,
         roots: Vec<CertificateDer<'static>>,
     ) -> Self {
+        let dialler: Arc<dyn Dialler> = Arc::new(dialler);
         Self {
-            dialler: Box::new(dialler),
+            lookups: Lookups::new(dialler.clone()),
+            dialler,
             proxies,
             roots,
             tls: OnceLock::new(),
@@ -58,8 +62,7 @@ impl Outside {
 
     /// The real network, with this process's proxy variables and trust store.
     /// Also returns what went wrong if not one certificate could be read.
-    ///
-    /// It blocks while it reads the store. On an event loop, call [`Self::load`].
+    /// It blocks while it reads the store.
     pub fn system() -> (Self, Option<String>) {
         let _timed = log::step("reading the trust store");
         let found = rustls_native_certs::load_native_certs();
@@ -72,17 +75,6 @@ impl Outside {
             Self::new(SystemDialler, Matcher::from_env(), found.certs),
             trouble,
         )
-    }
-
-    /// [`Self::system`], on another thread.
-    pub async fn load() -> (Self, Option<String>) {
-        match tokio::task::spawn_blocking(log::carried(Self::system)).await {
-            Ok(loaded) => loaded,
-            Err(lost) => (
-                Self::new(SystemDialler, Matcher::from_env(), Vec::new()),
-                Some(lost.to_string()),
-            ),
-        }
     }
 
     pub(crate) fn roots(&self) -> impl Iterator<Item = String> {
@@ -105,7 +97,12 @@ impl Outside {
         let io = if let Some(proxy) = self.proxy_for(target, cargo) {
             // The proxy picks the address, and may know names that we do not. We check what we can.
             if reach == Reach::Public {
-                check(&self.addresses(&target.host).await.unwrap_or_default())?;
+                check(
+                    &self
+                        .addresses(&target.host, Effort::Once)
+                        .await
+                        .unwrap_or_default(),
+                )?;
             }
             let io = self.reach_proxy(proxy.uri()).await?;
             if cargo == Cargo::Http {
@@ -116,7 +113,7 @@ impl Outside {
             }
             tunnel_through(io, &proxy, target).await?
         } else {
-            let addresses = self.addresses(&target.host).await?;
+            let addresses = self.addresses(&target.host, Effort::Retried).await?;
             check(&addresses)?;
             self.connect(&addresses, target.port).await?
         };
@@ -140,13 +137,13 @@ impl Outside {
             .filter(|_| !target.host.is_local())
     }
 
-    async fn addresses(&self, host: &Host) -> Result<Vec<IpAddr>, Refusal> {
+    async fn addresses(&self, host: &Host, effort: Effort) -> Result<Vec<IpAddr>, Refusal> {
         match host {
             Host::Address(address) => Ok(vec![*address]),
             Host::Name(_) if host.is_local() => Ok(LOOPBACK.to_vec()),
             Host::Name(name) => self
-                .dialler
-                .resolve(name)
+                .lookups
+                .find(name, effort)
                 .await
                 .map_err(Refusal::unreachable),
         }
@@ -168,7 +165,10 @@ impl Outside {
             let authority = url.authority().map_or("", |authority| authority.as_str());
             let proxy = Target::parse(authority, default_port(tls)).map_err(Refusal::BadRequest)?;
             let io = self
-                .connect(&self.addresses(&proxy.host).await?, proxy.port)
+                .connect(
+                    &self.addresses(&proxy.host, Effort::Retried).await?,
+                    proxy.port,
+                )
                 .await?;
             if tls {
                 self.secure(io, &proxy.host).await

@@ -15,7 +15,7 @@ use std::process::Command;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Event, Job, NotStarted};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::{stdio, termios};
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,8 @@ pub(crate) struct Order {
     pub(crate) user: Option<User>,
     /// The probe's file, which only a process without root's rights may read.
     pub(crate) shell_variables: Option<PathBuf>,
+    /// The limit on open files that the guest was started with.
+    pub(crate) open_files: Option<u64>,
     pub(crate) job: Job,
 }
 
@@ -104,7 +106,15 @@ fn start(order: &Order) -> Result<Pid, NotStarted> {
     Ok(command)
 }
 
-fn enter(Order { user, job, .. }: &Order, interactive: bool) -> io::Result<()> {
+fn enter(
+    Order {
+        user,
+        open_files,
+        job,
+        ..
+    }: &Order,
+    interactive: bool,
+) -> io::Result<()> {
     // Some versions of gVisor return 0, which rustix does not survive.
     #[allow(unsafe_code)]
     // SAFETY: it takes no arguments, and touches no memory.
@@ -114,6 +124,13 @@ fn enter(Order { user, job, .. }: &Order, interactive: bool) -> io::Result<()> {
     if interactive {
         process::ioctl_tiocsctty(stdio::stdin())?;
     }
+    process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: *open_files,
+            ..process::getrlimit(Resource::Nofile)
+        },
+    )?;
     if let Some(user) = user {
         privileges::drop_to(user)?;
     }

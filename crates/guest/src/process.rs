@@ -15,7 +15,7 @@ use cofferdam_wire::{
     Control, Environment, Event, Job, NotStarted, PROXY_VARIABLES, Signal, Stdio, Stream,
 };
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{self, Pid};
+use rustix::process::{self, Pid, Resource, Rlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, Notify, watch};
@@ -36,7 +36,7 @@ pub(crate) struct Defaults {
 }
 
 impl Defaults {
-    fn order(&self, mut job: Job) -> Order {
+    fn order(&self, mut job: Job, open_files: Option<u64>) -> Order {
         job.env = self.env.clone().into_iter().chain(job.env).collect();
         if job.as_root
             && let Some(user) = &self.user
@@ -49,12 +49,14 @@ impl Defaults {
             return Order {
                 user: None,
                 shell_variables: None,
+                open_files,
                 job,
             };
         }
         Order {
             user: self.user.clone(),
             shell_variables: Some(self.shell_variables.clone()),
+            open_files,
             job,
         }
     }
@@ -69,6 +71,7 @@ pub(crate) fn inherited_variables() -> impl Iterator<Item = (String, OsString)> 
 
 pub(crate) struct Processes {
     defaults: Defaults,
+    open_files: Option<u64>,
     next_id: AtomicU64,
     dismissal: Notify,
     /// Our ends of standard streams that the supervisor has not asked for yet.
@@ -91,6 +94,7 @@ impl Processes {
     pub(crate) fn new(defaults: Defaults) -> Self {
         Self {
             defaults,
+            open_files: raise_open_files(),
             next_id: AtomicU64::new(0),
             dismissal: Notify::new(),
             unclaimed: Mutex::default(),
@@ -174,7 +178,7 @@ impl Processes {
             terminal,
         } = stdio::wire(job.terminal, owner)?;
         let mut launcher = spawn_launcher(theirs)?;
-        message::send(&mut launcher, &self.defaults.order(job)).await?;
+        message::send(&mut launcher, &self.defaults.order(job, self.open_files)).await?;
         match message::receive(&mut launcher, Author::Sandbox).await? {
             Event::Started { process }
                 if let Some(group) = i32::try_from(process).ok().and_then(Pid::from_raw) =>
@@ -192,6 +196,21 @@ impl Processes {
             ))),
         }
     }
+}
+
+/// Returns the limit as it was, which commands get. Engines often set 1024, and a package
+/// manager's connections alone would take those, so that no command could start.
+fn raise_open_files() -> Option<u64> {
+    let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
+    // If it is refused, we make do with what there is.
+    let _ = process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
+    current
 }
 
 /// The guest has one thread, so no other child can inherit the launcher's socket meanwhile.

@@ -27,7 +27,7 @@ use crate::state::{Rules, SandboxFolder};
 
 /// Every name takes connections on these, so that a refusal is explained and logged.
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];
-/// Later refusals are only logged.
+/// Of refusals, and again of failures. Later ones are only logged.
 const MAX_TOLD: usize = 5;
 /// Enough for every stream of the channel.
 const DESCRIPTORS: u64 = 8192;
@@ -42,10 +42,29 @@ struct Shared {
     network: Network,
     folder: SandboxFolder,
     journal: Journal,
-    told: Mutex<BTreeSet<String>>,
+    refusals: Told,
+    failures: Told,
     git: OnceLock<Git>,
     /// Held while rules are added.
     turn: tokio::sync::Mutex<()>,
+}
+
+/// The hosts that the user has heard of.
+#[derive(Default)]
+struct Told(Mutex<BTreeSet<String>>);
+
+impl Told {
+    fn once(&self, subject: &str, text: String, journal: &Journal) {
+        let mut told = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if told.len() < MAX_TOLD && told.insert(subject.to_owned()) {
+            let more = if told.len() == MAX_TOLD {
+                "; `cofferdam net log` shows any more"
+            } else {
+                ""
+            };
+            journal.notice(text + more);
+        }
+    }
 }
 
 impl Egress {
@@ -80,12 +99,13 @@ impl Egress {
         raise_descriptor_limit();
 
         let (sandbox, log_folder) = (folder.name.to_string(), folder.path().to_owned());
-        let (told, git, turn) = Default::default();
+        let (refusals, failures, git, turn) = Default::default();
         let shared = Arc::new(Shared {
             network,
             folder,
             journal,
-            told,
+            refusals,
+            failures,
             git,
             turn,
         });
@@ -232,17 +252,13 @@ impl Owner for Shared {
     }
 
     fn refused(&self, target: &Target, command: &str) {
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if told.len() < MAX_TOLD && told.insert(command.to_owned()) {
-            let more = if told.len() == MAX_TOLD {
-                "; `cofferdam net log` shows any more"
-            } else {
-                ""
-            };
-            self.journal.notice(format!(
-                "refused {target}; allow it with --allow, or with `{command}`{more}"
-            ));
-        }
+        let text = format!("refused {target}; allow it with --allow, or with `{command}`");
+        self.refusals.once(command, text, &self.journal);
+    }
+
+    fn failed(&self, target: &Target, why: &str) {
+        let text = format!("could not reach {target}: {why}");
+        self.failures.once(&target.to_string(), text, &self.journal);
     }
 }
 

@@ -4,60 +4,37 @@ use std::sync::Arc;
 
 use cofferdam_diagnostic::log::OrLog;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper::body::{Body as _, Bytes, Incoming};
+use hyper::client::conn::http1::Builder;
 use hyper::ext::ReasonPhrase;
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
-use tokio::sync::Mutex;
 
-use super::{Body, MAX_BUFFER, whole};
+use super::{MAX_BUFFER, whole};
+use crate::gate::{Gate, in_time};
+use crate::headers::{is_websocket, strip_hop_headers};
 use crate::mask::{Mask, Masked};
+use crate::pool::{Body, Connection, Origin, Pool};
 use crate::push::{self, Push};
 use crate::refusal::Refusal;
 use crate::upstream::Cargo;
-use crate::{Broker, Target, credentials, tunnel};
+use crate::{Target, credentials, tunnel};
 
-/// These describe one connection, and are not passed on.
-const HOP_HEADERS: [&str; 10] = [
-    "connection",
-    "expect",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-];
-
-/// Whether a header routes or frames a request.
-pub(crate) fn is_structural(name: &HeaderName) -> bool {
-    HOP_HEADERS.contains(&name.as_str()) || [header::HOST, header::CONTENT_LENGTH].contains(name)
-}
-
-/// It keeps one upstream connection for as long as the client keeps its own.
+/// Serves one client.
 pub(super) struct Forwarder {
-    broker: Arc<Broker>,
-    kept: Mutex<Option<Upstream>>,
-}
-
-struct Upstream {
-    target: Target,
-    tls: bool,
-    sender: SendRequest<Body>,
-    proxy: Option<Option<HeaderValue>>,
+    gate: Arc<Gate>,
+    /// For requests that cannot share a connection. It is kept while the client keeps its own.
+    own: Arc<Pool>,
 }
 
 impl Forwarder {
-    pub(super) fn new(broker: Arc<Broker>) -> Self {
+    pub(super) fn new(gate: Arc<Gate>) -> Self {
         Self {
-            broker,
-            kept: Mutex::default(),
+            gate,
+            own: Pool::new(1, None),
         }
     }
 
@@ -69,13 +46,13 @@ impl Forwarder {
         target: &Target,
         tls: bool,
     ) -> Result<Option<Response<Body>>, Refusal> {
-        self.broker.policy().judge(target)?;
+        self.gate.policy().judge(target)?;
         let (mut head, body) = request.into_parts();
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = upgrade.filter(|_| is_websocket(&head.headers));
         strip_hop_headers(&mut head.headers, upgrade.is_some());
 
-        let secrets = self.broker.secrets_for(target);
+        let secrets = self.gate.secrets_for(target);
         if !secrets.is_empty() && !tls && !target.host.is_local() {
             return Err(Refusal::PlainHttp);
         }
@@ -89,7 +66,7 @@ impl Forwarder {
             let own = if push.is_empty() {
                 Vec::new()
             } else {
-                self.broker.owner.branches(push.creating()).await
+                self.gate.owner.branches(push.creating()).await
             };
             match push.objection(&own) {
                 Some(why) => return Ok(Some(self.reject(target, &push, body.boxed(), why).await)),
@@ -99,48 +76,70 @@ impl Forwarder {
             body.boxed()
         };
 
-        let mut kept = self.kept.lock().await;
-        let mut reusable = kept
-            .take()
-            .filter(|upstream| upstream.target == *target && upstream.tls == tls);
-        if let Some(upstream) = &mut reusable
-            && upstream.sender.ready().await.is_err()
+        match self
+            .exchange(
+                &Origin {
+                    target: target.clone(),
+                    tls,
+                },
+                head,
+                body,
+            )
+            .await?
         {
-            reusable = None;
-        }
-        let reused = reusable.is_some();
-        let upstream = kept.insert(match reusable {
-            Some(upstream) => upstream,
-            None => self.connect(target, tls).await?,
-        });
-        upstream.address(&mut head)?;
-        match upstream
-            .sender
-            .send_request(Request::from_parts(head, body))
-            .await
-        {
-            Ok(response) => pass_back(response, upgrade, mask).map(Some),
-            Err(_) if reused => Ok(None),
-            Err(error) => Err(Refusal::unreachable(error)),
+            Some(response) => pass_back(response, upgrade, mask).map(Some),
+            None => Ok(None),
         }
     }
 
-    async fn connect(&self, target: &Target, tls: bool) -> Result<Upstream, Refusal> {
-        let link = self
-            .broker
-            .open(target, if tls { Cargo::Https } else { Cargo::Http })
-            .await?;
+    async fn exchange(
+        &self,
+        origin: &Origin,
+        head: Parts,
+        body: Body,
+    ) -> Result<Option<Response<Incoming>>, Refusal> {
+        // A client on a new connection expects no stale one behind it. So only a request that
+        // we can send again may use what another client left.
+        let again = (is_plain_read(&head) && body.is_end_stream()).then(|| head.clone());
+        let kept = self.own.take_idle(origin);
+        let pool = if again.is_some() && kept.is_none() {
+            &self.gate.pool
+        } else {
+            &self.own
+        };
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => in_time(pool.take(origin, self.connect(origin))).await?,
+        };
+        let mut answered = ask(&mut connection, head, body).await?;
+        if answered.is_err() && connection.is_used {
+            let Some(head) = again else { return Ok(None) };
+            connection = self.connect(origin).await?;
+            answered = ask(&mut connection, head, whole(Bytes::new())).await?;
+        }
+        pool.give_back(connection);
+        answered.map(Some).map_err(Refusal::unreachable)
+    }
+
+    async fn connect(&self, origin: &Origin) -> Result<Connection, Refusal> {
+        let cargo = if origin.tls {
+            Cargo::Https
+        } else {
+            Cargo::Http
+        };
+        let link = self.gate.open(&origin.target, cargo).await?;
         let handshake = Builder::new()
-            .max_buf_size(MAX_BUFFER)
+            .max_buf_size(MAX_BUFFER as usize)
             .preserve_header_case(true)
             .handshake(TokioIo::new(link.io));
-        let (sender, connection) = handshake.await.map_err(Refusal::unreachable)?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(Upstream {
-            target: target.clone(),
-            tls,
+        let (sender, driver) = handshake.await.map_err(Refusal::unreachable)?;
+        // Its errors also reach the request that they end.
+        tokio::spawn(driver.with_upgrades());
+        Ok(Connection {
+            origin: origin.clone(),
             sender,
             proxy: link.proxy,
+            is_used: false,
         })
     }
 
@@ -154,45 +153,73 @@ impl Forwarder {
         let mut response = Response::new(whole(push.rejection(&why)));
         let kind = HeaderValue::from_static("application/x-git-receive-pack-result");
         response.headers_mut().insert(header::CONTENT_TYPE, kind);
-        self.broker.refuse(Some(target), &Refusal::Push(why));
+        self.gate.refuse(Some(target), &Refusal::Push(why));
         // Git reads no answer until it has sent the whole pack.
         while let Some(Ok(_)) = pack.frame().await {}
         response
     }
 }
 
-impl Upstream {
-    /// Names the host that was judged, whatever the client wrote.
-    fn address(&self, head: &mut Parts) -> Result<(), Refusal> {
-        const BAD_URL: Refusal = Refusal::BadRequest("its URL is malformed");
-        let authority = self.target.authority(self.tls);
-        let query = head
-            .uri
-            .query()
-            .map(|query| format!("?{query}"))
+/// Whether the request changes nothing: neither on the server, nor about its connection.
+fn is_plain_read(head: &Parts) -> bool {
+    // These schemes log in a whole connection.
+    let is_for_connection = |login: &HeaderValue| {
+        let scheme = login
+            .as_bytes()
+            .split(|&byte| byte == b' ')
+            .next()
             .unwrap_or_default();
-        let origin = if self.proxy.is_some() {
-            format!("http://{authority}")
-        } else {
-            String::new()
-        };
-        let path = Some(head.uri.path())
-            .filter(|path| path.starts_with('/'))
-            .ok_or(BAD_URL)?;
-        head.uri = format!("{origin}{path}{query}")
-            .parse()
-            .map_err(|_| BAD_URL)?;
-        head.version = Version::HTTP_11;
-        head.headers
-            .insert(header::HOST, authority.try_into().map_err(|_| BAD_URL)?);
-        head.headers.extend(
-            self.proxy
-                .clone()
-                .flatten()
-                .map(|login| (header::PROXY_AUTHORIZATION, login)),
-        );
-        Ok(())
-    }
+        scheme.eq_ignore_ascii_case(b"ntlm") || scheme.eq_ignore_ascii_case(b"negotiate")
+    };
+    [Method::GET, Method::HEAD].contains(&head.method)
+        && !head.headers.contains_key(header::UPGRADE)
+        && !head
+            .headers
+            .get_all(header::AUTHORIZATION)
+            .iter()
+            .any(is_for_connection)
+}
+
+/// Names the host that was judged, whatever the client wrote.
+async fn ask(
+    connection: &mut Connection,
+    mut head: Parts,
+    body: Body,
+) -> Result<hyper::Result<Response<Incoming>>, Refusal> {
+    const BAD_URL: Refusal = Refusal::BadRequest("its URL is malformed");
+    let Connection {
+        origin,
+        sender,
+        proxy,
+        ..
+    } = connection;
+    let authority = origin.target.authority(origin.tls);
+    let query = head
+        .uri
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
+    let start = if proxy.is_some() {
+        format!("http://{authority}")
+    } else {
+        String::new()
+    };
+    let path = Some(head.uri.path())
+        .filter(|path| path.starts_with('/'))
+        .ok_or(BAD_URL)?;
+    head.uri = format!("{start}{path}{query}")
+        .parse()
+        .map_err(|_| BAD_URL)?;
+    head.version = Version::HTTP_11;
+    head.headers
+        .insert(header::HOST, authority.try_into().map_err(|_| BAD_URL)?);
+    head.headers.extend(
+        proxy
+            .clone()
+            .flatten()
+            .map(|login| (header::PROXY_AUTHORIZATION, login)),
+    );
+    Ok(sender.send_request(Request::from_parts(head, body)).await)
 }
 
 fn pass_back(
@@ -231,35 +258,4 @@ fn pass_back(
         }
         .boxed()
     }))
-}
-
-/// Any other upgrade, such as to HTTP/2, would carry requests that we do not see.
-fn is_websocket(headers: &HeaderMap) -> bool {
-    headers
-        .get(header::UPGRADE)
-        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
-}
-
-fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
-    let lists = headers
-        .get_all(header::CONNECTION)
-        .into_iter()
-        .filter_map(|list| list.to_str().ok());
-    let mut named: Vec<String> = lists
-        .flat_map(|list| list.split(','))
-        .map(|name| name.trim().into())
-        .collect();
-    // With both, the length is not the body's, and the next server might believe it.
-    named.extend(
-        headers
-            .contains_key(header::TRANSFER_ENCODING)
-            .then(|| "content-length".into()),
-    );
-    for name in named.iter().map(String::as_str).chain(HOP_HEADERS) {
-        headers.remove(name);
-    }
-    if websocket {
-        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
-        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
-    }
 }

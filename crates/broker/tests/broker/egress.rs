@@ -1,5 +1,7 @@
 //! Where connections go, and what is said and logged when they do not.
 
+use std::time::Duration;
+
 use cofferdam_broker::Mode;
 use cofferdam_broker::log::{self, Verdict};
 use tokio::io::AsyncWriteExt;
@@ -76,6 +78,15 @@ async fn the_address_that_is_judged_is_the_one_that_is_dialled() {
             .1
             .starts_with("HTTP/1.1 200")
     );
+    // While the answer is kept, the name does not follow its new record.
+    assert!(
+        world
+            .connect("rebind.test:443")
+            .await
+            .1
+            .starts_with("HTTP/1.1 200")
+    );
+    tokio::time::sleep(Duration::from_secs(11)).await;
     for host in [
         "rebind.test",
         "inner.test",
@@ -100,7 +111,7 @@ async fn the_address_that_is_judged_is_the_one_that_is_dialled() {
             .filter(|call| call.starts_with("dial"))
             .collect::<Vec<_>>()
     };
-    assert_eq!(dials(&world), ["dial 1.1.1.1:443"]);
+    assert_eq!(dials(&world), ["dial 1.1.1.1:443"; 2]);
 
     let named = World::new(Given {
         allow: "inner.test",

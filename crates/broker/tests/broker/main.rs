@@ -5,5 +5,6 @@
 
 mod egress;
 mod hostile;
+mod load;
 mod secrets;
 mod world;

@@ -23,6 +23,7 @@ const PIPE: usize = 16 << 10;
 
 pub(crate) struct World {
     pub(crate) broker: Arc<Broker>,
+    pub(crate) told: Arc<Told>,
     calls: Arc<Mutex<Vec<String>>>,
     servers: mpsc::UnboundedReceiver<Io>,
     /// For `api.test`, and trusted by the broker.
@@ -56,12 +57,22 @@ impl Dialler for Fake {
             "rebind.test" if calls.contains(&call) => &["169.254.169.254"],
             _ => &["1.1.1.1"],
         };
+        let failure = match name {
+            "absent.test" => Some(io::ErrorKind::NotFound),
+            "down.test" => Some(io::ErrorKind::TimedOut),
+            "flaky.test" if !calls.contains(&call) => Some(io::ErrorKind::TimedOut),
+            _ => None,
+        };
         calls.push(call);
         Box::pin(async move {
-            Ok(addresses
-                .iter()
-                .map(|address| address.parse().unwrap())
-                .collect())
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            match failure {
+                Some(kind) => Err(kind.into()),
+                None => Ok(addresses
+                    .iter()
+                    .map(|address| address.parse().unwrap())
+                    .collect()),
+            }
         })
     }
 
@@ -81,14 +92,20 @@ impl Dialler for Fake {
     }
 }
 
-struct Nobody;
+/// Notes the failures that it is told of.
+#[derive(Default)]
+pub(crate) struct Told(pub(crate) Mutex<Vec<String>>);
 
-impl Owner for Nobody {
+impl Owner for Told {
     fn branches(&self, _: Vec<String>) -> Pending<Vec<String>> {
         Box::pin(async { Vec::new() })
     }
 
     fn refused(&self, _: &Target, _: &str) {}
+
+    fn failed(&self, target: &Target, why: &str) {
+        self.0.lock().unwrap().push(format!("{target}: {why}"));
+    }
 }
 
 #[expect(deprecated, reason = "the broker's own provider")]
@@ -137,7 +154,8 @@ impl World {
         };
         let proxies = Matcher::builder().all(given.proxy).no("near.test").build();
         let outside = Outside::new(dialler, proxies, vec![own.cert.der().clone()]);
-        let (sandbox, log_folder, owner) = ("box".into(), folder.path().into(), Arc::new(Nobody));
+        let told = Arc::new(Told::default());
+        let (sandbox, log_folder, owner) = ("box".into(), folder.path().into(), told.clone());
         let broker = Broker::new(Config {
             sandbox,
             policy,
@@ -149,6 +167,7 @@ impl World {
         .unwrap();
         Self {
             broker,
+            told,
             calls,
             servers,
             identity: Arc::new(config).into(),
@@ -184,6 +203,17 @@ impl World {
         client: Peer,
         name: &'static str,
     ) -> impl Future<Output = io::Result<Peer>> + use<> {
+        let secured = self.secure_offering(client, name, &[]);
+        async { Ok(secured.await?.0) }
+    }
+
+    /// Also returns the protocol that the broker chose.
+    pub(crate) fn secure_offering(
+        &self,
+        client: Peer,
+        name: &'static str,
+        protocols: &[&str],
+    ) -> impl Future<Output = io::Result<(Peer, String)>> + use<> {
         let mut roots = RootCertStore::empty();
         for pem in self.broker.certificates() {
             roots
@@ -193,15 +223,23 @@ impl World {
         let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap();
-        let connector = TlsConnector::from(Arc::new(
-            config.with_root_certificates(roots).with_no_client_auth(),
-        ));
+        let mut config = config.with_root_certificates(roots).with_no_client_auth();
+        config.alpn_protocols = protocols
+            .iter()
+            .map(|name| name.as_bytes().into())
+            .collect();
         async move {
-            Ok(Peer(Box::new(
-                connector
-                    .connect(name.try_into().unwrap(), client.0)
-                    .await?,
-            )))
+            let secured = TlsConnector::from(Arc::new(config))
+                .connect(name.try_into().unwrap(), client.0)
+                .await?;
+            let chosen = secured
+                .get_ref()
+                .1
+                .alpn_protocol()
+                .unwrap_or_default()
+                .escape_ascii()
+                .to_string();
+            Ok((Peer(Box::new(secured)), chosen))
         }
     }
 

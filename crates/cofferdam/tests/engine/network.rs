@@ -1,6 +1,7 @@
 //! The network of a real sandbox. Every host is played by a mock, which is the host's proxy.
 
 mod delivery;
+mod load;
 mod rules;
 mod secrets;
 mod tools;

@@ -15,6 +15,8 @@ const MAX_NAMES: usize = 256;
 /// Stand-ins come from 127.64.0.0/10.
 const FIRST_STAND_IN: u32 = Ipv4Addr::new(127, 64, 0, 0).to_bits();
 const STAND_INS: u32 = 1 << 22;
+/// Connections beyond the channel's limit wait here. It is the most that Linux gives by default.
+const BACKLOG: u32 = 4096;
 const BUFFER: usize = 32 << 10;
 
 #[derive(Clone)]
@@ -144,7 +146,7 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
-    socket.listen(1024)
+    socket.listen(BACKLOG)
 }
 
 async fn accept(listener: TcpListener, purpose: ToHost, channel: Channel) {

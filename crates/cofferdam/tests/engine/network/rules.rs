@@ -88,7 +88,11 @@ fn the_command_in_a_refusal_lifts_it_at_once_and_for_later_runs() {
         "{}",
         log[0]
     );
-    assert_eq!(log.len(), 18, "{log:#?}");
+    // Plain reads may share a connection.
+    let unshared = log
+        .iter()
+        .filter(|entry| entry["port"] != 80 || entry["verdict"] != "allowed");
+    assert_eq!(unshared.count(), 14, "{log:#?}");
     let suggested = site.net(&["suggest", "--json"]).finish().json();
     assert_eq!(
         suggested,
