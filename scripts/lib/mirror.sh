@@ -15,13 +15,39 @@ pack() { tar --use-compress-program 'gzip -1' -cf "$@"; }
 
 # mirror_node PREFIX
 mirror_node() {
-  local version name
+  local version major name
   version=$("$1/bin/node" --version)
+  major=${version%%.*}
   name=node-$version-linux-${arch/amd64/x64}
   mkdir -p "$mirror/node/$version"
   pack "$mirror/node/$version/$name.tar.gz" -C "$1" --transform "s,^,$name/,S" bin lib
   (cd "$mirror/node/$version" && sha256sum "$name.tar.gz" >SHASUMS256.txt)
+  printf 'version\tdate\nv%s0.0.0\t2020-01-02\n%s\t2020-01-01\n' "${major#v}" "$version" >"$mirror/node/index.tab"
   option agent nodeVersion "$version"
+  option node version "${major#v}"
+}
+
+# mirror_gh ROOT, where Debian's packages are unpacked.
+mirror_gh() {
+  local name=gh_1.0.0_linux_$arch
+  mkdir -p "$mirror/gh/v1.0.0"
+  pack "$mirror/gh/v1.0.0/$name.tar.gz" -C "$1/usr" --transform "s,^,$name/," bin/gh
+  (cd "$mirror/gh/v1.0.0" && sha256sum "$name.tar.gz" >gh_1.0.0_checksums.txt)
+}
+
+# mirror_python ROOT packs Debian's Python 3.13. uv knows it by downloads.json, in place of its own list.
+mirror_python() {
+  local archive=20200101/cpython-3.13.0-$machine-unknown-linux-gnu-install_only.tar.gz
+  mkdir -p "$mirror/python/${archive%/*}" "$scratch"/python/{bin,include,lib}
+  cp "$1/usr/bin/python3.13" "$scratch/python/bin/"
+  cp -r "$1/usr/include/python3.13" "$scratch/python/include/"
+  cp -r "$1/usr/lib/python3.13" "$scratch/python/lib/"
+  rm "$scratch/python/lib/python3.13/sitecustomize.py"
+  pack "$mirror/python/$archive" -C "$scratch" python
+  jq -n --arg machine "$machine" --arg archive "$archive" '{"cpython-3.13.0": {
+    name: "cpython", arch: {family: $machine}, os: "linux", libc: "gnu", major: 3, minor: 13, patch: 0,
+    url: ("https://github.com/astral-sh/python-build-standalone/releases/download/" + $archive)
+  }}' >"$mirror/python/downloads.json"
 }
 
 # mirror_rust packs the toolchain that builds this project.
@@ -59,7 +85,7 @@ mirror_rust() {
   option rust version "$version"
 }
 
-# mirror_go ROOT, where Debian's packages are unpacked.
+# mirror_go ROOT
 mirror_go() {
   local archive=$mirror/go/go1.0.0.linux-$arch.tar.gz
   mkdir "$mirror/go" "$scratch/go"

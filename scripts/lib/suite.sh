@@ -22,6 +22,7 @@ installing_tests='^install::'
 root_tests='^run::(the_command_has_our_uid|an_ordinary_user_|an_image_of_one_static_file|sudo_)'
 root_tests+='|^project::(an_ordinary_user_|features_install_in_order)|_for_any_user$'
 root_tests+='|^git::everyday::a_linked_worktree_.*_socket$|^doctor::every_promise_holds$'
+root_tests+='|^packages::a_package_'
 
 # Compiles while it installs what the tests need. Sets `programs` and `engine_tests`.
 prepare() {
@@ -52,7 +53,8 @@ compile() {
 run_engine_free_tests() {
   # Many engine tests need this image. Each would build it for itself if they started together.
   start "the image with Claude Code" env "XDG_CACHE_HOME=$job_folder/cache" "XDG_STATE_HOME=$job_folder/state" \
-    "XDG_CONFIG_HOME=$job_folder/config" "$programs/cofferdam" -C "$job_folder" build --no-config --agent claude \
+    "XDG_CONFIG_HOME=$job_folder/config" COFFERDAM_MIRROR=none npm_config_registry=none \
+    "$programs/cofferdam" -C "$job_folder" build --no-config --agent claude \
     --base localhost/cofferdam-base:bookworm --tag localhost/cofferdam-test-cache:claude
   say "running the tests that need no engine"
   cargo test --locked --workspace

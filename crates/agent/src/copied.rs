@@ -90,6 +90,15 @@ impl<'a> Copier<'a> {
         document
     }
 
+    /// Takes back the user's file of this path, if it was copied.
+    pub(crate) fn take(&mut self, path: &Path) -> Vec<u8> {
+        let copy = self.files.extract_if(.., |file| file.path == path).last();
+        match copy.map(|file| file.content) {
+            Some(Content::Bytes { bytes, .. }) => bytes,
+            _ => Vec::new(),
+        }
+    }
+
     fn add(&mut self, source: &Path, size: u64) -> std::io::Result<()> {
         let file = std::fs::File::open(source)?;
         let executable = file.metadata()?.mode() & 0o100 != 0;

@@ -11,7 +11,7 @@ use crate::document::{self, Document, Format};
 use crate::error::ProfileError;
 
 /// A larger settings file is replaced, unread.
-const SETTINGS_LIMIT: u64 = 8 << 20;
+pub(crate) const SETTINGS_LIMIT: u64 = 8 << 20;
 
 #[derive(Debug, Clone)]
 pub struct HomeFile {

@@ -55,6 +55,7 @@ impl AgentSetup {
         workspace: &Workspace,
         env: &Environment,
         secrets: &[Secret],
+        briefing: String,
     ) -> Result<Self, Failure> {
         let (mut setup, stored) = (Self::default(), StoredLogin::of(profile, folders));
         let access = match choose(profile, &stored, env, secrets).map_err(Failure::from) {
@@ -97,6 +98,7 @@ impl AgentSetup {
             .map(|(name, value)| (name, value.into()))
             .collect();
         let mut values = places(workspace);
+        values.push(("briefing", briefing));
         if let Some(key) = key {
             values.extend(key_values(key, env, &[secrets, &setup.secrets].concat()));
         }
@@ -192,7 +194,11 @@ fn render(file: &File, values: &Values, copier: &mut Copier<'_>) -> HomeFile {
             Content::Settings(format, settings)
         }
         (text, _) => {
-            let bytes = expand(text.as_deref().unwrap_or_default(), values).into_bytes();
+            let mut bytes = copier.take(path);
+            if !bytes.is_empty() {
+                bytes.extend(b"\n\n");
+            }
+            bytes.extend(expand(text.as_deref().unwrap_or_default(), values).bytes());
             Content::Bytes {
                 bytes,
                 executable: false,

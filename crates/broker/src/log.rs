@@ -52,6 +52,23 @@ pub struct Entry {
     pub received: Option<u64>,
 }
 
+impl Entry {
+    /// The command that would let it through, if one does.
+    pub fn remedy(&self, sandbox: &str) -> Option<String> {
+        self.reason
+            .as_deref()
+            .filter(|code| LIFTABLE.contains(code))?;
+        Refusal::NotAllowed.remedy(&self.target()?, sandbox)
+    }
+
+    fn target(&self) -> Option<Target> {
+        Some(Target {
+            host: self.host.as_ref()?.parse().ok()?,
+            port: self.port?,
+        })
+    }
+}
+
 pub(crate) struct Log {
     folder: PathBuf,
     open: Mutex<Open>,
@@ -183,16 +200,10 @@ pub fn read(folder: &Path) -> Result<Vec<Entry>, BrokerError> {
 /// one.
 pub fn suggest(entries: &[Entry]) -> (BTreeSet<Rule>, BTreeSet<Rule>) {
     let rules = |wanted: fn(&Entry) -> bool| -> BTreeSet<Rule> {
-        let target = |entry: &Entry| {
-            Some(Target {
-                host: entry.host.as_ref()?.parse().ok()?,
-                port: entry.port?,
-            })
-        };
         let targets = entries
             .iter()
             .filter(|entry| wanted(entry))
-            .filter_map(target);
+            .filter_map(Entry::target);
         targets.map(|target| Rule::suggested_for(&target)).collect()
     };
     let used = rules(|entry| entry.verdict == Verdict::Allowed);

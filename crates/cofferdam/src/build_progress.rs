@@ -54,6 +54,10 @@ impl Progress {
                     line.set_message(printable(&text(event)));
                 }
             }
+            (Style::Live, Event::Toolchains { summary }) => {
+                self.finish(true);
+                output::notice(summary);
+            }
             (Style::Live, _) => self.start(event),
             (Style::None, _) | (Style::Steps, Event::Output { .. }) => {}
             (_, Event::Output { .. } | Event::Cached) => {
@@ -97,6 +101,7 @@ impl Progress {
 fn text(event: &Event) -> String {
     match event {
         Event::Waiting => "waiting for another build of the same image".into(),
+        Event::Toolchains { summary } => summary.clone(),
         Event::Downloading { features } => format!("downloading {}", features.join(", ")),
         Event::Pulling { image } => format!("pulling {image}"),
         Event::BaseStep { instruction } => format!("base: {instruction:.60}"),

@@ -31,6 +31,16 @@ pub struct Install<'a> {
     /// Its name in [`CONTEXT_FOLDER`].
     pub folder: &'a str,
     pub container_env: &'a IndexMap<String, String>,
+    /// Unpacked before its script runs.
+    pub archives: &'a [Archive],
+}
+
+#[derive(Debug, Clone)]
+pub struct Archive {
+    /// A tar file at the top of the context.
+    pub file: String,
+    /// A folder of the image, with a slash at its end.
+    pub target: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +67,13 @@ impl Dockerfile<'_> {
         let mounts = mounts.collect::<Result<String, _>>()?;
         for install in &self.installs {
             let folder = name(install.folder)?;
+            for Archive { file, target } in install.archives {
+                lines.push(format!(
+                    "ADD {} {}",
+                    name(file)?,
+                    literal("an archive's folder", target)?
+                ));
+            }
             lines.extend(container_env(install.container_env)?);
             lines.push(format!(
                 "COPY {CONTEXT_FOLDER}/{folder} {INSTALL_FOLDER}/{folder}"

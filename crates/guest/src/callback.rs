@@ -28,14 +28,25 @@ pub(crate) async fn pass_next(listener: &UnixListener, mut stream: Stream) -> io
 
 /// The command's side. The answer becomes its output and status.
 pub(crate) fn ask(callback: &Callback) -> io::Result<ExitCode> {
+    show(answer_to(callback)?)
+}
+
+/// As [`ask`], but it says nothing if all went well.
+pub(crate) fn ask_quietly(callback: &Callback) -> io::Result<ExitCode> {
+    match answer_to(callback)? {
+        Answer { status: 0, .. } => Ok(ExitCode::SUCCESS),
+        failed => show(failed),
+    }
+}
+
+fn answer_to(callback: &Callback) -> io::Result<Answer> {
     let guest = std::os::unix::net::UnixStream::connect(Places::of_our_guest().callback_socket)?;
     message::send_blocking(&guest, callback)?;
-    let Answer {
-        status,
-        stdout,
-        stderr,
-    } = message::receive_blocking(&guest, Author::Host)?;
-    io::stdout().write_all(&stdout)?;
-    io::stderr().write_all(&stderr)?;
-    Ok(status.into())
+    message::receive_blocking(&guest, Author::Host)
+}
+
+fn show(answer: Answer) -> io::Result<ExitCode> {
+    io::stdout().write_all(&answer.stdout)?;
+    io::stderr().write_all(&answer.stderr)?;
+    Ok(answer.status.into())
 }

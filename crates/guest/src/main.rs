@@ -9,6 +9,7 @@ mod container;
 mod launcher;
 mod memory;
 mod network;
+mod packages;
 mod places;
 mod plain;
 mod privileges;
@@ -57,6 +58,10 @@ fn run() -> io::Result<ExitCode> {
         }
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         ["background", label, program, ..] => background::run(label, program, &args[3..]),
+        [packages::ROLE, who, ..] => packages::run(who, &args[2..]),
+        ["install", ..] => callback::ask(&Callback::Install(args[1..].to_vec())),
+        ["reinstall", ..] => callback::ask_quietly(&Callback::Install(args[1..].to_vec())),
+        ["refused"] => callback::ask(&Callback::Refused),
         // Some agents add a description of the event.
         ["state", "ready", ..] => callback::ask(&Callback::Ready),
         ["state", "working", ..] => report(AgentState::Working),
@@ -69,7 +74,7 @@ fn run() -> io::Result<ExitCode> {
             })
         }
         _ => Err(io::Error::other(
-            "usage: guest state ready|working|idle|needs-input",
+            "usage: guest install PACKAGE... | refused | state ready|working|idle|needs-input",
         )),
     }
 }

@@ -101,6 +101,10 @@ impl Processes {
         }
     }
 
+    pub(crate) fn user(&self) -> Option<&User> {
+        self.defaults.user.as_ref()
+    }
+
     pub(crate) fn dismiss(&self) {
         self.dismissal.notify_waiters();
     }

@@ -16,6 +16,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::callback;
 use crate::network::{self, Listeners};
+use crate::packages;
 use crate::places::Places;
 use crate::process::{Defaults, Processes};
 
@@ -134,6 +135,11 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
     } = &*services;
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
+        ToGuest::Install(names) => match processes.user() {
+            Some(user) => processes.run(packages::job(names, user), stream).await,
+            // This is no container, so its packages are the host's.
+            None => Ok(()),
+        },
         ToGuest::Stdio { process, which } => processes.connect(process, which, stream).await,
         ToGuest::Callback => callback::pass_next(callbacks, stream).await,
         ToGuest::Dismiss => {

@@ -1,6 +1,7 @@
 //! Builds a recipe, unless its image exists.
 
 use std::cell::OnceCell;
+use std::path::PathBuf;
 
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_runtime::Builder;
@@ -9,10 +10,12 @@ use cofferdam_store::{Folders, Lock};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::downloads::Downloads;
 use crate::feature::files::digest;
 use crate::images::Images;
 use crate::plan::{Plan, metadata_entries};
 use crate::records::Records;
+use crate::toolchain::{Choice, Mirror};
 use crate::{
     Base, Budget, DockerfileBase, Event, ImageError, Pushed, Recipe, Settings, names, push,
 };
@@ -23,6 +26,8 @@ pub struct Composer<'a> {
     images: Images<'a>,
     settings: &'a Settings,
     records: Records,
+    cache: PathBuf,
+    mirror: Mirror,
     against_pruning: OnceCell<Lock>,
 }
 
@@ -64,6 +69,8 @@ impl<'a> Composer<'a> {
             images,
             settings,
             records: Records::new(folders),
+            cache: folders.cache.clone(),
+            mirror: Mirror::from_env(),
             against_pruning: OnceCell::new(),
         }
     }
@@ -86,13 +93,19 @@ impl<'a> Composer<'a> {
             return Ok(built(base.clone(), reference, &base, true));
         }
 
-        let note = self.note(&reference, &draft);
-        let (base, last) = self.find_base_and_last(&reference, &note)?;
-        let plan = self.plan(recipe, &base)?;
-        let tag = plan.tag();
-        if let Some(image) = last.filter(|it| it.tags.contains(&tag) && !self.settings.no_cache) {
-            return Ok(built(image, tag, &base, true));
+        let key = self.mirror.key(&reference, recipe, &draft.hash);
+        let (base, last) = self.find_base_and_last(&reference, &self.note(&key))?;
+        if let Some(last) = last.filter(|_| !self.settings.no_cache)
+            && let Some(tag) = self
+                .last_tag(recipe, &key, &base)?
+                .filter(|tag| last.tags.contains(tag))
+        {
+            return Ok(built(last, tag, &base, true));
         }
+        let silent = self.mirror.ask(recipe, &base.env);
+        let Choice { recipe, summary } = self.mirror.choose(recipe, &base.env, &silent);
+        let plan = self.plan(&recipe, &base)?;
+        let tag = plan.tag();
         let _lock = self.claim(&plan.hash)?;
         let existing = if self.settings.no_cache {
             None
@@ -102,9 +115,15 @@ impl<'a> Composer<'a> {
         let cached = existing.is_some();
         let image = match existing {
             Some([image]) => image,
-            None => self.build_plan(recipe, &plan, &reference, &base)?,
+            None => {
+                if let Some(summary) = summary {
+                    self.announce(Event::Toolchains { summary });
+                }
+                self.build_plan(&recipe, &plan, &reference, &base)?
+            }
         };
-        self.records.remember(&note, &tag);
+        self.records.remember_silent(&key, &silent);
+        self.records.remember(&self.note(&key), &tag);
         Ok(built(image, tag, &base, cached))
     }
 
@@ -119,7 +138,8 @@ impl<'a> Composer<'a> {
             return Ok(None);
         };
         let draft = self.plan(recipe, &Image::default())?;
-        let Some(tag) = self.records.recall(&self.note(reference, &draft)) else {
+        let key = self.mirror.key(reference, recipe, &draft.hash);
+        let Some(tag) = self.records.recall(&self.note(&key)) else {
             return Ok(None);
         };
         self.hold_off_pruning()?;
@@ -133,7 +153,7 @@ impl<'a> Composer<'a> {
             return Ok(None);
         };
         let is_current = named.iter().zip(names).all(|(now, (_, id))| now.id == *id)
-            && self.plan(recipe, base)?.tag() == tag;
+            && self.last_tag(recipe, &key, base)?.as_ref() == Some(&tag);
         Ok(is_current.then(|| built(image.clone(), tag, base, true)))
     }
 
@@ -162,6 +182,22 @@ impl<'a> Composer<'a> {
     /// Shows a step that the caller takes on the build's behalf.
     pub fn announce(&self, event: Event) {
         (self.images.report)(event);
+    }
+
+    /// The recipe's tag if the vendors' sites answer as they did for its last build. None is asked.
+    fn last_tag(
+        &self,
+        recipe: &Recipe,
+        key: &str,
+        base: &Image,
+    ) -> Result<Option<String>, ImageError> {
+        let Some(silent) = self.records.recall_silent(key) else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.plan(&self.mirror.choose(recipe, &base.env, &silent).recipe, base)?
+                .tag(),
+        ))
     }
 
     /// The tag depends on the base's ID. Guessing that it is the noted one lets one call ask for
@@ -222,7 +258,21 @@ impl<'a> Composer<'a> {
             .prefix("cofferdam-build-")
             .tempdir()?;
         plan.context.write(context.path(), 0o755)?;
-        let (steps, tag) = (plan.steps(), plan.tag());
+        let Images { budget, report, .. } = self.images;
+        let downloads = Downloads {
+            cache: &self.cache,
+            context: context.path(),
+            budget,
+            report,
+        };
+        let mut archives = Vec::new();
+        for feature in &recipe.features {
+            archives.push(downloads.stage(feature, &base.architecture));
+        }
+        let (mut steps, tag) = (plan.steps(), plan.tag());
+        for (install, archives) in steps.installs.iter_mut().zip(&archives) {
+            install.archives = archives;
+        }
         let build = self
             .settings
             .build(Source::Steps(&steps), Some(&from), context.path(), &tag);
@@ -257,9 +307,9 @@ impl<'a> Composer<'a> {
         Plan::new(recipe, base, &self.settings.secrets)
     }
 
-    /// The name of a recipe's note. `draft` is its plan on a blank base.
-    fn note(&self, base: &str, draft: &Plan<'_>) -> String {
-        digest([self.images.builder.name(), base, &draft.hash])
+    /// The name of the note that holds a recipe's last tag.
+    fn note(&self, key: &str) -> String {
+        digest([self.images.builder.name(), key])
     }
 
     fn claim(&self, name: &str) -> Result<Lock, ImageError> {

@@ -32,6 +32,7 @@ impl Diagnose for ImageError {
             Self::MissingDependency { .. } => "missing_dependency",
             Self::UnknownToolchain(_) => "unknown_toolchain",
             Self::InvalidRequirement(_) => "invalid_requirement",
+            Self::InvalidPackage(_) => "invalid_package",
             Self::InvalidInput { .. } | Self::Render(_) => "invalid_build_input",
             Self::MissingSecret { .. } => "missing_build_secret",
             Self::UnknownBase { .. } => "unknown_base",
@@ -62,6 +63,9 @@ impl Diagnose for ImageError {
             Self::UnknownToolchain(_) => &format!("choose from {}", TOOLCHAINS.join(", ")),
             Self::InvalidRequirement(_) => {
                 "give one --pip for each requirement, with no spaces: --pip 'modal>=0.66'"
+            }
+            Self::InvalidPackage(_) => {
+                "give names with no version or path, and commas between: --apt tree,libpq-dev"
             }
             Self::InvalidInput { .. } | Self::Render(_) => "correct it, and try again",
             Self::MissingSecret { .. } => {

@@ -24,6 +24,8 @@ pub enum ImageError {
     UnknownToolchain(String),
     #[error("`{0}` is not one pip requirement")]
     InvalidRequirement(String),
+    #[error("`{0}` is not a package's bare name")]
+    InvalidPackage(String),
     #[error("{}: {reason}", file.display())]
     InvalidInput { file: PathBuf, reason: String },
     #[error(transparent)]

@@ -30,6 +30,7 @@ pub struct Feature {
     pub options: Options,
     /// Whether `$NAME` in the given options expands, as it does in a devcontainer.json.
     pub expands_options: bool,
+    pub(crate) is_built_in: bool,
     pub(crate) files: Files,
 }
 
@@ -77,12 +78,25 @@ impl Feature {
             .dirs()
             .find(|folder| folder.path().as_os_str() == id)
         {
-            Some(folder) => Self::new(Path::new(&reference), Files::embedded(folder), options),
+            Some(folder) => {
+                let feature = Self::new(Path::new(&reference), Files::embedded(folder), options)?;
+                Ok(Self {
+                    is_built_in: true,
+                    ..feature
+                })
+            }
             None => Err(ImageError::UnknownFeature {
                 reference,
                 reason: "none is built in by that id".into(),
             }),
         }
+    }
+
+    /// The given value, or else the default.
+    pub(crate) fn option(&self, name: &str) -> Option<String> {
+        let wanted = variable_name(name);
+        let mut variables = variables(&self.metadata, &self.options).ok()?.into_iter();
+        variables.find_map(|(variable, value)| (variable == wanted).then_some(value))
     }
 
     /// Whether the variable holds a given option in which something is to be expanded.
@@ -121,6 +135,7 @@ impl Feature {
             metadata,
             options,
             expands_options: false,
+            is_built_in: false,
             files,
         })
     }

@@ -112,10 +112,14 @@ impl<'a> Plan<'a> {
             workdir,
             ..
         } = self.recipe;
-        let installs = (features.iter().zip(&self.folders)).map(|(feature, folder)| Install {
-            folder,
-            container_env: &feature.metadata.container_env,
-        });
+        let installs = features
+            .iter()
+            .zip(&self.folders)
+            .map(|(feature, folder)| Install {
+                folder,
+                container_env: &feature.metadata.container_env,
+                archives: &[],
+            });
         Steps {
             installs: installs.collect(),
             secrets: self

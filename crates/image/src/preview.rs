@@ -4,11 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_runtime::builder::{Build, Source};
+use cofferdam_runtime::builder::{Build, Image, Source};
 use cofferdam_runtime::{Builder, describe_usual};
+use cofferdam_store::Folders;
 use serde::Serialize;
 
 use crate::plan::Plan;
+use crate::records::Records;
+use crate::toolchain::{Choice, Mirror};
 use crate::{Base, ImageError, Recipe, Settings, names};
 
 /// What a build would do.
@@ -28,10 +31,12 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// Pulls and builds nothing. It asks the builder, if there is one, only about the base.
+    /// Pulls and builds nothing. It asks the builder, if there is one, only about the base, and the
+    /// vendors' sites only if the recipe has not been built.
     pub fn new(
         recipe: &Recipe,
         settings: &Settings,
+        folders: &Folders,
         builder: Option<&dyn Builder>,
     ) -> Result<Self, ImageError> {
         let describe = |build: Build<'_>| match builder {
@@ -39,17 +44,9 @@ impl Preview {
             None => describe_usual(&build),
         };
         // The name that a build would use, and the image if the builder has it.
-        let look = |reference: &str| {
-            let inspect = || {
-                builder?
-                    .inspect(&[reference], Duration::MAX)
-                    .or_log("inspect the base")??
-                    .pop()
-            };
-            match inspect() {
-                Some(image) => (names::of_base(reference, &image), Some(image)),
-                None => (reference.to_owned(), None),
-            }
+        let look = |reference: &str| match inspect(builder, reference) {
+            Some(image) => (names::of_base(reference, &image), Some(image)),
+            None => (reference.to_owned(), None),
         };
         let mut preview = Self::default();
         let (from, base) = match &recipe.base {
@@ -73,6 +70,13 @@ impl Preview {
                 ..preview
             });
         }
+        let named = if let Base::Image(reference) = &recipe.base {
+            reference
+        } else {
+            &from
+        };
+        let env = base.as_ref().map_or(&[][..], |base| &base.env);
+        let recipe = &foresee(recipe, named, env, settings, folders)?.recipe;
         let mut plan = Plan::new(recipe, &base.clone().unwrap_or_default(), &settings.secrets)?;
         match base {
             Some(_) => preview.tag = Some(plan.tag()),
@@ -107,4 +111,49 @@ impl Preview {
             ..self
         }
     }
+}
+
+impl Recipe {
+    /// With the toolchains that a build would choose now, and the line that says which.
+    pub fn with_choices(
+        &self,
+        folders: &Folders,
+        builder: Option<&dyn Builder>,
+    ) -> Result<(Self, Option<String>), ImageError> {
+        let reference = if let Base::Image(reference) = &self.base {
+            reference.as_str()
+        } else {
+            ""
+        };
+        let env = inspect(builder, reference).unwrap_or_default().env;
+        let Choice { recipe, summary } =
+            foresee(self, reference, &env, &Settings::default(), folders)?;
+        Ok((recipe, summary))
+    }
+}
+
+fn inspect(builder: Option<&dyn Builder>, reference: &str) -> Option<Image> {
+    builder?
+        .inspect(&[reference], Duration::MAX)
+        .or_log("inspect the base")??
+        .pop()
+}
+
+/// The choice of the recipe's last build, or else a new one, which is not remembered.
+fn foresee(
+    recipe: &Recipe,
+    base: &str,
+    base_env: &[String],
+    settings: &Settings,
+    folders: &Folders,
+) -> Result<Choice, ImageError> {
+    let (mirror, draft) = (
+        Mirror::from_env(),
+        Plan::new(recipe, &Image::default(), &settings.secrets)?,
+    );
+    let last = Records::new(folders).recall_silent(&mirror.key(base, recipe, &draft.hash));
+    let silent = last
+        .filter(|_| !settings.no_cache)
+        .unwrap_or_else(|| mirror.ask(recipe, base_env));
+    Ok(mirror.choose(recipe, base_env, &silent))
 }

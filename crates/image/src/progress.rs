@@ -12,7 +12,11 @@ use crate::Feature;
 pub enum Event {
     /// Another process is building the same image.
     Waiting,
-    /// Published Features that are not in the cache.
+    /// Which versions were chosen for the toolchains whose versions the user left open, and why.
+    Toolchains {
+        summary: String,
+    },
+    /// Published Features, or an agent's CLI, that are not in the cache.
     Downloading {
         features: Vec<String>,
     },

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::Feature;
+use crate::{Feature, Hint};
 
 pub const DEFAULT_BASE: &str = "docker.io/library/debian:trixie-slim";
 
@@ -13,6 +13,8 @@ pub struct Recipe {
     pub base: Base,
     /// In install order.
     pub features: Vec<Feature>,
+    /// For the built-in toolchains among them.
+    pub hints: Vec<Hint>,
     /// `_CONTAINER_USER`. Without one: the base's `containerUser`, then its `USER`, then root.
     pub container_user: Option<String>,
     /// `_REMOTE_USER`. Without one: the base's `remoteUser`, then `_CONTAINER_USER`.

@@ -2,7 +2,8 @@
 //!
 //! The state folder has an empty file for each name that they made. It proves that the image is
 //! this user's, and is locked while the image is built. The folder's own lock keeps builds and
-//! pruning apart. The cache has notes of the tag that each recipe last had.
+//! pruning apart. The cache has notes of the tag that each recipe last had, and of the vendors'
+//! sites that did not answer then.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::time::Duration;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Folders, Lock, files};
 
+use crate::toolchain::Silent;
 use crate::{Budget, ImageError};
 
 pub(crate) struct Records {
@@ -75,6 +77,23 @@ impl Records {
         fs_err::create_dir_all(&self.notes)
             .and_then(|()| files::replace_cache(&self.notes.join(note), tag.as_bytes()))
             .or_log("write an image's note");
+    }
+
+    /// Which sites were silent when the recipe was last built.
+    pub(crate) fn recall_silent(&self, key: &str) -> Option<Silent> {
+        Some(
+            self.recall(&format!("{key}.silent"))?
+                .lines()
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+
+    pub(crate) fn remember_silent(&self, key: &str, silent: &Silent) {
+        self.remember(
+            &format!("{key}.silent"),
+            &Vec::from_iter(silent.iter().cloned()).join("\n"),
+        );
     }
 
     /// Version 0.1.0 kept its proof in the cache, as `NAME.lock`.

@@ -7,7 +7,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_image::{Built, Concern, Preview, Pushed, StrictRefusal};
 
-use crate::image::{Composition, recipe};
+use crate::image::{Composition, Named};
 use crate::options::ImageOptions;
 use crate::user::User;
 
@@ -84,16 +84,17 @@ fn compose<'a>(user: &'a User<'a>, options: &'a BuildOptions) -> Result<Composit
         .as_ref()
         .map(|name| Profile::load(name, &user.folders.config))
         .transpose()?;
-    let mut recipe = recipe(&options.image, profile.as_ref(), &user.folders.cache)?;
-    recipe.user = options.user.clone().or(recipe.user);
-    recipe.workdir = options.workdir.clone().or(recipe.workdir);
+    let mut named = Named::new(&options.image, profile.as_ref(), &user.folders.cache)?;
+    let recipe = &mut named.recipe;
+    recipe.user = options.user.clone().or(recipe.user.take());
+    recipe.workdir = options.workdir.clone().or(recipe.workdir.take());
     // It fails for a dependency that is not met.
     recipe.concerns()?;
     let (workspace, hide) = (
         Workspace::around(&options.folder)?,
         user.config.worktree.hide(&options.hide)?,
     );
-    let mut composition = Composition::new(user, &options.image, &workspace, recipe, hide)?;
+    let mut composition = Composition::new(user, &options.image, &workspace, named, hide)?;
     composition.choices.strict = options.strict;
     composition.choices.needs_approval = true;
     composition.require_approval()?;

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_image::{Built, Composer, Concern, Preview, Recipe};
-use cofferdam_project::{Choices, Project, Request};
+use cofferdam_project::{Choices, Languages, Project, Request};
 use cofferdam_runtime::Runtime;
 use cofferdam_spec::Additions;
 
-pub(crate) use self::recipe::recipe;
+pub(crate) use self::recipe::Named;
 use crate::options::{ConfigChoice, ImageOptions};
 use crate::user::User;
 
@@ -20,7 +20,8 @@ pub(crate) struct Composition<'a> {
     options: &'a ImageOptions,
     project: Project,
     pub(crate) choices: Choices,
-    /// The options' own.
+    languages: Languages,
+    /// The options' own, and the toolchains of a project that has no configuration.
     pub(crate) recipe: Recipe,
 }
 
@@ -29,10 +30,11 @@ impl<'a> Composition<'a> {
         user: &'a User<'a>,
         options: &'a ImageOptions,
         workspace: &Workspace,
-        recipe: Recipe,
+        named: Named,
         hide: Vec<String>,
     ) -> Result<Self, Failure> {
-        let named = options
+        let recipe = &named.recipe;
+        let folders = options
             .features
             .iter()
             .map(|request| PathBuf::from(&request.reference));
@@ -52,19 +54,30 @@ impl<'a> Composition<'a> {
             strict: false,
             needs_approval: false,
             hide,
-            folders: named.filter(|path| path.is_dir()).collect(),
+            folders: folders.filter(|path| path.is_dir()).collect(),
         };
         let project = match &options.config {
             ConfigChoice::Nearest => Project::open(workspace, &user.folders, None)?,
             ConfigChoice::File(file) => Project::open(workspace, &user.folders, Some(file))?,
             ConfigChoice::None => Project::none(workspace, &user.folders)?,
         };
+        let adds = named.is_automatic && !project.is_configured();
+        let needs_versions =
+            !options.toolchains.is_empty() && !matches!(options.config, ConfigChoice::None);
+        let mut languages = Languages::default();
+        if adds || needs_versions {
+            languages = Languages::find(&workspace.root, &user.folders)?;
+        }
+        if let Some(text) = languages.warning() {
+            user.observer.notice(&text);
+        }
         Ok(Self {
             user,
             options,
             project,
             choices,
-            recipe,
+            recipe: named.with_languages(&languages.found, adds)?,
+            languages,
         })
     }
 
@@ -77,7 +90,12 @@ impl<'a> Composition<'a> {
             ));
         }
         let builder = runtime.and_then(|runtime| runtime.builder().ok());
-        let mut preview = Preview::new(&outline.recipe, &self.options.building, builder)?;
+        let mut preview = Preview::new(
+            &outline.recipe,
+            &self.options.building,
+            &self.user.folders,
+            builder,
+        )?;
         preview.tag = preview.tag.filter(|_| !self.project.is_configured());
         Ok(outline.copied.into_iter().fold(preview, Preview::on_copy))
     }
@@ -103,6 +121,7 @@ impl<'a> Composition<'a> {
         let User {
             folders, observer, ..
         } = self.user;
+        self.languages.remember(folders)?;
         let report = |event| observer.build_event(&event);
         let composer = Composer::new(runtime.builder()?, folders, &self.options.building, &report);
         let built = self.project.build(&self.choices, &self.recipe, &composer);

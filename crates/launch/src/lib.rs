@@ -2,10 +2,12 @@
 //! only then is anything built or started. The command and the library's facade both come through
 //! here.
 
+mod briefing;
 mod build;
 mod config;
 mod error;
 mod image;
+mod init;
 mod options;
 mod plan;
 mod run;
@@ -15,6 +17,7 @@ mod user;
 pub use build::{BuildOptions, BuildOutcome, build, preview_build};
 pub use config::Config;
 pub use error::LaunchError;
+pub use init::{Initialised, init};
 pub use options::{
     BridgeOptions, Command, ConfigChoice, ImageOptions, NetworkOptions, RunOptions, Variable,
     VariableOptions, read_allowlist,

@@ -35,6 +35,8 @@ pub struct RunOptions {
     pub image: Option<String>,
     pub build: ImageOptions,
     pub skip_project_steps: bool,
+    /// Whether commands cannot have the distribution's packages installed.
+    pub no_install: bool,
     pub network: NetworkOptions,
     pub limits: Limits,
     pub bridges: BridgeOptions,
@@ -61,6 +63,7 @@ pub struct ImageOptions {
     pub build_args: Vec<(String, String)>,
     pub features: Vec<Request>,
     pub toolchains: Vec<String>,
+    pub apt: Vec<String>,
     pub pip: Vec<String>,
     pub agent_version: Option<String>,
     pub ca_bundle: Option<PathBuf>,

@@ -15,7 +15,7 @@ use cofferdam_runtime::Endpoint;
 use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step, When};
 use cofferdam_store::digest;
 use cofferdam_supervisor::{Bridges, Kept, Network, Plan, Publish};
-use cofferdam_wire::Job;
+use cofferdam_wire::{GUEST_PATH, Job};
 
 use self::boundary::Boundary;
 use crate::settings::Settings;
@@ -31,6 +31,7 @@ tail /var/log/dockerd.log >&2; exit 1";
 /// A sandbox, and what to do in it.
 pub(crate) struct Launch {
     pub(crate) plan: Plan,
+    pub(crate) agent: Option<String>,
     pub(crate) home_files: Vec<HomeFile>,
     pub(crate) steps: Vec<Step>,
     pub(crate) job: Job,
@@ -110,20 +111,17 @@ pub(crate) fn launch(
         !options.variables.is_unasked(name) || project.env.iter().all(|(set, _)| set != name)
     });
     let mut steps = Vec::from_iter(spec.limits.nested_engine.then(start_nested));
+    if !options.no_install {
+        let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
+        steps.extend(install_again(sandboxes.packages(&spec.name)?));
+    }
     if !options.skip_project_steps {
         steps.extend(additions.steps);
     }
-    // What the user or the project mounts into the home is left as it is.
-    let is_covered = |file: &HomeFile| {
-        let path = Path::new(HOME).join(&file.path);
-        spec.mounts.iter().any(|mount| {
-            mount.is_requested() && mount.bind().is_some() && path.starts_with(&mount.target)
-        })
-    };
     let home_files = agent
         .files
         .into_iter()
-        .filter(|file| !is_covered(file))
+        .filter(|file| !is_covered(&spec, &file.path))
         .collect();
     let plan = Plan {
         groups: spec
@@ -143,10 +141,12 @@ pub(crate) fn launch(
         secret_digests,
         bridges,
         project,
+        installs: !options.no_install,
         reports_state: profile.is_some_and(|profile| profile.reports_state),
     };
     Ok(Launch {
         plan,
+        agent: options.agent,
         home_files,
         steps,
         job: Job {
@@ -208,6 +208,26 @@ fn add_project(network: &mut Network, additions: &Additions) -> Result<(), Broke
         }
     }
     Ok(())
+}
+
+/// What the user or the project mounts into the home is left as it is.
+pub(crate) fn is_covered(spec: &Spec, in_home: &Path) -> bool {
+    let path = Path::new(HOME).join(in_home);
+    spec.mounts.iter().any(|mount| {
+        mount.is_requested() && mount.bind().is_some() && path.starts_with(&mount.target)
+    })
+}
+
+/// It asks as any command would, so these names never reach a build.
+fn install_again(packages: Vec<String>) -> Option<Step> {
+    let command = [GUEST_PATH, "reinstall"].map(String::from).into_iter();
+    (!packages.is_empty()).then(|| Step {
+        label: "installing packages again".into(),
+        when: When::Create,
+        as_root: false,
+        optional: true,
+        commands: vec![command.chain(packages).map(Into::into).collect()],
+    })
 }
 
 fn start_nested() -> Step {

@@ -2,7 +2,7 @@
 //! command.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cofferdam_agent::{Profile, ProfileError, Purpose, StoredLogin};
@@ -15,7 +15,7 @@ use cofferdam_supervisor::{Network, Sandboxes, Session, Supervision};
 use cofferdam_wire::{Job, Transport};
 use serde::Serialize;
 
-use crate::image::{Composition, recipe};
+use crate::image::{Composition, Named};
 use crate::options::{Command, RunOptions};
 use crate::plan::{self, Launch};
 use crate::settings::{Settings, beside, repository_of};
@@ -206,12 +206,12 @@ fn compose(
     runtime: &dyn Runtime,
     purpose: Purpose,
 ) -> Result<(String, Additions), Failure> {
-    let recipe = recipe(
+    let named = Named::new(
         &settings.options.build,
         settings.profile.as_ref(),
         &user.folders.cache,
     )?;
-    let concerns = recipe.concerns()?;
+    let concerns = named.recipe.concerns()?;
     if purpose != Purpose::Preview {
         runtime.builder()?;
         make_worktree(user, settings, here)?;
@@ -222,7 +222,7 @@ fn compose(
         hide,
         ..
     } = settings;
-    let mut composition = Composition::new(user, &options.build, workspace, recipe, hide.clone())?;
+    let mut composition = Composition::new(user, &options.build, workspace, named, hide.clone())?;
     if purpose == Purpose::Preview {
         composition.announce(&concerns);
         let tag = composition.preview(Some(runtime))?.tag;
@@ -243,6 +243,7 @@ fn compose(
 fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Ready, Failure> {
     let Launch {
         plan,
+        agent,
         home_files,
         steps,
         job,
@@ -251,7 +252,15 @@ fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Re
     let session = Session::open(&sandboxes, &plan, supervision, &|text| {
         observer.notice(text)
     })?;
-    cofferdam_agent::write_home(&sandboxes.home(&plan.spec.name), &home_files)?;
+    if let Some(agent) = agent {
+        let (home, record) = (
+            sandboxes.home(&plan.spec.name),
+            sandboxes.home_record(&plan.spec.name),
+        );
+        let is_covered = |path: &Path| plan::is_covered(&plan.spec, path);
+        cofferdam_agent::withdraw(&home, &record, &agent, &home_files, is_covered)?;
+        cofferdam_agent::write_home(&home, &home_files)?;
+    }
     session.run_steps(&steps, &job, &|text| observer.notice(text), &|bytes| {
         observer.step_output(bytes)
     })?;

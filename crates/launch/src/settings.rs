@@ -14,6 +14,7 @@ use cofferdam_spec::Name;
 use cofferdam_supervisor::{Kept, Network, secret_from_variable};
 use cofferdam_wire::Environment;
 
+use crate::briefing::briefing;
 use crate::options::{Command, RunOptions};
 use crate::user::User;
 
@@ -87,6 +88,7 @@ impl Settings {
                 &workspace,
                 &env,
                 &network.secrets,
+                briefing(&name, &options, !network.is_direct()),
             )?,
             None => AgentSetup::default(),
         };

@@ -7,6 +7,7 @@ mod named;
 mod outline;
 mod recipe;
 mod sources;
+mod versions;
 
 pub(crate) use self::image::{LastImage, OwnImage};
 pub(crate) use self::initialize::HostCommand;
@@ -14,3 +15,4 @@ pub(crate) use self::named::admit_named;
 pub use self::outline::Outline;
 pub(crate) use self::recipe::{top_recipe, warnings};
 pub(crate) use self::sources::{Gatherer, Sources};
+pub use self::versions::Languages;

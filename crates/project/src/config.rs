@@ -12,7 +12,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_trust::{Grants, Judge};
 
 pub use self::choices::{Choices, Locking};
-pub use self::init::init;
+pub use self::init::Init;
 pub(crate) use self::location::Location;
 pub(crate) use self::text::{Text, read};
 use crate::ProjectError;

@@ -12,9 +12,9 @@ mod error;
 mod project;
 mod survey;
 
-pub use build::Outline;
+pub use build::{Languages, Outline};
 pub use cofferdam_trust::{Privilege, Request};
-pub use config::{Choices, Locking, init};
+pub use config::{Choices, Init, Locking};
 pub use environment::Environment;
 pub use error::ProjectError;
 pub use project::Project;

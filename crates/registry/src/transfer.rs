@@ -26,13 +26,6 @@ pub(crate) fn with_retries<T>(
     deadline: Option<Instant>,
     attempt: impl AsyncFn() -> Result<T, Fault>,
 ) -> Result<T, Fault> {
-    // An error means that it is installed already.
-    #[allow(
-        deprecated,
-        reason = "ring is the one provider that this workspace builds"
-    )]
-    // It fails only if one is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let attempts = async {
         for pause in PAUSES {
             match attempt().await {
@@ -45,13 +38,26 @@ pub(crate) fn with_retries<T>(
         }
         attempt().await
     };
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
     let limit = deadline.map_or(DEADLINE, |end| {
         DEADLINE.min(end.saturating_duration_since(Instant::now()))
     });
-    let outcome = runtime.block_on(async { tokio::time::timeout(limit, attempts).await });
+    once(limit, attempts)
+}
+
+pub(crate) fn once<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    // An error means that it is installed already.
+    #[allow(
+        deprecated,
+        reason = "ring is the one provider that this workspace builds"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async { tokio::time::timeout(limit, work).await });
     // A name lookup cannot be cancelled.
     runtime.shutdown_background();
     outcome.map_err(|_| {
@@ -67,7 +73,7 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
-    fn check(self, bytes: u64) -> Result<(), Fault> {
+    pub(crate) fn check(self, bytes: u64) -> Result<(), Fault> {
         let Self { what, mebibytes } = self;
         if bytes > mebibytes << 20 {
             return Err(Fault::Invalid(format!(

@@ -113,6 +113,8 @@ pub struct Image {
     pub tags: Vec<String>,
     /// Each is `REPOSITORY@sha256:…`.
     pub digests: Vec<String>,
+    /// Such as `amd64`.
+    pub architecture: String,
     /// Its `USER`, which may be empty.
     pub user: String,
     /// Each is `NAME=VALUE`.

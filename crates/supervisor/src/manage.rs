@@ -16,7 +16,7 @@ use cofferdam_store::{Folders, StoreError, make_private};
 pub use self::prune::Leftover;
 use crate::control::{self, Call, Reply, Report};
 use crate::error::SandboxError;
-use crate::state::{Claim, History, Kept, Record, SandboxFolder};
+use crate::state::{Claim, History, Kept, Packages, Record, SandboxFolder};
 
 /// All of one user's sandboxes.
 #[derive(Clone)]
@@ -43,6 +43,16 @@ impl Sandboxes {
     /// The folder that is the sandbox's home. Its commands can change it at any time.
     pub fn home(&self, name: &Name) -> PathBuf {
         self.folder(name).home()
+    }
+
+    /// Where the sandbox's state says what has been put in its home.
+    pub fn home_record(&self, name: &Name) -> PathBuf {
+        self.folder(name).path().join("placed.json")
+    }
+
+    /// The distribution's packages that its commands have had installed.
+    pub fn packages(&self, name: &Name) -> Result<Vec<String>, StoreError> {
+        Ok(Vec::from_iter(Packages::load(&self.folder(name))?.names))
     }
 
     pub(crate) fn folder(&self, name: &Name) -> SandboxFolder {

@@ -37,6 +37,8 @@ pub struct Plan {
     pub project: ProjectSetup,
     /// Whether the first command has hooks that say what it is doing. Any other is always working.
     pub reports_state: bool,
+    /// Whether commands may have the distribution's packages installed.
+    pub installs: bool,
 }
 
 impl Plan {
@@ -90,6 +92,7 @@ impl Plan {
             ("set of mounts", self.spec.mounts != other.spec.mounts),
             ("set of hidden paths", self.hide != other.hide),
             ("set of limits", self.spec.limits != other.spec.limits),
+            ("choice of --no-install", self.installs != other.installs),
             ("set of network rules", self.network != other.network),
             (
                 "set of variables from its project",

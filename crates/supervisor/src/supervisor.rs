@@ -7,6 +7,9 @@
 mod callbacks;
 mod clients;
 mod finish;
+mod install;
+mod refused;
+mod renewal;
 mod shared;
 mod start;
 

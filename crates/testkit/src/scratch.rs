@@ -86,6 +86,10 @@ impl Scratch {
         command
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
+            // No test asks a vendor's site.
+            .env("COFFERDAM_MIRROR", "none")
+            // Each test has a cache of its own, and would download its agent again.
+            .env("npm_config_registry", "none")
             .env("COFFERDAM_ENGINE", crate::engine::name());
         // Contexts and plugins are found through the real home. Podman refuses a folder with no
         // file.

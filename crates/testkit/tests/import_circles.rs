@@ -223,7 +223,6 @@ fn circles(root: &Path) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "some crates still have circles"]
 fn no_crate_has_a_circle() {
     let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut found = Vec::new();

@@ -5,6 +5,7 @@
 mod channel;
 pub mod message;
 mod network;
+pub mod package;
 mod project;
 mod protocol;
 

@@ -69,6 +69,8 @@ pub enum ToGuest {
     Setup(Box<Setup>),
     /// [`Control`] and [`Event`] messages follow. Closing the stream kills the command.
     Start(Job),
+    /// As `Start`, for the guest's own installer of these packages.
+    Install(Vec<String>),
     /// The bytes of one standard stream follow.
     Stdio { process: u64, which: Stdio },
     /// Opens a route, or connects to a port inside.
@@ -188,6 +190,10 @@ pub enum Callback {
     State(AgentState),
     /// The agent has started. It may be about to take a prompt from its command line.
     Ready,
+    /// The distribution's packages, by name.
+    Install(Vec<String>),
+    /// Asks for the last connections that were refused.
+    Refused,
     /// `stub` is the number in the script that was called.
     HostCommand {
         stub: usize,

@@ -2,29 +2,16 @@
 set -euf
 # shellcheck source=features/src/agent/helpers.sh
 . ./helpers.sh
+# shellcheck source=features/src/agent/node.sh
+. ./node.sh # lint-skip: undeclared-sibling
+# shellcheck source=features/src/agent/python.sh
+. ./python.sh # lint-skip: undeclared-sibling
+# shellcheck source=features/src/agent/gh.sh
+. ./gh.sh
 require_debian
 
 # $home/bin comes last on PATH, so the project's own Node and uv win over those linked there.
 home=/opt/agent
-modules=$home/lib/node_modules
-node_arch=$arch
-[ "$arch" != amd64 ] || node_arch=x64
-
-install_node() {
-  if [ "$NODEVERSION" = system ]; then
-    command -v npm >/dev/null || apt_install nodejs npm
-    return
-  fi
-  release=v${NODEVERSION#v}
-  fetch_verified "${NODEMIRROR%/}/$release/node-$release-linux-$node_arch.tar.gz" node.tar.gz \
-    "${NODEMIRROR%/}/$release/SHASUMS256.txt"
-  rm -rf $home/node
-  mkdir $home/node
-  tar -xzf node.tar.gz -C $home/node --strip-components 1 --no-same-owner
-  rm node.tar.gz
-  ln -sf $home/node/bin/node $home/node/bin/npm $home/node/bin/npx $home/bin/
-  PATH=$home/node/bin:$PATH
-}
 
 # launcher NAME PROGRAM [SCRIPT]
 launcher() {
@@ -33,66 +20,79 @@ launcher() {
   chmod 755 "/usr/local/bin/$1"
 }
 
-install_python() {
-  /usr/bin/python3 -m venv $home/python
-  pip_install $home/python/bin/python "uv==$UVVERSION" "mcp==$MCPVERSION"
+add_node() {
+  install_node "$NODEVERSION" "$NODEMIRROR" $home/node
+  [ "$NODEVERSION" = system ] || ln -sf $home/node/bin/node $home/node/bin/npm $home/node/bin/npx $home/bin/
+}
+
+add_python() {
+  python_environment /usr/bin/python3 $home/python "uv==$UVVERSION" "mcp==$MCPVERSION"
   ln -sf $home/python/bin/uv $home/python/bin/uvx $home/bin/
   launcher agent-python $home/python/bin/python
 }
 
+# unpack PACKAGE@VERSION FOLDER makes FOLDER/package, unless the builder has put it there.
 unpack() {
-  npm_run install --global --prefix $home --ignore-scripts --no-bin-links --loglevel error -- "$1"
+  [ ! -d "$2/package" ] || return 0
+  archive=$(npm_run pack --loglevel error -- "$1")
+  mkdir -p "$2"
+  tar -xzf "./$archive" -C "$2" --no-same-owner
+  rm "./$archive"
 }
 
-# The three native CLIs come from their per-platform packages, which need no Node to run.
-link_native() {
-  [ -f "$modules/$2" ] || fail "this version of $1 has no $2; choose another with the option $1Version"
-  chmod 755 "$modules/$2"
-  ln -sf "$modules/$2" "/usr/local/bin/$1"
-}
-
-# resolve PACKAGE VERSION. Only the main package's tags say which release is the latest.
-resolve() {
+# provide CLI VERSION unpacks the CLI's package in $folder/package.
+provide() {
+  read -r _ _ main package ending <<ROW
+$(awk -v cli="$1" -v arch="$arch" '$1 == cli && $2 == arch' clis.txt)
+ROW
   case $2 in
-    [0-9]*) echo "$2" ;;
-    *) npm_run view -- "$1@$2" version ;;
+    [0-9]*) version=$2 ;;
+    *) version=$(npm_run view -- "$main@$2" version) ;;
   esac
+  folder=$home/clis/$1-$version
+  unpack "$package@$version$ending" "$folder"
+}
+
+# link_native CLI PATH_IN_PACKAGE
+link_native() {
+  program=$folder/package/$2
+  [ -f "$program" ] || fail "this version of $1 has no $2; choose another with the option $1Version"
+  # A change of mode would copy the file into this layer.
+  [ -x "$program" ] || chmod 755 "$program"
+  ln -sf "$program" "/usr/local/bin/$1"
 }
 
 install_claude() {
-  version=$(resolve @anthropic-ai/claude-code "$CLAUDEVERSION")
-  unpack "@anthropic-ai/claude-code-linux-$node_arch@$version"
-  link_native claude "@anthropic-ai/claude-code-linux-$node_arch/claude"
+  provide claude "$CLAUDEVERSION"
+  link_native claude claude
 }
 
 install_codex() {
-  version=$(resolve @openai/codex "$CODEXVERSION")
-  unpack "@openai/codex@$version-linux-$node_arch"
-  link_native codex "@openai/codex/vendor/$machine-unknown-linux-musl/bin/codex"
+  provide codex "$CODEXVERSION"
+  link_native codex "vendor/$machine-unknown-linux-musl/bin/codex"
   # Codex runs hooks without asking for a review only from this file. Its profile writes them.
   mkdir -p /etc/codex
   [ -e /etc/codex/config.toml ] || ln -sf /home/agent/.codex/system.toml /etc/codex/config.toml
 }
 
 install_opencode() {
-  version=$(resolve opencode-ai "$OPENCODEVERSION")
-  package=opencode-linux-$node_arch
-  # The other x64 build needs AVX2, and an image may run on another machine than built it.
-  [ "$arch" != amd64 ] || package=$package-baseline
-  unpack "$package@$version"
-  link_native opencode "$package/bin/opencode"
+  provide opencode "$OPENCODEVERSION"
+  link_native opencode bin/opencode
 }
 
 # Gemini CLI is bound to one Node by its path, whichever the project selects later.
 install_gemini() {
   node=$(node -p process.execPath)
-  if [ "$(node -p 'parseInt(process.versions.node)')" -lt 20 ]; then
-    unpack "node-linux-$node_arch@$GEMININODEVERSION"
-    node=$modules/node-linux-$node_arch/bin/node
+  if [ "$(node_major)" -lt 20 ]; then
+    unpack "node-linux-$node_arch@$GEMININODEVERSION" "$home/clis/node-$GEMININODEVERSION"
+    node=$home/clis/node-$GEMININODEVERSION/package/bin/node
     chmod 755 "$node"
   fi
-  unpack "@google/gemini-cli@$GEMINIVERSION"
-  launcher gemini "$node" $modules/@google/gemini-cli/bundle/gemini.js
+  provide gemini "$GEMINIVERSION"
+  node -p 'const { dependencies, optionalDependencies } = require(process.argv[1]);
+    JSON.stringify({ dependencies, optionalDependencies })' "$folder/package/package.json" >"$folder/package.json"
+  npm_run install --prefix "$folder" --no-package-lock --ignore-scripts --no-bin-links --loglevel error
+  launcher gemini "$node" "$folder/package/bundle/gemini.js"
 }
 
 # A user that already has uid 1000 keeps it, and shares it.
@@ -113,9 +113,15 @@ for cli in $chosen; do
 done
 
 mkdir -p $home/bin
-apt_install ca-certificates curl gh git passwd python3 python3-venv ripgrep
-install_node
-install_python
+# sudo comes with no rule. It serves a sandbox that is started with --sudo.
+# shellcheck disable=SC2046
+apt_add git passwd ripgrep sudo $(node_packages "$NODEVERSION") $(python_packages) $(gh_packages "$GHVERSION")
+add_python &
+python_job=$!
+add_node
+install_gh "$GHVERSION" "$GHMIRROR"
 for cli in $chosen; do "install_$cli"; done
+wait $python_job
+apt_clean
 add_user
 on_login agent "export PATH=\"\$PATH:$home/bin\""

@@ -10,15 +10,15 @@ fail() {
   exit 1
 }
 
-# Refuses any other base. Sets arch (amd64, arm64) and machine (x86_64, aarch64).
+# Refuses any other base. Sets arch (amd64, arm64), machine (x86_64, aarch64) and node_arch (x64, arm64).
 # shellcheck disable=SC2034
 require_debian() {
   grep -Eqs '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release ||
     fail "this Feature installs on Debian and Ubuntu only; choose a base image of either family"
   arch=$(dpkg --print-architecture)
   case $arch in
-    amd64) machine=x86_64 ;;
-    arm64) machine=aarch64 ;;
+    amd64) machine=x86_64 node_arch=x64 ;;
+    arm64) machine=aarch64 node_arch=arm64 ;;
     *) fail "this Feature installs on amd64 and arm64 only, and the base image is $arch" ;;
   esac
 }
@@ -36,7 +36,11 @@ retry() {
 # fetch URL FILE
 fetch() {
   printf 'fetching %s\n' "${1##*/}" >&2
-  retry curl --fail --silent --show-error --location --globoff --connect-timeout "$connect_seconds" \
+  retry fetch_once "$@"
+}
+
+fetch_once() {
+  curl --fail --silent --show-error --location --globoff --connect-timeout "$connect_seconds" \
     --speed-limit 1024 --speed-time "$stall_seconds" --output "$2" --url "$1"
 }
 
@@ -53,11 +57,20 @@ fetch_verified() {
 
 # apt_install PACKAGE... installs those that are missing.
 apt_install() {
+  apt_add "$@"
+  apt_clean
+}
+
+# apt_add PACKAGE... does the same, and leaves the lists for a later apt_clean.
+apt_add() {
   for package; do
     shift
     [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || set -- "$@" "$package"
   done
   [ $# -eq 0 ] || retry apt_try "$@"
+}
+
+apt_clean() {
   apt-get clean
   find /var/lib/apt/lists -mindepth 1 -delete
 }
@@ -100,6 +113,13 @@ pip_install() (
   shift
   retry "$python" -m pip install --retries 0 --timeout "$stall_seconds" \
     --no-cache-dir --no-input --disable-pip-version-check --quiet "$@"
+)
+
+# uv_run ARGUMENT...
+uv_run() (
+  export SSL_CERT_FILE="${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}"
+  export UV_HTTP_RETRIES=0 UV_HTTP_TIMEOUT="$stall_seconds" UV_NO_CACHE=1 UV_NO_PROGRESS=1
+  retry uv "$@"
 )
 
 # cargo_install ARGUMENT...

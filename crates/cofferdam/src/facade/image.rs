@@ -28,8 +28,8 @@ impl Image {
         }
     }
 
-    /// Adds `rust`, `go` or `container-runtime`. Toolchains are installed before all other
-    /// Features.
+    /// Adds `node`, `python`, `rust`, `go`, `container-runtime` or `tools`. Toolchains are
+    /// installed before all other Features.
     pub fn toolchain(mut self, name: impl Into<String>) -> Self {
         self.toolchains.push(name.into());
         self

@@ -12,7 +12,7 @@ use crate::build_progress::Style;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Image")]
 // clap leaves the group empty for a struct that flattens another.
-#[group(args = ["base", "dockerfile", "feature", "toolchain", "pip", "agent_version", "ca_bundle", "config"])]
+#[group(args = ["base", "dockerfile", "feature", "toolchain", "apt", "pip", "agent_version", "ca_bundle", "config"])]
 pub(crate) struct ImageFlags {
     /// Build on this base, a name or a bare image ID [default: the project's, else
     /// debian:trixie-slim]
@@ -33,9 +33,13 @@ pub(crate) struct ImageFlags {
     /// Install a Feature, in the order given. A field that holds a comma is quoted as in CSV
     #[arg(long, value_name = "REF[,KEY=VALUE...]")]
     feature: Vec<Request>,
-    /// Install rust, go or container-runtime
+    /// Install node, python, rust, go, container-runtime or tools. With `none`, an agent gets only
+    /// those that are named
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     toolchain: Vec<String>,
+    /// Install these packages of the base's distribution
+    #[arg(long, value_name = "PACKAGE", value_delimiter = ',')]
+    apt: Vec<String>,
     /// Install a Python requirement
     #[arg(long, value_name = "REQ")]
     pip: Vec<String>,
@@ -106,6 +110,7 @@ impl ImageFlags {
             build_args: self.build_arg,
             features: self.feature,
             toolchains: self.toolchain,
+            apt: self.apt,
             pip: self.pip,
             agent_version: self.agent_version,
             ca_bundle: self.ca_bundle,

@@ -43,6 +43,9 @@ pub(crate) struct RunFlags {
     /// Run none of the project's lifecycle commands and entrypoints
     #[arg(long)]
     skip_hooks: bool,
+    /// Do not let commands have the distribution's packages installed
+    #[arg(long, env = "COFFERDAM_NO_INSTALL", value_parser = clap::builder::FalseyValueParser::new())]
+    no_install: bool,
     #[command(flatten)]
     build: ImageFlags,
     #[command(flatten)]
@@ -119,6 +122,7 @@ impl RunFlags {
             image: self.image,
             build: self.build.options(Budget::default()),
             skip_project_steps: self.skip_hooks,
+            no_install: self.no_install,
             network: self.network.options()?,
             limits: self.limits.limits(),
             bridges: self.bridges.options(),

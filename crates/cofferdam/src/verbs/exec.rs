@@ -20,6 +20,9 @@ pub(crate) struct Exec {
     /// The sandbox [default: this worktree's]
     #[arg(long)]
     name: Option<String>,
+    /// Run it as root, with the capabilities that a package manager needs
+    #[arg(long)]
+    root: bool,
     #[command(flatten)]
     variables: VariableFlags,
 }
@@ -62,6 +65,7 @@ impl Exec {
                 argv: self.command,
                 env,
                 cwd,
+                as_root: self.root,
                 ..Job::default()
             },
             &tell,

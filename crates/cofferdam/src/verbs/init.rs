@@ -4,30 +4,46 @@ use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
+use cofferdam_launch::{ImageOptions, Initialised};
 
+use crate::build_progress::Style;
 use crate::context::Context;
+use crate::observer::Stderr;
 use crate::{answers, output};
 
-/// Write a first devcontainer.json, for the languages at the repository's top
+/// Write a first devcontainer.json, with the toolchains that `run` would choose
 #[derive(Debug, clap::Args)]
-pub(crate) struct Init {}
+pub(crate) struct Init {
+    /// Name this base [default: debian:trixie-slim]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Add these toolchains. With `none`, only those that are named
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    toolchain: Vec<String>,
+    /// Add these packages of the distribution
+    #[arg(long, value_name = "PACKAGE", value_delimiter = ',')]
+    apt: Vec<String>,
+}
 
 impl Init {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (file, features) = cofferdam_project::init(&Workspace::around(".".as_ref())?.root)?;
+        let options = ImageOptions {
+            base: self.base,
+            toolchains: self.toolchain,
+            apt: self.apt,
+            ..ImageOptions::default()
+        };
+        let observer = Stderr::new(Style::None, context.json);
+        let (user, here) = (context.user(&observer)?, Workspace::around(".".as_ref())?);
+        let Initialised { file, languages } = cofferdam_launch::init(&user, &here, &options)?;
         if context.json {
             output::json(&answers::Initialised {
                 file: file.to_string_lossy(),
-                features: &features,
+                features: &languages,
             });
-            return Ok(ExitCode::SUCCESS);
+        } else {
+            output::line(file.display());
         }
-        if features.is_empty() {
-            output::notice(
-                "found no Rust, Go, Node or Python project at the top, so it names only a base",
-            );
-        }
-        output::line(file.display());
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -173,11 +173,12 @@ fn a_dry_run_shows_the_dockerfile_the_context_and_the_argv() {
         copied,
         [
             "1-agent",
-            "2-pip-extras",
-            "3-rust",
-            "4-go",
-            "5-container-runtime",
-            "6-mine"
+            "2-tools",
+            "3-pip-extras",
+            "4-rust",
+            "5-go",
+            "6-container-runtime",
+            "7-mine"
         ]
     );
     assert!(
@@ -188,7 +189,7 @@ fn a_dry_run_shows_the_dockerfile_the_context_and_the_argv() {
         plan["context"]
             .as_array()
             .unwrap()
-            .contains(&json!("features/6-mine/devcontainer-features.env"))
+            .contains(&json!("features/7-mine/devcontainer-features.env"))
     );
     let argv = json!([
         "docker",

@@ -5,10 +5,12 @@ mod published;
 mod reading;
 mod trust;
 
+use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use cofferdam_testkit::project::{CONFIG, each};
+use cofferdam_testkit::web::{MockWeb, reply};
 use cofferdam_testkit::{Finish, Scratch};
 use serde_json::{Value, json};
 
@@ -218,7 +220,7 @@ fn init_writes_a_configuration_for_the_languages_found_and_overwrites_none() {
         .map(|id| id.rsplit('/').next().unwrap());
     assert_eq!(
         ids.collect::<Vec<_>>(),
-        ["rust:1", "go:1", "node:1", "python:1"]
+        ["tools", "python", "node", "rust", "go"]
     );
     assert_eq!(written["postCreateCommand"]["node"], "npm ci");
     let survey = scratch.survey(&[]);
@@ -237,7 +239,56 @@ fn init_writes_a_configuration_for_the_languages_found_and_overwrites_none() {
             .cofferdam(&["-C", "../main", "init"])
             .finish()
             .stderr
-            .contains("only a base")
+            .contains("found no Rust")
+    );
+}
+
+#[test]
+fn init_writes_the_projects_versions_where_their_sites_answer_and_else_the_distributions() {
+    let init = |port: u16| {
+        let scratch = scratch().with_worktree();
+        scratch.write(
+            "work/package.json",
+            "\u{feff}{\"engines\": {\"node\": \"^20\"}}\r\n",
+        );
+        scratch.write("work/go.mod", "module a\r\n\r\ngo 1.25.1\r\n");
+        let mut init = scratch.cofferdam(&["init", "--apt", "tree"]);
+        let outcome = init
+            .env(
+                "COFFERDAM_MIRROR",
+                format!("http://me:secret@127.0.0.1:{port}"),
+            )
+            .finish();
+        assert!(!outcome.stderr.contains("secret") && !scratch.read(CONFIG).contains("secret"));
+        let written: Value = serde_json::from_str(&scratch.read(CONFIG)).unwrap();
+        assert_eq!(
+            written["features"]["./features/apt"],
+            json!({"packages": "tree"})
+        );
+        let versions = ["node", "go"]
+            .map(|id| written["features"][format!("./features/{id}")]["version"].clone());
+        (json!(versions), outcome.stderr)
+    };
+
+    let mirror = MockWeb::start(|seen| {
+        reply(
+            if seen.path.starts_with("/go/") {
+                403
+            } else {
+                200
+            },
+            "",
+        )
+    });
+    let (versions, said) = init(mirror.port());
+    assert_eq!(versions, json!(["20", "system"]));
+    let expected = "Node 20 (for package.json), the distribution's Go (not 1.25.1, for go.mod); no answer from 127.";
+    assert!(said.contains(expected), "{said}");
+
+    let stalled = TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_eq!(
+        init(stalled.local_addr().unwrap().port()).0,
+        json!(["system", "system"])
     );
 }
 

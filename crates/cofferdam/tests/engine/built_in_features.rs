@@ -1,16 +1,18 @@
 //! The built-in Features, installed for real. scripts/lib/setup.sh makes the base with the mirrors.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock};
+use std::{env, fs};
 
 use cofferdam_testkit::engine::{DEBIAN_12, docker, keep};
+use cofferdam_testkit::web::{MockWeb, reply};
 use cofferdam_testkit::{Finish, Outcome};
+use serde_json::json;
 
 use crate::scratch;
 
-const MIRROR_BASE: &str = "localhost/cofferdam-feature-base:trixie";
+const MIRROR_BASE: &str = "localhost/cofferdam-feature-base:2";
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// Without BuildKit, the reference CLI stages its Features in an image of one fixed name.
@@ -23,7 +25,7 @@ pub(crate) fn all_agents() -> &'static str {
     IMAGE.get_or_init(|| {
         keep(
             build(
-                &only_claude(),
+                only_claude(),
                 &[r#"builtin:agent,"clis=codex,gemini,opencode""#],
             )
             .ok(),
@@ -32,10 +34,74 @@ pub(crate) fn all_agents() -> &'static str {
     })
 }
 
-fn only_claude() -> String {
-    scratch()
-        .cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"])
-        .ok()
+fn only_claude() -> &'static str {
+    static IMAGE: OnceLock<String> = OnceLock::new();
+    IMAGE.get_or_init(|| build(DEBIAN_12, &["builtin:agent,clis=claude"]).ok())
+}
+
+/// What `run claude` builds where there is no language. Tests that build at once would each make
+/// its layers.
+pub(crate) fn claude_with_tools() -> &'static str {
+    static IMAGE: OnceLock<String> = OnceLock::new();
+    only_claude();
+    IMAGE.get_or_init(|| {
+        scratch()
+            .cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"])
+            .ok()
+    })
+}
+
+/// Its layers are the first of the scenario `system`, which is the only other test to have them.
+fn a_project_with_no_configuration_gets_its_toolchains() {
+    let (scratch, filter) = (scratch(), MockWeb::start(|_| reply(403, "")));
+    scratch.write("work/package.json", "{}");
+    scratch.write("work/.nvmrc", "\u{feff}22\r\n");
+    scratch.write("work/requirements.txt", "");
+    // So that the image is new to the engine, though its layers may not be.
+    scratch.write_feature(
+        "new",
+        json!({}),
+        &format!("# {}", scratch.path("").display()),
+    );
+    let mut run = scratch.cofferdam(&[
+        "run",
+        "--base",
+        DEBIAN_12,
+        "--feature",
+        "./new",
+        "--net",
+        "none",
+    ]);
+    run.args([
+        "--sudo",
+        "--agent",
+        "claude",
+        "--",
+        "bash",
+        "-c",
+        "command -v cc pip pnpm | xargs; sudo id -u",
+    ]);
+    let site = format!("127.0.0.1:{}", filter.port());
+    run.env("ANTHROPIC_API_KEY", "made-up")
+        .env("COFFERDAM_MIRROR", format!("http://{site}"));
+
+    let cold = run.finish();
+    assert_eq!(
+        cold.ok(),
+        "/usr/bin/cc /opt/python/bin/pip /opt/node/bin/pnpm\n0"
+    );
+    let said = format!(
+        "cofferdam: using the distribution's gh, the distribution's Python, \
+         the distribution's Node (not 22, for .nvmrc); no answer from {site}\n"
+    );
+    assert!(cold.stderr.contains(&said), "{cold:#?}");
+    assert_eq!(filter.take().len(), 2);
+
+    let warm = run.finish();
+    assert_eq!(
+        (warm.ok(), warm.stderr.as_str(), filter.take().len()),
+        (cold.ok(), "", 0)
+    );
 }
 
 fn build(base: &str, features: &[&str]) -> Outcome {
@@ -87,7 +153,8 @@ fn inside(image: &str, script: &str) -> Command {
 
 #[test]
 fn the_distributions_packages_give_the_same_image_as_under_the_reference_cli() {
-    only_claude();
+    claude_with_tools();
+    a_project_with_no_configuration_gets_its_toolchains();
     let image = oracle("system");
 
     // cargo-git, twice in one image.
@@ -116,11 +183,73 @@ fn vendors_downloads_give_the_same_image_as_under_the_reference_cli() {
 }
 
 #[test]
+fn an_agent_is_checked_and_downloaded_once_for_all_bases() {
+    let scratch = scratch();
+    scratch.write(
+        "work/package/claude",
+        format!("#!/bin/sh\necho kept # {}\n", scratch.path("").display()),
+    );
+    let pack =
+        "tar -czf good.tgz package && openssl dgst -sha512 -binary good.tgz | openssl base64 -A";
+    let integrity = format!("sha512-{}", scratch.command("sh").args(["-c", pack]).ok());
+    let served = scratch.path("work/served.tgz");
+    let registry = MockWeb::start(move |seen| {
+        let dist = json!({"tarball": format!("http://{}/a.tgz", seen.header("host")), "integrity": integrity});
+        match seen.path.as_str() {
+            "/a.tgz" => reply(200, fs::read(&served).unwrap()),
+            _ => reply(200, json!({"version": "0.0.1", "dist": dist}).to_string()),
+        }
+    });
+    let build = |base: &str, clis: &str| {
+        let feature = format!(r#"builtin:agent,claudeVersion=0.0.1,"clis={clis}""#);
+        let mut build = scratch.cofferdam(&["build", "--base", base, "--feature", &feature]);
+        build.env(
+            "npm_config_registry",
+            format!("http://127.0.0.1:{}", registry.port()),
+        );
+        let outcome = build.args(["--build-network", "none"]).finish();
+        (
+            outcome,
+            registry
+                .take()
+                .iter()
+                .filter(|seen| seen.path == "/a.tgz")
+                .count(),
+        )
+    };
+
+    // The unknown CLI ends that build at once. The next download shows that nothing was kept.
+    scratch.write("work/served.tgz", "damaged");
+    assert_eq!(build(only_claude(), "claude,unknown").1, 1);
+    fs::copy(
+        scratch.path("work/good.tgz"),
+        scratch.path("work/served.tgz"),
+    )
+    .unwrap();
+    for (base, expected) in [(only_claude(), 1), (claude_with_tools(), 0)] {
+        let (outcome, downloads) = build(base, "claude");
+        assert_eq!(
+            (inside(&outcome.ok(), "claude").ok().as_str(), downloads),
+            ("kept", expected)
+        );
+    }
+}
+
+#[test]
 fn bad_options_are_refused_by_name() {
     for (feature, cause) in [
         (
             "builtin:agent,clis=copilot",
             "the option clis names 'copilot'",
+        ),
+        (
+            "builtin:apt,packages=git-",
+            "'git-' is not a package's bare name",
+        ),
+        ("builtin:apt,packages=gi.", "no package named 'gi.'"),
+        (
+            "builtin:node,version=3,mirror=file:///mirror/node",
+            "no release of Node 3",
         ),
         (
             "builtin:container-runtime,users=nobody-here",

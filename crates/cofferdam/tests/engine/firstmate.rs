@@ -236,9 +236,7 @@ fn a_wrapped_claude_gets_its_first_run_files_and_key() {
         .intercept(&mut variables)
         .env("ANTHROPIC_API_KEY", "made-up-key-that-stays-on-the-host");
     // A build can outlast the wait for the screen.
-    ship.0
-        .cofferdam(&["build", "--base", DEBIAN_12, "--agent", "claude"])
-        .ok();
+    crate::built_in_features::claude_with_tools();
     let launch =
         r#"claude --dangerously-skip-permissions "$(cat "$root/data/t1/launch-brief.md")""#;
     ship.spawn(&pane, &variables, ["claude", "t1", launch], &[]);

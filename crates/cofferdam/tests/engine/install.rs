@@ -50,6 +50,7 @@ fn cargo_install(scratch: &Scratch) -> PathBuf {
 }
 
 fn does_its_main_job(binary: &Path) {
+    crate::built_in_features::claude_with_tools();
     let (scratch, model) = (
         Scratch::new(binary).with_worktree(),
         MockModel::start("git commit --allow-empty -m done"),

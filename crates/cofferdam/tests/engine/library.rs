@@ -49,8 +49,8 @@ fn the_example_builds_an_image_and_commits_in_it() {
 fn the_example_runs_an_agent_in_the_projects_own_set_up() {
     let scratch = scratch().with_worktree();
     let example = Path::new(env!("CARGO_BIN_EXE_cofferdam")).with_file_name("examples/run_agent");
-    let feature =
-        scratch.write_feature("mine", serde_json::json!({}), "echo installed >/installed");
+    scratch.write_feature("mine", serde_json::json!({}), "echo installed >/installed");
+    let feature = scratch.path("work/mine");
     let profile = format!(
         "program = 'sh'\nargs = ['-c']\nfeature = {feature:?}\nfiles = [{{ path = 'note', text = 'from the profile' }}]
         keys = [{{ variable = 'MY_KEY', host = 'api.test', header = 'x-key' }}]"

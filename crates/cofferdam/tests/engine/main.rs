@@ -17,6 +17,7 @@ mod lifeline;
 mod log;
 mod mounts;
 mod network;
+mod packages;
 mod project;
 mod run;
 mod schemas;

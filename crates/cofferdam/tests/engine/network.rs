@@ -18,7 +18,7 @@ const TOOLS: &str = "localhost/cofferdam-network-tools:1";
 const CANARY: &str = "canary-5f2c9d41e7b3";
 
 /// A sandbox named `box`, and the mock that is all of its outside.
-struct IsolationPlan {
+struct Site {
     scratch: Scratch,
     web: MockWeb,
     options: Vec<String>,
@@ -27,7 +27,7 @@ struct IsolationPlan {
 /// Keeps a sandbox running until it is dropped.
 struct Hold(Child);
 
-impl IsolationPlan {
+impl Site {
     /// In `options`, PORT stands for the mock's.
     fn new(scratch: Scratch, image: &str, options: &str, web: MockWeb) -> Self {
         let options = format!("--name box --image {image} {options}")
@@ -80,7 +80,7 @@ impl IsolationPlan {
     }
 }
 
-impl Drop for IsolationPlan {
+impl Drop for Site {
     fn drop(&mut self) {
         self.scratch.cofferdam(&["rm", "box"]).finish();
     }

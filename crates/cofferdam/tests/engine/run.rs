@@ -283,8 +283,8 @@ fn a_sandbox_keeps_its_container_and_home_unless_told() {
             "echo x >>/tmp/n; echo x >>~/n; wc -l </tmp/n; wc -l <~/n",
         )
         .finish();
-        assert_eq!(outcome.stderr, "");
-        outcome.ok().replace('\n', " ")
+        let said = outcome.stderr.split(';').next().unwrap();
+        outcome.ok().replace('\n', " ") + said
     };
     assert_eq!(
         [visit(&[]), visit(&[]), visit(&["--rm"])],
@@ -292,8 +292,7 @@ fn a_sandbox_keeps_its_container_and_home_unless_told() {
     );
     assert_eq!(
         visit(&["--shm-size=32m"]),
-        "1 3",
-        "other limits take a new container"
+        "1 3cofferdam: the container is made anew, since the limits or privileges changed"
     );
     assert_eq!(
         [(); 2].map(|()| visit(&["--rm", "--name=kept"])),

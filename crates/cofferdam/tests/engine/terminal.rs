@@ -114,3 +114,21 @@ fn it_is_an_ordinary_job_under_tmux() {
     pane.tmux(&["send-keys", "C-c"]);
     pane.expect("status=130");
 }
+
+#[test]
+fn what_acts_on_the_host_is_dropped_and_a_copy_after_a_key_is_not() {
+    let scratch = scratch();
+    let script = r"stty raw -echo
+        copy() { printf '\033]52;c;%s\007' $1; }
+        copy dW5hc2tlZA==; copy dW5hc2tlZA== >&2; printf '\033]1337;File=:eA==\007\033[1mready\n'
+        head -c1 >/dev/null; copy YXNrZWQ=; echo done";
+    let mut plain = scratch.command("sh");
+    let pty = Pty::spawn(plain.args(["-c", script]));
+    assert!(pty.expect("ready\n").contains("]52;"), "the control");
+
+    let mut pty = Pty::spawn(&run(&scratch, &["--rm"], script));
+    assert_eq!(pty.expect("ready\n"), "\x1b[1mready\n");
+    pty.send("y");
+    assert!(pty.expect("done").contains("\x1b]52;c;YXNrZWQ="));
+    assert!(pty.wait().success());
+}

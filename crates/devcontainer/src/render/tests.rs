@@ -84,6 +84,7 @@ fn each_feature_gets_its_environment_then_one_copy_and_one_run() {
         installs: vec![Install {
             folder: "1-a",
             container_env: &env,
+            archives: &[],
         }],
         secrets: vec!["token"],
         env: vec![("KEPT", "$it's")],
@@ -134,6 +135,7 @@ fn no_value_can_add_an_instruction() {
             installs: vec![Install {
                 folder: "a",
                 container_env: &in_value,
+                archives: &[],
             }],
             ..Dockerfile::default()
         },
@@ -141,6 +143,7 @@ fn no_value_can_add_an_instruction() {
             installs: vec![Install {
                 folder: "a",
                 container_env: &in_key,
+                archives: &[],
             }],
             ..Dockerfile::default()
         },

@@ -6,7 +6,7 @@ use cofferdam_agent::Profile;
 use cofferdam_devcontainer::config::FeatureRef;
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::Failure;
-use cofferdam_image::{Base, DockerfileBase, Feature, Recipe, Selection};
+use cofferdam_image::{Base, DockerfileBase, Feature, Language, Recipe, Selection};
 use cofferdam_registry::Store;
 
 use crate::error::LaunchError;
@@ -16,36 +16,83 @@ use crate::options::ImageOptions;
 const AGENT_USER: &str = "agent";
 const AGENT_WORKDIR: &str = "/workspace";
 
-/// It downloads the published Features among them.
-pub(crate) fn recipe(
-    options: &ImageOptions,
-    profile: Option<&Profile>,
-    cache: &Path,
-) -> Result<Recipe, Failure> {
-    let user = profile.map(|_| AGENT_USER.to_owned());
-    let selection = Selection {
-        first: agent_feature(options, profile)?,
-        user: user.clone(),
-        pip: options.pip.clone(),
-        toolchains: options.toolchains.clone(),
-        features: options.features.clone(),
-    };
-    let requests = selection.requests()?;
-    let mut features = Vec::new();
-    if let Some(file) = &options.ca_bundle {
-        features.push(Feature::ca_bundle(file)?);
+/// What the options name, before the project has had its say.
+pub(crate) struct Named {
+    pub(crate) recipe: Recipe,
+    selection: Selection,
+    /// Those of the recipe's last Features, one for each.
+    requests: Vec<Request>,
+    /// Whether a project with no configuration gets the tools and its toolchains unasked.
+    pub(crate) is_automatic: bool,
+}
+
+impl Named {
+    /// It downloads the published Features among them.
+    pub(crate) fn new(
+        options: &ImageOptions,
+        profile: Option<&Profile>,
+        cache: &Path,
+    ) -> Result<Self, Failure> {
+        let user = profile.map(|_| AGENT_USER.to_owned());
+        let selection = Selection {
+            first: agent_feature(options, profile)?,
+            user: user.clone(),
+            apt: options.apt.clone(),
+            pip: options.pip.clone(),
+            toolchains: options.toolchains.clone(),
+            features: options.features.clone(),
+            ..Selection::default()
+        };
+        let requests = selection.requests()?;
+        let mut features = Vec::new();
+        if let Some(file) = &options.ca_bundle {
+            features.push(Feature::ca_bundle(file)?);
+        }
+        for request in &requests {
+            features.push(feature(request, options, cache)?);
+        }
+        // The built-in Features need Debian, which another agent's Feature does not vouch for.
+        let is_debian =
+            |agent: &Request| options.base.is_none() || agent.reference.starts_with("builtin:");
+        Ok(Self {
+            is_automatic: options.dockerfile.is_none()
+                && selection.first.as_ref().is_some_and(is_debian),
+            recipe: Recipe {
+                base: base(options),
+                features,
+                user,
+                workdir: profile.map(|_| AGENT_WORKDIR.to_owned()),
+                ..Recipe::default()
+            },
+            selection,
+            requests,
+        })
     }
-    for request in &requests {
-        features.push(feature(request, options, cache)?);
+
+    /// The languages give the toolchains their versions. With `adds`, they also bring their own.
+    pub(crate) fn with_languages(
+        mut self,
+        languages: &[Language],
+        adds: bool,
+    ) -> Result<Recipe, Failure> {
+        let selection = Selection {
+            languages: languages.to_vec(),
+            is_automatic: adds,
+            ..self.selection
+        };
+        let features = &mut self.recipe.features;
+        let loaded = features.split_off(features.len() - self.requests.len());
+        for request in selection.requests()? {
+            features.push(match self.requests.iter().position(|it| *it == request) {
+                Some(index) => loaded[index].clone(),
+                None => Feature::load(&request)?,
+            });
+        }
+        Ok(Recipe {
+            hints: selection.hints(),
+            ..self.recipe
+        })
     }
-    let workdir = profile.map(|_| AGENT_WORKDIR.to_owned());
-    Ok(Recipe {
-        base: base(options),
-        features,
-        user,
-        workdir,
-        ..Recipe::default()
-    })
 }
 
 fn base(options: &ImageOptions) -> Base {

@@ -1,102 +1,113 @@
-//! A first devcontainer.json, from the files at a repository's top.
+//! A first devcontainer.json, which describes the image that a run would have built without one.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, json};
+use cofferdam_diagnostic::log::without_logins;
+use cofferdam_image::Feature;
+use cofferdam_store::Confined;
+use serde_json::{Map, Value, json};
 
 use super::location::configs_in;
 use crate::ProjectError;
 
-const BASE: &str = "mcr.microsoft.com/devcontainers/base:bookworm";
+const FOLDER: &str = ".devcontainer";
 
-struct Language {
-    markers: &'static [&'static str],
-    feature: &'static str,
-    /// The first whose file exists fetches the dependencies.
-    installers: &'static [(&'static str, &'static str)],
-}
-
-const LANGUAGES: [Language; 4] = [
-    Language {
-        markers: &["Cargo.toml"],
-        feature: "rust",
-        installers: &[("Cargo.toml", "cargo fetch")],
-    },
-    Language {
-        markers: &["go.mod"],
-        feature: "go",
-        installers: &[("go.mod", "go mod download")],
-    },
-    Language {
-        markers: &["package.json"],
-        feature: "node",
-        installers: &[
-            ("pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
-            ("yarn.lock", "yarn install"),
-            ("package-lock.json", "npm ci"),
-            ("package.json", "npm install --no-package-lock"),
-        ],
-    },
-    Language {
-        markers: &["pyproject.toml", "setup.py", "requirements.txt"],
-        feature: "python",
-        installers: &[
-            ("uv.lock", "pip install uv && python -m uv sync --frozen"),
-            (
-                "requirements.txt",
-                "pip install --requirement requirements.txt",
-            ),
-            ("pyproject.toml", "pip install --editable ."),
-            ("setup.py", "pip install --editable ."),
-        ],
-    },
+/// For each toolchain, the first whose file is at the top fetches the dependencies.
+const INSTALLERS: [(&str, &str, &str); 10] = [
+    ("rust", "Cargo.toml", "cargo fetch"),
+    ("go", "go.mod", "go mod download"),
+    ("node", "pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
+    ("node", "yarn.lock", "yarn install"),
+    ("node", "package-lock.json", "npm ci"),
+    ("node", "package.json", "npm install --no-package-lock"),
+    ("python", "uv.lock", "uv sync --frozen"),
+    (
+        "python",
+        "requirements.txt",
+        "pip install --requirement requirements.txt",
+    ),
+    ("python", "pyproject.toml", "pip install --editable ."),
+    ("python", "setup.py", "pip install --editable ."),
 ];
 
-/// Returns the file that it wrote, and the languages that it found.
-pub fn init(root: &Path) -> Result<(PathBuf, Vec<&'static str>), ProjectError> {
-    if let Some(existing) = configs_in(root).into_iter().next() {
-        return Err(ProjectError::Exists(existing));
+/// A worktree that has no configuration yet.
+#[derive(Debug)]
+pub struct Init<'a> {
+    root: &'a Path,
+}
+
+impl<'a> Init<'a> {
+    pub fn new(root: &'a Path) -> Result<Self, ProjectError> {
+        let folder = root.join(FOLDER);
+        let taken = Some(folder.join("features")).filter(|path| path.symlink_metadata().is_ok());
+        let link = Some(folder).filter(|folder| folder.is_symlink());
+        match configs_in(root).into_iter().next().or(link).or(taken) {
+            Some(existing) => Err(ProjectError::Exists(existing)),
+            None => Ok(Self { root }),
+        }
     }
-    let has = |file: &&str| root.join(file).is_file();
-    let found: Vec<_> = LANGUAGES
-        .iter()
-        .filter(|language| language.markers.iter().any(has))
-        .collect();
-    let (mut features, mut commands) = (Map::new(), Map::new());
-    for Language {
-        feature,
-        installers,
-        ..
-    } in &found
-    {
-        features.insert(
-            format!("ghcr.io/devcontainers/features/{feature}:1"),
-            json!({}),
-        );
-        let installer = installers.iter().find(|(file, _)| has(file));
-        commands.extend(installer.map(|(_, command)| ((*feature).to_owned(), json!(command))));
+
+    /// The Features are copied beside the file, so that any tool can build it. Returns the file's
+    /// path.
+    pub fn write(&self, base: &str, features: &[Feature]) -> Result<PathBuf, ProjectError> {
+        let folder = Confined::open(self.root)?.make_folder(FOLDER)?;
+        for feature in features {
+            let copy = folder.make_folder(Path::new("features").join(&feature.metadata.id))?;
+            for (path, content) in feature.files() {
+                copy.put(
+                    path,
+                    content,
+                    if content.starts_with(b"#!") {
+                        0o755
+                    } else {
+                        0o644
+                    },
+                )?;
+            }
+        }
+        let path = self.root.join(FOLDER).join("devcontainer.json");
+        let config = self.config(base, features);
+        writeln!(
+            fs_err::OpenOptions::new()
+                .write(true)
+                .create_new(true)
+                .open(&path)?,
+            "{config:#}"
+        )?;
+        Ok(path)
     }
-    let mut config = json!({ "image": BASE });
-    if !found.is_empty() {
-        config["features"] = features.into();
-        config["postCreateCommand"] = commands.into();
+
+    fn config(&self, base: &str, features: &[Feature]) -> Value {
+        let (mut named, mut commands) = (Map::new(), Map::new());
+        for Feature {
+            metadata, options, ..
+        } in features
+        {
+            // The file is meant to be committed, and a mirror's URL may hold a password.
+            let options = options
+                .iter()
+                .map(|(name, value)| (name.clone(), json!(without_logins(value))));
+            named.insert(
+                format!("./features/{}", metadata.id),
+                Map::from_iter(options).into(),
+            );
+            let mut installers = INSTALLERS.iter().filter(|(id, ..)| *id == metadata.id);
+            if let Some((id, _, command)) =
+                installers.find(|(_, file, _)| self.root.join(file).is_file())
+            {
+                commands.insert((*id).to_owned(), json!(command));
+            }
+        }
+        let mut config = json!({ "image": base });
+        if !named.is_empty() {
+            let order = Value::from_iter(named.keys().cloned());
+            config["features"] = named.into();
+            config["overrideFeatureInstallOrder"] = order;
+        }
+        if !commands.is_empty() {
+            config["postCreateCommand"] = commands.into();
+        }
+        config
     }
-    let folder = root.join(".devcontainer");
-    if folder.is_symlink() {
-        return Err(ProjectError::Exists(folder));
-    }
-    fs_err::create_dir_all(&folder)?;
-    let path = folder.join("devcontainer.json");
-    writeln!(
-        fs_err::OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .open(&path)?,
-        "{config:#}"
-    )?;
-    Ok((
-        path,
-        found.iter().map(|language| language.feature).collect(),
-    ))
 }

@@ -158,6 +158,7 @@ fn images(answer: &str) -> Option<Vec<Image>> {
             id: full_id(found["Id"].as_str()?),
             tags: or_empty(&found["RepoTags"]),
             digests: or_empty(&found["RepoDigests"]),
+            architecture: or_empty(&found["Architecture"]),
             user: or_empty(&found["Config"]["User"]),
             env: or_empty(&found["Config"]["Env"]),
             labels: or_empty(&found["Config"]["Labels"]),

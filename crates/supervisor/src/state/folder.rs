@@ -1,5 +1,6 @@
 //! A sandbox's folder, its record, and the lock on both.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cofferdam_runtime::Endpoint;
@@ -17,6 +18,9 @@ pub(crate) struct Record {
     #[serde(flatten)]
     pub(crate) endpoint: Endpoint,
     pub(crate) container: Option<String>,
+    /// Digests of what the container was made from.
+    #[serde(default)]
+    pub(crate) parts: BTreeMap<String, String>,
     /// If this is set and nobody holds the lock, the supervisor died.
     pub(crate) running: bool,
 }

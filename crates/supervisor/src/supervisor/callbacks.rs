@@ -11,6 +11,8 @@ use cofferdam_wire::{Answer, Callback, ToGuest};
 use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 
+use super::install::install;
+use super::refused;
 use super::shared::{Running, Shared};
 use crate::bridge::{Relay, refusal};
 use crate::off_loop::off_loop;
@@ -134,6 +136,11 @@ async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Ca
         Callback::Ready => {
             ready.notify_one();
             Answer::default()
+        }
+        Callback::Install(names) => install(shared, running, names).await,
+        Callback::Refused => {
+            let folder = shared.plan.folder();
+            off_loop(move || refused::list(&folder)).await
         }
         Callback::HostCommand { stub, args } => {
             let Some(command) = shared.plan.bridges.host_commands.get(stub) else {

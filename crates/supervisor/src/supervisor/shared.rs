@@ -38,6 +38,7 @@ pub(super) struct Running {
     pub(super) console: watch::Sender<Option<Arc<Console>>>,
     /// Held while a detached command runs.
     pub(super) console_turn: Mutex<()>,
+    pub(super) install_turn: Mutex<()>,
 }
 
 pub(super) struct Shared {

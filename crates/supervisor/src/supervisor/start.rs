@@ -13,6 +13,7 @@ use cofferdam_wire::Setup;
 use tokio::sync::{Mutex, RwLock};
 
 use super::callbacks::Callbacks;
+use super::renewal;
 use super::shared::{Phase, Running, Shared};
 use crate::bridge::{self, Relay};
 use crate::egress::Egress;
@@ -102,7 +103,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let (channel, vanished) = (started.channel.clone(), reuse && started.fresh);
     held.container = Some(started);
     if vanished {
-        shared.journal.notice(made_anew("it is gone"));
+        shared.journal.notice(renewal::notice("it is gone"));
         let folder = shared.plan.folder();
         held.write("forget its steps", move || {
             steps::reset(&folder, When::Create)
@@ -126,6 +127,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         variables,
         console,
         console_turn,
+        install_turn: Mutex::default(),
     });
     held.running = Some((running.clone(), Callbacks::start(shared, &running, relay)));
     Ok(running)
@@ -208,6 +210,7 @@ async fn replace_record(
         kept: plan.kept,
         endpoint: plan.endpoint.clone(),
         container: Some(description.container.clone()),
+        parts: renewal::parts(plan, description),
         running: true,
     };
     let kept = held
@@ -219,9 +222,8 @@ async fn replace_record(
         .is_some_and(|it| it.container == record.container && it.endpoint == record.endpoint);
     if let Some(earlier) = kept.filter(|_| !reuse) {
         if earlier.kept == crate::state::Kept::All {
-            shared.journal.notice(made_anew(
-                "its image, its options or cofferdam itself have changed",
-            ));
+            let why = renewal::cause(&earlier.parts, &record.parts);
+            shared.journal.notice(renewal::notice(&why));
         }
         let sandboxes = shared.sandboxes.clone();
         if let Some(text) = off_loop(move || sandboxes.remove_container(&earlier)).await? {
@@ -238,10 +240,6 @@ async fn replace_record(
     });
     saved.await?;
     Ok(reuse)
-}
-
-fn made_anew(why: &str) -> String {
-    format!("the container is made anew, since {why}; the home and the worktree are kept")
 }
 
 fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {

@@ -50,6 +50,7 @@ impl World {
             bridges: Default::default(),
             groups: Vec::new(),
             project: Default::default(),
+            installs: true,
             reports_state: false,
         };
         Self {

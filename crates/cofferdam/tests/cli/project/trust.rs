@@ -27,8 +27,8 @@ fn withheld(scratch: &Scratch, args: &[&str]) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn each_kind_is_withheld_and_named_until_it_is_granted() {
+/// A configuration, the kind of its request, and what shows in a plan once that is granted.
+fn requests() -> Vec<(serde_json::Value, &'static str, &'static str)> {
     let cases = [
         (json!({"privileged": true}), "privileged", "--privileged"),
         (
@@ -117,10 +117,15 @@ fn each_kind_is_withheld_and_named_until_it_is_granted() {
             "db.example",
         ),
     ];
+    cases.into()
+}
+
+#[test]
+fn each_kind_is_withheld_and_named_until_it_is_granted() {
     let scratch = configured(&json!({}));
     scratch.write("outside/docker.sock", "");
     scratch.write("work/set-up.sh", "sudo id\n");
-    for (mut config, kind, effect) in cases {
+    for (mut config, kind, effect) in requests() {
         config["image"] = "base".into();
         scratch.configure(&config);
         assert_eq!(withheld(&scratch, &[]), [kind], "{config}");

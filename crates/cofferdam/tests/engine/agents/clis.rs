@@ -141,7 +141,13 @@ fn commits_and_resumes(agent: &Agent) {
             .any(|request| request.body.contains(text) || request.path.contains(text))
     };
     assert!(sent("The user's own instructions.") && sent(agent.model) && !sent(KEY));
+    assert!(sent("/.cofferdam/guest install NAME"));
+    assert_eq!(
+        project.git("work", &["status", "--porcelain", "--ignored"]),
+        ""
+    );
 
+    std::fs::remove_file(project.path(format!("home/{}", agent.instructions))).unwrap();
     turn(agent.resume, "The second prompt.");
     let has_both =
         |body: &str| body.contains("The first prompt.") && body.contains("The second prompt.");
@@ -163,6 +169,17 @@ fn commits_and_resumes(agent: &Agent) {
             == Some(0)
     };
     assert!(holds("The first prompt.") && !holds(KEY));
+    let copies = format!(
+        "cat ../home/.local/state/cofferdam/sandboxes/*/home/{}; true",
+        agent.instructions
+    );
+    assert!(
+        !project
+            .command("sh")
+            .args(["-c", &copies])
+            .ok()
+            .contains("The user's own")
+    );
 }
 
 fn starts_at_its_prompt_and_reports_its_state(agent: &Agent) {

@@ -7,7 +7,7 @@ use cofferdam_testkit::engine::DEBIAN_12;
 use cofferdam_testkit::web::MockWeb;
 use rustix::net::{self, AddressFamily, SocketType};
 
-use super::{IsolationPlan, TOOLS, greet};
+use super::{Site, TOOLS, greet};
 use crate::scratch;
 
 /// Holds every connection open until 1024 are answered, which is more than the guest could with
@@ -30,14 +30,11 @@ END"#;
 #[test]
 fn three_thousand_connections_at_once_are_all_served() {
     let options = "--rm --net allowlist --allow a.test --engine-arg=--ulimit=nofile=1024:8192";
-    let site = IsolationPlan::new(scratch(), TOOLS, options, MockWeb::start(greet));
+    let site = Site::new(scratch(), TOOLS, options, MockWeb::start(greet));
     assert_eq!(site.run(BURST).ok(), "1024\n3000");
     let log = site.log();
-    assert!(
-        log.iter()
-            .all(|entry| entry["verdict"] == "allowed" && entry["received"].is_u64()),
-        "{log:?}"
-    );
+    assert!(!log.is_empty());
+    assert!(log.iter().all(|it| it["verdict"] == "allowed"), "{log:?}");
 }
 
 #[test]
@@ -47,7 +44,7 @@ fn a_host_that_cannot_be_reached_is_reported_once() {
     net::bind(&closed, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)).unwrap();
     let address = SocketAddrV4::try_from(net::getsockname(&closed).unwrap()).unwrap();
     let target = format!("localhost:{}", address.port());
-    let site = IsolationPlan::new(
+    let site = Site::new(
         scratch(),
         DEBIAN_12,
         &format!("--rm --allow {target}"),

@@ -10,11 +10,11 @@ use cofferdam_testkit::{Finish, eventually, signal};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{IsolationPlan, greet};
+use super::{Site, greet};
 use crate::scratch;
 
-fn site(options: &str) -> IsolationPlan {
-    IsolationPlan::new(scratch(), DEBIAN_12, options, MockWeb::start(greet))
+fn site(options: &str) -> Site {
+    Site::new(scratch(), DEBIAN_12, options, MockWeb::start(greet))
 }
 
 /// With the proxy variables, and without.

@@ -8,7 +8,7 @@ use cofferdam_testkit::engine::{DEBIAN_12, docker};
 use cofferdam_testkit::web::{MockWeb, reply};
 use serde_json::json;
 
-use super::{CANARY, IsolationPlan};
+use super::{CANARY, Site};
 use crate::scratch;
 
 /// It goes in as an ordinary variable, to show that each search can find something.
@@ -38,7 +38,7 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
     let options = format!(
         "--net allowlist --secret KEY=api.test,header=x-api-key --allow other.test --env KEY --env GH_TOKEN --env C={CONTROL}"
     );
-    let site = IsolationPlan::new(scratch(), DEBIAN_12, &options, echo());
+    let site = Site::new(scratch(), DEBIAN_12, &options, echo());
     let _hold = site.hold();
     let script = r#"
         for host in api.test other.test; do curl -sS https://$host -H "x-api-key: $KEY" | tee -a ~/answers; done
@@ -116,7 +116,7 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
 
 #[test]
 fn a_command_gives_the_value_and_each_start_has_a_new_authority_that_strict_checks_accept() {
-    let site = IsolationPlan::new(scratch(), DEBIAN_12, "--net allowlist", echo());
+    let site = Site::new(scratch(), DEBIAN_12, "--net allowlist", echo());
     let settings = "[network.secrets.TOKEN]\nhosts = ['api.test']\nheader = 'X-Api-Key'\ncommand = 'cat token'\n";
     site.scratch
         .write("home/.config/cofferdam/config.toml", settings);
@@ -159,7 +159,7 @@ fn a_mounted_trust_store_of_the_hosts_is_not_changed() {
         "--rm --secret KEY=api.test --mount {}:/etc/ssl/certs",
         scratch.path("certs").display()
     );
-    let site = IsolationPlan::new(scratch, DEBIAN_12, &options, echo());
+    let site = Site::new(scratch, DEBIAN_12, &options, echo());
     assert_eq!(site.run("curl -sS https://api.test").ok(), "api.test got ");
     assert_eq!(fs::read_to_string(store).unwrap(), "# the host's\n");
 }
@@ -232,7 +232,7 @@ fn a_trusted_project_gets_neither_the_value_nor_a_new_destination_for_it() {
 #[test]
 fn two_sandboxes_with_one_placeholder_each_send_their_own_value() {
     let site = || {
-        IsolationPlan::new(
+        Site::new(
             scratch(),
             DEBIAN_12,
             "--rm --secret KEY=api.test,header=x-api-key",

@@ -3,7 +3,7 @@
 use cofferdam_testkit::Finish;
 use cofferdam_testkit::web::{BANNER, MockWeb, Reply, Seen, reply};
 
-use super::{IsolationPlan, TOOLS, greet};
+use super::{Site, TOOLS, greet};
 use crate::scratch;
 
 /// Each registry has one package, `demo`, at 1.2.3.
@@ -65,7 +65,7 @@ bash -c 'exec 3<>/dev/tcp/db.test/5432; echo query >&3; head -2 <&3'
 fn tools_work_through_a_tunnel_and_through_interception() {
     let options = "--rm --net allowlist --allow tunnelled.test --secret KEY=intercepted.test \
                    --allow ssh.test:22 --allow db.test:5432";
-    let site = IsolationPlan::new(scratch(), TOOLS, options, MockWeb::start(registries));
+    let site = Site::new(scratch(), TOOLS, options, MockWeb::start(registries));
     let each = "npm\npip\ngo\ncargo\napt\npython\nnode\n";
     let shown = site.run(FETCH_WITH_EACH_TOOL).ok();
     assert!(

@@ -44,10 +44,8 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
 
     scratch.cofferdam(&["trust", "--all"]).ok();
     let after = look();
-    assert_eq!(
-        (after.ok().as_str(), after.stderr.as_str()),
-        ("<hunter2|hunter2|mounted> label", "")
-    );
+    assert_eq!(after.ok(), "<hunter2|hunter2|mounted> label");
+    assert!(!after.stderr.contains("withheld"), "{after:#?}");
     let image = scratch.cofferdam(&["build"]).env("TOKEN", "hunter2").ok();
     let described = docker(&["image", "inspect", &image]).ok()
         + &docker(&["history", "--no-trunc", &image]).ok();

@@ -12,7 +12,12 @@ from jsonschema.validators import validator_for  # type: ignore[import-untyped,i
 
 
 def closed(members: dict[str, Any]) -> dict[str, Any]:
-    return {"additionalProperties": False, **members} if "properties" in members else members
+    if "properties" not in members:
+        return members
+    # The variants of a flattened enum share an object with the other members.
+    for variant in members.get("oneOf", []):
+        variant["properties"].update(members["properties"])
+    return members if "oneOf" in members else {"additionalProperties": False, **members}
 
 
 schema = json.loads(Path(sys.argv[1]).read_text(), object_hook=closed)

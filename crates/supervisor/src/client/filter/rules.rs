@@ -88,12 +88,17 @@ fn device_string_draws(body: &str) -> bool {
 /// Kitty's other media are the host's files, which it reads and deletes.
 fn is_inline_picture(body: &str) -> bool {
     let keys = body.strip_prefix('G').and_then(|it| it.split(';').next());
-    keys.is_some_and(|keys| keys.split(',').all(|key| key == "t=d" || !key.trim().starts_with('t')))
+    keys.is_some_and(|keys| {
+        keys.split(',')
+            .all(|key| key == "t=d" || !key.trim().starts_with('t'))
+    })
 }
 
 /// Not a question for the clipboard, nor text that would steer the program that it is pasted into.
 fn is_plain_copy(copy: &str) -> bool {
-    let text = copy.split_once(';').map(|(_, text)| BASE64_STANDARD.decode(text));
+    let text = copy
+        .split_once(';')
+        .map(|(_, text)| BASE64_STANDARD.decode(text));
     let is_plain = |byte: &u8| !byte.is_ascii_control() || b"\t\n\r".contains(byte);
     text.is_some_and(|text| text.is_ok_and(|text| text.iter().all(is_plain)))
 }

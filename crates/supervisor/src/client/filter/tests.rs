@@ -91,6 +91,7 @@ fn a_copy_passes_once_and_only_just_after_a_key() {
     assert_eq!(copied("y", 1100, COPY), "");
     assert_eq!(copied("y", 0, "\x1b]52;c;?\x07"), "");
     assert_eq!(copied("y", 0, "\x1b]52;c;G1syMDF+aWQK\x07"), "");
-    let answers = "\x1b[3;1R\x1b[?62c\x1b[?1u\x1b[I\x1b[<35;1;1M\x1b]11;rgb:0/0/0\x07\x1bP>|x\x1b\\";
+    let answers =
+        "\x1b[3;1R\x1b[?62c\x1b[?1u\x1b[I\x1b[<35;1;1M\x1b]11;rgb:0/0/0\x07\x1bP>|x\x1b\\";
     assert_eq!(copied(answers, 0, COPY), "");
 }

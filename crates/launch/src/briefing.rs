@@ -1,0 +1,43 @@
+//! What an agent is told about where it runs.
+
+use cofferdam_spec::Name;
+use cofferdam_wire::GUEST_PATH;
+
+use crate::options::RunOptions;
+
+pub(crate) fn briefing(name: &Name, options: &RunOptions, is_brokered: bool) -> String {
+    let packages = if options.limits.sudo {
+        format!(
+            "`sudo` works. `{GUEST_PATH} install NAME...` installs the distribution's packages so that a new container gets them too."
+        )
+    } else {
+        format!(
+            "For the distribution's packages run `{GUEST_PATH} install NAME...`, not sudo or apt-get."
+        )
+    };
+    let packages = match (options.no_install, options.limits.sudo) {
+        (false, _) => packages,
+        (true, true) => "`sudo` works.".to_owned(),
+        (true, false) => "You cannot install the distribution's packages.".to_owned(),
+    };
+    let network = if is_brokered {
+        format!(
+            "- Connections go through a proxy with the user's rules. If one fails, `{GUEST_PATH} refused` says what was refused, \
+             and the command with which the user can allow it. Ask for that, and do not work round it.\n\
+             - Keys in your variables may be placeholders. They work as they are, for their own hosts.\n"
+        )
+    } else {
+        String::new()
+    };
+    format!(
+        "# Your sandbox\n\n\
+         You run in the cofferdam sandbox `{name}`, a container on the user's machine.\n\n\
+         - You may edit the worktree, build, test and commit. Your commits reach the user's repository by themselves.\n\
+         - The worktree and your home last. The rest of the user's files are not here, and some in the worktree are hidden or read-only on purpose.\n\
+         - Install a project's dependencies as usual. {packages}\n\
+         {network}\
+         - Only the user can run `cofferdam`. Ask them to start it again with `--mount PATH` for a file, `--secret` for a credential, \
+         `--publish PORT` to see your server, or `--toolchain NAME` or `--apt PACKAGE` for a tool. \
+         They can run one command as root with `cofferdam exec --name {name} --root COMMAND`.\n"
+    )
+}
