@@ -10,12 +10,12 @@ use cofferdam_store::{Folders, Lock};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::choice::{Choice, Mirror};
 use crate::downloads::Downloads;
 use crate::feature::files::digest;
 use crate::images::Images;
 use crate::plan::{Plan, metadata_entries};
 use crate::records::Records;
-use crate::toolchain::{Choice, Mirror};
 use crate::{
     Base, Budget, DockerfileBase, Event, ImageError, Pushed, Recipe, Settings, names, push,
 };

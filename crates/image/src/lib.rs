@@ -3,6 +3,7 @@
 
 mod budget;
 mod catalog;
+mod choice;
 mod composer;
 mod concern;
 mod diagnosis;

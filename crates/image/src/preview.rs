@@ -9,9 +9,9 @@ use cofferdam_runtime::{Builder, describe_usual};
 use cofferdam_store::Folders;
 use serde::Serialize;
 
+use crate::choice::{Choice, Mirror};
 use crate::plan::Plan;
 use crate::records::Records;
-use crate::toolchain::{Choice, Mirror};
 use crate::{Base, ImageError, Recipe, Settings, names};
 
 /// What a build would do.

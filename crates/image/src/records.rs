@@ -13,7 +13,7 @@ use std::time::Duration;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Folders, Lock, files};
 
-use crate::toolchain::Silent;
+use crate::choice::Silent;
 use crate::{Budget, ImageError};
 
 pub(crate) struct Records {

@@ -1,10 +1,8 @@
 //! The built-in toolchains: which a project needs, in which version, and from where.
 
-mod choice;
 mod languages;
-mod range;
+pub(crate) mod range;
 
-pub(crate) use self::choice::{Choice, Mirror, Silent};
 pub use self::languages::{Asked, Language, languages};
 
 /// In install order. Each is the id of a built-in Feature.
@@ -28,23 +26,23 @@ pub struct Hint {
 
 /// A built-in Feature whose version may be `system`.
 #[derive(Debug)]
-struct Toolchain {
-    id: &'static str,
+pub(crate) struct Toolchain {
+    pub(crate) id: &'static str,
     /// Of the program that has the version.
-    title: &'static str,
-    version_option: &'static str,
+    pub(crate) title: &'static str,
+    pub(crate) version_option: &'static str,
     /// Each option that names a site, and its folder in a common mirror. The first is asked for
     /// all.
-    mirrors: &'static [(&'static str, &'static str)],
+    pub(crate) mirrors: &'static [(&'static str, &'static str)],
     /// A path on that site.
-    probe: &'static str,
+    pub(crate) probe: &'static str,
     /// A base that sets one of these variables has this toolchain.
-    variables: &'static [&'static str],
+    pub(crate) variables: &'static [&'static str],
     /// So does one with any of these in its `PATH`.
-    in_path: &'static [&'static str],
+    pub(crate) in_path: &'static [&'static str],
 }
 
-const ALL: [&Toolchain; 6] = [&TOOLS, &PYTHON, &NODE, &RUST, &GO, &CONTAINER_RUNTIME];
+pub(crate) const ALL: [&Toolchain; 6] = [&TOOLS, &PYTHON, &NODE, &RUST, &GO, &CONTAINER_RUNTIME];
 
 const TOOLS: Toolchain = Toolchain {
     id: "tools",

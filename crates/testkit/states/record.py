@@ -94,7 +94,7 @@ def play(scene: Scene) -> None:
 def placeholders(scene: Scene) -> dict[str, str]:
     """What depends on the folder or the engine. A digest comes before its own prefix."""
     folders = ["work", *PLAIN_FOLDERS]
-    found = {}
+    found: dict[str, str] = {}
     for path in ["main/.git", "main/.git/worktrees/work", *folders, *(f"{folder}/{CONFIG}" for folder in folders)]:
         digest = hashlib.sha256(bytes(scene.root / path)).hexdigest()
         found |= {digest[:length]: f"<<sha256 {length} {path}>>" for length in [32, 12]}

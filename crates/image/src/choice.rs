@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{ALL, Asked, Hint, Toolchain};
 use crate::feature::files::digest;
+use crate::toolchain::{ALL, Asked, Hint, Toolchain};
 use crate::{Feature, Recipe};
 
 const SYSTEM: &str = "system";
