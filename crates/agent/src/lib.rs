@@ -15,4 +15,4 @@ pub use home::{HomeFile, write_home};
 pub use login::StoredLogin;
 pub use placed::withdraw;
 pub use profile::Profile;
-pub use setup::{AgentSetup, Purpose};
+pub use setup::{AgentSetup, LOGIN_FOLDER, Purpose};

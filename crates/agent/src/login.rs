@@ -1,4 +1,4 @@
-//! An agent's own login, in a folder that the user's sandboxes share.
+//! An agent's own login, in a folder on the host.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ impl StoredLogin {
         }
     }
 
-    /// Sandboxes write that folder, so nothing in it is opened or followed.
+    /// The login's own sandbox writes that folder, so nothing in it is opened or followed.
     pub fn exists(&self) -> bool {
         self.file
             .as_ref()

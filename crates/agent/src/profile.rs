@@ -29,7 +29,7 @@ pub struct Profile {
     /// The option of that Feature which `--agent-version` sets.
     #[serde(default = "usual_version_option")]
     pub version_option: String,
-    /// Its API hosts, which the allowlist always holds.
+    /// Its API hosts. One that takes a key is allowed only if that key is given.
     #[serde(default)]
     pub hosts: Vec<String>,
     /// Whether `files` sets up hooks that report its state.
@@ -86,7 +86,7 @@ pub(crate) enum When {
     Login,
 }
 
-/// The agent's own login, kept in a folder that the user's sandboxes share.
+/// The agent's own login, which the broker keeps on the host.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Login {

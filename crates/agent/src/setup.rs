@@ -1,8 +1,9 @@
 //! Applies a profile to one launch: its variables, keys or login, and the files of its home.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use cofferdam_broker::Secret;
+use cofferdam_broker::{Login, Secret};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_spec::{Mount, Role};
@@ -17,8 +18,8 @@ use crate::home::{Content, HomeFile};
 use crate::login::StoredLogin;
 use crate::profile::{File, HomePath, Key, Profile, When};
 
-/// Where a stored login is mounted. Profiles name this path too.
-const LOGIN_FOLDER: &str = "/.cofferdam/login";
+/// Where a login is mounted. Profiles name this path too.
+pub const LOGIN_FOLDER: &str = "/.cofferdam/login";
 /// Claude Code knows an approved key by this many of its last characters.
 const KEY_END: usize = 20;
 
@@ -37,8 +38,11 @@ pub struct AgentSetup {
     /// The user's own variables win over these.
     pub env: Environment,
     pub secrets: Vec<Secret>,
-    /// Those that its login needs.
+    /// Those that it needs beside its secrets'.
     pub hosts: Vec<String>,
+    /// The stored login, for the broker to use.
+    pub login: Option<Login>,
+    /// The stored login itself, for the one command that makes it.
     pub mount: Option<Mount>,
     pub files: Vec<HomeFile>,
     /// What had to be left out.
@@ -69,10 +73,11 @@ impl AgentSetup {
             access => access?,
         };
         let mut preset = profile.env.clone();
+        setup.hosts.clone_from(&profile.hosts);
         let (when, key) = match access {
             Access::Login => {
                 let login = profile.own_login()?;
-                setup.hosts.clone_from(&login.hosts);
+                setup.hosts.extend(login.hosts.clone());
                 preset.extend(login.env.clone());
                 let content = Content::Link(Path::new(LOGIN_FOLDER).join(&login.file.0));
                 setup.files.extend(
@@ -81,7 +86,19 @@ impl AgentSetup {
                         .clone()
                         .map(|HomePath(path)| HomeFile { path, content }),
                 );
-                setup.mount = Some(Mount::writable(Role::Login, stored.folder, LOGIN_FOLDER));
+                if purpose == Purpose::LogIn {
+                    setup.mount = Some(Mount::writable(Role::Login, stored.folder, LOGIN_FOLDER));
+                } else {
+                    let hosts = setup.hosts.iter().map(|host| host.parse());
+                    let headers = profile.keys.iter().map(|key| key.header.to_lowercase());
+                    let headers = BTreeSet::from_iter(headers.chain(["authorization".into()]));
+                    setup.login = Some(Login {
+                        folder: stored.folder,
+                        file: login.file.0.clone(),
+                        hosts: hosts.collect::<Result<_, _>>()?,
+                        headers: headers.into_iter().collect(),
+                    });
+                }
                 (Some(When::Login), None)
             }
             Access::Given(key) => (key.map(|_| When::Key), key),
@@ -93,6 +110,18 @@ impl AgentSetup {
                 (Some(When::Key), keys.first().copied())
             }
         };
+        // The API of a key that is not inside would take a stranger's. A secret allows its own host.
+        if key.is_some() {
+            let takes_no_key_inside = |host: &String| {
+                let mut keys = profile
+                    .keys
+                    .iter()
+                    .filter(|key| key.host == *host)
+                    .peekable();
+                keys.peek().is_some() && keys.all(|key| !env.contains_key(&key.variable))
+            };
+            setup.hosts.retain(|host| !takes_no_key_inside(host));
+        }
         setup.env = preset
             .into_iter()
             .map(|(name, value)| (name, value.into()))

@@ -29,6 +29,20 @@ pub(crate) fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// Whether a company's server could have it: it is not this machine, its link or a cloud's agent.
+pub(crate) fn is_routable(address: IpAddr) -> bool {
+    const CLOUD_AGENTS: [[u8; 4]; 3] = [[100, 100, 100, 200], [168, 63, 129, 16], [192, 0, 0, 192]];
+    match address {
+        IpAddr::V4(v4) => {
+            !(matches!(v4.octets(), [0 | 127 | 224.., ..] | [169, 254, ..])
+                || CLOUD_AGENTS.contains(&v4.octets()))
+        }
+        IpAddr::V6(v6) => {
+            is_public_v6(v6) || (v6.is_unique_local() && v6.segments()[..2] != [0xfd00, 0xec2])
+        }
+    }
+}
+
 fn is_public_v4(address: Ipv4Addr) -> bool {
     let differs = |network| (address.to_bits() ^ u32::from_be_bytes(network)).leading_zeros();
     !RESERVED_V4

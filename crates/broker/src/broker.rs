@@ -1,22 +1,22 @@
 //! Takes a connection from the sandbox, and refuses it, tunnels it, or reads it as HTTP.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cofferdam_diagnostic::log::OrLog;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::timeout;
 
-use crate::certificate::Identity;
+use crate::certificate::Authority;
 use crate::gate::{Gate, Owner};
 use crate::http::{self, Entrance, Passage, Protocol};
+use crate::leads::Leads;
 use crate::log::Log;
 use crate::pool::Pool;
 use crate::refusal::Refusal;
-use crate::{BrokerError, Host, Io, Outside, Policy, Rule, Target, Unlocked};
+use crate::{BrokerError, Io, Login, Outside, Policy, Target, Unlocked};
 
 /// How long a refused client has to show that it speaks HTTP, and so can be told why.
 const FIRST_WORD: Duration = Duration::from_millis(500);
@@ -29,6 +29,7 @@ pub struct Config {
     pub sandbox: String,
     pub policy: Policy,
     pub secrets: Vec<Unlocked>,
+    pub login: Option<Login>,
     pub log_folder: PathBuf,
     pub outside: Outside,
     pub owner: Arc<dyn Owner>,
@@ -44,23 +45,13 @@ impl Broker {
             sandbox,
             policy,
             secrets,
+            login,
             log_folder,
             outside,
             owner,
         } = config;
-        let hosts = secrets
-            .iter()
-            .flat_map(|own| &own.secret.hosts)
-            .filter_map(Rule::host);
-        let mut names: BTreeSet<String> = hosts.clone().map(Host::bare).collect();
-        if hosts.clone().any(Host::is_local) {
-            names.extend(["localhost", "127.0.0.1", "::1"].map(Into::into));
-        }
-        let identity = if names.is_empty() {
-            None
-        } else {
-            Some(Identity::new(names.into_iter().collect())?)
-        };
+        let stored = login.as_ref().map(Login::read).transpose();
+        let known_login = stored.map_err(BrokerError::Login)?.map(|it| it.digest());
         let log = Log::open(&log_folder).map_err(BrokerError::Log)?;
         let policy = watch::Sender::new(Arc::new(policy));
         let pool = Pool::new(IDLE_CONNECTIONS, Some(IDLE_TIME));
@@ -69,7 +60,11 @@ impl Broker {
             sandbox,
             policy,
             secrets,
-            identity,
+            login,
+            known_login: Mutex::new(known_login.unwrap_or_default()),
+            authority: Authority::new()?,
+            leads: Leads::default(),
+            signposts: Mutex::default(),
             log,
             outside,
             owner,
@@ -81,14 +76,9 @@ impl Broker {
         }))
     }
 
-    /// What programs inside should trust, as PEM: the broker's authority, if it has one, and the
-    /// host's.
+    /// What programs inside should trust, as PEM: the broker's authority, and the host's.
     pub fn certificates(&self) -> Vec<String> {
-        let own = self
-            .gate
-            .identity
-            .iter()
-            .map(|identity| identity.authority.clone());
+        let own = [self.gate.authority.pem.clone()].into_iter();
         own.chain(self.gate.outside.roots()).collect()
     }
 

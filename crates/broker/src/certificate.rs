@@ -1,7 +1,8 @@
-//! The certificate that the broker shows for the hosts that get a secret.
+//! The certificates that the broker shows where it ends TLS.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
@@ -19,31 +20,64 @@ use tokio_rustls::server::TlsStream;
 
 use crate::BrokerError;
 use crate::dial::Duplex;
+use crate::host::Host;
+use crate::refusal::Refusal;
 
 /// Each can carry many requests, which the channel's limit on streams does not see.
 /// Further clients get HTTP/1.1.
 const HTTP2_CONNECTIONS: usize = 16;
 const HTTP2: &[u8] = b"h2";
 
-pub(crate) struct Identity {
-    /// The authority's certificate, as PEM. Its key signed one certificate, and is gone.
-    pub(crate) authority: String,
-    http1: Arc<ServerConfig>,
-    http2: Arc<ServerConfig>,
+/// A sandbox can have the broker answer under many names, where a rule is a wildcard.
+const MAX_HOSTS: usize = 256;
+
+type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+/// Its key is only ever in this process's memory, and only its own sandbox trusts it.
+pub(crate) struct Authority {
+    pub(crate) pem: String,
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    /// For HTTP/1.1 and for HTTP/2.
+    issued: Mutex<BTreeMap<Host, [Arc<ServerConfig>; 2]>>,
     http2_places: Arc<Semaphore>,
 }
 
-impl Identity {
-    pub(crate) fn new(hosts: Vec<String>) -> Result<Self, BrokerError> {
-        Self::issue(hosts).map_err(BrokerError::Certificate)
+impl Authority {
+    pub(crate) fn new() -> Result<Self, BrokerError> {
+        let issuer = || {
+            let mut params = described("cofferdam sandbox authority", Vec::new())?;
+            params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+            params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+            CertifiedIssuer::self_signed(params, KeyPair::generate()?)
+        };
+        let issuer = issuer().map_err(|error| BrokerError::Certificate(error.into()))?;
+        Ok(Self {
+            pem: pem(issuer.der()),
+            issuer,
+            issued: Mutex::default(),
+            http2_places: Arc::new(Semaphore::new(HTTP2_CONNECTIONS)),
+        })
     }
 
     /// With a permit the client speaks HTTP/2, and the permit must be held while it does.
     pub(crate) async fn accept<C: Duplex>(
         &self,
         client: C,
-    ) -> io::Result<(TlsStream<C>, Option<OwnedSemaphorePermit>)> {
-        let started = LazyConfigAcceptor::new(Acceptor::default(), client).await?;
+        host: &Host,
+    ) -> Result<(TlsStream<C>, Option<OwnedSemaphorePermit>), Refusal> {
+        let failed = |error: io::Error| {
+            tracing::debug!("a client's handshake for {host} failed: {error}");
+            Refusal::BadRequest(
+                "the TLS handshake failed; the program may not trust the sandbox's authority",
+            )
+        };
+        let started = LazyConfigAcceptor::new(Acceptor::default(), client)
+            .await
+            .map_err(failed)?;
+        let is_host = |name: &str| name.parse().is_ok_and(|asked| host.is(&asked));
+        if !started.client_hello().server_name().is_none_or(is_host) {
+            return Err(Refusal::NameMismatch);
+        }
         let is_offered = started
             .client_hello()
             .alpn()
@@ -55,26 +89,39 @@ impl Identity {
         } else {
             None
         };
-        let config = if place.is_some() {
-            &self.http2
-        } else {
-            &self.http1
-        };
-        Ok((started.into_stream(config.clone()).await?, place))
+        let [http1, http2] = self
+            .configs(host)
+            .map_err(io::Error::other)
+            .map_err(failed)?;
+        let config = if place.is_some() { http2 } else { http1 };
+        Ok((started.into_stream(config).await.map_err(failed)?, place))
     }
 
-    fn issue(hosts: Vec<String>) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let mut authority = described("cofferdam sandbox authority", Vec::new())?;
-        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    fn configs(&self, host: &Host) -> Result<[Arc<ServerConfig>; 2], Fault> {
+        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(configs) = issued.get(host) {
+            return Ok(configs.clone());
+        }
+        if issued.len() >= MAX_HOSTS {
+            issued.clear();
+        }
+        let configs = self.issue(host)?;
+        issued.insert(host.clone(), configs.clone());
+        Ok(configs)
+    }
 
-        let mut server = described("cofferdam broker", hosts)?;
+    fn issue(&self, host: &Host) -> Result<[Arc<ServerConfig>; 2], Fault> {
+        let names = if host.is_local() {
+            ["localhost", "127.0.0.1", "::1"].map(Into::into).into()
+        } else {
+            vec![host.bare()]
+        };
+        let mut server = described("cofferdam broker", names)?;
         server.is_ca = IsCa::ExplicitNoCa;
         server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
-        let chain = vec![server.signed_by(&key, &authority)?.der().clone()];
+        let chain = vec![server.signed_by(&key, &self.issuer)?.der().clone()];
 
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let config = ServerConfig::builder_with_provider(provider())
@@ -86,12 +133,7 @@ impl Identity {
             config.alpn_protocols = vec![protocol.into()];
             Arc::new(config)
         };
-        Ok(Self {
-            authority: pem(authority.der()),
-            http1: speaking(b"http/1.1"),
-            http2: speaking(HTTP2),
-            http2_places: Arc::new(Semaphore::new(HTTP2_CONNECTIONS)),
-        })
+        Ok([b"http/1.1", HTTP2].map(speaking))
     }
 }
 

@@ -87,7 +87,8 @@ fn real_value(offer: &str, own: &Unlocked) -> Option<String> {
         return Some(own.value.clone());
     }
     let (scheme, token) = offer.split_once(' ')?;
-    if token == placeholder
+    // A signed token's placeholder stands only for its signature.
+    if token.rsplit('.').next() == Some(&placeholder)
         && scheme
             .bytes()
             .all(|byte| byte.is_ascii_alphabetic() || byte == b'-')

@@ -10,7 +10,9 @@ use crate::Rule;
 pub enum BrokerError {
     #[error("{text:?} is not a network rule: {why}")]
     BadRule { text: String, why: &'static str },
-    #[error("{0:?} is not a network mode; the modes are public, allowlist, none and direct")]
+    #[error(
+        "{0:?} is not a network mode; the modes are packages, public, allowlist, none and direct"
+    )]
     BadMode(String),
     #[error("the secret {name} is invalid: {why}")]
     BadSecret { name: String, why: String },
@@ -22,6 +24,8 @@ pub enum BrokerError {
     NoEffect { what: String, mode: crate::Mode },
     #[error("cannot make the sandbox's certificates: {0}")]
     Certificate(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("the stored login cannot be used: {0}")]
+    Login(#[source] io::Error),
     #[error("cannot use the network log: {0}")]
     Log(#[source] io::Error),
 }
@@ -34,6 +38,7 @@ impl Diagnose for BrokerError {
             Self::NoValue { .. } => "secret_missing",
             Self::Denied { .. } | Self::NoEffect { .. } => "network_conflict",
             Self::Certificate(_) => "certificate",
+            Self::Login(_) => "unusable_login",
             Self::Log(_) => "network_log",
         }
     }
@@ -51,10 +56,9 @@ impl Diagnose for BrokerError {
             Self::Denied { .. } => {
                 "take that rule out of --deny or config.toml, and start again".into()
             }
-            Self::NoEffect { .. } => {
-                "leave it out, or start with --net allowlist or --net public".into()
-            }
-            Self::Certificate(_) => "check the secrets' host names and this machine's clock".into(),
+            Self::NoEffect { .. } => "leave it out, or choose another --net".into(),
+            Self::Certificate(_) => "check this machine's clock".into(),
+            Self::Login(_) => "run `cofferdam login AGENT` again, or export a key".into(),
             Self::Log(_) => "check the state folder's permissions and free space".into(),
         }
     }

@@ -4,17 +4,20 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout;
+use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::time::{Instant, timeout};
 
-use crate::certificate::Identity;
+use crate::certificate::Authority;
 use crate::dial::Pending;
 use crate::host::Target;
+use crate::leads::Leads;
 use crate::log::Log;
-use crate::policy::Policy;
+use crate::login::Login;
+use crate::policy::{Grant, Policy, Scope};
 use crate::pool::Pool;
 use crate::refusal::Refusal;
 use crate::secret::Unlocked;
+use crate::source::Address;
 use crate::upstream::{Cargo, Link, Outside};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
@@ -24,8 +27,12 @@ pub trait Owner: Send + Sync {
     /// The full names of the branches that a push may move, if it creates the refs in `creating`.
     fn branches(&self, creating: Vec<String>) -> Pending<Vec<String>>;
 
-    /// A connection was refused, and `command` would allow it.
-    fn refused(&self, target: &Target, command: &str);
+    /// What a push would take from the remote, if anything. Each move is a ref's name, the commit
+    /// that the remote has, and the new one.
+    fn loss(&self, moves: Vec<[String; 3]>) -> Pending<Option<String>>;
+
+    /// A connection was refused, and `remedy` says what would allow it.
+    fn refused(&self, target: &Target, why: &str, remedy: &str);
 
     /// A connection was allowed, and could not be made. It is called for each, of maybe thousands.
     fn failed(&self, _target: &Target, _why: &str) {}
@@ -35,7 +42,13 @@ pub(crate) struct Gate {
     pub(crate) sandbox: String,
     pub(crate) policy: watch::Sender<Arc<Policy>>,
     pub(crate) secrets: Vec<Unlocked>,
-    pub(crate) identity: Option<Identity>,
+    pub(crate) login: Option<Login>,
+    /// The digest of the stored login, as of the last time that the sandbox heard of it.
+    pub(crate) known_login: Mutex<String>,
+    pub(crate) authority: Authority,
+    pub(crate) leads: Leads,
+    /// Those that have answered, and when the others were last asked.
+    pub(crate) signposts: Mutex<(Vec<Address>, Option<Instant>)>,
     pub(crate) log: Arc<Log>,
     pub(crate) outside: Outside,
     pub(crate) owner: Arc<dyn Owner>,
@@ -56,14 +69,35 @@ impl Gate {
             .collect()
     }
 
-    /// Whether the broker ends TLS for this target, and so no tunnel may reach it.
+    pub(crate) fn login_for(&self, target: &Target) -> Option<&Login> {
+        self.login.as_ref().filter(|login| login.goes_to(target))
+    }
+
+    pub(crate) fn has_credential(&self, target: &Target) -> bool {
+        !self.secrets_for(target).is_empty() || self.login_for(target).is_some()
+    }
+
+    /// By the rules, and then by where answers have led.
+    pub(crate) fn judge(&self, target: &Target) -> Result<Grant, Refusal> {
+        match self.policy().judge(target) {
+            Err(Refusal::NotAllowed) if let Some(reach) = self.leads.reach(target) => Ok(Grant {
+                reach,
+                scope: Scope::Led,
+            }),
+            judged => judged,
+        }
+    }
+
+    /// Whether no tunnel may reach this target, since its requests must be seen or it is refused.
     pub(crate) fn intercepts(&self, target: &Target) -> bool {
-        !self.secrets_for(target).is_empty()
+        let is_open = self.judge(target).is_ok_and(|it| it.scope == Scope::Full);
+        !is_open || self.has_credential(target)
     }
 
     /// Every connection to the outside is judged, made and logged here.
     pub(crate) async fn open(&self, target: &Target, cargo: Cargo) -> Result<Link, Refusal> {
-        let link = in_time(self.outside.open(&self.policy(), target, cargo)).await?;
+        let (policy, reach) = (self.policy(), self.judge(target)?.reach);
+        let link = in_time(self.outside.open(&policy, reach, target, cargo)).await?;
         // The sandbox reads this, so it names no path of the host.
         let unlogged = |error: io::Error| {
             Refusal::Unreachable(format!(
@@ -83,8 +117,8 @@ impl Gate {
         if let Some(target) = target {
             if let Refusal::Unreachable(why) = refusal {
                 self.owner.failed(target, why);
-            } else if let Some(command) = refusal.remedy(target, &self.sandbox) {
-                self.owner.refused(target, &command);
+            } else if let Some(remedy) = refusal.remedy(target, &self.sandbox) {
+                self.owner.refused(target, &refusal.to_string(), &remedy);
             }
         }
         refusal.explain(target, &self.sandbox)

@@ -1,8 +1,11 @@
 //! Serves one HTTP connection from the sandbox: finds each request's host, and answers refusals.
 
+mod admission;
+mod exchange;
 mod forward;
 mod passage;
 mod pipeline;
+mod refresh;
 
 use std::convert::Infallible;
 use std::io;
@@ -10,7 +13,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use cofferdam_diagnostic::log::OrLog;
-use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
@@ -19,16 +21,15 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
+use self::exchange::{MAX_BUFFER, whole};
 use self::forward::Forwarder;
 pub(crate) use self::passage::Passage;
 use crate::gate::Gate;
 use crate::host::{HTTPS, default_port};
-use crate::pool::Body;
+use crate::pool::{Body, Origin};
 use crate::refusal::Refusal;
 use crate::{Io, Pending, Target};
 
-/// It bounds a request's head, and what is buffered of a body.
-const MAX_BUFFER: u32 = 64 << 10;
 /// The requests that one HTTP/2 connection may have under way.
 const MAX_STREAMS: u32 = 64;
 
@@ -141,7 +142,7 @@ impl Session {
             ),
             Ok((target, tls)) => (
                 Some(target.clone()),
-                self.forwarder.send(request, &target, tls).await,
+                self.forwarder.send(request, Origin { target, tls }).await,
             ),
             Err(refusal) => match &self.entrance {
                 Entrance::Fixed { target, .. } => (Some(target.clone()), Err(refusal)),
@@ -221,12 +222,6 @@ impl Entrance {
             }
         }
     }
-}
-
-fn whole(bytes: impl Into<Bytes>) -> Body {
-    Full::new(bytes.into())
-        .map_err(|never| match never {})
-        .boxed()
 }
 
 fn refusal_response(refusal: &Refusal, text: &str) -> Response<Body> {

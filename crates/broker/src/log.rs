@@ -17,7 +17,7 @@ use fs_err::File;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::refusal::{LIFTABLE, Refusal};
+use crate::refusal::{self, LIFTABLE, Refusal};
 use crate::{BrokerError, Io, Rule, Target};
 
 const FORMAT: u32 = 1;
@@ -53,12 +53,9 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The command that would let it through, if one does.
+    /// The end of a sentence, with the command that would let it through, if one does.
     pub fn remedy(&self, sandbox: &str) -> Option<String> {
-        self.reason
-            .as_deref()
-            .filter(|code| LIFTABLE.contains(code))?;
-        Refusal::NotAllowed.remedy(&self.target()?, sandbox)
+        refusal::remedy(self.reason.as_ref()?, &self.target()?, sandbox)
     }
 
     fn target(&self) -> Option<Target> {

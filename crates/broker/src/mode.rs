@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "String", into = "String")]
 #[schemars(!try_from, !into, rename_all = "lowercase")]
 pub enum Mode {
+    /// As `allowlist`, and the package sources for reading.
     #[default]
+    Packages,
     Public,
     Allowlist,
     None,
@@ -20,13 +22,14 @@ pub enum Mode {
 
 impl Mode {
     pub fn is_brokered(self) -> bool {
-        matches!(self, Self::Public | Self::Allowlist)
+        matches!(self, Self::Packages | Self::Public | Self::Allowlist)
     }
 }
 
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Packages => "packages",
             Self::Public => "public",
             Self::Allowlist => "allowlist",
             Self::None => "none",

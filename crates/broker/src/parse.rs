@@ -30,7 +30,13 @@ impl FromStr for Mode {
     type Err = BrokerError;
 
     fn from_str(text: &str) -> Result<Self, BrokerError> {
-        let modes = [Self::Public, Self::Allowlist, Self::None, Self::Direct];
+        let modes = [
+            Self::Packages,
+            Self::Public,
+            Self::Allowlist,
+            Self::None,
+            Self::Direct,
+        ];
         let found = modes
             .into_iter()
             .find(|mode| mode.to_string().eq_ignore_ascii_case(text));

@@ -6,28 +6,81 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{HTTP, HTTPS};
 use crate::refusal::Refusal;
-use crate::{BrokerError, Host, Mode, Rule, Target, address};
+use crate::{BrokerError, Host, Mode, Rule, Source, Target, address};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Policy {
     pub mode: Mode,
     /// What the user named. An exact rule here may lead to a private address.
     pub allow: Vec<Rule>,
-    /// What a repository implies or asks for. It leads only to public addresses.
+    /// The same, for reading only.
+    pub allow_read: Vec<Rule>,
+    /// The repository's remotes, for reading only. They lead only to public addresses.
     pub implied: Vec<Rule>,
+    /// For reading only. They may lead to a company's network.
+    pub sources: Vec<Source>,
     pub deny: Vec<Rule>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    Full,
+    Read,
+}
+
+/// A rule that allows.
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+pub struct Permit {
+    pub rule: Rule,
+    pub access: Access,
+}
+
+impl Permit {
+    pub fn each(
+        rules: impl IntoIterator<Item = Rule>,
+        access: Access,
+    ) -> impl Iterator<Item = Self> {
+        rules.into_iter().map(move |rule| Self { rule, access })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) reach: Reach,
+    pub(crate) scope: Scope,
+}
+
+/// The requests that a host may get.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Full,
+    Read,
+    /// Reads of what another host's answer has led to.
+    Led,
 }
 
 /// The addresses that an allowed name may lead to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
     Public,
+    /// A company's network too.
+    Routable,
     Any,
 }
 
 impl Policy {
-    /// Adds a rule of the user's, unless it could have no effect.
     pub fn permit(&mut self, rule: Rule) -> Result<(), BrokerError> {
+        let access = Access::Full;
+        self.add(Permit { rule, access })
+    }
+
+    /// Adds a rule of the user's, unless it could have no effect.
+    pub fn add(&mut self, Permit { rule, access }: Permit) -> Result<(), BrokerError> {
         if !self.mode.is_brokered() {
             return Err(BrokerError::NoEffect {
                 what: format!("allowing {rule}"),
@@ -46,40 +99,39 @@ impl Policy {
                 deny: deny.clone(),
             });
         }
-        if let Err(place) = self.allow.binary_search(&rule) {
-            self.allow.insert(place, rule);
+        let rules = match access {
+            Access::Full => &mut self.allow,
+            Access::Read => &mut self.allow_read,
+        };
+        if let Err(place) = rules.binary_search(&rule) {
+            rules.insert(place, rule);
         }
         Ok(())
     }
 
-    pub(crate) fn judge(&self, target: &Target) -> Result<Reach, Refusal> {
+    /// A rule that names the host comes before a wildcard, and the mode.
+    pub(crate) fn judge(&self, target: &Target) -> Result<Grant, Refusal> {
         if !self.mode.is_brokered() {
             return Err(Refusal::NetworkOff);
         }
         self.check_denials(target)?;
-        if self.names(target) {
-            return Ok(Reach::Any);
-        }
-        match &target.host {
-            Host::Address(address) if !address::is_public(*address) => {
-                return Err(Refusal::PrivateAddress);
-            }
-            Host::Name(name) if name.rsplit('.').next() == Some("localhost") => {
-                return Err(Refusal::PrivateAddress);
-            }
-            _ => {}
-        }
-        let open = self.mode == Mode::Public && [HTTP, HTTPS].contains(&target.port);
-        let listed = self
-            .allow
-            .iter()
-            .chain(&self.implied)
-            .any(|rule| rule.allows(target));
-        if open || listed {
-            Ok(Reach::Public)
-        } else {
-            Err(Refusal::NotAllowed)
-        }
+        let is_inner = match &target.host {
+            Host::Address(address) => !address::is_public(*address),
+            Host::Name(name) => name.rsplit('.').next() == Some("localhost"),
+        };
+        let lists = |rules: &[Rule]| rules.iter().any(|rule| rule.allows(target));
+        let is_open = self.mode == Mode::Public && [HTTP, HTTPS].contains(&target.port);
+        let is_source = (self.sources.iter()).any(|it| it.target().as_ref() == Some(target));
+        let (reach, scope) = match () {
+            () if names(&self.allow, target) => (Reach::Any, Scope::Full),
+            () if names(&self.allow_read, target) => (Reach::Any, Scope::Read),
+            () if !is_inner && (is_open || lists(&self.allow)) => (Reach::Public, Scope::Full),
+            () if is_source => (Reach::Routable, Scope::Read),
+            () if is_inner => return Err(Refusal::PrivateAddress),
+            () if lists(&self.allow_read) || lists(&self.implied) => (Reach::Public, Scope::Read),
+            () => return Err(Refusal::NotAllowed),
+        };
+        Ok(Grant { reach, scope })
     }
 
     /// Judges an address that an allowed name led to. `is_own` says that it is one of this
@@ -100,17 +152,16 @@ impl Policy {
             port,
         };
         self.check_denials(&dialled)?;
-        if reach == Reach::Any || (address::is_public(address) && !is_own) || self.names(&dialled) {
+        let is_within = match reach {
+            Reach::Public => address::is_public(address) && !is_own,
+            Reach::Routable => address::is_routable(address) && !is_own,
+            Reach::Any => true,
+        };
+        if is_within || names(&self.allow, &dialled) {
             Ok(())
         } else {
             Err(Refusal::PrivateAddress)
         }
-    }
-
-    fn names(&self, target: &Target) -> bool {
-        self.allow
-            .iter()
-            .any(|rule| rule.host().is_some() && rule.allows(target))
     }
 
     fn check_denials(&self, target: &Target) -> Result<(), Refusal> {
@@ -119,6 +170,11 @@ impl Policy {
             .find(|rule| rule.denies(target))
             .map_or(Ok(()), |rule| Err(Refusal::Denied(rule.clone())))
     }
+}
+
+fn names(rules: &[Rule], target: &Target) -> bool {
+    let mut exact = rules.iter().filter(|rule| rule.host().is_some());
+    exact.any(|rule| rule.allows(target))
 }
 
 #[cfg(test)]
@@ -137,6 +193,7 @@ mod tests {
             allow: rules(allow),
             implied: rules("remote.test 10.1.1.1"),
             deny: rules(deny),
+            ..Policy::default()
         }
     }
 
@@ -144,6 +201,7 @@ mod tests {
     fn expect(policy: &Policy, verdict: Result<Reach, &str>, targets: &str) {
         for text in targets.split_whitespace() {
             let judged = policy.judge(&Target::parse(text, HTTPS).unwrap());
+            let judged = judged.map(|grant| grant.reach);
             assert_eq!(judged.map_err(|refusal| refusal.code()), verdict, "{text}");
         }
     }

@@ -22,6 +22,8 @@ struct Update {
     name: String,
     creates: bool,
     deletes: bool,
+    /// The remote's commit, and the new one.
+    ids: [String; 2],
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -110,6 +112,7 @@ impl Push {
                     name: name.to_owned(),
                     creates: is_zero(old),
                     deletes: is_zero(new),
+                    ids: [old, new].map(Into::into),
                 });
             }
             _ => return Err(UNREADABLE),
@@ -130,6 +133,20 @@ impl Push {
             .collect()
     }
 
+    /// Each ref that the remote has already, with its commit there and the new one.
+    pub(crate) fn moves(&self) -> Vec<[String; 3]> {
+        let moved = self.updates.iter().filter(|update| !update.creates);
+        moved
+            .map(
+                |Update {
+                     name,
+                     ids: [old, new],
+                     ..
+                 }| [name, old, new].map(String::clone),
+            )
+            .collect()
+    }
+
     /// Why the push is refused, if it is. `own` holds the full names of the task's branches.
     pub(crate) fn objection(&self, own: &[String]) -> Option<String> {
         self.updates.iter().find_map(
@@ -137,6 +154,7 @@ impl Push {
                  name,
                  creates,
                  deletes,
+                 ..
              }| {
                 let may_write = own.contains(name) || (*creates && name.starts_with("refs/tags/"));
                 let name = name.escape_debug();

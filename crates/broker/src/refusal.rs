@@ -8,6 +8,11 @@ use crate::{Rule, Target};
 pub(crate) enum Refusal {
     #[error("no rule allows it")]
     NotAllowed,
+    #[error("it may only be read, and this request has {0}")]
+    ReadOnly(String),
+    /// Every `npm install` asks for one, and goes on without.
+    #[error("it may only be read, and an audit sends the list of the project's packages")]
+    Audit,
     #[error("it is on the host or a private network, and no rule names it")]
     PrivateAddress,
     #[error("the deny rule {0} forbids it")]
@@ -30,12 +35,14 @@ pub(crate) enum Refusal {
 }
 
 /// The codes of the refusals that an allow rule lifts.
-pub(crate) const LIFTABLE: [&str; 2] = ["not_allowed", "private_address"];
+pub(crate) const LIFTABLE: [&str; 3] = ["not_allowed", "private_address", "read_only"];
 
 impl Refusal {
     pub(crate) fn code(&self) -> &'static str {
         match self {
             Self::NotAllowed => "not_allowed",
+            Self::ReadOnly(_) => "read_only",
+            Self::Audit => "audit",
             Self::PrivateAddress => "private_address",
             Self::Denied(_) => "denied",
             Self::NetworkOff => "network_off",
@@ -64,23 +71,8 @@ impl Refusal {
         Self::Unreachable(format!("{error}{cause}"))
     }
 
-    /// The command that lifts it, if one does.
     pub(crate) fn remedy(&self, target: &Target, sandbox: &str) -> Option<String> {
-        let rule = Rule::suggested_for(target).to_string();
-        let rule = if rule.starts_with('[') {
-            format!("'{rule}'")
-        } else {
-            rule
-        };
-        // A name that starts with a dash would be read as an option.
-        let rule = if rule.starts_with('-') {
-            format!("-- {rule}")
-        } else {
-            rule
-        };
-        LIFTABLE
-            .contains(&self.code())
-            .then(|| format!("cofferdam net allow --name {sandbox} {rule}"))
+        remedy(self.code(), target, sandbox)
     }
 
     /// One line.
@@ -92,11 +84,26 @@ impl Refusal {
         };
         let what = target.map_or("a request".into(), Target::to_string);
         let remedy = target.and_then(|target| self.remedy(target, sandbox));
-        let remedy = remedy
-            .map(|command| format!(" To allow it, the user can run this on the host: {command}"));
+        let remedy = remedy.map(|remedy| format!(" The user can allow it on the host{remedy}"));
         format!(
             "cofferdam {verb} {what}: {self}.{}",
             remedy.unwrap_or_default()
         )
     }
+}
+
+/// The end of a sentence, with the command that lifts the refusal of this code, if one does.
+pub(crate) fn remedy(code: &str, target: &Target, sandbox: &str) -> Option<String> {
+    let rule = match Rule::suggested_for(target).to_string() {
+        rule if rule.starts_with('[') => format!("'{rule}'"),
+        // It would be read as an option.
+        rule if rule.starts_with('-') => format!("-- {rule}"),
+        rule => rule,
+    };
+    let options = match code {
+        "read_only" => "--save for the project",
+        _ => "--read for reading only, --save for the project",
+    };
+    let remedy = format!(" (add {options}): cofferdam net allow --name {sandbox} {rule}");
+    LIFTABLE.contains(&code).then_some(remedy)
 }

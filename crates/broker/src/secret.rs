@@ -80,7 +80,7 @@ impl Secret {
     /// It is the same in every run, so a program may store it. It is worth nothing outside the
     /// sandbox.
     pub fn placeholder(&self) -> String {
-        format!("cofferdam-placeholder-{}", self.name)
+        placeholder(&self.name)
     }
 
     pub fn goes_to(&self, target: &Target) -> bool {
@@ -138,6 +138,10 @@ impl FromStr for Secret {
         }
         Ok(Self { command, ..secret })
     }
+}
+
+pub(crate) fn placeholder(name: &str) -> String {
+    format!("cofferdam-placeholder-{name}")
 }
 
 /// A secret with its value. It has no `Debug` and no `Serialize`, so it cannot reach a log or a

@@ -84,19 +84,19 @@ impl Outside {
     pub(crate) async fn open(
         &self,
         policy: &Policy,
+        reach: Reach,
         target: &Target,
         cargo: Cargo,
     ) -> Result<Link, Refusal> {
-        let reach = policy.judge(target)?;
         let check = |addresses: &[IpAddr]| {
             addresses.iter().try_for_each(|&address| {
-                let is_own = reach == Reach::Public && self.dialler.is_own(address);
+                let is_own = reach != Reach::Any && self.dialler.is_own(address);
                 policy.judge_address(reach, address, target.port, is_own)
             })
         };
         let io = if let Some(proxy) = self.proxy_for(target, cargo) {
             // The proxy picks the address, and may know names that we do not. We check what we can.
-            if reach == Reach::Public {
+            if reach != Reach::Any {
                 check(
                     &self
                         .addresses(&target.host, Effort::Once)

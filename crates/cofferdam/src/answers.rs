@@ -161,3 +161,9 @@ pub(crate) struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) error: Option<Failure>,
 }
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Checkpoints {
+    /// The oldest is first.
+    pub(crate) checkpoints: Vec<cofferdam_git::Checkpoint>,
+}

@@ -1,6 +1,6 @@
 //! Shows on stderr what a use case tells.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use cofferdam_image::{Concern, Event};
 use cofferdam_launch::Observer;
@@ -10,6 +10,7 @@ use crate::output;
 
 pub(crate) struct Stderr {
     progress: Progress,
+    may_ask: bool,
     /// Unless they are part of the JSON answer.
     pub(crate) shows_concerns: bool,
 }
@@ -18,6 +19,7 @@ impl Stderr {
     pub(crate) fn new(style: Style, as_json: bool) -> Self {
         Self {
             progress: Progress::new(style, as_json),
+            may_ask: !as_json && io::stdin().is_terminal() && io::stderr().is_terminal(),
             shows_concerns: true,
         }
     }
@@ -32,6 +34,13 @@ impl Observer for Stderr {
         if self.shows_concerns {
             output::notice(concern);
         }
+    }
+
+    fn agrees(&self, question: &str) -> bool {
+        if self.may_ask {
+            self.progress.finish(true);
+        }
+        self.may_ask && output::agrees(question).unwrap_or(false)
     }
 
     fn build_event(&self, event: &Event) {

@@ -100,3 +100,11 @@ pub(crate) fn failure(failure: &Failure, as_json: bool) {
         let _ = writeln!(io::stderr(), "{failure}");
     }
 }
+
+/// Reads the answer from stdin. All but a yes is a no.
+pub(crate) fn agrees(question: &str) -> std::io::Result<bool> {
+    notice(format_args!("{question} [y/N]"));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}

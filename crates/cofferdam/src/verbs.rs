@@ -17,6 +17,7 @@ mod run;
 mod stop;
 mod sync;
 mod trust;
+mod undo;
 pub(crate) mod usage;
 mod wait;
 mod wrap;
@@ -54,6 +55,8 @@ pub(crate) enum Verb {
     Attach(attach::Attach),
     Wait(wait::Wait),
     Sync(sync::Sync),
+    Checkpoints(undo::Checkpoints),
+    Undo(undo::Undo),
     Stop(stop::Stop),
     Rm(rm::Rm),
     Net(net::Net),
@@ -82,6 +85,8 @@ impl Verb {
             Self::Stop(verb) => verb.run(context),
             Self::Prune(verb) => verb.run(context),
             Self::Sync(verb) => verb.run(context),
+            Self::Checkpoints(verb) => verb.run(context),
+            Self::Undo(verb) => verb.run(context),
             Self::Net(verb) => verb.run(context),
             Self::Feature(verb) => verb.run(context),
             Self::Rm(verb) => verb.run(context),

@@ -68,3 +68,14 @@ pub(crate) fn bytes_of(path: &Path) -> &[u8] {
 pub(crate) fn digest(bytes: &[u8]) -> String {
     cofferdam_store::digest(bytes, 32)
 }
+
+/// A bare repository that holds nothing, and has no settings but its format.
+pub(crate) fn make_bare(path: &Path, object_format: &str) -> io::Result<()> {
+    for folder in ["refs", "objects/info", "objects/pack"] {
+        fs_err::create_dir_all(path.join(folder))?;
+    }
+    fs_err::write(path.join("HEAD"), "ref: refs/heads/none\n")?;
+    let config =
+        format!("[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat={object_format}\n");
+    fs_err::write(path.join("config"), config)
+}

@@ -10,6 +10,8 @@ pub(crate) type Result<T> = std::result::Result<T, GitError>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
+    #[error("{}", id.map_or("no checkpoint of this worktree differs from it".into(), |id| format!("this worktree has no checkpoint {id}")))]
+    NoCheckpoint { id: Option<u64> },
     #[error("cannot run git: {0}")]
     Missing(#[source] io::Error),
     #[error("git {verb} failed: {stderr}")]
@@ -54,6 +56,7 @@ impl From<StoreError> for GitError {
 impl Diagnose for GitError {
     fn code(&self) -> &'static str {
         match self {
+            Self::NoCheckpoint { .. } => "no_checkpoint",
             Self::Missing(_) => "git_missing",
             Self::Failed { .. } => "git_failed",
             Self::Storage(_) => "git_storage",
@@ -71,6 +74,7 @@ impl Diagnose for GitError {
 
     fn hint(&self) -> String {
         match self {
+            Self::NoCheckpoint { .. } => "see them with `cofferdam checkpoints`".into(),
             Self::Missing(_) => "install git 2.36 or later on the host".into(),
             Self::Failed { .. } => {
                 "correct what git reports, then try again; a sandbox keeps its work meanwhile".into()

@@ -4,9 +4,10 @@
 //! [`Isolation`], which a [`Watcher`] syncs until the run ends. After a crash, [`recover`] does the
 //! last sync.
 //!
-//! Each module imports only from those after it: `run`, `sync`, `summary`, `inspect`, `setup`,
+//! Each module imports only from those after it: `run`, `checkpoint`, `sync`, `summary`, `inspect`, `setup`,
 //! `sides`, `objects`, `state`, `repo`, `refs`, `disk`, `error`.
 
+mod checkpoint;
 mod disk;
 mod error;
 mod inspect;
@@ -20,13 +21,17 @@ mod state;
 mod summary;
 mod sync;
 
+pub use checkpoint::{Checkpoint, Checkpoints, Moment, Restored, unused};
 pub use error::GitError;
 pub use refs::decide::Reason;
-pub use repo::hide::{check_patterns, hidden_paths};
+pub use repo::hide::{Hiding, hidden_paths};
 pub use repo::identity::lend_identity;
 pub use repo::repository::Repository;
 pub use repo::workspace::Workspace;
 pub use run::isolation::{Isolation, Prepared, check_disposable, recover};
+pub use run::post::{Author, Breach};
+pub use run::sentry::Keeper;
+pub use run::undo::undo;
 pub use run::watch::{Trigger, Watcher};
 pub use setup::layout::IsolationPlan;
 pub use summary::{Change, ParkedRef, Summary, Work};

@@ -2,4 +2,5 @@
 
 pub(crate) mod lfs;
 pub(crate) mod pin;
+mod published;
 pub(crate) mod quarantine;

@@ -2,8 +2,10 @@
 
 pub(crate) mod command;
 pub(crate) mod config;
+pub(crate) mod credentials;
 pub(crate) mod hide;
 pub(crate) mod identity;
 pub(crate) mod repository;
+pub(crate) mod scan;
 pub(crate) mod workspace;
 mod worktree;

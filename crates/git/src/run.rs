@@ -3,5 +3,8 @@
 mod events;
 pub(crate) mod isolation;
 mod pace;
+pub(crate) mod post;
 mod record;
+pub(crate) mod sentry;
+pub(crate) mod undo;
 pub(crate) mod watch;

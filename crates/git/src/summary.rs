@@ -22,6 +22,9 @@ pub struct Summary {
     pub sensitive_files: BTreeMap<String, Change>,
     /// Files of nested repositories that were set aside.
     pub disarmed: Vec<String>,
+    /// Settings and hooks whose changes wait beside them, as `NAME.held`.
+    #[serde(default)]
+    pub held: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -117,7 +120,7 @@ impl Summary {
     /// Whether it holds more than the news of commits, and so belongs in a log too.
     pub fn needs_attention(&self) -> bool {
         self.works().any(Work::needs_attention)
-            || !(self.disarmed.is_empty() && self.warnings.is_empty())
+            || !(self.disarmed.is_empty() && self.held.is_empty() && self.warnings.is_empty())
     }
 }
 
@@ -144,6 +147,14 @@ impl fmt::Display for Summary {
                 .iter()
                 .map(|path| format!("disarmed {path}: the original is beside it, as *.disarmed")),
         )?;
+        let held = |path: &String| {
+            let [held, path] = [&format!("{path}.held"), path]
+                .map(|it| shlex::try_quote(it).unwrap_or_default().into_owned());
+            format!(
+                "the host would run the change to {path}, so it waits; to take it: mv {held} {path}"
+            )
+        };
+        list(&mut text, self.held.iter().map(held))?;
         list(&mut text, self.warnings.iter().cloned())?;
         f.write_str(text.trim_end())
     }

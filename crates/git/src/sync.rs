@@ -10,5 +10,7 @@ mod pair;
 mod parking;
 pub(crate) mod pushes;
 mod report;
+mod rewinds;
 pub(crate) mod round;
+mod sparse;
 mod staging;

@@ -12,6 +12,7 @@ use std::path::Path;
 use cofferdam_wire::{Channel, Environment, GUEST_PATH, PLAIN_FLAG, Setup};
 
 use self::accounts::{Accounts, Wanted};
+use crate::handback::Handback;
 use crate::network;
 use crate::places::Places;
 use crate::privileges::{Account, User};
@@ -87,6 +88,8 @@ impl Machine for Container {
         if setup.sudo {
             programs::allow_sudo(&account, &env)?;
         }
+        let skipped = [setup.mount_points.clone(), setup.project.volumes].concat();
+        let handback = Some(Handback::new(setup.own_folders, skipped, (uid, gid)));
         let user = Some(User {
             account,
             sudo: setup.sudo,
@@ -94,6 +97,7 @@ impl Machine for Container {
         });
         let defaults = Defaults {
             user,
+            handback,
             env,
             shell_variables: self.places().shell_variables,
         };

@@ -13,14 +13,14 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Event, Job, NotStarted};
+use cofferdam_wire::{Environment, Event, Job, NotStarted};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::{stdio, termios};
 use serde::{Deserialize, Serialize};
 
 use crate::privileges::{self, User};
-use crate::probe;
+use crate::{fitting, probe};
 
 pub(crate) const ROLE: &str = "launch";
 
@@ -32,6 +32,8 @@ pub(crate) struct Order {
     pub(crate) shell_variables: Option<PathBuf>,
     /// The limit on open files that the guest was started with.
     pub(crate) open_files: Option<u64>,
+    /// Beneath the shell's variables, as the job's are above them.
+    pub(crate) env: Environment,
     pub(crate) job: Job,
 }
 
@@ -83,11 +85,15 @@ fn start(order: &Order) -> Result<Pid, NotStarted> {
         .as_deref()
         .map(probe::read)
         .unwrap_or_default();
+    let mut env = order.env.clone();
+    env.extend(probed.into_iter().chain(job.env.clone()));
+    if order.user.is_some() || job.as_root {
+        fitting::fit(&mut env);
+    }
     let spawned = Command::new(program)
         .args(args)
         .env_clear()
-        .envs(&job.env)
-        .envs(probed)
+        .envs(env)
         .process_group(0)
         .spawn();
     let command = Pid::from_child(&spawned.map_err(|error| match error.kind() {

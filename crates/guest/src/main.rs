@@ -3,9 +3,15 @@
 //! It lives as long as its channel. When it exits, the kernel kills everything else in the
 //! container.
 
+mod activity;
 mod background;
 mod callback;
 mod container;
+mod cover;
+mod disks;
+mod family;
+mod fitting;
+mod handback;
 mod launcher;
 mod memory;
 mod network;
@@ -23,7 +29,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use cofferdam_wire::{AgentState, Callback, PLAIN_FLAG, Transport};
+use cofferdam_wire::{AgentState, COVER_ROLE, Callback, PLAIN_FLAG, Transport};
 
 use crate::container::Container;
 use crate::plain::Plain;
@@ -56,6 +62,7 @@ fn run() -> io::Result<ExitCode> {
         ["stdio", PLAIN_FLAG] => {
             server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS)
         }
+        [COVER_ROLE, ..] => cover::run(&args[1..]).map(|()| ExitCode::SUCCESS),
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         ["background", label, program, ..] => background::run(label, program, &args[3..]),
         [packages::ROLE, who, ..] => packages::run(who, &args[2..]),

@@ -1,6 +1,8 @@
 //! The sandbox's end of the network: a proxy port, a name server, and the authorities to trust.
 
 mod dns;
+mod java;
+mod link;
 mod listeners;
 mod trust;
 
@@ -9,6 +11,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
 use cofferdam_wire::{Channel, Environment, NetworkCall, Setup, Stream, message};
+use rustix::thread::CapabilitySet;
 use tokio::net::{TcpStream, UdpSocket};
 
 pub(crate) use self::listeners::Listeners;
@@ -22,6 +25,11 @@ pub(crate) async fn start(
     if !setup.network.brokered {
         return Ok((listeners, Environment::new()));
     }
+    if setup.borrows_net_admin {
+        // Without it a few programs think less of the network, and all still works.
+        let _ = link::add();
+        crate::privileges::give_up(CapabilitySet::NET_ADMIN)?;
+    }
     for route in &setup.network.routes {
         listeners.open(route.clone())?;
     }
@@ -34,10 +42,16 @@ pub(crate) async fn start(
     }
 
     let url = format!("http://{}", listeners.open_proxy()?);
+    // Not every program reads a range.
+    let own = format!(
+        "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8,{},{}",
+        link::ADDRESS,
+        own_name()
+    );
     let variables = [
         ("http_proxy", url.as_str()),
         ("https_proxy", &url),
-        ("no_proxy", "localhost,127.0.0.1,::1"),
+        ("no_proxy", &own),
     ];
     let mut env = trust::install(&setup.network.certificates, &setup.mount_points)?;
     for (name, value) in variables {
@@ -59,16 +73,19 @@ fn unmounted(path: &Path, mount_points: &[PathBuf]) -> Option<PathBuf> {
     (!mount_points.iter().any(holds)).then_some(real)
 }
 
+fn own_name() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+    name.unwrap_or_default().trim().to_owned()
+}
+
 /// No question leaves the sandbox: each name gets a loopback address that stands for it.
 async fn serve_names(socket: UdpSocket, listeners: Listeners) {
-    let own_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    let address_of = |name: &str| {
-        let is_own = name == own_name.trim() || name.rsplit('.').next() == Some("localhost");
-        if is_own {
-            Ipv4Addr::LOCALHOST
-        } else {
-            listeners.stand_in(name)
-        }
+    let own_name = own_name();
+    let address_of = |name: &str| match name.rsplit('.').next() {
+        top if name == own_name || top == Some("localhost") => Some(Ipv4Addr::LOCALHOST),
+        // No server has such a name, unless the user knows of one.
+        top if (top == Some("invalid") || top == Some(name)) && !listeners.has_route(name) => None,
+        _ => Some(listeners.stand_in(name)),
     };
     let mut packet = [0; 512];
     loop {

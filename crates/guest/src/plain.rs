@@ -14,6 +14,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::family;
 use crate::places::Places;
 use crate::process::{Defaults, inherited_variables};
 use crate::server::{Machine, Prepared};
@@ -64,6 +65,7 @@ impl Machine for Plain {
         env.insert(GUEST_FOLDER_VARIABLE.into(), self.folder.clone().into());
         let defaults = Defaults {
             user: None,
+            handback: None,
             env,
             shell_variables: self.places().shell_variables,
         };
@@ -104,15 +106,7 @@ fn kill_descendants() {
 }
 
 fn children() -> Vec<Pid> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    all.filter(|&id| parent_of(id) == Some(process::getpid()))
-        .collect()
-}
-
-fn parent_of(id: Pid) -> Option<Pid> {
-    let stat = std::fs::read(format!("/proc/{}/stat", id.as_raw_pid())).ok()?;
-    // The program's name, in brackets, may hold anything. The state and the parent follow it.
-    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)
+    let members = family::members().into_iter();
+    let own = members.filter(|member| member.parent == process::getpid());
+    own.map(|member| member.id).collect()
 }

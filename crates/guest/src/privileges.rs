@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use rustix::io::Errno;
-use rustix::process::{Gid, Uid};
+use rustix::process::{DumpableBehavior, Gid, Uid, set_dumpable_behavior};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,33 @@ pub(crate) fn drop_to(User { account, sudo, .. }: &User) -> io::Result<()> {
             inheritable: none,
         },
     )?)
+}
+
+/// For good, and for every command too.
+pub(crate) fn give_up(capability: CapabilitySet) -> io::Result<()> {
+    thread::remove_capability_from_bounding_set(capability)?;
+    let mut sets = thread::capabilities(None)?;
+    for set in [
+        &mut sets.effective,
+        &mut sets.permitted,
+        &mut sets.inheritable,
+    ] {
+        set.remove(capability);
+    }
+    Ok(thread::set_capabilities(None, sets)?)
+}
+
+/// Without the right to trace, the guest can read of a process only what its owner can.
+pub(crate) fn reading_as<T>((uid, gid): (u32, u32), read: impl FnOnce() -> T) -> T {
+    #[allow(unsafe_code)]
+    // SAFETY: they take numbers, and touch no memory.
+    let take = |uid, gid| unsafe { (libc::setfsuid(uid), libc::setfsgid(gid)) };
+    take(uid, gid);
+    let result = read();
+    take(0, 0);
+    // A change of ids resets it. It fails only for a wrong argument.
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    result
 }
 
 /// With an empty bounding set, even uid 0 gains no capability from exec.

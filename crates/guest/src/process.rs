@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,6 +20,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, Notify, watch};
 
+use crate::family::Hold;
+use crate::handback::Handback;
 use crate::launcher::{self, Order};
 use crate::privileges::User;
 use crate::stdio::{self, Wiring};
@@ -31,16 +33,17 @@ const KILLED: u8 = 128 + 9;
 pub(crate) struct Defaults {
     /// With none, every command runs as the guest does.
     pub(crate) user: Option<User>,
+    pub(crate) handback: Option<Handback>,
     pub(crate) env: Environment,
     pub(crate) shell_variables: PathBuf,
 }
 
 impl Defaults {
     fn order(&self, mut job: Job, open_files: Option<u64>) -> Order {
-        job.env = self.env.clone().into_iter().chain(job.env).collect();
         if job.as_root
             && let Some(user) = &self.user
         {
+            job.env = self.env.clone().into_iter().chain(job.env).collect();
             // Root's files in the user's home could not be removed from the host.
             let own = [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")];
             job.env
@@ -49,6 +52,7 @@ impl Defaults {
             return Order {
                 user: None,
                 shell_variables: None,
+                env: Environment::new(),
                 open_files,
                 job,
             };
@@ -56,6 +60,7 @@ impl Defaults {
         Order {
             user: self.user.clone(),
             shell_variables: Some(self.shell_variables.clone()),
+            env: self.env.clone(),
             open_files,
             job,
         }
@@ -73,6 +78,8 @@ pub(crate) struct Processes {
     defaults: Defaults,
     open_files: Option<u64>,
     next_id: AtomicU64,
+    /// How many commands have run as root.
+    roots: AtomicU64,
     dismissal: Notify,
     /// Our ends of standard streams that the supervisor has not asked for yet.
     unclaimed: Mutex<HashMap<(u64, Stdio), End>>,
@@ -96,6 +103,7 @@ impl Processes {
             defaults,
             open_files: raise_open_files(),
             next_id: AtomicU64::new(0),
+            roots: AtomicU64::new(0),
             dismissal: Notify::new(),
             unclaimed: Mutex::default(),
         }
@@ -105,12 +113,36 @@ impl Processes {
         self.defaults.user.as_ref()
     }
 
+    /// The guest is about to end.
+    pub(crate) fn leave(&self) {
+        let may_be_root = |user: &User| user.sudo || user.account.uid == 0;
+        if self.roots.load(Ordering::Relaxed) > 0 || self.user().is_some_and(may_be_root) {
+            std::mem::forget(Hold::all());
+            self.hand_back();
+        }
+    }
+
+    fn hand_back(&self) {
+        if let Some(handback) = &self.defaults.handback {
+            handback.run();
+        }
+    }
+
     pub(crate) fn dismiss(&self) {
         self.dismissal.notify_waiters();
     }
 
     pub(crate) async fn run(&self, job: Job, mut stream: Stream) -> io::Result<()> {
         let kills = memory::kills();
+        // The installer of packages runs elsewhere, and leaves nothing in the host's folders.
+        let may_leave_files = job.as_root && job.cwd != Path::new("/");
+        self.roots
+            .fetch_add(may_leave_files.into(), Ordering::Relaxed);
+        let on_exit = || {
+            if may_leave_files {
+                self.hand_back();
+            }
+        };
         let started = self.start(job).await.unwrap_or_else(|error| {
             Err(NotStarted::Other {
                 reason: error.to_string(),
@@ -150,7 +182,8 @@ impl Processes {
             }
             signal_unless_exited(group, process::Signal::KILL, &exited);
         };
-        let (reported, ()) = tokio::join!(report(id, kills, launcher, events, &exit), obeying);
+        let (reported, ()) =
+            tokio::join!(report(id, kills, launcher, events, &exit, on_exit), obeying);
         self.unclaimed
             .lock()
             .await
@@ -239,6 +272,7 @@ async fn report(
     mut launcher: UnixStream,
     mut events: impl AsyncWrite + Unpin,
     exit: &watch::Sender<bool>,
+    on_exit: impl Fn(),
 ) -> io::Result<()> {
     message::send(&mut events, &Event::Started { process: id }).await?;
     loop {
@@ -249,6 +283,7 @@ async fn report(
         let over = matches!(event, Event::Exited { .. });
         if over {
             exit.send_replace(true);
+            on_exit();
         }
         if matches!(event, Event::Exited { status: 1.. }) && memory::kills() > earlier_kills {
             message::send(&mut events, &Event::OutOfMemory).await?;

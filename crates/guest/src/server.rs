@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cofferdam_wire::message::{self, Author};
@@ -10,15 +10,18 @@ use cofferdam_wire::{
     CHANNEL_FOLDER, CHANNEL_SOCKET, Channel, Incoming, Setup, Side, Stream, ToGuest, Transport,
 };
 use rustix::process::{DumpableBehavior, WaitOptions, set_dumpable_behavior, wait};
+use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::callback;
+use crate::activity::Meter;
+use crate::family::Hold;
 use crate::network::{self, Listeners};
 use crate::packages;
 use crate::places::Places;
 use crate::process::{Defaults, Processes};
+use crate::{callback, disks};
 
 /// Where the guest runs.
 pub(crate) trait Machine {
@@ -43,6 +46,9 @@ struct Services {
     processes: Processes,
     listeners: Option<Listeners>,
     callbacks: UnixListener,
+    meter: Arc<Meter>,
+    /// A place on each disk that commands can fill.
+    places: Vec<PathBuf>,
 }
 
 pub(crate) fn run(machine: &impl Machine, transport: Transport) -> io::Result<()> {
@@ -71,6 +77,8 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
     let ToGuest::Setup(setup) = message::receive(&mut first, Author::Host).await? else {
         return Err(io::Error::other("the first stream is not the set-up"));
     };
+    let workspace = setup.own_folders.first().cloned().unwrap_or_default();
+    let places = [setup.own_folders.clone(), vec!["/".into()]].concat();
     let prepared = machine.prepare(*setup, &channel).await;
     message::send(
         &mut first,
@@ -88,7 +96,13 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
         return Ok(());
     };
 
+    let ids = defaults
+        .user
+        .as_ref()
+        .map(|it| (it.account.uid, it.account.gid));
     let services = Arc::new(Services {
+        meter: Meter::start(ids, workspace),
+        places,
         processes: Processes::new(defaults),
         listeners,
         callbacks,
@@ -97,6 +111,7 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
         // A failure closes the stream, which tells the supervisor.
         tokio::spawn(dispatch(stream, services.clone()));
     }
+    services.processes.leave();
     Ok(())
 }
 
@@ -132,6 +147,8 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
         processes,
         listeners,
         callbacks,
+        meter,
+        places,
     } = &*services;
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
@@ -142,6 +159,13 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
         },
         ToGuest::Stdio { process, which } => processes.connect(process, which, stream).await,
         ToGuest::Callback => callback::pass_next(callbacks, stream).await,
+        ToGuest::Hold => {
+            let _hold = Hold::all();
+            message::send(&mut stream, &()).await?;
+            stream.read(&mut [0]).await.map(drop)
+        }
+        ToGuest::Activity => message::send(&mut stream, &meter.activity()).await,
+        ToGuest::WatchDisks => disks::watch(places, stream).await,
         ToGuest::Dismiss => {
             processes.dismiss();
             Ok(())

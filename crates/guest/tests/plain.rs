@@ -42,6 +42,8 @@ impl Guest {
         let (reader, writer) = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
         let (channel, incoming) = Channel::start(Side::Host, reader, writer);
         let setup = Setup {
+            borrows_net_admin: false,
+            own_folders: Vec::new(),
             uid: 54321,
             gid: 54321,
             home: folder.path().join("home"),

@@ -22,7 +22,7 @@ pub(crate) fn briefing(name: &Name, options: &RunOptions, is_brokered: bool) -> 
     };
     let network = if is_brokered {
         format!(
-            "- Connections go through a proxy with the user's rules. If one fails, `{GUEST_PATH} refused` says what was refused, \
+            "- Connections go through a proxy with the user's rules. By default you can read from package sources and the repository's remotes, and reach nothing else. If one fails, `{GUEST_PATH} refused` says what was refused, \
              and the command with which the user can allow it. Ask for that, and do not work round it.\n\
              - Keys in your variables may be placeholders. They work as they are, for their own hosts.\n"
         )
@@ -36,7 +36,7 @@ pub(crate) fn briefing(name: &Name, options: &RunOptions, is_brokered: bool) -> 
          - The worktree and your home last. The rest of the user's files are not here, and some in the worktree are hidden or read-only on purpose.\n\
          - Install a project's dependencies as usual. {packages}\n\
          {network}\
-         - Only the user can run `cofferdam`. Ask them to start it again with `--mount PATH` for a file, `--secret` for a credential, \
+         - Only the user can run `cofferdam`. Ask them to start it again with `--mount PATH` for a file, `--show PATH` for a hidden one, `--secret` for a credential, \
          `--publish PORT` to see your server, or `--toolchain NAME` or `--apt PACKAGE` for a tool. \
          They can run one command as root with `cofferdam exec --name {name} --root COMMAND`.\n"
     )

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use cofferdam_agent::Profile;
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::Workspace;
+use cofferdam_git::{Hiding, Workspace};
 use cofferdam_image::{Built, Concern, Preview, Pushed, StrictRefusal};
 
 use crate::image::{Composition, Named};
@@ -26,7 +26,7 @@ pub struct BuildOptions {
     pub push: Option<String>,
     /// Whether what a build cannot honour is refused, and not only named.
     pub strict: bool,
-    pub hide: Vec<String>,
+    pub hiding: Hiding,
 }
 
 #[derive(serde::Serialize, schemars::JsonSchema)]
@@ -92,11 +92,12 @@ fn compose<'a>(user: &'a User<'a>, options: &'a BuildOptions) -> Result<Composit
     recipe.concerns()?;
     let (workspace, hide) = (
         Workspace::around(&options.folder)?,
-        user.config.worktree.hide(&options.hide)?,
+        user.config.worktree.hiding(&options.hiding)?,
     );
     let mut composition = Composition::new(user, &options.image, &workspace, named, hide)?;
     composition.choices.strict = options.strict;
     composition.choices.needs_approval = true;
+    composition.choices.is_explicit = true;
     composition.require_approval()?;
     composition.announce_withheld()?;
     Ok(composition)

@@ -1,14 +1,20 @@
 //! The user's `config.toml`.
 
+mod saving;
+
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use cofferdam_broker::{BrokerError, Mode, Rule, Secret};
-use cofferdam_git::GitError;
-use cofferdam_store::{Folders, StoreError, text};
+use cofferdam_broker::{Access, BrokerError, Mode, Permit, Rule, Secret};
+use cofferdam_git::{GitError, Hiding};
+use cofferdam_store::{Folders, StoreError, files, text};
 use cofferdam_supervisor::Publish;
 use cofferdam_wire::Transport;
 use serde::Deserialize;
+
+pub use self::saving::save_rules;
+
+const FILE: &str = "config.toml";
 
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -22,11 +28,37 @@ pub struct Config {
     )]
     pub(crate) transport: Option<Transport>,
     pub(crate) worktree: WorktreeSettings,
+    /// For one repository and its worktrees, by the path of its main checkout.
+    projects: BTreeMap<Anchored, ProjectSettings>,
+}
+
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ProjectSettings {
+    network: ProjectRules,
+}
+
+/// `net allow --save` adds to these.
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ProjectRules {
+    allow: Vec<Rule>,
+    allow_read: Vec<Rule>,
 }
 
 impl Config {
+    pub(crate) fn rules_of(&self, project: &Path, folders: &Folders) -> Vec<Permit> {
+        let is_its = |path: &Anchored| files::real(&path.absolute(folders)) == project;
+        let own = self.projects.iter().filter(|(path, _)| is_its(path));
+        own.flat_map(|(_, ProjectSettings { network })| {
+            let full = Permit::each(network.allow.clone(), Access::Full);
+            full.chain(Permit::each(network.allow_read.clone(), Access::Read))
+        })
+        .collect()
+    }
+
     pub(crate) fn load(folder: &Path) -> Result<Self, StoreError> {
-        let path = folder.join("config.toml");
+        let path = folder.join(FILE);
         // A dangling link is an error, not an absent file: its rules would silently lapse.
         if path.symlink_metadata().is_err() {
             return Ok(Self::default());
@@ -52,6 +84,8 @@ pub(crate) struct NetworkSettings {
     pub(crate) mode: Mode,
     /// Each is `HOST[:PORT]`, where HOST may start with `*.`.
     pub(crate) allow: Vec<Rule>,
+    /// The same, for reading only.
+    pub(crate) allow_read: Vec<Rule>,
     /// These win over `allow`.
     pub(crate) deny: Vec<Rule>,
     /// Ports inside that appear on the host's loopback: `PORT` or `"HOSTPORT:PORT"`.
@@ -92,13 +126,23 @@ pub(crate) struct WorktreeSettings {
     pub(crate) copy: Vec<String>,
     /// Globs that every run hides.
     hide: Vec<String>,
+    /// Globs of the credential files that every run shows.
+    show: Vec<String>,
     shared_caches: Vec<InHome>,
 }
 
 /// An absolute path, or one that starts with `~/`.
-#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "PathBuf")]
 struct Anchored(PathBuf);
+
+impl Anchored {
+    fn absolute(&self, folders: &Folders) -> PathBuf {
+        folders
+            .home
+            .join(self.0.strip_prefix("~").unwrap_or(&self.0))
+    }
+}
 
 /// A folder below the sandbox's home, relative to it.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -134,13 +178,10 @@ impl TryFrom<PathBuf> for InHome {
 }
 
 impl WorktreeSettings {
-    /// These settings' globs of what to hide, and `more`.
-    pub(crate) fn hide(&self, more: &[String]) -> Result<Vec<String>, GitError> {
-        let mut hide = [&self.hide, more].concat();
-        cofferdam_git::check_patterns(&hide)?;
-        hide.sort();
-        hide.dedup();
-        Ok(hide)
+    /// These settings' globs, and the options'. What a new worktree gets is shown.
+    pub(crate) fn hiding(&self, more: &Hiding) -> Result<Hiding, GitError> {
+        let show = [&self.show[..], &self.copy, &more.show].concat();
+        Hiding::new([&self.hide[..], &more.hide].concat(), show)
     }
 
     /// Relative to the sandbox's home. None lies in another.
@@ -157,7 +198,7 @@ impl WorktreeSettings {
 
     pub(crate) fn folder(&self, folders: &Folders) -> PathBuf {
         match &self.folder {
-            Some(Anchored(path)) => folders.home.join(path.strip_prefix("~").unwrap_or(path)),
+            Some(path) => path.absolute(folders),
             None => folders.data.join("worktrees"),
         }
     }

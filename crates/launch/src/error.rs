@@ -20,6 +20,8 @@ pub enum LaunchError {
     },
     #[error("with --net direct there is no broker to keep {name} on the host")]
     SecretWithoutBroker { name: String },
+    #[error("with --net direct there is no broker to keep the stored login on the host")]
+    LoginWithoutBroker,
     #[error("--agent-version is given, but no agent")]
     VersionWithoutAgent,
     #[error("the agent's profile names the Feature `{feature}`: {reason}")]
@@ -33,7 +35,7 @@ impl Diagnose for LaunchError {
             Self::UnsafeMount { .. } => "unsafe_mount",
             Self::BadVariable { .. } => "bad_variable",
             Self::BadBridge { .. } => "bad_hook",
-            Self::SecretWithoutBroker { .. } => "network_conflict",
+            Self::SecretWithoutBroker { .. } | Self::LoginWithoutBroker => "network_conflict",
             Self::VersionWithoutAgent => "no_agent",
             Self::ProfileFeature { .. } => "invalid_profile",
         }
@@ -54,6 +56,7 @@ impl Diagnose for LaunchError {
             Self::SecretWithoutBroker { name } => {
                 return format!("use another mode, or let it in with --env {name}");
             }
+            Self::LoginWithoutBroker => "use another mode, or let a key in with --env",
             Self::VersionWithoutAgent => "name one with --agent NAME",
             Self::ProfileFeature { .. } => "write the profile's `feature` as for --feature",
         }

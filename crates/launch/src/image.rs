@@ -4,8 +4,9 @@ mod recipe;
 
 use std::path::PathBuf;
 
+use cofferdam_broker::Source;
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::Workspace;
+use cofferdam_git::{Hiding, Workspace};
 use cofferdam_image::{Built, Composer, Concern, Preview, Recipe};
 use cofferdam_project::{Choices, Languages, Project, Request};
 use cofferdam_runtime::Runtime;
@@ -13,6 +14,7 @@ use cofferdam_spec::Additions;
 
 pub(crate) use self::recipe::Named;
 use crate::options::{ConfigChoice, ImageOptions};
+use crate::sources;
 use crate::user::User;
 
 pub(crate) struct Composition<'a> {
@@ -31,7 +33,7 @@ impl<'a> Composition<'a> {
         options: &'a ImageOptions,
         workspace: &Workspace,
         named: Named,
-        hide: Vec<String>,
+        hide: Hiding,
     ) -> Result<Self, Failure> {
         let recipe = &named.recipe;
         let folders = options
@@ -53,6 +55,8 @@ impl<'a> Composition<'a> {
             rebuild: options.building.no_cache,
             strict: false,
             needs_approval: false,
+            is_explicit: false,
+            is_offline: options.building.network.as_deref() == Some("none"),
             hide,
             folders: folders.filter(|path| path.is_dir()).collect(),
         };
@@ -124,7 +128,10 @@ impl<'a> Composition<'a> {
         self.languages.remember(folders)?;
         let report = |event| observer.build_event(&event);
         let composer = Composer::new(runtime.builder()?, folders, &self.options.building, &report);
-        let built = self.project.build(&self.choices, &self.recipe, &composer);
+        let agrees = |requests: &[Request]| ask(self.user, requests);
+        let built = self
+            .project
+            .build(&self.choices, &self.recipe, &composer, &agrees);
         let finished =
             built.and_then(|(built, concerns)| Ok((finish(self, &composer, built)?, concerns)));
         observer.build_ended(finished.is_ok());
@@ -178,23 +185,25 @@ impl<'a> Composition<'a> {
         Ok(environment.additions)
     }
 
+    /// `own` are the user's. An image that the project describes only asks for its sources.
+    pub(crate) fn package_sources(
+        &mut self,
+        mut own: Vec<Source>,
+        mut of_image: Vec<Source>,
+    ) -> Result<Vec<Source>, Failure> {
+        let is_chosen = !self.project.is_configured();
+        let chosen = Vec::from_iter(of_image.extract_if(.., |_| is_chosen));
+        let known = [sources::chosen(&self.user.folders, &chosen), own.clone()].concat();
+        let agrees = |requests: &[Request]| ask(self.user, requests);
+        let (granted, withheld) = self.project.package_sources(of_image, &known, &agrees)?;
+        self.tell_withheld(&withheld);
+        own.extend(chosen.into_iter().chain(granted));
+        Ok(own)
+    }
+
     fn tell_withheld(&self, requests: &[Request]) {
-        const WIDTH: usize = 100;
-        let line = |request: &Request| {
-            let what = request.what.replace(['\n', '\t'], " ");
-            let more = if what.chars().count() > WIDTH {
-                "…"
-            } else {
-                ""
-            };
-            let origins = request.origins.join(", ").replace('\n', " ");
-            format!(
-                "\n  {}: {what:.WIDTH$}{more} ({origins})",
-                request.kind.name()
-            )
-        };
         if !requests.is_empty() {
-            let lines: String = requests.iter().map(line).collect();
+            let lines = listed(requests);
             self.tell(&format!(
                 "withheld until you grant them with `cofferdam trust`:{lines}"
             ));
@@ -204,4 +213,32 @@ impl<'a> Composition<'a> {
     fn tell(&self, text: &str) {
         self.user.observer.notice(text);
     }
+}
+
+/// The requests are of one kind.
+fn ask(user: &User<'_>, requests: &[Request]) -> bool {
+    let risk = requests.first().map_or("", |request| request.kind.risk());
+    let question = format!(
+        "the project asks for:{}\n  {risk}\n  Grant it?",
+        listed(requests)
+    );
+    user.observer.agrees(&question)
+}
+
+fn listed(requests: &[Request]) -> String {
+    const WIDTH: usize = 100;
+    let line = |request: &Request| {
+        let what = request.what.replace(['\n', '\t'], " ");
+        let more = if what.chars().count() > WIDTH {
+            "…"
+        } else {
+            ""
+        };
+        let origins = request.origins.join(", ").replace('\n', " ");
+        format!(
+            "\n  {}: {what:.WIDTH$}{more} ({origins})",
+            request.kind.name()
+        )
+    };
+    requests.iter().map(line).collect()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_image::DEFAULT_BASE;
-use cofferdam_project::{Init, Languages};
+use cofferdam_project::{Choices, Init, Languages, Privilege, Project};
 
 use crate::image::Named;
 use crate::options::ImageOptions;
@@ -32,6 +32,11 @@ pub fn init(
     let (recipe, summary) = recipe.with_choices(&user.folders, builder)?;
     let base = options.base.as_deref().unwrap_or(DEFAULT_BASE);
     let file = init.write(base, &recipe.features)?;
+    // Its Features are copies of our own.
+    let project = Project::inspect(workspace, &user.folders, None)?;
+    let requests = project.survey(&Choices::default())?.requests;
+    let build = requests.iter().filter(|it| it.kind == Privilege::Build);
+    project.grant(&Vec::from_iter(build))?;
     if languages.found.is_empty() {
         user.observer
             .notice("found no Rust, Go, Node or Python project");

@@ -12,10 +12,11 @@ mod options;
 mod plan;
 mod run;
 mod settings;
+mod sources;
 mod user;
 
 pub use build::{BuildOptions, BuildOutcome, build, preview_build};
-pub use config::Config;
+pub use config::{Config, save_rules};
 pub use error::LaunchError;
 pub use init::{Initialised, init};
 pub use options::{

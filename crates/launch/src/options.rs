@@ -1,12 +1,14 @@
 //! What a user asks for, whether on the command line or through the library.
 
 mod variables;
+mod zone;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_broker::{Mode, Rule, Secret};
 use cofferdam_devcontainer::feature::Request;
+use cofferdam_git::Hiding;
 use cofferdam_project::Locking;
 use cofferdam_registry::Freshness;
 use cofferdam_spec::{Limits, Name};
@@ -28,8 +30,9 @@ pub struct RunOptions {
     pub variables: VariableOptions,
     /// Each as `PATH[:TARGET][:ro]`.
     pub mounts: Vec<String>,
-    /// Globs of the workspace's paths to mask.
-    pub hide: Vec<String>,
+    pub hiding: Hiding,
+    /// Folders of the workspace that are the sandbox's own, each relative to `folder`.
+    pub private: Vec<PathBuf>,
     pub transport: Option<Transport>,
     /// An image to run as it is, in place of `build`.
     pub image: Option<String>,
@@ -86,6 +89,7 @@ pub enum ConfigChoice {
 pub struct NetworkOptions {
     pub mode: Option<Mode>,
     pub allow: Vec<Rule>,
+    pub allow_read: Vec<Rule>,
     pub deny: Vec<Rule>,
     pub secrets: Vec<Secret>,
     pub publish: Vec<Publish>,

@@ -2,12 +2,13 @@
 
 mod boundary;
 mod bridges;
+mod private;
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use cofferdam_agent::HomeFile;
+use cofferdam_agent::{HomeFile, LOGIN_FOLDER};
 use cofferdam_broker::BrokerError;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Repository;
@@ -15,7 +16,7 @@ use cofferdam_runtime::Endpoint;
 use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step, When};
 use cofferdam_store::digest;
 use cofferdam_supervisor::{Bridges, Kept, Network, Plan, Publish};
-use cofferdam_wire::{GUEST_PATH, Job};
+use cofferdam_wire::{GUEST_PATH, Job, ZONE_RULE_VARIABLE};
 
 use self::boundary::Boundary;
 use crate::settings::Settings;
@@ -59,13 +60,25 @@ pub(crate) fn spec(
         .collect::<Result<_, _>>()?;
     let mut mounts = boundary.admit(&[asked, additions.mounts.clone()].concat())?;
     let bridges = bridges::resolve(&options.bridges, &boundary, &mounts)?;
-    let home = cofferdam_supervisor::Sandboxes::new(user.folders.clone()).home(name);
+    let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
+    let (home, shelf) = (sandboxes.home(name), sandboxes.private_folders(name));
+    for mount in &mut mounts {
+        *mount = private::in_place_of_volume(mount.clone(), workspace, &shelf);
+    }
+    mounts.extend(private::named(&options.private, workspace, &shelf)?);
     mounts.insert(
         0,
         Mount::writable(Role::Workspace, &workspace.root, &workspace.root),
     );
     mounts.insert(0, Mount::writable(Role::Home, home, HOME));
     mounts.extend(settings.agent.mount.clone());
+    if settings.network.login.is_some() {
+        mounts.push(Mount::writable(
+            Role::Login,
+            sandboxes.login(name),
+            LOGIN_FOLDER,
+        ));
+    }
     mounts.extend(shared_caches(user, settings));
     mounts.extend(bridges.mounts(&user.folders, name));
     cofferdam_spec::merge(&mounts)?;
@@ -108,6 +121,11 @@ pub(crate) fn launch(
     add_project(&mut network, &additions)?;
     let project = additions.setup;
     env.retain(|name, _| {
+        let name = if name == ZONE_RULE_VARIABLE {
+            "TZ"
+        } else {
+            name
+        };
         !options.variables.is_unasked(name) || project.env.iter().all(|(set, _)| set != name)
     });
     let mut steps = Vec::from_iter(spec.limits.nested_engine.then(start_nested));
@@ -117,6 +135,13 @@ pub(crate) fn launch(
     }
     if !options.skip_project_steps {
         steps.extend(additions.steps);
+    }
+    if workspace
+        .repository
+        .as_ref()
+        .is_some_and(Repository::has_hooks)
+    {
+        steps.push(check_hooks());
     }
     let home_files = agent
         .files
@@ -183,14 +208,7 @@ fn shared_caches(user: &User<'_>, Settings { workspace, .. }: &Settings) -> Vec<
 
 /// The user's own ports and rules come first: what would clash with them is left out.
 fn add_project(network: &mut Network, additions: &Additions) -> Result<(), BrokerError> {
-    if network.policy.mode.is_brokered() {
-        for rule in &additions.allow {
-            match network.policy.permit(rule.parse()?) {
-                Ok(()) | Err(BrokerError::Denied { .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
-    }
+    crate::settings::network::allow(network, &additions.allow)?;
     for &(host_port, port) in &additions.ports {
         let wanted = Publish { port, host_port };
         let loops = network
@@ -228,6 +246,20 @@ fn install_again(packages: Vec<String>) -> Option<Step> {
         optional: true,
         commands: vec![command.chain(packages).map(Into::into).collect()],
     })
+}
+
+fn check_hooks() -> Step {
+    Step {
+        label: "checking git's hooks".into(),
+        when: When::Start,
+        as_root: false,
+        optional: true,
+        commands: vec![
+            ["/bin/sh", "-c", include_str!("plan/hooks.sh")]
+                .map(Into::into)
+                .into(),
+        ],
+    }
 }
 
 fn start_nested() -> Step {

@@ -1,24 +1,27 @@
 //! The launch: settings, a check, the image, the plan, and then a sandbox that is ready for its
 //! command.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cofferdam_agent::{Profile, ProfileError, Purpose, StoredLogin};
+use cofferdam_broker::{Mode, Source};
 use cofferdam_diagnostic::{Failure, log};
 use cofferdam_git::Workspace;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::{Additions, Mount, Name};
 use cofferdam_store::StoreError;
 use cofferdam_supervisor::{Network, Sandboxes, Session, Supervision};
-use cofferdam_wire::{Job, Transport};
+use cofferdam_wire::{Environment, Job, Transport};
 use serde::Serialize;
 
 use crate::image::{Composition, Named};
 use crate::options::{Command, RunOptions};
 use crate::plan::{self, Launch};
 use crate::settings::{Settings, beside, repository_of};
+use crate::sources;
 use crate::user::User;
 
 /// A running sandbox whose steps are done, and the command that is to run in it.
@@ -113,6 +116,9 @@ pub fn log_in(
         repository: None,
     };
     let (agent, command) = (Some(profile.name.clone()), Command::Program(argv));
+    // It has no project to leak, and each provider's login has hosts of its own.
+    let mut options = options;
+    options.network.mode.get_or_insert(Mode::Public);
     let options = RunOptions {
         agent,
         command,
@@ -158,6 +164,15 @@ fn decide(
         (Some(image), _) => {
             let image = runtime.image_to_run(&image)?;
             make_worktree(user, &mut settings, here)?;
+            let Settings { network, env, .. } = &mut settings;
+            add_sources(
+                user,
+                network,
+                env,
+                &image,
+                runtime.as_ref(),
+                |own, of_image| Ok([own, of_image].concat()),
+            )?;
             (image, Additions::default())
         }
         (None, _) => compose(user, &mut settings, here, runtime.as_ref(), purpose)?,
@@ -220,6 +235,8 @@ fn compose(
         options,
         workspace,
         hide,
+        env,
+        network,
         ..
     } = settings;
     let mut composition = Composition::new(user, &options.build, workspace, named, hide.clone())?;
@@ -237,7 +254,32 @@ fn compose(
         composition.announce(&concerns);
     }
     let additions = composition.additions(Some(&built))?;
+    add_sources(
+        user,
+        network,
+        env,
+        &built.image_id,
+        runtime,
+        |own, of_image| composition.package_sources(own, of_image),
+    )?;
     Ok((built.image_id, additions))
+}
+
+/// `choose` gets the user's package sources, and the image's.
+fn add_sources(
+    user: &User<'_>,
+    network: &mut Network,
+    env: &Environment,
+    image: &str,
+    runtime: &dyn Runtime,
+    choose: impl FnOnce(Vec<Source>, Vec<Source>) -> Result<Vec<Source>, Failure>,
+) -> Result<(), Failure> {
+    if network.policy.mode == Mode::Packages {
+        let own = sources::of_user(&user.folders.home, env);
+        let chosen = choose(own, sources::of_image(user, image, runtime))?;
+        network.policy.sources = BTreeSet::from_iter(chosen).into_iter().collect();
+    }
+    Ok(())
 }
 
 fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Ready, Failure> {

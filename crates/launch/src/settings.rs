@@ -1,7 +1,7 @@
 //! The options, `config.toml`, the agent's profile and this process's variables, resolved once.
 //! It reads the host, and changes nothing.
 
-mod network;
+pub(crate) mod network;
 mod remote;
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::ffi::OsString;
 
 use cofferdam_agent::{AgentSetup, Profile, Purpose};
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::{GitError, Repository, Workspace};
+use cofferdam_git::{GitError, Hiding, Repository, Workspace};
 use cofferdam_spec::Name;
 use cofferdam_supervisor::{Kept, Network, secret_from_variable};
 use cofferdam_wire::Environment;
@@ -24,7 +24,7 @@ pub(crate) struct Settings {
     pub(crate) workspace: Workspace,
     pub(crate) name: Name,
     pub(crate) kept: Kept,
-    pub(crate) hide: Vec<String>,
+    pub(crate) hide: Hiding,
     pub(crate) profile: Option<Profile>,
     pub(crate) agent: AgentSetup,
     pub(crate) argv: Vec<OsString>,
@@ -74,10 +74,7 @@ impl Settings {
 
         let mut network =
             network::resolve(&options.network, &config.network, &here.remote_urls()?)?;
-        network::allow(
-            &mut network,
-            profile.as_ref().map_or(&[], |profile| &profile.hosts),
-        )?;
+        network.saved = config.rules_of(here.project(), folders);
         network::add_denials(&mut network, &options.network, &config.network);
         let mut env = variables(user, &options, profile.as_ref(), &mut network)?;
         let agent = match &profile {
@@ -93,6 +90,9 @@ impl Settings {
             None => AgentSetup::default(),
         };
         network::allow(&mut network, &agent.hosts)?;
+        if let Some(login) = agent.login.clone() {
+            network::add_login(&mut network, login)?;
+        }
         for secret in &agent.secrets {
             network::add_secret(&mut network, secret.clone())?;
         }
@@ -110,7 +110,7 @@ impl Settings {
                 cofferdam_store::digest(secret_from_variable(secret)?, 64),
             );
         }
-        let hide = config.worktree.hide(&options.hide)?;
+        let hide = config.worktree.hiding(&options.hiding)?;
         Ok(Self {
             options,
             workspace,

@@ -18,6 +18,11 @@ pub trait Observer: Sync {
         self.notice(&concern.to_string());
     }
 
+    /// Asks the user, if one is there to answer.
+    fn agrees(&self, _question: &str) -> bool {
+        false
+    }
+
     fn build_event(&self, _: &Event) {}
 
     fn build_ended(&self, _succeeded: bool) {}

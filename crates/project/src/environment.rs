@@ -12,6 +12,7 @@ use cofferdam_devcontainer::config::{
 };
 use cofferdam_spec::Additions;
 use cofferdam_trust::{Judge, Privilege, Request};
+use cofferdam_wire::Link;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -56,6 +57,8 @@ struct Decision<'a, 'j> {
     user: Option<String>,
     /// Where the lifecycle commands run.
     folder: PathBuf,
+    /// The other paths to the worktree, whether mounts or links.
+    places: Vec<Link>,
     env: IndexMap<String, String>,
     result: Additions,
     unsupported: Vec<String>,
@@ -93,6 +96,7 @@ pub(crate) fn decide(
         host,
         user: None,
         folder: configuration.location.folder.clone(),
+        places: Vec::new(),
         env: IndexMap::new(),
         result,
         unsupported: Vec::new(),
@@ -293,7 +297,12 @@ impl Decision<'_, '_> {
         };
         match pair {
             Some(pair) if self.result.ports.iter().any(|known| known.0 == pair.0) => {}
-            Some(pair) => self.result.ports.push(pair),
+            Some(pair) => {
+                let what = format!("localhost:{}", pair.0);
+                if self.judge.ask(Privilege::HostPort, &what, origin) {
+                    self.result.ports.push(pair);
+                }
+            }
             None => self.unsupported(
                 &format!("the port {written}"),
                 origin,

@@ -29,6 +29,10 @@ pub enum ProjectError {
     Unapproved(Vec<PathBuf>),
     #[error("the build would read {}, which is hidden", .0.display())]
     Hidden(PathBuf),
+    #[error(
+        "the project's image is not built yet, and its Dockerfile or Features would run on the engine's network"
+    )]
+    BuildWithheld,
     #[error("initializeCommand failed: {0}")]
     Initialize(String),
     #[error(transparent)]
@@ -70,6 +74,7 @@ impl Diagnose for ProjectError {
             Self::Frozen { .. } => "lockfile_mismatch",
             Self::Unapproved(_) => "changed_in_sandbox",
             Self::Hidden(_) => "hidden_in_build",
+            Self::BuildWithheld => "build_withheld",
             Self::Initialize(_) => "initialize_failed",
             Self::Trust(error) => error.code(),
             Self::UnknownRequest(_) => "unknown_request",
@@ -91,7 +96,12 @@ impl Diagnose for ProjectError {
             Self::Dockerfile { .. } => "correct that file, or `build` in devcontainer.json",
             Self::Frozen { .. } => "run `cofferdam build --write-lockfile`, and commit the result",
             Self::Unapproved(_) => "review the changes, then agree to them with `cofferdam trust`",
-            Self::Hidden(_) => "list it in .dockerignore, or move it out of the Feature's folder",
+            Self::BuildWithheld => {
+                "if you trust them, run `cofferdam build` or `cofferdam trust`, once"
+            }
+            Self::Hidden(_) => {
+                "list it in .dockerignore, move it out of the Feature's folder, or give --show"
+            }
             Self::Initialize(_) => {
                 "correct the command, or withdraw its grant with `cofferdam trust --revoke`"
             }

@@ -2,13 +2,14 @@
 //!
 //! A [`Project`] gives a base image, and an [`Environment`] that holds only what is harmless or
 //! granted. Each module imports only those before it: `error`, `config`, `dockerfile`, `build`,
-//! `environment`, `survey`, `project`.
+//! `environment`, `packages`, `survey`, `project`.
 
 mod build;
 mod config;
 mod dockerfile;
 mod environment;
 mod error;
+mod packages;
 mod project;
 mod survey;
 
@@ -17,5 +18,5 @@ pub use cofferdam_trust::{Privilege, Request};
 pub use config::{Choices, Init, Locking};
 pub use environment::Environment;
 pub use error::ProjectError;
-pub use project::Project;
+pub use project::{Agrees, Project};
 pub use survey::Survey;

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use cofferdam_broker::Source;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_image::{Budget, Built, Composer, Concern, Event, Recipe, StrictRefusal};
@@ -17,7 +18,10 @@ use crate::build::{self, Gatherer, HostCommand, LastImage, Outline, OwnImage, So
 use crate::config::{self, Choices, Configuration, Location};
 use crate::dockerfile::Dockerfile;
 use crate::environment::{self, Environment, ImageFacts};
-use crate::{ProjectError, Survey};
+use crate::{ProjectError, Survey, packages};
+
+/// Asks the user, if one is there, to grant all of these.
+pub type Agrees<'a> = &'a dyn Fn(&[Request]) -> bool;
 
 #[derive(Debug)]
 pub struct Project {
@@ -40,6 +44,12 @@ struct Record {
     other_entries: Vec<Value>,
     /// The notices that have been shown, so that a warm start is quiet.
     told: Vec<String>,
+    /// The package sources of its image that were not the user's too, in the last run.
+    #[serde(default)]
+    sources: Vec<Source>,
+    /// The URLs of those, and of its files' sources, that the user has been told of.
+    #[serde(default)]
+    told_sources: Vec<String>,
 }
 
 /// Opening.
@@ -195,6 +205,7 @@ impl Project {
         if self.is_configured() {
             match self.gatherer(choices).gather(&mut judge) {
                 Ok(sources) => {
+                    sources.may_build(&mut judge, &self.configuration.origin());
                     labels = self.labels(&sources);
                     let last = self.last_on(&sources.base_name);
                     survey.add_sources(sources, last, variables);
@@ -217,6 +228,10 @@ impl Project {
             &mut judge,
             &|_| None,
         ));
+        packages::judge(
+            packages::named(&location.root, &self.record.sources),
+            &mut judge,
+        );
         survey.workspace_folder = variables.container_folder().to_owned();
         survey.requests = judge.requests;
         survey.changed_in_sandbox = location.all_short(&suspects);
@@ -342,6 +357,7 @@ impl Project {
         choices: &Choices,
         top: &Recipe,
         builder: &Composer<'_>,
+        agrees: Agrees<'_>,
     ) -> Result<(Built, Vec<Concern>), Failure> {
         build::admit_named(self.location(), &self.folders, choices)?;
         let sources = self.admit(choices, builder)?;
@@ -379,7 +395,18 @@ impl Project {
             cache,
             builder,
         };
-        let (image, built, concerns) = match own.find(self.record.last.as_ref(), &top)? {
+        let found = own.find(self.record.last.as_ref(), &top)?;
+        if choices.is_explicit || (found.is_none() && !choices.is_offline) {
+            let mut judge = self.judge();
+            if !sources.may_build(&mut judge, &configuration.origin()) {
+                let asked = judge.withheld();
+                if !(choices.is_explicit || agrees(&asked)) {
+                    return Err(ProjectError::BuildWithheld.into());
+                }
+                self.grant(&Vec::from_iter(&asked))?;
+            }
+        }
+        let (image, built, concerns) = match found {
             Some((image, built)) => (image, built, Vec::new()),
             None => {
                 let (image, concerns) = own.build()?;
@@ -442,6 +469,46 @@ impl Project {
             saved.map_err(ProjectError::from)?;
         }
         Ok(environment)
+    }
+
+    /// Those of the sources that the project's files and `of_image` name which are granted, and
+    /// the requests for the others, once. The hosts of `known` need no grant.
+    pub fn package_sources(
+        &mut self,
+        mut of_image: Vec<Source>,
+        known: &[Source],
+        agrees: Agrees<'_>,
+    ) -> Result<(Vec<Source>, Vec<Request>), ProjectError> {
+        let is_new = |source: &Source| known.iter().all(|it| it.target() != source.target());
+        let mut sources = Vec::from_iter(of_image.extract_if(.., |it| !is_new(it)));
+        let mut named = packages::named(&self.location().root, &of_image);
+        sources.extend(
+            named
+                .extract_if(.., |(it, _)| !is_new(it))
+                .map(|(it, _)| it),
+        );
+        if named.is_empty() {
+            return Ok((sources, Vec::new()));
+        }
+        let (grants, last) = (self.grant_file().load()?, self.record_file().load()?);
+        let mut judge = self.configuration.judge(&grants);
+        sources.extend(packages::judge(named.clone(), &mut judge));
+        // Most runs never use one of these, and a refusal names it again.
+        let (withheld, all) = (
+            judge.withheld(),
+            Vec::from_iter(named.iter().map(|(it, _)| it.url.clone())),
+        );
+        if last.told_sources == all {
+            return Ok((sources, Vec::new()));
+        }
+        self.record_file()
+            .update(|it| (it.sources, it.told_sources) = (of_image, all))?;
+        if withheld.is_empty() || !agrees(&withheld) {
+            return Ok((sources, withheld));
+        }
+        self.grant(&Vec::from_iter(&withheld))?;
+        sources.extend(named.into_iter().map(|(source, _)| source));
+        Ok((sources, Vec::new()))
     }
 
     /// Lets the inputs be built as the survey found them.

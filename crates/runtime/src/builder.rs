@@ -41,6 +41,10 @@ pub trait Builder {
     /// Removes the tag if it is there, and the image with its last tag.
     fn remove(&self, tag: &str) -> Result<()>;
 
+    /// What a script for `sh` prints in a new container of the image, which has no network, no
+    /// mount and no privilege. An image with no shell prints nothing.
+    fn ask(&self, image_id: &str, script: &str, limit: Duration) -> Result<String>;
+
     /// Returns once the entrypoints have run. `output` gets each line that is printed, from now on.
     fn start_test<'a>(
         &'a self,

@@ -5,6 +5,7 @@ mod apple;
 mod build;
 mod cli;
 mod container;
+mod cover;
 mod docker;
 mod images;
 mod start;
@@ -22,7 +23,7 @@ use crate::attached::Started;
 use crate::builder::Builder;
 use crate::error::EngineError;
 use crate::kind::Kind;
-use crate::runtime::{Description, Endpoint, Pending, Runtime};
+use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime};
 
 impl Runtime for Engine {
     fn endpoint(&self) -> Endpoint {
@@ -93,6 +94,7 @@ impl Runtime for Engine {
             mounts,
             transport,
             kept,
+            lends_net_admin,
             ..
         } = container;
         Ok(Description {
@@ -100,6 +102,7 @@ impl Runtime for Engine {
             mounts,
             transport,
             kept,
+            lends_net_admin,
             argv,
         })
     }
@@ -116,6 +119,16 @@ impl Runtime for Engine {
         setup: Setup,
     ) -> Pending<'a, Result<Started, EngineError>> {
         Box::pin(start::start(self, description, folders, reuse, setup))
+    }
+
+    fn cover(
+        &self,
+        spec: &Spec,
+        description: &Description,
+        covers: &[Cover],
+    ) -> Result<(), EngineError> {
+        let args = cover::args(self.kind(), Machine::this(), spec, description, covers)?;
+        self.call(args).map(drop)
     }
 
     fn stop(&self, container: &str) -> Result<(), EngineError> {

@@ -49,6 +49,8 @@ pub enum EngineError {
     Unmountable { path: PathBuf },
     #[error("--nested-docker needs a runtime in which root is not the host's")]
     NeedsRuntime,
+    #[error("this runtime cannot add a mount to a running sandbox")]
+    CannotCover,
     #[error("the sandbox did not start: {why}")]
     NotStarted { why: String },
     #[error(transparent)]
@@ -112,6 +114,7 @@ impl EngineError {
 impl Diagnose for EngineError {
     fn code(&self) -> &'static str {
         match self {
+            Self::CannotCover => "engine_lacks",
             Self::Missing { .. } | Self::Unrunnable { .. } => "engine_missing",
             Self::Unsupported { .. } | Self::Lacks { .. } | Self::CannotBuild { .. } => {
                 "engine_unsupported"
@@ -132,6 +135,7 @@ impl Diagnose for EngineError {
 
     fn hint(&self) -> String {
         match self {
+            Self::CannotCover => "start the sandbox again".into(),
             Self::Missing { .. } | Self::Unrunnable { .. } => {
                 "install Docker or Podman, and put its command on PATH".into()
             }

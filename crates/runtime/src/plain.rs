@@ -48,6 +48,7 @@ impl Runtime for Plain {
     fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError> {
         let script = format!("{}\nexec \"$0\" stdio --plain", spec.image);
         Ok(Description {
+            lends_net_admin: false,
             container: cofferdam_store::digest(&script, 12),
             mounts: spec.mounts.clone(),
             transport: Transport::Stdio,
@@ -82,6 +83,10 @@ impl Runtime for Plain {
                 |(NotMet::Child(why) | NotMet::Guest(why))| EngineError::NotStarted { why },
             )
         })
+    }
+
+    fn cover(&self, _: &Spec, _: &Description, _: &[crate::Cover]) -> Result<(), EngineError> {
+        Err(EngineError::CannotCover)
     }
 
     fn stop(&self, _: &str) -> Result<(), EngineError> {

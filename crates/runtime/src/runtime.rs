@@ -48,6 +48,15 @@ pub trait Runtime: Send + Sync {
         setup: Setup,
     ) -> Pending<'a, Result<Started, EngineError>>;
 
+    /// Adds mounts to a container that is running, and whose commands are stopped. Each hides its
+    /// target, or makes it read-only.
+    fn cover(
+        &self,
+        spec: &Spec,
+        description: &Description,
+        covers: &[Cover],
+    ) -> Result<(), EngineError>;
+
     /// Returns once nothing in the container runs. One that does not exist is no error.
     fn stop(&self, container: &str) -> Result<(), EngineError>;
 
@@ -75,6 +84,12 @@ pub struct Endpoint {
     pub address: Option<BTreeMap<String, String>>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cover {
+    pub target: PathBuf,
+    pub hides: bool,
+}
+
 #[derive(Debug, Clone)]
 pub struct Description {
     /// Two descriptions with one name have the same options.
@@ -84,6 +99,8 @@ pub struct Description {
     pub transport: Transport,
     /// Whether the container outlasts its run.
     pub kept: bool,
+    /// Whether the guest has NET_ADMIN for its own sake alone.
+    pub lends_net_admin: bool,
     /// The command that makes and starts it.
     pub argv: Vec<String>,
 }

@@ -29,6 +29,13 @@ impl Limits {
         self.processes.unwrap_or(DEFAULT_PROCESSES)
     }
 
+    /// Unless a size is given, three quarters of the machine's `total`, which is in bytes.
+    pub fn most_memory(&self, total: Option<u64>) -> Option<String> {
+        // In whole steps, since the total differs a little from one boot to the next.
+        let share = total.map(|total| format!("{}m", ((total / 4 * 3) >> 28).max(1) << 8));
+        self.memory.clone().or(share)
+    }
+
     /// Where both name a limit, the user's holds.
     pub fn with_project(self, project: Self) -> Self {
         Self {

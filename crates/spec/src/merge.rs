@@ -29,8 +29,9 @@ impl Diagnose for BadMount {
 pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
     let mounts: Vec<Mount> = mounts
         .iter()
-        .map(|mount| within_users_limits(mount, mounts))
+        .map(|mount| within_guards(within_users_limits(mount, mounts), mounts))
         .collect();
+    let mounts = [in_views(&mounts), mounts].concat();
     let guards = guards_everywhere(&mounts);
     let aliases = read_only_aliases(&mounts, &guards);
     let others = mounts.into_iter().filter(|mount| mount.role != Role::Git);
@@ -38,7 +39,7 @@ pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
 
     let mut merged: BTreeMap<PathBuf, Mount> = BTreeMap::new();
     for mount in firm {
-        if let Some(why) = reserved(&mount.target).filter(|_| mount.is_requested()) {
+        if let Some(why) = reserved(&mount.target).filter(|_| shows_host(&mount)) {
             return Err(refusal(&mount, why));
         }
         let taken = merged
@@ -102,13 +103,58 @@ fn within_users_limits(mount: &Mount, all: &[Mount]) -> Mount {
     }
 }
 
+fn shows_host(mount: &Mount) -> bool {
+    mount.is_requested() || mount.role == Role::View
+}
+
+/// A view of what lies below a guard or a mask would get round it.
+fn within_guards(mount: Mount, all: &[Mount]) -> Mount {
+    let covers = |guard: &Mount| {
+        let is_below = |(source, _): (&Path, bool)| source.starts_with(&guard.target);
+        guard.role == Role::Git && !is_anchor(guard) && mount.bind().is_some_and(is_below)
+    };
+    match all
+        .iter()
+        .find(|guard| mount.role == Role::View && covers(guard))
+    {
+        Some(_) => Mount {
+            content: Content::Hide,
+            ..mount
+        },
+        None => mount,
+    }
+}
+
+/// What is mounted within the workspace is in each view of that place too.
+fn in_views(mounts: &[Mount]) -> Vec<Mount> {
+    let mut repeated = Vec::new();
+    for view in mounts.iter().filter(|mount| mount.role == Role::View) {
+        let Some((shown, false)) = view.bind() else {
+            continue;
+        };
+        for inner in mounts
+            .iter()
+            .filter(|it| it.is_requested() || it.role == Role::Private)
+        {
+            if let Ok(below) = inner.target.strip_prefix(shown) {
+                repeated.push(Mount {
+                    content: inner.content.clone(),
+                    target: view.target.join(below).components().collect(),
+                    role: Role::Alias,
+                });
+            }
+        }
+    }
+    repeated
+}
+
 /// Git's mounts, and each again wherever another mount shows its target under a second path.
 fn guards_everywhere(mounts: &[Mount]) -> Vec<Mount> {
     let own = || mounts.iter().filter(|mount| mount.role == Role::Git);
     let mut all: BTreeMap<PathBuf, Mount> = own()
         .map(|guard| (guard.target.clone(), guard.clone()))
         .collect();
-    for view in mounts.iter().filter(|mount| mount.is_requested()) {
+    for view in mounts.iter().filter(|mount| shows_host(mount)) {
         let Some((shown, frozen)) = view.bind() else {
             continue;
         };
@@ -135,10 +181,11 @@ fn read_only_aliases(mounts: &[Mount], guards: &[Mount]) -> Vec<Mount> {
     let views = || {
         mounts
             .iter()
-            .filter(|mount| mount.is_requested() || mount.role == Role::Workspace)
+            .filter(|mount| shows_host(mount) || mount.role == Role::Workspace)
     };
     let mut aliases = Vec::new();
     for (source, _) in views()
+        .filter(|mount| mount.role != Role::View)
         .filter_map(Mount::bind)
         .filter(|(_, read_only)| *read_only)
     {

@@ -51,6 +51,10 @@ pub enum Role {
     /// From `--mount`.
     User,
     Project,
+    /// The workspace or a part of it, under a second path.
+    View,
+    /// A folder of the workspace that is the sandbox's own.
+    Private,
     /// Keeps what is mounted read-only so under another of its paths.
     Alias,
     /// The private git dir, and the guards and masks of the workspace.

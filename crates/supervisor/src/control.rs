@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cofferdam_broker::Rule;
+use cofferdam_broker::Permit;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Summary;
 use cofferdam_store::{files, socket};
@@ -42,7 +42,7 @@ pub(crate) enum Call {
     /// Brings the host's git up to date.
     Sync,
     /// Adds these network rules, if any, and asks for the published ports.
-    Network(Vec<Rule>),
+    Network(Vec<Permit>),
     /// Answered at once, with `Done` unless the sandbox is ending.
     Ping,
     /// Ends the sandbox. The reply comes when it has ended.

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io::{self, PipeReader};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Rule, Target};
+use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Permit, Rule, Target};
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
@@ -58,7 +58,7 @@ impl Told {
         let mut told = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if told.len() < MAX_TOLD && told.insert(subject.to_owned()) {
             let more = if told.len() == MAX_TOLD {
-                "; `cofferdam net log` shows any more"
+                "\n`cofferdam net log` shows any more"
             } else {
                 ""
             };
@@ -77,14 +77,11 @@ impl Egress {
                 "--net direct: no rule or log applies, and the host and its networks can be reached".into(),
             );
         }
-        for rule in Rules::load(&folder)?
-            .allow
-            .into_iter()
-            .filter(|_| network.policy.mode.is_brokered())
-        {
-            if let Err(clash) = Publish::check_free(&network.publish, &rule) {
+        let kept = Rules::load(&folder)?.permits().chain(network.saved.clone());
+        for permit in kept.filter(|_| network.policy.mode.is_brokered()) {
+            if let Err(clash) = Publish::check_free(&network.publish, &permit.rule) {
                 journal.notice(format!("{clash}, so the stored rule for it is left out"));
-            } else if let Err(overruled) = policy.permit(rule) {
+            } else if let Err(overruled) = policy.add(permit) {
                 journal.notice(overruled.to_string());
             }
         }
@@ -113,6 +110,7 @@ impl Egress {
             sandbox,
             policy,
             secrets,
+            login: shared.network.login.clone(),
             log_folder,
             outside,
             owner: shared.clone(),
@@ -146,8 +144,12 @@ impl Egress {
             hosts: "*".into(),
             port,
         });
-        let implied = policy
-            .implied
+        let sources = policy
+            .sources
+            .iter()
+            .filter_map(|it| Some(it.target()?.into()));
+        let implied: Vec<Rule> = sources.chain(policy.implied.clone()).collect();
+        let implied = implied
             .iter()
             .filter(|rule| !rule.host().is_some_and(Host::is_local));
         cofferdam_wire::Network {
@@ -155,8 +157,9 @@ impl Egress {
             routes: policy
                 .allow
                 .iter()
+                .chain(&policy.allow_read)
                 .chain(implied)
-                .filter_map(route)
+                .map(route)
                 .chain(usual)
                 .collect(),
             certificates: self.broker.certificates(),
@@ -224,15 +227,17 @@ impl Egress {
         }
     }
 
-    pub(crate) async fn allow(&self, rules: Vec<Rule>, channel: &Channel) -> Result<(), Failure> {
+    pub(crate) async fn allow(&self, rules: Vec<Permit>, channel: &Channel) -> Result<(), Failure> {
         let _turn = self.shared.turn.lock().await;
         let mut policy = self.broker.policy().as_ref().clone();
-        for rule in &rules {
-            policy.permit(rule.clone())?;
-            Publish::check_free(&self.shared.network.publish, rule)?;
+        for permit in &rules {
+            policy.add(permit.clone())?;
+            Publish::check_free(&self.shared.network.publish, &permit.rule)?;
         }
-        for route in rules.iter().filter_map(route) {
-            open(route, channel).await.map_err(SandboxError::Port)?;
+        for permit in &rules {
+            open(route(&permit.rule), channel)
+                .await
+                .map_err(SandboxError::Port)?;
         }
         let folder = self.shared.folder.clone();
         if !rules.is_empty() {
@@ -251,9 +256,16 @@ impl Owner for Shared {
         }
     }
 
-    fn refused(&self, target: &Target, command: &str) {
-        let text = format!("refused {target}; allow it with --allow, or with `{command}`");
-        self.refusals.once(command, text, &self.journal);
+    fn loss(&self, moves: Vec<[String; 3]>) -> Pending<Option<String>> {
+        match self.git.get() {
+            Some(git) => Box::pin(git.clone().loss(moves)),
+            None => Box::pin(async { Some("the sandbox is still starting".into()) }),
+        }
+    }
+
+    fn refused(&self, target: &Target, why: &str, remedy: &str) {
+        let text = format!("refused {target}: {why}. To allow it{remedy}");
+        self.refusals.once(remedy, text, &self.journal);
     }
 
     fn failed(&self, target: &Target, why: &str) {
@@ -262,18 +274,14 @@ impl Owner for Shared {
     }
 }
 
-/// A rule with no port needs no route beyond the usual ones.
-fn route(rule: &Rule) -> Option<Route> {
-    let port = rule.port()?;
-    let is_local = rule.host().is_some_and(Host::is_local);
-    Some(if is_local {
-        Route::Local { port }
-    } else {
-        Route::Named {
-            hosts: rule.hosts(),
-            port,
-        }
-    })
+/// A rule with no port is served by the usual ones. Its route says that its name exists.
+fn route(rule: &Rule) -> Route {
+    let port = rule.port().unwrap_or(443);
+    if rule.host().is_some_and(Host::is_local) {
+        return Route::Local { port };
+    }
+    let hosts = rule.hosts();
+    Route::Named { hosts, port }
 }
 
 async fn open(route: Route, channel: &Channel) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_git::{GitError, Isolation, Summary, Trigger, Watcher};
+use cofferdam_git::{GitError, Isolation, Keeper, Moment, Summary, Trigger, Watcher};
 use cofferdam_wire::Transport;
 
 use crate::control::Report;
@@ -23,6 +23,16 @@ impl Git {
         Self(Watcher::spawn(isolation, trigger, move |text| {
             journal.notice(text)
         }))
+    }
+
+    pub(crate) async fn checkpoint(&self, moment: Moment) {
+        let watcher = self.0.clone();
+        let taken = off_loop(move || watcher.checkpoint(moment)).await;
+        taken.or_log("take a checkpoint");
+    }
+
+    pub(crate) fn guard(&self, keeper: impl Keeper + 'static) {
+        self.0.guard(keeper);
     }
 
     async fn report(
@@ -46,6 +56,14 @@ impl Git {
     /// The container must have ended.
     pub(crate) async fn finish(&self) -> Result<Report, Failure> {
         self.report(Watcher::finish).await
+    }
+
+    /// What a push would take from its remote. If that cannot be told, it is refused.
+    pub(crate) async fn loss(self, moves: Vec<[String; 3]>) -> Option<String> {
+        let first = off_loop(move || moves.iter().find_map(|it| self.0.loss(it).transpose()));
+        let first = first.await?;
+        let why = first.or_log("tell what a push would drop");
+        Some(why.unwrap_or("it is not known what it would drop".into()))
     }
 
     /// The branches that a push may move. If that cannot be told, there are none.

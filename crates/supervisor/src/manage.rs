@@ -41,6 +41,15 @@ impl Sandboxes {
     }
 
     /// The folder that is the sandbox's home. Its commands can change it at any time.
+    /// Holds the content of the workspace's folders that are the sandbox's own.
+    pub fn private_folders(&self, name: &Name) -> PathBuf {
+        self.folder(name).path().join("private")
+    }
+
+    pub fn login(&self, name: &Name) -> PathBuf {
+        self.folder(name).login()
+    }
+
     pub fn home(&self, name: &Name) -> PathBuf {
         self.folder(name).home()
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::{IsolationPlan, Repository};
+use cofferdam_git::{Hiding, IsolationPlan, Repository};
 use cofferdam_runtime::{Description, Endpoint, Runtime};
 use cofferdam_spec::{Mount, Spec};
 use cofferdam_store::Folders;
@@ -26,8 +26,7 @@ pub struct Plan {
     pub folders: Folders,
     pub workspace: PathBuf,
     pub repository: Option<Repository>,
-    /// Globs of the workspace's paths to mask.
-    pub hide: Vec<String>,
+    pub hide: Hiding,
     pub network: Network,
     /// Of each secret that is read from a variable. They are compared at a join, and never stored.
     pub secret_digests: BTreeMap<String, String>,
@@ -68,6 +67,7 @@ impl Plan {
             workspace: &self.workspace,
             repository: self.repository.as_ref(),
             store,
+            shared: &self.folders.state,
             hide: &self.hide,
         }
     }
@@ -93,7 +93,10 @@ impl Plan {
             ("set of hidden paths", self.hide != other.hide),
             ("set of limits", self.spec.limits != other.spec.limits),
             ("choice of --no-install", self.installs != other.installs),
-            ("set of network rules", self.network != other.network),
+            (
+                "set of network rules",
+                self.network.as_chosen() != other.network.as_chosen(),
+            ),
             (
                 "set of variables from its project",
                 self.project.env != other.project.env,

@@ -8,10 +8,12 @@ mod callbacks;
 mod clients;
 mod finish;
 mod install;
+mod places;
 mod refused;
 mod renewal;
 mod shared;
 mod start;
+mod walls;
 
 use std::io;
 use std::os::fd::AsFd;

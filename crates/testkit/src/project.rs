@@ -57,6 +57,20 @@ impl Scratch {
         self.write(CONFIG, format!("{config:#}"));
     }
 
+    /// Grants the project's requests of one kind. `args` choose the configuration.
+    #[track_caller]
+    pub fn grant(&self, kind: &str, args: &[&str]) {
+        let requests = self.survey(args)["requests"].take();
+        let asked = requests
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["kind"] == kind);
+        let ids = Vec::from_iter(asked.map(|it| it["id"].as_str().unwrap()));
+        assert!(!ids.is_empty(), "{requests:#}");
+        self.cofferdam(&["trust"]).args(args).args(ids).ok();
+    }
+
     /// What `cofferdam config --json` prints.
     #[track_caller]
     pub fn survey(&self, args: &[&str]) -> Value {

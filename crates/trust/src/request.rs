@@ -21,6 +21,10 @@ pub enum Privilege {
     Sudo,
     RootEntrypoint,
     Network,
+    Build,
+    HostPort,
+    PackageSource,
+    RootCommand,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -49,6 +53,7 @@ impl Privilege {
     fn words(self) -> (&'static str, &'static str) {
         const WEAKER: &str = "It weakens the wall between the container and this machine.";
         const UNKNOWN: &str = "It goes to the engine as written, and is not known to be safe.";
+        const AS_ROOT: &str = "It runs as the container's root, and so does any script of the worktree that it calls. Without the grant it runs as you.";
         match self {
             Self::HostCommand => (
                 "host command",
@@ -89,9 +94,19 @@ impl Privilege {
                 "sudo",
                 "Every command in the sandbox can become the container's root, not only this one.",
             ),
-            Self::RootEntrypoint => (
-                "entrypoint as root",
-                "It can leave root-owned and setuid files in the worktree. Without the grant it runs as you.",
+            Self::RootEntrypoint => ("entrypoint as root", AS_ROOT),
+            Self::RootCommand => ("command as root", AS_ROOT),
+            Self::Build => (
+                "build",
+                "Its steps run on the engine's network, from where they can reach this machine and its networks.",
+            ),
+            Self::HostPort => (
+                "host port",
+                "What a program on this machine sends to that port of localhost goes to the sandbox.",
+            ),
+            Self::PackageSource => (
+                "package source",
+                "The agent can read from that host, which sees each URL that it asks for.",
             ),
             Self::Network => (
                 "network rule",

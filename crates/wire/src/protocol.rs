@@ -77,6 +77,12 @@ pub enum ToGuest {
     Network(NetworkCall),
     /// Waits for a command's next [`Callback`], which an [`Answer`] follows.
     Callback,
+    /// Stops every process until the stream closes. An empty answer says that they have stopped.
+    Hold,
+    /// The answer is an [`Activity`].
+    Activity,
+    /// Stops every process while a disk is nearly full. [`Disk`] messages follow.
+    WatchDisks,
     /// Asks every command to end.
     Dismiss,
 }
@@ -98,6 +104,10 @@ pub struct Setup {
     pub mount_points: Vec<PathBuf>,
     /// Mounts that belong to the sandbox alone, such as the home.
     pub private_folders: Vec<PathBuf>,
+    /// Mounts in which root is to leave nothing of its own, the workspace first.
+    pub own_folders: Vec<PathBuf>,
+    /// Whether the guest has NET_ADMIN only to add a link, and must then give it up.
+    pub borrows_net_admin: bool,
     /// Groups to join besides the account's own, for the sake of devices.
     pub groups: Vec<u32>,
     pub sudo: bool,
@@ -108,6 +118,32 @@ pub struct Setup {
     pub network: Network,
     pub project: crate::ProjectSetup,
 }
+
+/// Whether anything inside has written to a disk in the last second or so.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Activity {
+    Quiet,
+    Writing,
+    /// This kernel keeps no count for the workspace's file system.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Disk {
+    /// `free` is in bytes.
+    Paused {
+        free: u64,
+    },
+    Resumed,
+}
+
+/// The guest's first argument where it puts masks and guards in another container. Each further
+/// one is a letter of these, and a path.
+pub const COVER_ROLE: &str = "cover";
+pub const COVER_HIDDEN: char = 'h';
+pub const COVER_READ_ONLY: char = 'r';
+/// Holds the rule of the zone in `TZ`, for an image that lacks the zone's file.
+pub const ZONE_RULE_VARIABLE: &str = "COFFERDAM_TZ_RULE";
 
 /// One command to run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -1,146 +1,132 @@
-//! Sends a request on to its host, and streams the response back.
+//! Checks a request, gives it its secrets, and streams the response back.
 
 use std::sync::Arc;
 
 use cofferdam_diagnostic::log::OrLog;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Bytes, Incoming};
-use hyper::client::conn::http1::Builder;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 
-use super::{MAX_BUFFER, whole};
-use crate::gate::{Gate, in_time};
+use super::admission;
+use super::exchange::{Exchange, read_up_to, whole};
+use super::refresh::{self, Refresh};
+use crate::gate::Gate;
 use crate::headers::{is_websocket, strip_hop_headers};
 use crate::mask::{Mask, Masked};
-use crate::pool::{Body, Connection, Origin, Pool};
+use crate::policy::Scope;
+use crate::pool::{Body, Origin};
 use crate::push::{self, Push};
 use crate::refusal::Refusal;
-use crate::upstream::Cargo;
-use crate::{Target, credentials, tunnel};
+use crate::{Target, credentials, reading, tunnel};
+
+/// `None` if a kept connection broke.
+type Answered = Result<Option<Response<Body>>, Refusal>;
 
 /// Serves one client.
 pub(super) struct Forwarder {
     gate: Arc<Gate>,
-    /// For requests that cannot share a connection. It is kept while the client keeps its own.
-    own: Arc<Pool>,
+    exchange: Exchange,
 }
 
 impl Forwarder {
     pub(super) fn new(gate: Arc<Gate>) -> Self {
         Self {
+            exchange: Exchange::new(gate.clone()),
             gate,
-            own: Pool::new(1, None),
         }
     }
 
-    /// `None` if a kept connection broke. The client then decides whether to try again, as it would
-    /// alone.
-    pub(super) async fn send(
-        &self,
-        request: Request<Incoming>,
-        target: &Target,
-        tls: bool,
-    ) -> Result<Option<Response<Body>>, Refusal> {
-        self.gate.policy().judge(target)?;
-        let (mut head, body) = request.into_parts();
+    pub(super) async fn send(&self, request: Request<Incoming>, origin: Origin) -> Answered {
+        let scope = admission::judge(&self.gate, &origin.target).await?.scope;
+        let (head, body) = request.into_parts();
+        let path = head.uri.path_and_query().map_or("", |it| it.as_str());
+        match scope {
+            Scope::Full => self.send_whole(head, body, origin).await,
+            Scope::Led if !self.gate.leads.lead_to(&origin.target, path) => {
+                Err(Refusal::NotAllowed)
+            }
+            Scope::Read | Scope::Led => self.read(head, body, &origin).await,
+        }
+    }
+
+    async fn read(&self, mut head: Parts, body: Incoming, origin: &Origin) -> Answered {
+        let body = if reading::restrict(&mut head, !body.is_end_stream())? {
+            let sent = read_up_to(body, reading::MAX_BODY).await?;
+            whole(reading::check_body(&mut head, &sent)?)
+        } else {
+            whole(Bytes::new())
+        };
+        let Some(response) = self.exchange.send(origin, head, body).await? else {
+            return Ok(None);
+        };
+        if response.status().is_redirection()
+            && let Some(Ok(location)) = response
+                .headers()
+                .get(header::LOCATION)
+                .map(HeaderValue::to_str)
+        {
+            self.gate.leads.redirect(location);
+        }
+        pass_back(response, None, None).map(Some)
+    }
+
+    async fn send_whole(&self, mut head: Parts, body: Incoming, origin: Origin) -> Answered {
+        let target = &origin.target;
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = upgrade.filter(|_| is_websocket(&head.headers));
         strip_hop_headers(&mut head.headers, upgrade.is_some());
-
-        let secrets = self.gate.secrets_for(target);
-        if !secrets.is_empty() && !tls && !target.host.is_local() {
+        if !self.gate.has_credential(target) {
+            let response = self.exchange.send(&origin, head, body.boxed()).await?;
+            return response.map(|it| pass_back(it, upgrade, None)).transpose();
+        } else if !origin.tls && !target.host.is_local() {
             return Err(Refusal::PlainHttp);
         }
-        let mask = if secrets.is_empty() {
-            None
-        } else {
-            Some(credentials::swap(&mut head, &secrets)?)
-        };
-        let body = if mask.is_some() && push::is_push(&head) {
+
+        let login = self.gate.login_for(target).cloned();
+        let body = if let Some(login) = login.as_ref().filter(|_| refresh::may_be_one(&head)) {
+            let sent = read_up_to(body, refresh::MAX_BODY).await?;
+            if let Some(refresh) = Refresh::parse(&head, &sent) {
+                let served = refresh.serve(self.gate.clone(), login.clone(), origin);
+                return served.await.map(Some);
+            }
+            whole(sent)
+        } else if push::is_push(&head) {
             let (push, body) = Push::read(&head, body).await?;
-            let own = if push.is_empty() {
-                Vec::new()
-            } else {
-                self.gate.owner.branches(push.creating()).await
-            };
-            match push.objection(&own) {
+            match self.objection(&push).await {
                 Some(why) => return Ok(Some(self.reject(target, &push, body.boxed(), why).await)),
                 None => body.boxed(),
             }
         } else {
             body.boxed()
         };
-
-        match self
-            .exchange(
-                &Origin {
-                    target: target.clone(),
-                    tls,
-                },
-                head,
-                body,
-            )
-            .await?
-        {
-            Some(response) => pass_back(response, upgrade, mask).map(Some),
-            None => Ok(None),
-        }
+        // They are read each time, since any sandbox may have had them refreshed.
+        let tokens = match login {
+            Some(login) => refresh::on_disk(move || Ok(login.secrets(&login.read()?))).await?,
+            None => Vec::new(),
+        };
+        let mut secrets = self.gate.secrets_for(target);
+        secrets.extend(&tokens);
+        let mask = credentials::swap(&mut head, &secrets)?;
+        let response = self.exchange.send(&origin, head, body).await?;
+        response
+            .map(|it| pass_back(it, upgrade, Some(mask)))
+            .transpose()
     }
 
-    async fn exchange(
-        &self,
-        origin: &Origin,
-        head: Parts,
-        body: Body,
-    ) -> Result<Option<Response<Incoming>>, Refusal> {
-        // A client on a new connection expects no stale one behind it. So only a request that
-        // we can send again may use what another client left.
-        let again = (is_plain_read(&head) && body.is_end_stream()).then(|| head.clone());
-        let kept = self.own.take_idle(origin);
-        let pool = if again.is_some() && kept.is_none() {
-            &self.gate.pool
-        } else {
-            &self.own
-        };
-        let mut connection = match kept {
-            Some(connection) => connection,
-            None => in_time(pool.take(origin, self.connect(origin))).await?,
-        };
-        let mut answered = ask(&mut connection, head, body).await?;
-        if answered.is_err() && connection.is_used {
-            let Some(head) = again else { return Ok(None) };
-            connection = self.connect(origin).await?;
-            answered = ask(&mut connection, head, whole(Bytes::new())).await?;
+    async fn objection(&self, push: &Push) -> Option<String> {
+        if push.is_empty() {
+            return None;
         }
-        pool.give_back(connection);
-        answered.map(Some).map_err(Refusal::unreachable)
-    }
-
-    async fn connect(&self, origin: &Origin) -> Result<Connection, Refusal> {
-        let cargo = if origin.tls {
-            Cargo::Https
-        } else {
-            Cargo::Http
-        };
-        let link = self.gate.open(&origin.target, cargo).await?;
-        let handshake = Builder::new()
-            .max_buf_size(MAX_BUFFER as usize)
-            .preserve_header_case(true)
-            .handshake(TokioIo::new(link.io));
-        let (sender, driver) = handshake.await.map_err(Refusal::unreachable)?;
-        // Its errors also reach the request that they end.
-        tokio::spawn(driver.with_upgrades());
-        Ok(Connection {
-            origin: origin.clone(),
-            sender,
-            proxy: link.proxy,
-            is_used: false,
-        })
+        let owner = &self.gate.owner;
+        match push.objection(&owner.branches(push.creating()).await) {
+            None => owner.loss(push.moves()).await,
+            why => why,
+        }
     }
 
     async fn reject(
@@ -158,68 +144,6 @@ impl Forwarder {
         while let Some(Ok(_)) = pack.frame().await {}
         response
     }
-}
-
-/// Whether the request changes nothing: neither on the server, nor about its connection.
-fn is_plain_read(head: &Parts) -> bool {
-    // These schemes log in a whole connection.
-    let is_for_connection = |login: &HeaderValue| {
-        let scheme = login
-            .as_bytes()
-            .split(|&byte| byte == b' ')
-            .next()
-            .unwrap_or_default();
-        scheme.eq_ignore_ascii_case(b"ntlm") || scheme.eq_ignore_ascii_case(b"negotiate")
-    };
-    [Method::GET, Method::HEAD].contains(&head.method)
-        && !head.headers.contains_key(header::UPGRADE)
-        && !head
-            .headers
-            .get_all(header::AUTHORIZATION)
-            .iter()
-            .any(is_for_connection)
-}
-
-/// Names the host that was judged, whatever the client wrote.
-async fn ask(
-    connection: &mut Connection,
-    mut head: Parts,
-    body: Body,
-) -> Result<hyper::Result<Response<Incoming>>, Refusal> {
-    const BAD_URL: Refusal = Refusal::BadRequest("its URL is malformed");
-    let Connection {
-        origin,
-        sender,
-        proxy,
-        ..
-    } = connection;
-    let authority = origin.target.authority(origin.tls);
-    let query = head
-        .uri
-        .query()
-        .map(|query| format!("?{query}"))
-        .unwrap_or_default();
-    let start = if proxy.is_some() {
-        format!("http://{authority}")
-    } else {
-        String::new()
-    };
-    let path = Some(head.uri.path())
-        .filter(|path| path.starts_with('/'))
-        .ok_or(BAD_URL)?;
-    head.uri = format!("{start}{path}{query}")
-        .parse()
-        .map_err(|_| BAD_URL)?;
-    head.version = Version::HTTP_11;
-    head.headers
-        .insert(header::HOST, authority.try_into().map_err(|_| BAD_URL)?);
-    head.headers.extend(
-        proxy
-            .clone()
-            .flatten()
-            .map(|login| (header::PROXY_AUTHORIZATION, login)),
-    );
-    Ok(sender.send_request(Request::from_parts(head, body)).await)
 }
 
 fn pass_back(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Entrance, Protocol, serve};
+use super::{Entrance, Protocol, admission, serve};
 use crate::dial::Io;
 use crate::gate::Gate;
 use crate::host::{HTTP, Host, Target};
@@ -19,10 +19,11 @@ pub(crate) enum Passage {
 }
 
 impl Passage {
-    pub(crate) async fn admit(gate: &Gate, target: &Target) -> Result<Self, Refusal> {
+    pub(crate) async fn admit(gate: &Arc<Gate>, target: &Target) -> Result<Self, Refusal> {
+        admission::judge(gate, target).await?;
         // On port 80 the Host header picks the site, so it must be seen.
         if gate.intercepts(target) || (target.port == HTTP && !target.host.is_local()) {
-            return gate.policy().judge(target).map(|_| Self::Inspected);
+            return Ok(Self::Inspected);
         }
         Ok(Self::Tunnel(gate.open(target, Cargo::Bytes).await?.io))
     }
@@ -46,7 +47,7 @@ fn may_ask_for(gate: &Gate, target: &Target, name: &Host) -> bool {
         host: name.clone(),
         port: target.port,
     };
-    target.host.is_local() || (gate.policy().judge(&asked).is_ok() && !gate.intercepts(&asked))
+    target.host.is_local() || !gate.intercepts(&asked)
 }
 
 async fn inspect(gate: Arc<Gate>, client: Io, target: Target) -> Result<(), Refusal> {
@@ -65,18 +66,10 @@ async fn inspect(gate: Arc<Gate>, client: Io, target: Target) -> Result<(), Refu
         .await;
         return Ok(());
     }
-    let identity = gate.identity.as_ref().filter(|_| gate.intercepts(&target));
-    let identity = identity.ok_or(Refusal::BadRequest("port 80 carries only plain HTTP"))?;
-    let (secured, http2) = identity.accept(client).await.map_err(|error| {
-        tracing::debug!("a client's handshake for {target} failed: {error}");
-        Refusal::BadRequest(
-            "the TLS handshake failed; the program may not trust the sandbox's authority",
-        )
-    })?;
-    let asked = secured.get_ref().1.server_name();
-    if !asked.is_none_or(|name| name.parse().is_ok_and(|host| target.host.is(&host))) {
-        return Err(Refusal::NameMismatch);
+    if !gate.intercepts(&target) {
+        return Err(Refusal::BadRequest("port 80 carries only plain HTTP"));
     }
+    let (secured, http2) = gate.authority.accept(client, &target.host).await?;
     let protocol = if http2.is_some() {
         Protocol::Http2
     } else {

@@ -11,7 +11,7 @@ use crate::world::{Given, World};
 #[tokio::test(start_paused = true)]
 async fn a_refused_name_is_never_resolved_and_the_answer_names_the_remedy() {
     let world = World::new(Given {
-        mode: Mode::Allowlist,
+        mode: Some(Mode::Allowlist),
         allow: "*.a.test",
         deny: "bad.a.test",
         ..Given::default()
@@ -177,7 +177,7 @@ async fn a_tunnel_lets_the_server_speak_first_carries_half_close_and_counts_byte
 #[tokio::test(start_paused = true)]
 async fn a_tunnel_cannot_ask_its_server_for_a_site_that_is_not_allowed() {
     let mut world = World::new(Given {
-        mode: Mode::Allowlist,
+        mode: Some(Mode::Allowlist),
         allow: "api.test",
         ..Given::default()
     });
@@ -202,7 +202,7 @@ async fn a_tunnel_cannot_ask_its_server_for_a_site_that_is_not_allowed() {
 #[tokio::test(start_paused = true)]
 async fn each_request_on_a_kept_connection_is_judged_and_names_the_judged_host() {
     let mut world = World::new(Given {
-        mode: Mode::Allowlist,
+        mode: Some(Mode::Allowlist),
         allow: "a.test",
         ..Given::default()
     });

@@ -68,7 +68,7 @@ proptest! {
         edits.iter().for_each(|&(at, byte)| bytes.insert(at, byte));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let calls = runtime.block_on(async {
-            let world = World::new(Given { mode: Mode::Allowlist, allow: "a.test", ..Given::default() });
+            let world = World::new(Given { mode: Some(Mode::Allowlist), allow: "a.test", ..Given::default() });
             let mut client = world.proxy();
             client.0.write_all(&bytes).await.unwrap();
             world.log().await;

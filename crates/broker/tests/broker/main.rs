@@ -6,5 +6,6 @@
 mod egress;
 mod hostile;
 mod load;
+mod reading;
 mod secrets;
 mod world;

@@ -106,11 +106,8 @@ async fn a_websocket_gets_the_secret_and_the_same_guards() {
 #[tokio::test(start_paused = true)]
 async fn connect_the_handshake_and_the_host_header_must_agree() {
     let world = world();
-    let mut other_name = world
-        .secure(world.connect("api.test:443").await.0, "other.test")
-        .await
-        .unwrap();
-    assert_eq!(other_name.rest().await, "");
+    let tunnel = world.connect("api.test:443").await.0;
+    assert!(world.secure(tunnel, "other.test").await.is_err());
     let twice = request("api.test", "Host: other.test\r\n");
     let in_url = request("api.test", "").replacen('/', "https://other.test/", 1);
     for text in [

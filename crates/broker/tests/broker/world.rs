@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cofferdam_broker::{
-    Broker, Config, Dialler, Io, Mode, Outside, Owner, Pending, Policy, Secret, Target, log,
+    Broker, Config, Dialler, Io, Mode, Outside, Owner, Pending, Policy, Secret, Source, Target, log,
 };
 use hyper_util::client::proxy::matcher::Matcher;
 use rustls::pki_types::pem::PemObject;
@@ -33,7 +33,10 @@ pub(crate) struct World {
 
 #[derive(Default)]
 pub(crate) struct Given {
-    pub(crate) mode: Mode,
+    /// `public` unless it is given.
+    pub(crate) mode: Option<Mode>,
+    pub(crate) read: &'static str,
+    pub(crate) sources: Vec<Source>,
     pub(crate) allow: &'static str,
     pub(crate) deny: &'static str,
     /// The hosts of the secret KEY.
@@ -101,7 +104,11 @@ impl Owner for Told {
         Box::pin(async { Vec::new() })
     }
 
-    fn refused(&self, _: &Target, _: &str) {}
+    fn loss(&self, _: Vec<[String; 3]>) -> Pending<Option<String>> {
+        Box::pin(async { None })
+    }
+
+    fn refused(&self, _: &Target, _: &str, _: &str) {}
 
     fn failed(&self, target: &Target, why: &str) {
         self.0.lock().unwrap().push(format!("{target}: {why}"));
@@ -121,7 +128,9 @@ impl World {
                 .collect()
         };
         let policy = Policy {
-            mode: given.mode,
+            mode: given.mode.unwrap_or(Mode::Public),
+            allow_read: rules(given.read),
+            sources: given.sources,
             allow: rules(given.allow),
             implied: Vec::new(),
             deny: rules(given.deny),
@@ -160,6 +169,7 @@ impl World {
             sandbox,
             policy,
             secrets,
+            login: None,
             log_folder,
             outside,
             owner,

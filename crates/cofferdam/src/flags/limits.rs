@@ -5,7 +5,7 @@ use cofferdam_spec::Limits;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Limits and devices")]
 pub(crate) struct LimitFlags {
-    /// The most memory, swap included, such as 4g
+    /// The most memory, swap included, such as 4g [default: three quarters of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<String>,
     /// The most processor time, in cores, such as 1.5

@@ -8,12 +8,15 @@ use cofferdam_launch::NetworkOptions;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Network")]
 pub(crate) struct NetworkFlags {
-    /// public, allowlist, none, or direct for the engine's own network [default: public]
+    /// packages, allowlist, public, none, or direct for the engine's own network [default: packages]
     #[arg(long, value_name = "MODE")]
     net: Option<String>,
     /// Allow a host, or *.DOMAIN. localhost:PORT is the host's, and appears on that port inside
     #[arg(long, value_name = "HOST[:PORT]")]
     allow: Vec<String>,
+    /// As --allow, for reading only
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_read: Vec<String>,
     /// Refuse a host, or *.DOMAIN, whatever allows it
     #[arg(long, value_name = "HOST[:PORT]")]
     deny: Vec<String>,
@@ -31,6 +34,7 @@ impl NetworkFlags {
         Ok(NetworkOptions {
             mode: self.net.as_deref().map(str::parse).transpose()?,
             allow: parse_all(&self.allow)?,
+            allow_read: parse_all(&self.allow_read)?,
             deny: parse_all(&self.deny)?,
             secrets: parse_all(&self.secret)?,
             publish: parse_all(&self.publish)?,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
+use cofferdam_git::Hiding;
 use cofferdam_image::Budget;
 use cofferdam_launch::{Command, RunOptions, Variable, VariableOptions};
 use cofferdam_wire::Transport;
@@ -67,6 +68,12 @@ struct WorktreeFlags {
     /// Show the matching files and folders of the worktree as empty and read-only
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
+    /// Let the sandbox read the matching credential files, which would be hidden
+    #[arg(long, value_name = "GLOB")]
+    show: Vec<String>,
+    /// Keep this folder of the worktree apart from the host's, as for .venv
+    #[arg(long, value_name = "PATH")]
+    private: Vec<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -117,7 +124,11 @@ impl RunFlags {
             command,
             variables: self.variables.options()?,
             mounts: self.mount,
-            hide: self.worktree.hide,
+            hiding: Hiding {
+                hide: self.worktree.hide,
+                show: self.worktree.show,
+            },
+            private: self.worktree.private,
             transport: self.transport,
             image: self.image,
             build: self.build.options(Budget::default()),

@@ -42,6 +42,9 @@ pub(crate) struct Build {
     /// Keep the matching files and folders of the worktree out of the build
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
+    /// Let the build read the matching credential files, which would be left out
+    #[arg(long, value_name = "GLOB")]
+    show: Vec<String>,
     /// Print the Dockerfile, the context's files and the engine's command, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -69,6 +72,7 @@ impl Build {
             push,
             strict,
             hide,
+            show: shown,
             ..
         } = self;
         let (folder, image) = (".".into(), self.image.options(Budget::start(self.timeout)));
@@ -82,7 +86,7 @@ impl Build {
             repository,
             push,
             strict,
-            hide,
+            hiding: cofferdam_git::Hiding { hide, show: shown },
         };
         let user = context.user(&observer)?;
         match (self.dry_run, context.json) {

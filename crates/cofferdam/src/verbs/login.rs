@@ -15,8 +15,7 @@ use crate::output;
 
 /// Run an agent's own login, and keep it for all your sandboxes
 ///
-/// Unlike a key, this login is inside those sandboxes. The agent's login on the host is not
-/// touched.
+/// Its tokens stay on the host. The agent's own login there is not touched.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("agent", |arg| arg.hide(true).conflicts_with("profile")), mut_arg("rm", |arg| arg.hide(true)))]
 pub(crate) struct Login {

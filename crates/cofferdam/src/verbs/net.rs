@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use cofferdam_broker::Rule;
 use cofferdam_broker::log::{self, Entry, Verdict};
+use cofferdam_broker::{Access, Permit, Policy, Rule};
 use cofferdam_diagnostic::Failure;
+use cofferdam_git::Workspace;
+use cofferdam_spec::Name;
 
 use crate::context::Context;
 use crate::flags::parse_all;
@@ -30,6 +32,12 @@ enum Action {
         /// A host, *.DOMAIN, or localhost:PORT for a port of the host's
         #[arg(required = true, value_name = "HOST[:PORT]")]
         rules: Vec<String>,
+        /// For reading only
+        #[arg(long)]
+        read: bool,
+        /// Also for the project's other sandboxes, from their next start. It goes in config.toml
+        #[arg(long)]
+        save: bool,
     },
     /// Turn the log into an allowlist for config.toml
     Suggest,
@@ -47,9 +55,15 @@ impl Net {
                 }
             }
             Action::Log => show_log(&sandboxes.network_log(&name)?),
-            Action::Allow { rules } => {
+            Action::Allow { rules, read, save } => {
                 let rules: Vec<Rule> = parse_all(&rules)?;
-                sandboxes.allow(&name, &rules)?;
+                let access = if read { Access::Read } else { Access::Full };
+                let permits = Vec::from_iter(Permit::each(rules.clone(), access));
+                if save {
+                    allow_for_project(context, &name, &permits)?;
+                } else {
+                    sandboxes.allow(&name, &permits)?;
+                }
                 if context.json {
                     output::json(&answers::Allowed {
                         name,
@@ -83,6 +97,24 @@ impl Net {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The sandbox may be gone by now, or not made yet. The project is then the one that we are in.
+fn allow_for_project(context: &Context, name: &Name, permits: &[Permit]) -> Result<(), Failure> {
+    let (sandboxes, mut trial) = (context.sandboxes()?, Policy::default());
+    for permit in permits {
+        trial.add(permit.clone())?;
+    }
+    let worktree = sandboxes.status(name)?.map(|status| status.worktree);
+    if worktree.is_some() {
+        sandboxes.allow(name, permits)?;
+    }
+    let workspace = Workspace::around(&worktree.unwrap_or(".".into()))?;
+    Ok(cofferdam_launch::save_rules(
+        &context.folders()?,
+        workspace.project(),
+        permits,
+    )?)
 }
 
 fn show_log(entries: &[Entry]) {

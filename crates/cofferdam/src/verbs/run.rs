@@ -1,6 +1,7 @@
 //! `cofferdam run`
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::process::{self, ExitCode};
 
 use cofferdam_diagnostic::Failure;
@@ -61,6 +62,13 @@ impl Run {
                 &session.run(job, &|text| output::notice(text))?,
                 context.json,
             ));
+        }
+        // A terminal's input is the shell's, and a file or a pipe with nothing in it loses nothing.
+        let stdin = std::io::stdin();
+        if !stdin.is_terminal() && rustix::io::ioctl_fionread(&stdin).is_ok_and(|count| count > 0) {
+            output::notice(
+                "a detached command reads its own terminal, so stdin is not passed on; give it a file's name",
+            );
         }
         session.detach(job)?;
         if context.json {

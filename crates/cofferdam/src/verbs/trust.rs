@@ -63,20 +63,13 @@ impl Trust {
 }
 
 fn ask(project: &Project, survey: &Survey) -> Result<(), ProjectError> {
-    let agrees = |question: String| {
-        output::notice(format_args!("{question} [y/N]"));
-        let mut answer = String::new();
-        io::stdin()
-            .read_line(&mut answer)
-            .map(|_| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-    };
     if !survey.changed_in_sandbox.is_empty() {
         let files: String = survey
             .changed_in_sandbox
             .iter()
             .map(|path| format!("\n  {path:?}"))
             .collect();
-        if agrees(format!(
+        if output::agrees(&format!(
             "changed while a sandbox was running:{files}\n  A build runs them with the engine's network.\n  Build them?"
         ))? {
             project.agree(survey)?;
@@ -84,7 +77,7 @@ fn ask(project: &Project, survey: &Survey) -> Result<(), ProjectError> {
     }
     let mut granted: Vec<&Request> = Vec::new();
     for request in survey.requests.iter().filter(|request| !request.granted) {
-        if agrees(format!(
+        if output::agrees(&format!(
             "{}\n  {}\n  Grant it?",
             describe(request).replace('\n', r"\n"),
             request.kind.risk()

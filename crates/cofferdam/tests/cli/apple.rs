@@ -68,7 +68,7 @@ fn a_run_uses_only_options_that_it_has() {
             .all(|flag| known.split(' ').any(|known| known == *flag)),
         "{run}"
     );
-    let (work, objects) = (scratch.path("work"), scratch.path("main/.git/objects"));
+    let work = scratch.path("work");
     for part in [
         "run --interactive --rm ",
         "--network none",
@@ -76,9 +76,7 @@ fn a_run_uses_only_options_that_it_has() {
     ] {
         assert!(run.contains(part), "{part} in {run}");
     }
-    let borrowed = run
-        .split(' ')
-        .find(|word| word.starts_with(&format!("{}:", objects.display())));
+    let borrowed = run.split(' ').find(|word| word.contains("/pin:"));
     assert!(
         borrowed.unwrap().ends_with(":ro") && run.ends_with("--memory 2g app stdio"),
         "{run}"

@@ -9,7 +9,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use cofferdam_testkit::project::{CONFIG, each};
+use cofferdam_testkit::project::CONFIG;
 use cofferdam_testkit::web::{MockWeb, reply};
 use cofferdam_testkit::{Finish, Scratch};
 use serde_json::{Value, json};
@@ -225,7 +225,9 @@ fn init_writes_a_configuration_for_the_languages_found_and_overwrites_none() {
     assert_eq!(written["postCreateCommand"]["node"], "npm ci");
     let survey = scratch.survey(&[]);
     assert!(
-        survey["warnings"] == json!([]) && each(&survey["requests"], "what").is_empty(),
+        survey["warnings"] == json!([])
+            && survey["requests"][0]["granted"] == true
+            && survey["requests"][1].is_null(),
         "{survey:#}"
     );
     scratch.write(CONFIG, "mine");

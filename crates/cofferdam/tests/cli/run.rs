@@ -84,10 +84,7 @@ fn a_dry_run_changes_nothing_and_shows_no_value() {
         .iter()
         .filter(from_shared)
         .collect();
-    assert!(
-        !exposed.is_empty() && exposed.iter().all(|mount| mount["read_only"] == true),
-        "{exposed:?}"
-    );
+    assert!(exposed.is_empty(), "{exposed:?}");
     assert!(!scratch.path("home/.local").exists() && !scratch.path("home/.cache").exists());
 }
 

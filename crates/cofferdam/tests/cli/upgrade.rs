@@ -52,10 +52,20 @@ fn mounted(scratch: &Scratch, command: &[&str], name: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_home_and_a_login_are_mounted_again() {
+fn a_home_is_mounted_again_and_a_login_is_brokered() {
     let scratch = restored();
     assert_eq!(mounted(&scratch, &["--", "true"], "note"), ["kept\n"]);
-    assert_eq!(mounted(&scratch, &["mine"], "token"), ["made-up-token\n"]);
+    let plan = json(&scratch, &["run", "--dry-run", "--image", "app", "mine"]);
+    let login: cofferdam_broker::Login =
+        serde_json::from_value(plan["network"]["login"].clone()).unwrap();
+    assert_eq!(
+        fs::read_to_string(login.folder.join(&login.file)).unwrap(),
+        "made-up-token\n"
+    );
+    assert_eq!(
+        login.stand_in().unwrap(),
+        b"cofferdam-placeholder-login-bare-token\n"
+    );
 }
 
 #[test]
@@ -72,6 +82,7 @@ fn a_grant_still_covers_its_request_and_no_other() {
             .zip(granted)
             .collect::<Vec<_>>(),
         [
+            ("its Dockerfile and Features", false),
             ("remoteEnv.GRANTED=${localEnv:ONE}", true),
             ("remoteEnv.WITHHELD=${localEnv:TWO}", false)
         ]

@@ -146,11 +146,12 @@ fn a_dockerfile_is_built_from_what_it_may_see_and_again_when_that_changes() {
         "dockerFile": "../tools/Dockerfile", "context": "..", "features": {"./f": {}},
         "build": {"target": "dev", "args": {"BASE": DEBIAN_12}},
     }));
+    scratch.grant("build", &[]);
     let look = |args: &[&str]| {
         let script = "cd /copied; find . -type f | sort | xargs; cat kept";
         scratch.cofferdam(&[&["run"], args, &["-c", script]].concat())
     };
-    assert_eq!(look(&["--hide", ".env"]).ok(), "./kept\none");
+    assert_eq!(look(&[]).ok(), "./kept\none");
     scratch.write("work/ignored", "two\n");
     assert_eq!(
         engine_calls(
@@ -160,7 +161,10 @@ fn a_dockerfile_is_built_from_what_it_may_see_and_again_when_that_changes() {
         ["image"]
     );
     scratch.write("work/kept", "two\n");
-    assert_eq!(look(&[]).ok(), "./.env ./from-feature ./kept\ntwo");
+    assert_eq!(
+        look(&["--show", ".env"]).ok(),
+        "./.env ./from-feature ./kept\ntwo"
+    );
 
     // The last image holds the file, so it cannot stand in.
     run(&scratch, "echo three >kept").ok();
@@ -238,6 +242,7 @@ fn an_ordinary_user_takes_over_the_images_account() {
     scratch.configure(
         &json!({"build": {"dockerfile": "Dockerfile"}, "mounts": ["target=/home/dev/.history"]}),
     );
+    scratch.grant("build", &[]);
     let (uid, as_user) = ordinary_user(&scratch, 1234);
     let script = "tool && touch made /opt/tools/a ~/.history/b /home/dev/c && id -un && ls /home/dev/.history";
     assert_eq!(
@@ -318,6 +323,7 @@ fn a_server_is_left_running_behind_its_port_and_a_volume_outlives_the_container(
         "runArgs": ["-e", "GREETING=inside", "--shm-size=7m"],
         "mounts": ["source=test-${devcontainerId},target=${containerWorkspaceFolder}/modules"],
     }));
+    scratch.grant("host_port", &[]);
     let mut held = Background::start(&mut run(
         &scratch,
         "df -m --output=size /dev/shm | tail -1 | xargs >modules/kept; echo; cat",

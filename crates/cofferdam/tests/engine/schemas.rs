@@ -82,6 +82,8 @@ const COMMANDS: &[(&str, &str)] = &[
         "run",
         "run --image IMAGE -- git commit --quiet --allow-empty --message done",
     ),
+    ("checkpoints", "checkpoints"),
+    ("undo", "undo"),
     ("prune", "prune --dry-run"),
     ("rm", "rm"),
     ("rm", "rm Not-A-Name!"),

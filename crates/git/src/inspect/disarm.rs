@@ -5,7 +5,9 @@
 //! workspace meanwhile, so every change goes through a [`Tree`].
 
 use std::collections::BTreeSet;
+use std::fs::Permissions;
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -61,6 +63,7 @@ pub(crate) fn hazards(workspace: &Path, survey: &Survey) -> BTreeSet<String> {
         .iter()
         .map(|path| pointer_key(&tree, path))
         .collect();
+    keys.extend(survey.elevated.iter().map(|path| tree.change_key(path)));
     for path in &survey.git_dirs {
         let Some(git_dir) = tree.folder(path).or_log("open a nested git dir") else {
             continue;
@@ -91,7 +94,7 @@ pub(crate) fn disarm(
     trusted: &BTreeSet<String>,
     checkouts: &[Checkout],
 ) -> Outcomes {
-    if survey.pointers.is_empty() && survey.git_dirs.is_empty() {
+    if survey.pointers.is_empty() && survey.git_dirs.is_empty() && survey.elevated.is_empty() {
         return Vec::new();
     }
     let tree = match Tree::open(workspace) {
@@ -120,6 +123,24 @@ pub(crate) fn disarm(
             Pointer::Foreign => outcomes.push((pointer.clone(), set_aside(&tree, pointer))),
         }
     }
+    for path in survey
+        .elevated
+        .iter()
+        .filter(|it| !trusted.contains(&tree.change_key(it)))
+    {
+        let lowered = tree
+            .top
+            .file(tree.relative(path), u64::MAX)
+            .and_then(|file| {
+                let mode = file.metadata()?.permissions().mode();
+                file.set_permissions(Permissions::from_mode(mode & 0o777))
+            });
+        outcomes.extend(
+            files::optional(lowered)
+                .err()
+                .map(|error| (path.clone(), Err(error))),
+        );
+    }
     for copied in adopted {
         files::remove(&copied).or_log("remove an adopted git dir");
     }
@@ -143,7 +164,7 @@ fn disarm_git_dir(workspace: &Tree, path: &Path, trusted: &BTreeSet<String>) -> 
         Ok(None) => return Vec::new(),
         Err(error) => return vec![(path.to_owned(), Err(error))],
     };
-    let is_new = |path: &Path| git_dir.holds(path) && !trusted.contains(&git_dir.change_key(path));
+    let is_new = |path: &Path| is_new(&git_dir, path, trusted);
     let mut outcomes = Vec::new();
     for file in obeyed.into_iter().filter(|file| is_new(file)) {
         let outcome = set_aside(&git_dir, &file);
@@ -171,6 +192,64 @@ fn disarm_git_dir(workspace: &Tree, path: &Path, trusted: &BTreeSet<String>) -> 
         outcomes.push((index, outcome));
     }
     outcomes
+}
+
+fn is_new(git_dir: &Tree, path: &Path, trusted: &BTreeSet<String>) -> bool {
+    let hooks = git_dir.path.join("hooks");
+    git_dir.holds(path)
+        && !trusted.contains(&git_dir.change_key(path))
+        && !(path.starts_with(&hooks) && trusted.contains(&sealed_key(&hooks)))
+}
+
+/// Stands for all that is ever in a folder of which the sandbox has only a copy.
+pub(crate) fn sealed_key(folder: &Path) -> String {
+    let found = folder
+        .symlink_metadata()
+        .ok()
+        .map(|it| (it.ino(), it.created().ok()));
+    disk::digest(format!("sealed {folder:?} {found:?}").as_bytes())
+}
+
+/// Acts only on what the host's git would run at once, since git inside may be at work there.
+pub(crate) fn disarm_in_use(workspace: &Path, path: &Path, trusted: &BTreeSet<String>) -> Outcomes {
+    let Ok(git_dir) = Tree::open(workspace).and_then(|tree| tree.folder(path)) else {
+        return Vec::new();
+    };
+    let hooks = git_dir.top.entries("hooks").unwrap_or_default().into_iter();
+    let hooks = hooks.map(|entry| path.join("hooks").join(entry.name));
+    let linked = git_dir
+        .top
+        .read_link("hooks")
+        .ok()
+        .map(|_| path.join("hooks"));
+    let armed = hooks
+        .filter(|hook| hook.extension().is_none())
+        .chain(linked)
+        .chain([path.join("commondir")]);
+    let new = armed.filter(|file| is_new(&git_dir, file, trusted));
+    let mut outcomes = Vec::from_iter(new.map(|file| (file.clone(), set_aside(&git_dir, &file))));
+    let config = path.join("config");
+    if is_new(&git_dir, &config, trusted) {
+        let found = read_config(&git_dir);
+        let mut kept = found.clone().unwrap_or_default();
+        kept.0
+            .retain(|it| !runs_a_program(it) || trusted.contains(&setting_key(path, it)));
+        if found.as_ref() != Some(&kept) {
+            outcomes.push((config, replace_config(&git_dir, &kept)));
+        }
+    }
+    outcomes
+}
+
+/// Narrower than all that is not inert, and so fit for a repository that is in use, or a fixture.
+pub(crate) fn runs_a_program(setting: &Setting) -> bool {
+    const SECTIONS: &str = "alias credential filter gpg hook include includeif pager sendemail";
+    const NAMES: &str = "alternaterefscommand askpass cmd command difffilter driver editor external fsmonitor \
+        gitproxy hookspath packobjectshook pager path receivepack sshcommand textconv uploadpack worktreeconfig";
+    let (section, _, name) = setting.parts();
+    let is_listed =
+        SECTIONS.split(' ').any(|it| it == section) || NAMES.split(' ').any(|it| it == name);
+    (is_listed || setting.value.starts_with("ext::")) && !is_inert(setting)
 }
 
 /// Links count anywhere: git would write through one, and we would mount what it leads to. With

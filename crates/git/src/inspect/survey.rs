@@ -12,6 +12,7 @@ use cofferdam_store::files;
 use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
+use super::held::Versions;
 use super::tree::Tree;
 use crate::disk::{self, Stamp, stored};
 
@@ -33,6 +34,10 @@ pub(crate) struct Survey {
     pub(crate) git_dirs: Vec<PathBuf>,
     /// Each `.git` that is no folder.
     pub(crate) pointers: Vec<PathBuf>,
+    /// The files that have more than one name.
+    pub(crate) linked: Vec<PathBuf>,
+    /// Those with a setuid or setgid bit.
+    pub(crate) elevated: Vec<PathBuf>,
     /// A digest of each, by its path in the workspace.
     pub(crate) sensitive: BTreeMap<String, String>,
     /// The folders that git may be able to enter, but that could not be listed.
@@ -55,6 +60,14 @@ impl Survey {
 pub(crate) struct Inventory {
     pub(crate) hazards: BTreeSet<String>,
     pub(crate) sensitive: BTreeMap<String, String>,
+    /// A recovery does without.
+    #[serde(skip)]
+    pub(crate) git_dirs: Option<Vec<PathBuf>>,
+    /// A release that noted none must not be taken to say that the user had none.
+    pub(crate) settings: Option<Versions>,
+    /// Each hooks folder, the copy that the sandbox got, and what that held.
+    #[serde(default)]
+    pub(crate) copies: Vec<(PathBuf, PathBuf, Versions)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -70,6 +83,8 @@ struct Listing {
     folders: Vec<(PathBuf, Region)>,
     pointers: Vec<PathBuf>,
     sensitive: Vec<PathBuf>,
+    linked: Vec<PathBuf>,
+    elevated: Vec<PathBuf>,
     is_git_dir: bool,
 }
 
@@ -104,7 +119,9 @@ impl Surveyor {
                     .folders
                     .iter()
                     .map(|(path, _)| path)
-                    .chain(&listing.sensitive);
+                    .chain(&listing.sensitive)
+                    .chain(&listing.linked)
+                    .chain(&listing.elevated);
                 below.chain([folder]).all(|path| path.to_str().is_some())
             });
             files::replace_cache(file, &stored::encode(self)?)?;
@@ -158,6 +175,8 @@ impl Surveyor {
                     .filter(|(path, _)| !skipped.contains(path))
                     .cloned(),
             );
+            survey.linked.extend(listing.linked.iter().cloned());
+            survey.elevated.extend(listing.elevated.iter().cloned());
             survey.pointers.extend(listing.pointers.iter().cloned());
             survey
                 .git_dirs
@@ -189,6 +208,16 @@ impl Listing {
             let name = name.to_str().unwrap_or_default();
             has_head |= name == "head";
             has_store |= name == "objects" || name == "commondir";
+            if entry.file_type().is_ok_and(|kind| kind.is_file())
+                && let Ok(found) = entry.metadata()
+            {
+                listing
+                    .linked
+                    .extend((found.nlink() > 1).then(|| entry.path()));
+                listing
+                    .elevated
+                    .extend((found.mode() & 0o6000 != 0).then(|| entry.path()));
+            }
             let marked =
                 region == Region::Sensitive || (region == Region::Plain && FOLDERS.contains(name));
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -200,6 +229,8 @@ impl Listing {
                 listing.folders.push((entry.path(), region));
             } else if name == ".git" {
                 listing.pointers.push(entry.path());
+            } else if name.ends_with(".held") {
+                continue;
             } else if marked || (region == Region::Plain && is_sensitive(folder, name)) {
                 listing.sensitive.push(entry.path());
             }

@@ -1,113 +1,106 @@
-//! Hard links to the host's objects, so that a gc on the host takes nothing that the sandbox builds
-//! on.
+//! The objects that one sandbox borrows: links to the published packs, and packs of what only its
+//! own worktree has. A gc on the host takes none of them.
 
-use std::collections::{BTreeSet, HashMap};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use cofferdam_store::files;
 
-use crate::disk::Stamp;
-use crate::refs::names::is_hex;
-use crate::repo::repository::Repository;
+use super::published::{self, Published};
+use crate::error::Result;
+use crate::refs::names::{Oid, PARKING};
+use crate::refs::table::Refs;
 use crate::state::checkout::Checkout;
 
 pub(crate) struct Pin {
-    objects: PathBuf,
-    path: PathBuf,
-    /// Each folder as of its last visit.
-    visited: HashMap<PathBuf, Stamp>,
-}
-
-/// In `folder` if links can reach it from the repository, and otherwise beside the objects.
-pub(crate) fn place(repository: &Repository, folder: &Path, sandbox: &str) -> PathBuf {
-    let device = |path: &Path| {
-        path.ancestors()
-            .find_map(|above| above.metadata().ok())
-            .map(|found| found.dev())
-    };
-    if device(folder) == device(&repository.common_dir.join("objects")) {
-        folder.join("pin")
-    } else {
-        repository
-            .common_dir
-            .join(format!("cofferdam-pin-{sandbox}"))
-    }
-}
-
-/// What goes at the end of a run. Loose objects are many and small, so their links stay for the
-/// next run, unless they lie in the user's repository.
-pub(crate) fn spent(checkout: &Checkout) -> PathBuf {
-    if checkout.pin.starts_with(&checkout.folder) {
-        checkout.pin.join("pack")
-    } else {
-        checkout.pin.clone()
-    }
+    checkout: Checkout,
+    is_partial: bool,
+    /// The commits that have been lent beside the published ones.
+    lent: BTreeSet<String>,
 }
 
 impl Pin {
-    pub(crate) fn new(repository: &Repository, path: PathBuf) -> Self {
+    pub(crate) fn new(checkout: &Checkout, is_partial: bool) -> Self {
         Self {
-            objects: repository.common_dir.join("objects"),
-            path,
-            visited: HashMap::new(),
+            checkout: checkout.clone(),
+            is_partial,
+            lent: BTreeSet::new(),
         }
     }
 
-    /// Links the objects that are new.
-    pub(crate) fn extend(&mut self) -> io::Result<()> {
-        self.visit(names_in(&self.objects, is_object_folder), false)
+    fn packs(&self) -> PathBuf {
+        self.checkout.pin.join("pack")
     }
 
-    /// Also lets go of those that the host no longer has.
-    pub(crate) fn renew(&mut self) -> io::Result<()> {
-        self.visit(
-            &names_in(&self.objects, is_object_folder) | &names_in(&self.path, is_object_folder),
-            true,
-        )
-    }
-
-    /// Git packs an object before it deletes it, and `pack` sorts last.
-    fn visit(&mut self, folders: BTreeSet<String>, release: bool) -> io::Result<()> {
-        for folder in folders {
-            let (from, to) = (self.objects.join(&folder), self.path.join(&folder));
-            let stamp = from.metadata().ok().as_ref().and_then(Stamp::settled);
-            if stamp.is_some() && self.visited.get(&from) == stamp.as_ref() {
-                continue;
-            }
-            let (hosts, ours) = (names_in(&from, is_object), names_in(&to, is_object));
-            if ours.is_empty() {
-                fs_err::create_dir_all(&to)?;
-            }
-            for name in hosts.difference(&ours) {
-                files::optional(fs_err::hard_link(from.join(name), to.join(name)))?;
-            }
-            for name in ours.difference(&hosts).filter(|_| release) {
-                fs_err::remove_file(to.join(name))?;
-            }
-            self.visited.extend(stamp.map(|stamp| (from, stamp)));
+    /// Lets go of all. The container may be running, and no command.
+    pub(crate) fn clear(&self) -> Result<()> {
+        for folder in files::children(&self.checkout.pin) {
+            files::remove(&folder)?;
         }
         Ok(())
     }
-}
 
-fn names_in(folder: &Path, wanted: fn(&str) -> bool) -> BTreeSet<String> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| wanted(name))
-        .collect()
-}
+    /// Lends all that the host's refs and this HEAD lead to.
+    pub(crate) fn lend_commits(&mut self, refs: &Refs, head: Option<&Oid>) -> Result<()> {
+        let Checkout {
+            repository,
+            published,
+            pin,
+            ..
+        } = &self.checkout;
+        let (parked, shared): (Vec<_>, Vec<_>) =
+            refs.tips().partition(|(name, _)| name.starts_with(PARKING));
+        let tips = BTreeSet::from_iter(shared.into_iter().map(|(_, tip)| tip));
+        let published = Published::open(published, repository, self.is_partial)?;
+        published.extend(&tips)?;
+        fs_err::create_dir_all(self.packs())?;
+        // Git looks for an index first, so that comes last.
+        let mut packs = Vec::from_iter(files::children(&published.packs()));
+        packs.sort_by_key(|path| path.extension().is_some_and(|it| it == "idx"));
+        for pack in packs {
+            let link = self.packs().join(pack.file_name().unwrap_or_default());
+            if !link.exists() && fs_err::hard_link(&pack, &link).is_err() {
+                fs_err::copy(pack, link)?;
+            }
+        }
+        drop(published);
 
-fn is_object_folder(name: &str) -> bool {
-    name == "pack" || (name.len() == 2 && is_hex(name))
-}
-
-fn is_object(name: &str) -> bool {
-    is_hex(name)
-        || (!name.starts_with('.')
-            && [".pack", ".idx", ".promisor"]
+        let own = parked
+            .into_iter()
+            .map(|(_, tip)| tip)
+            .chain(head.map(Oid::as_str));
+        let own =
+            Vec::from_iter(own.filter(|tip| !tips.contains(tip) && !self.lent.contains(*tip)));
+        if !own.is_empty() {
+            let known = tips
                 .iter()
-                .any(|kind| name.ends_with(kind)))
+                .copied()
+                .chain(self.lent.iter().map(String::as_str));
+            let revisions = own
+                .iter()
+                .map(|tip| format!("{tip}\n"))
+                .chain(known.map(|tip| format!("^{tip}\n")));
+            let objects = published::list(repository, &[], revisions.collect(), pin)?;
+            published::pack(repository, objects, &self.packs(), self.is_partial)?;
+            self.lent.extend(own.into_iter().map(str::to_owned));
+        }
+        Ok(())
+    }
+
+    /// Lends what the host's index of this worktree has beyond `head`.
+    pub(crate) fn lend_staged(&self, head: Option<&Oid>) -> Result<()> {
+        let Checkout {
+            repository, pin, ..
+        } = &self.checkout;
+        let committed = head
+            .map(|head| format!("^{head}^{{tree}}\n"))
+            .unwrap_or_default();
+        let objects = published::list(
+            repository,
+            &["--single-worktree", "--indexed-objects"],
+            committed,
+            pin,
+        )?;
+        published::pack(repository, objects, &self.packs(), self.is_partial)
+    }
 }

@@ -52,15 +52,7 @@ impl Quarantine {
             },
         ) = (checkout.quarantine(), checkout);
         files::remove(&path)?;
-        for folder in ["refs", "objects/info", "objects/pack"] {
-            fs_err::create_dir_all(path.join(folder))?;
-        }
-        fs_err::write(path.join("HEAD"), "ref: refs/heads/none\n")?;
-        let format = &repository.object_format;
-        fs_err::write(
-            path.join("config"),
-            format!("[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat={format}\n"),
-        )?;
+        disk::make_bare(&path, &repository.object_format)?;
         let objects = repository.common_dir.join("objects");
         fs_err::write(
             path.join("objects/info/alternates"),

@@ -17,6 +17,8 @@ pub enum Reason {
     Stash,
     Detached,
     Locked,
+    Armed,
+    Rewritten,
 }
 
 impl Reason {
@@ -29,6 +31,10 @@ impl Reason {
             Self::NotABranch => "only branches move on the host",
             Self::Stash => "the host's stash is shared",
             Self::Detached => "a worktree made inside is at that commit",
+            Self::Armed => {
+                "it holds a bare repository that would make the host's git run a program"
+            }
+            Self::Rewritten => "the run began at that commit, and no branch has it any more",
             Self::Locked => "the host's git did not take the update",
         }
     }

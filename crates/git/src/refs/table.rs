@@ -79,6 +79,19 @@ impl Refs {
         }
     }
 
+    /// Each ref's name and value, in no order.
+    pub(crate) fn tips(&self) -> impl Iterator<Item = (&str, &str)> {
+        let packed = self
+            .packed
+            .entries()
+            .filter(|(name, _)| !self.loose.contains_key(*name));
+        let loose = self
+            .loose
+            .iter()
+            .filter_map(|(name, oid)| Some((name.as_str(), oid.as_ref()?.as_str())));
+        packed.chain(loose)
+    }
+
     pub(crate) fn set(&mut self, name: &str, value: Option<Oid>) {
         self.loose.insert(name.to_owned(), value);
     }

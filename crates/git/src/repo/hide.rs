@@ -1,24 +1,100 @@
-//! Finds the paths that `--hide` masks.
+//! Finds the paths that are masked.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cofferdam_store::files;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::command::records;
+use super::repository::Repository;
+use super::scan::Scan;
+use crate::disk::path_of;
 use crate::error::{GitError, Result};
 
 /// Each is a mount, and engines slow down with thousands.
 const MAX_HIDDEN: usize = 500;
 
-pub fn check_patterns(patterns: &[String]) -> Result<()> {
-    compile(patterns).map(drop)
+/// Beside these, the credential files that git does not track are hidden.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hiding {
+    /// Globs of the paths to mask.
+    pub hide: Vec<String>,
+    /// Globs of the credential files, or their folders, that are not.
+    pub show: Vec<String>,
 }
 
-/// The real paths that the patterns mask in a worktree.
-pub fn hidden_paths(workspace: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
-    find(workspace, patterns, &[], &mut Vec::new())
+impl Hiding {
+    /// Checks the globs, and sorts them.
+    pub fn new(mut hide: Vec<String>, mut show: Vec<String>) -> Result<Self> {
+        for globs in [&mut hide, &mut show] {
+            compile(globs)?;
+            globs.sort();
+            globs.dedup();
+        }
+        Ok(Self { hide, show })
+    }
+
+    /// Those of the credential files that are neither shown nor tracked. `repositories` are the
+    /// workspace's own and its submodules'.
+    pub(crate) fn untracked(
+        &self,
+        mut files: Vec<PathBuf>,
+        workspace: &Path,
+        repositories: &[&Repository],
+    ) -> Result<Vec<PathBuf>> {
+        let shown = compile(&self.show)?;
+        files.retain(|path| !matches_within(&shown, workspace, path));
+        for repository in repositories {
+            let own = files
+                .iter()
+                .filter_map(|it| it.strip_prefix(&repository.worktree).ok());
+            let own = Vec::from_iter(own.map(Path::to_owned));
+            for some in own.chunks(MAX_HIDDEN) {
+                let git = repository.git().work_tree(&repository.worktree);
+                let listed = git.args(["ls-files", "-z", "--"]).args(some).run()?;
+                let tracked = BTreeSet::from_iter(
+                    records(&listed).map(|it| repository.worktree.join(path_of(it))),
+                );
+                files.retain(|path| !tracked.contains(path));
+            }
+        }
+        if files.len() > MAX_HIDDEN {
+            let example = files[0].strip_prefix(workspace).unwrap_or(&files[0]);
+            return Err(GitError::BadPattern {
+                pattern: example.display().to_string(),
+                why: format!(
+                    "over {MAX_HIDDEN} files like it hold credentials; give their folder to --hide or --show"
+                ),
+            });
+        }
+        files.sort();
+        Ok(files)
+    }
+}
+
+/// Whether the path matches, or a folder above it in the workspace.
+pub(crate) fn matches_within(globs: &GlobSet, workspace: &Path, path: &Path) -> bool {
+    let relative = path.strip_prefix(workspace).unwrap_or(path);
+    relative
+        .ancestors()
+        .any(|part| !part.as_os_str().is_empty() && globs.is_match(part))
+}
+
+/// The real paths that are masked in a workspace.
+pub fn hidden_paths(workspace: &Path, hiding: &Hiding) -> Result<Vec<PathBuf>> {
+    let mut hidden = find(workspace, &hiding.hide, &[], &mut Vec::new())?;
+    let credentials = Scan::of(workspace, &hidden, |_| {}).credentials;
+    if !credentials.is_empty() {
+        let repositories = match Repository::discover(workspace)? {
+            Some(own) => [own.submodules(), vec![own]].concat(),
+            None => Vec::new(),
+        };
+        hidden.extend(hiding.untracked(credentials, workspace, &Vec::from_iter(&repositories))?);
+    }
+    Ok(hidden)
 }
 
 /// As in `.gitignore`, a pattern with no inner slash matches at any depth.

@@ -284,6 +284,22 @@ impl Repository {
         tops.filter(|top| *top != self.worktree).collect()
     }
 
+    /// Whether git's own folder for hooks has any.
+    pub fn has_hooks(&self) -> bool {
+        files::children(&self.common_dir.join("hooks")).any(|hook| hook.extension().is_none())
+    }
+
+    /// Those that are checked out.
+    pub(crate) fn submodules(&self) -> Vec<Self> {
+        let checked_out = |path: PathBuf| {
+            let found = Self::discover(&path).or_log("open a submodule")?;
+            found.filter(|found| found.worktree == path)
+        };
+        let declared = self.declared_submodules().into_iter().map(|(_, path)| path);
+        let marked = declared.filter(|path| path.join(".git").exists());
+        marked.filter_map(checked_out).collect()
+    }
+
     /// The name and path of each submodule in `.gitmodules`, which a sandbox may have written.
     pub(crate) fn declared_submodules(&self) -> Vec<(String, PathBuf)> {
         let read = Confined::open(&self.worktree).and_then(|top| top.read(".gitmodules", 1 << 20));

@@ -17,6 +17,15 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// The folder that stands for the project in all of its worktrees: the main checkout, if any.
+    pub fn project(&self) -> &Path {
+        let Some(common) = self.repository.as_ref().map(Repository::common_dir) else {
+            return &self.root;
+        };
+        let checkout = common.parent().filter(|_| common.ends_with(".git"));
+        checkout.unwrap_or(common)
+    }
+
     pub fn around(folder: &Path) -> Result<Self> {
         let cwd = folder.canonicalize().map_err(|source| GitError::NoFolder {
             path: folder.to_owned(),

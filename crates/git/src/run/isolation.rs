@@ -8,13 +8,16 @@ use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_spec::{Content, Mount};
 use cofferdam_store::{Confined, files};
 
+use super::post::Post;
 use super::record::Record;
+use crate::checkpoint::{Checkpoints, Moment};
 use crate::error::{GitError, Result};
+use crate::inspect::held::{self, Versions};
+use crate::inspect::links;
 use crate::inspect::survey::Surveyor;
-use crate::objects::pin;
 use crate::repo::config::Config;
-use crate::setup::git_dir;
 use crate::setup::layout::{self, IsolationPlan, Layout};
+use crate::setup::{clones, git_dir, hints};
 use crate::state::checkout::Checkout;
 use crate::state::journal::Journal;
 use crate::summary::Summary;
@@ -33,6 +36,9 @@ pub struct Prepared {
     record: Record,
     /// For each of the record's checkouts.
     begun: Vec<(Config, Journal)>,
+    copies: Vec<(PathBuf, PathBuf, Versions)>,
+    post: Post,
+    checkpoints: Checkpoints,
     notices: Vec<String>,
 }
 
@@ -41,6 +47,10 @@ pub struct Isolation {
     record: Record,
     surveyor: Surveyor,
     mirrors: Vec<Mirror>,
+    /// Until a sentry has taken it.
+    pub(super) post: Option<Post>,
+    /// With the paths that are hidden. A recovery takes none.
+    pub(super) checkpoints: Option<(Checkpoints, Vec<PathBuf>)>,
 }
 
 impl IsolationPlan<'_> {
@@ -54,12 +64,16 @@ impl IsolationPlan<'_> {
             checkouts,
             mounts,
             copies,
+            guarded,
+            credentials,
             mut notices,
         } = self.layout()?;
         notices.extend(recovered.map(|(summary, _)| summary.to_string()));
         fs_err::create_dir_all(self.store)?;
         Record::remove(self.store)?;
-        fs_err::write(self.empty_file(), "")?;
+        files::remove(&self.empty_file())?;
+        Confined::open(self.store)?.put("empty", b"", 0o444)?;
+        notices.extend(hints::hidden(self.store, self.workspace, &credentials));
         let mut record = Record {
             workspace: self.workspace.to_owned(),
             ..Record::default()
@@ -72,20 +86,32 @@ impl IsolationPlan<'_> {
             record.checkouts.push(checkout);
             begun.push((config.all, journal));
         }
-        for (folder, copy) in &copies {
+        let mut given = Vec::new();
+        for (folder, copy) in copies {
             Confined::open(self.workspace)?
-                .make_folder(folder.strip_prefix(self.workspace).unwrap_or(folder))?;
-            fs_err::create_dir_all(copy)?;
-            files::unlock(copy);
-            git_dir::copy_hooks(folder, copy, self.workspace)?;
+                .make_folder(folder.strip_prefix(self.workspace).unwrap_or(&folder))?;
+            let versions = Versions::copy_folder(&folder, &copy)?;
+            if let Some(repository) = self.repository {
+                hints::lend_husky(repository, &folder, &copy, &mut notices)?;
+            }
+            given.push((folder, copy, versions));
         }
         git_dir::make_mount_points(&record.checkouts, &mounts, self.workspace)?;
         let masked = mounts
             .iter()
             .filter(|(_, source)| **source == Content::Hide);
         record.masked = masked.map(|(target, _)| target.clone()).collect();
+        let repositories = record
+            .checkouts
+            .iter()
+            .map(|it| it.repository.clone())
+            .collect();
+        let post = Post::new(self.workspace, &record.checkouts, self.hide, guarded)?;
         Ok((
             Prepared {
+                checkpoints: Checkpoints::with(self.shared, self.workspace, repositories),
+                copies: given,
+                post,
                 store: self.store.to_owned(),
                 record,
                 begun,
@@ -105,6 +131,9 @@ impl Prepared {
             store,
             mut record,
             begun,
+            copies,
+            post,
+            checkpoints,
             mut notices,
         } = self;
         let mut mirrors = Vec::new();
@@ -117,8 +146,19 @@ impl Prepared {
             )?);
         }
         let mut surveyor = Surveyor::load(&store.join(SURVEY_FILE));
-        record.take_inventory(&mut surveyor);
+        let guarded = post.guarded();
+        let mut linked = record.take_inventory(&mut surveyor, copies);
+        // A mount would end with its file.
+        linked.retain(|path| !guarded.contains_key(path));
+        notices.extend(hints::unshared(links::unshare(&record.workspace, &linked)?));
+        let hidden = Vec::from_iter(
+            guarded
+                .into_iter()
+                .filter_map(|(path, hides)| hides.then_some(path)),
+        );
+        notices.extend(hints::unkept(checkpoints.take(Moment::Start, &hidden)));
         record.save(&store)?;
+        held::resume_settings(&record.workspace).or_log("put held settings in place");
         // No command may run while a gitlink is open.
         for mirror in &mut mirrors {
             patiently(|| mirror.close_gitlinks())?;
@@ -133,6 +173,8 @@ impl Prepared {
                 record,
                 surveyor,
                 mirrors,
+                post: Some(post),
+                checkpoints: Some((checkpoints, hidden)),
             },
             notices,
         ))
@@ -198,6 +240,30 @@ impl Isolation {
         &self.record.checkouts
     }
 
+    /// Takes in the paths that have just been `hidden`, and disarms these nested git dirs.
+    pub(super) fn react(&mut self, hidden: &[PathBuf], git_dirs: &[PathBuf]) {
+        for path in hidden {
+            for mirror in &mut self.mirrors {
+                mirror.hide(path);
+            }
+            self.record
+                .masked
+                .extend(path.is_dir().then(|| path.clone()));
+        }
+        if let Some((_, all)) = &mut self.checkpoints {
+            all.extend_from_slice(hidden);
+        }
+        let told = self.record.summary.disarmed.len();
+        for git_dir in git_dirs {
+            self.record.disarm_in_use(git_dir);
+        }
+        if !hidden.is_empty() || self.record.summary.disarmed.len() > told {
+            self.record
+                .save(&self.store)
+                .or_log("record a change in the workspace");
+        }
+    }
+
     pub(super) fn list_ahead(&mut self) -> Result<()> {
         for mirror in &mut self.mirrors {
             mirror.list_ahead()?;
@@ -225,6 +291,19 @@ impl Isolation {
         }
     }
 
+    /// What a push would take from its remote, if anything. `pushed` is a branch's full name, its
+    /// commit there, and the new one. Only one of the repositories will have those commits.
+    pub fn loss(&mut self, pushed: &[String; 3]) -> Result<Option<String>> {
+        let mut first = None;
+        for mirror in &mut self.mirrors {
+            match mirror.loss(pushed)? {
+                Some(why) => first.get_or_insert(why),
+                None => return Ok(None),
+            };
+        }
+        Ok(first)
+    }
+
     /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries
     /// again.
     pub fn finish(&mut self) -> Result<Summary> {
@@ -235,7 +314,14 @@ impl Isolation {
                 .save(&self.store)
                 .or_log("record the inspection");
         }
+        clones::note_made(&self.store, &self.record.made_inside)
+            .or_log("note the clones made inside");
         let outcome = self.sync_last();
+        if let Some((checkpoints, hidden)) = self.checkpoints.take() {
+            checkpoints
+                .take(Moment::Exit, &hidden)
+                .or_log("take the last checkpoint");
+        }
         if !self.record.finished {
             self.record
                 .save(&self.store)
@@ -257,7 +343,7 @@ impl Isolation {
             (self.record.summary, self.record.finished) = (summary.clone(), true);
             self.record.save(&self.store)?;
             for checkout in &self.record.checkouts {
-                files::remove(&pin::spent(checkout))?;
+                files::remove(&checkout.pin)?;
                 files::remove(&checkout.quarantine())?;
             }
             // It comes last, so that it takes no space that the work needs.
@@ -292,6 +378,8 @@ pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
             record,
             surveyor,
             mirrors,
+            post: None,
+            checkpoints: None,
         }
         .finish()?,
         true,

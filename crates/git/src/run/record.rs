@@ -1,5 +1,6 @@
 //! What is stored about the latest run.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::log;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::stored;
 use crate::error::Result;
 use crate::inspect::disarm;
+use crate::inspect::held::Versions;
 use crate::inspect::survey::{Inventory, Survey, Surveyor};
 use crate::refs::table::differing_keys;
 use crate::state::checkout::Checkout;
@@ -26,6 +28,9 @@ pub(super) struct Record {
     /// Until the workspace has been compared with it.
     pub(super) inventory: Option<Inventory>,
     pub(super) summary: Summary,
+    /// The nested git dirs that the inspection found new.
+    #[serde(skip)]
+    pub(super) made_inside: Vec<PathBuf>,
     /// Whether the host has everything.
     pub(super) finished: bool,
 }
@@ -54,14 +59,73 @@ impl Record {
         )
     }
 
-    pub(super) fn take_inventory(&mut self, surveyor: &mut Surveyor) {
+    /// Returns the files that have several names.
+    pub(super) fn take_inventory(
+        &mut self,
+        surveyor: &mut Surveyor,
+        copies: Vec<(PathBuf, PathBuf, Versions)>,
+    ) -> Vec<PathBuf> {
         let _step = log::step("survey the workspace");
         let survey = self.survey(surveyor);
-        let hazards = disarm::hazards(&self.workspace, &survey);
+        let mut hazards = disarm::hazards(&self.workspace, &survey);
+        hazards.extend(copies.iter().map(|(folder, ..)| disarm::sealed_key(folder)));
         self.inventory = Some(Inventory {
             hazards,
+            git_dirs: Some(survey.git_dirs),
             sensitive: survey.sensitive,
+            settings: Some(Versions::of_settings(&self.workspace)),
+            copies,
         });
+        survey.linked
+    }
+
+    pub(super) fn disarm_in_use(&mut self, git_dir: &Path) {
+        if let Some(inventory) = &self.inventory {
+            let outcomes = disarm::disarm_in_use(&self.workspace, git_dir, &inventory.hazards);
+            self.note_disarmed(outcomes);
+        }
+    }
+
+    fn note_disarmed(&mut self, outcomes: Vec<(PathBuf, io::Result<()>)>) {
+        let Summary {
+            warnings, disarmed, ..
+        } = &mut self.summary;
+        for (path, outcome) in outcomes {
+            let shown = path
+                .strip_prefix(&self.workspace)
+                .unwrap_or(&path)
+                .display()
+                .to_string();
+            let (list, text) = match outcome {
+                Ok(()) => (&mut *disarmed, shown),
+                Err(error) => (
+                    &mut *warnings,
+                    format!("could not disarm {shown}, so run nothing there: {error}"),
+                ),
+            };
+            if !list.contains(&text) {
+                list.push(text);
+            }
+        }
+    }
+
+    fn hold(&mut self, inventory: &Inventory) {
+        let settings = inventory
+            .settings
+            .iter()
+            .flat_map(|it| it.hold_settings(&self.workspace));
+        let copies = inventory.copies.iter();
+        let hooks = copies
+            .flat_map(|(folder, copy, given)| given.hold_copied(&self.workspace, folder, copy));
+        for (path, outcome) in settings.chain(hooks) {
+            let shown = path.display().to_string();
+            match outcome {
+                Ok(()) => self.summary.held.push(shown),
+                Err(error) => self.summary.warnings.push(format!(
+                    "could not set the change to {shown} aside: {error}"
+                )),
+            }
+        }
     }
 
     /// Compares the workspace with the inventory, once, and disarms what is new.
@@ -73,10 +137,20 @@ impl Record {
         for checkout in &self.checkouts {
             files::unlock(&checkout.private());
         }
+        self.hold(&inventory);
         let survey = self.survey(surveyor);
+        if let Some(known) = &inventory.git_dirs {
+            let new = survey.git_dirs.iter().filter(|it| !known.contains(it));
+            self.made_inside = new.cloned().collect();
+        }
+        self.note_disarmed(disarm::disarm(
+            &self.workspace,
+            &survey,
+            &inventory.hazards,
+            &self.checkouts,
+        ));
         let Summary {
             warnings,
-            disarmed,
             sensitive_files,
             ..
         } = &mut self.summary;
@@ -85,23 +159,6 @@ impl Record {
             warnings.push(format!(
                 "could not check {shown}, so run no git there: {error}"
             ));
-        }
-        for (path, outcome) in disarm::disarm(
-            &self.workspace,
-            &survey,
-            &inventory.hazards,
-            &self.checkouts,
-        ) {
-            let shown = path
-                .strip_prefix(&self.workspace)
-                .unwrap_or(&path)
-                .display();
-            match outcome {
-                Ok(()) => disarmed.push(shown.to_string()),
-                Err(error) => warnings.push(format!(
-                    "could not disarm {shown}, so run no git there: {error}"
-                )),
-            }
         }
         let (before, after) = (&inventory.sensitive, &survey.sensitive);
         for path in differing_keys(before, after) {

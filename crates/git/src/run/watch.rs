@@ -15,6 +15,8 @@ use cofferdam_diagnostic::log;
 use super::events::Events;
 use super::isolation::Isolation;
 use super::pace::Pace;
+use super::sentry::{self, Keeper};
+use crate::checkpoint::Moment;
 use crate::disk::Stamp;
 use crate::error::Result;
 use crate::summary::Summary;
@@ -84,6 +86,32 @@ impl Watcher {
         Self(shared)
     }
 
+    /// Syncs go on meanwhile.
+    pub fn checkpoint(&self, moment: Moment) -> Result<()> {
+        match self
+            .live()
+            .and_then(|isolation| isolation.checkpoints.clone())
+        {
+            Some((checkpoints, hidden)) => checkpoints.take(moment, &hidden).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Starts to watch the workspace itself.
+    pub fn guard(&self, keeper: impl Keeper + 'static) {
+        let (post, shared) = (lock(&self.0.isolation).post.take(), Arc::downgrade(&self.0));
+        let with = move |work: &mut dyn FnMut(&mut Isolation)| {
+            let watcher = shared.upgrade().map(Watcher);
+            let isolation = watcher.as_ref().and_then(Self::live);
+            isolation
+                .map(|mut isolation| work(&mut isolation))
+                .is_some()
+        };
+        if let Some(post) = post {
+            log::spawn(move || sentry::watch(post, &keeper, with));
+        }
+    }
+
     /// `None` once the last sync has begun.
     fn live(&self) -> Option<MutexGuard<'_, Isolation>> {
         let has_ended = || self.0.ended.load(Ordering::SeqCst);
@@ -141,6 +169,11 @@ impl Watcher {
             outcome?;
         }
         lock(&self.0.isolation).pushable(creating)
+    }
+
+    /// See [`Isolation::loss`].
+    pub fn loss(&self, pushed: &[String; 3]) -> Result<Option<String>> {
+        lock(&self.0.isolation).loss(pushed)
     }
 
     /// See [`Isolation::finish`].

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Confined, files};
 
-use super::layout::{BORROWED, Mounts};
+use super::layout::Mounts;
 use crate::disk;
 use crate::error::Result;
 use crate::objects::lfs;
@@ -82,14 +82,9 @@ pub(crate) fn renew(checkout: &Checkout, host: &HostConfig, ledger: &mut Ledger)
     ] {
         files::force_folder(&private, folder.as_ref())?;
     }
-    let alternates = [
-        disk::bytes_of(&repository.common_dir.join(BORROWED)),
-        disk::bytes_of(&checkout.pin_inside),
-    ]
-    .join(&b'\n');
     put(
         &private.join("objects/info/alternates"),
-        [&alternates[..], b"\n"].concat(),
+        [disk::bytes_of(&checkout.pin_inside), b"\n"].concat(),
     )?;
     put(&private.join(STASH_LOG), stashes)?;
     let given = settings(checkout, host);
@@ -210,7 +205,7 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Copies the files of a hooks folder, and returns their names. A link into the worktree stays a
 /// link.
-pub(crate) fn copy_hooks(from: &Path, to: &Path, worktree: &Path) -> io::Result<Vec<PathBuf>> {
+fn copy_hooks(from: &Path, to: &Path, worktree: &Path) -> io::Result<Vec<PathBuf>> {
     let mut names = Vec::new();
     for hook in files::children(from)
         .filter(|hook| hook.is_file() && hook.extension().is_none_or(|kind| kind != "sample"))
@@ -304,19 +299,7 @@ fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
         path => disk::read(path),
     };
     let own = disk::read(&checkout.repository.common_dir.join("info/exclude"))?.unwrap_or_default();
-    let literal = |byte: &u8| {
-        if b"*?[\\ ".contains(byte) {
-            vec![b'\\', *byte]
-        } else {
-            vec![if *byte == b'\n' { b'?' } else { *byte }]
-        }
-    };
-    let masks = checkout.hidden.iter().map(|path| {
-        b"/".iter()
-            .chain(disk::bytes_of(path))
-            .flat_map(literal)
-            .collect()
-    });
+    let masks = checkout.hidden.iter().map(|path| ignore_rule(path));
     let own = own
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(&own)
@@ -331,4 +314,15 @@ fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
     .into_iter()
     .chain(masks);
     Ok(parts.chain([Vec::new()]).collect::<Vec<_>>().join(&b'\n'))
+}
+
+/// A line that matches this one path.
+pub(crate) fn ignore_rule(path: &Path) -> Vec<u8> {
+    let literal = |byte: &u8| match byte {
+        b'*' | b'?' | b'[' | b'\\' | b' ' => vec![b'\\', *byte],
+        b'\n' => vec![b'?'],
+        _ => vec![*byte],
+    };
+    let rule = b"/".iter().chain(disk::bytes_of(path)).flat_map(literal);
+    rule.chain(*b"\n").collect()
 }

@@ -15,7 +15,7 @@ const MAX_LINKS: usize = 40;
 /// In rising order of strictness.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Guard {
-    /// The sandbox changes a copy. It suits hooks that a tool generates.
+    /// The sandbox changes a copy of the folder, so that git inside can.
     Copied,
     ReadOnly,
     Hidden,
@@ -63,12 +63,7 @@ impl<'a> Guards<'a> {
         visible.map(|(path, guard)| (path, *guard))
     }
 
-    pub(crate) fn protect(
-        &mut self,
-        repository: &Repository,
-        config: &HostConfig,
-        notices: &mut Vec<String>,
-    ) -> Result<()> {
+    pub(crate) fn protect(&mut self, repository: &Repository, config: &HostConfig) -> Result<()> {
         let hooks = self.resolve(&config.hooks(repository))?;
         if hooks == repository.worktree || (self.exposes(&hooks) && hooks.is_file()) {
             return Err(GitError::Unguardable {
@@ -80,45 +75,31 @@ impl<'a> Guards<'a> {
             let husky = hooks
                 .parent()
                 .filter(|parent| hooks.ends_with("_") && *parent != repository.worktree);
-            let generated = husky.is_some() || files::children(&hooks).next().is_none();
-            self.add(
-                &hooks,
-                if generated {
-                    Guard::Copied
-                } else {
-                    Guard::ReadOnly
-                },
-            );
-            if let Some(scripts) = husky {
-                self.add(scripts, Guard::ReadOnly);
-            }
+            self.add(husky.unwrap_or(&hooks), Guard::Copied);
         }
         for hook in files::children(&hooks).filter(|hook| hook.is_symlink()) {
             self.protect_file(&hook)?;
         }
         for file in &config.files {
-            if let Some(file) = self.protect_file(file)? {
-                notices.push(format!(
-                    "the host's git reads settings from {}; it is read-only inside, but only until the host replaces it",
-                    file.display()
-                ));
-            }
+            self.protect_file(file)?;
         }
         Ok(())
     }
 
-    fn protect_file(&mut self, path: &Path) -> Result<Option<PathBuf>> {
+    fn protect_file(&mut self, path: &Path) -> Result<()> {
         let file = self.resolve(path)?;
         if !self.exposes(&file) {
-            return Ok(None);
+            return Ok(());
         } else if !file.exists() || file == self.workspace {
             return Err(GitError::Unguardable {
                 path: file,
                 why: "there is no such file yet",
             });
         }
-        self.add(&file, Guard::ReadOnly);
-        Ok(Some(file))
+        if self.above(&file).all(|guard| guard != Guard::Copied) {
+            self.add(&file, Guard::ReadOnly);
+        }
+        Ok(())
     }
 
     /// Follows links. A link cannot be mounted on, so one that the sandbox could change is an

@@ -3,21 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cofferdam_diagnostic::log::OrLog;
 use cofferdam_spec::{Content, Mount, Role};
 use cofferdam_store::files;
 
+use super::clones;
 use super::guards::{Guard, Guards};
 use crate::disk;
 use crate::error::Result;
-use crate::objects::{lfs, pin};
-use crate::repo::hide;
+use crate::objects::lfs;
+use crate::repo::hide::{self, Hiding};
 use crate::repo::repository::{HostConfig, Repository};
+use crate::repo::scan::Scan;
 use crate::state::checkout::Checkout;
 
-/// The host's objects, in the private git dir. It is as deep as `objects`, so relative alternates
-/// hold.
-pub(crate) const BORROWED: &str = "host-objects";
 const PINS_INSIDE: &str = "/.cofferdam/git";
 const MAX_DEPTH: usize = 8;
 
@@ -30,8 +28,9 @@ pub struct IsolationPlan<'a> {
     pub repository: Option<&'a Repository>,
     /// A folder for our files, which no sandbox can reach.
     pub store: &'a Path,
-    /// Globs of the paths to mask.
-    pub hide: &'a [String],
+    /// Another, for what outlasts the sandbox: checkpoints, and packs that others use too.
+    pub shared: &'a Path,
+    pub hide: &'a Hiding,
 }
 
 /// By target. They go on top of the workspace, which is mounted at its own path.
@@ -68,6 +67,10 @@ pub(crate) struct Layout {
     pub(crate) mounts: Mounts,
     /// Folders in the workspace, each with the copy that takes its place inside.
     pub(crate) copies: Vec<(PathBuf, PathBuf)>,
+    /// Each path of the workspace that is guarded, and whether it is hidden.
+    pub(crate) guarded: BTreeMap<PathBuf, bool>,
+    /// Those of them that are hidden unasked.
+    pub(crate) credentials: Vec<PathBuf>,
     pub(crate) notices: Vec<String>,
 }
 
@@ -76,8 +79,14 @@ impl IsolationPlan<'_> {
         Ok(listed(self.layout()?.mounts))
     }
 
+    /// Its mode keeps it empty. On a read-only mount, `chown -R` would fail.
     pub(crate) fn empty_file(&self) -> PathBuf {
         self.store.join("empty")
+    }
+
+    fn copy_of(&self, hooks: &Path) -> PathBuf {
+        self.store
+            .join(format!("hooks-{}", disk::digest(disk::bytes_of(hooks))))
     }
 
     pub(crate) fn layout(&self) -> Result<Layout> {
@@ -102,40 +111,65 @@ impl IsolationPlan<'_> {
         for top in siblings.iter().filter(|top| top.is_dir()) {
             guards.add(top, Guard::Hidden);
         }
-        let hidden = hide::find(
+        let mut skipped = [git_dirs.clone(), siblings].concat();
+        let mut hidden = hide::find(
             self.workspace,
-            self.hide,
-            &[git_dirs.clone(), siblings].concat(),
+            &self.hide.hide,
+            &skipped,
             &mut layout.notices,
         )?;
         for path in &hidden {
             guards.add(path, Guard::Hidden);
         }
+        skipped.extend(hidden.iter().cloned());
+        let Scan {
+            credentials: mut found,
+            git_dirs: nested,
+            ..
+        } = Scan::of(self.workspace, &skipped, |_| {});
+        found.retain(|path| !hidden.contains(path));
+        let credentials =
+            self.hide
+                .untracked(found, self.workspace, &Vec::from_iter(repositories()))?;
+        hidden.extend(credentials.iter().cloned());
 
         for (checkout, config) in &mut layout.checkouts {
             let relative = hidden
                 .iter()
                 .filter_map(|path| path.strip_prefix(&checkout.repository.worktree).ok());
             checkout.hidden = relative.map(Path::to_owned).collect();
-            guards.protect(&checkout.repository, config, &mut layout.notices)?;
+            guards.protect(&checkout.repository, config)?;
             layout.mounts.extend(mounts_of(checkout, config));
         }
         for (path, guard) in guards.list() {
             let source = match guard {
                 Guard::ReadOnly => read_only(path.clone()),
                 Guard::Hidden if path.is_dir() => Content::Hide,
-                Guard::Hidden => read_only(self.empty_file()),
+                Guard::Hidden => writable(self.empty_file()),
                 Guard::Copied => {
-                    let copy = self
-                        .store
-                        .join(format!("hooks-{}", disk::digest(disk::bytes_of(path))));
+                    let copy = self.copy_of(path);
                     layout.copies.push((path.clone(), copy.clone()));
                     writable(copy)
                 }
             };
             layout.mounts.insert(path.clone(), source);
+            layout.guarded.insert(path.clone(), guard == Guard::Hidden);
         }
         guards.anchor(&mut layout.mounts);
+        // These are known by their names wherever they move, and an anchor would break `git mv`.
+        for path in &credentials {
+            layout
+                .mounts
+                .insert(path.clone(), writable(self.empty_file()));
+            layout.guarded.insert(path.clone(), true);
+        }
+        layout.credentials = credentials;
+        for hooks in clones::hooks_folders(self.store, nested) {
+            let copy = self.copy_of(&hooks);
+            layout.mounts.insert(hooks.clone(), writable(copy.clone()));
+            layout.guarded.insert(hooks.clone(), false);
+            layout.copies.push((hooks, copy));
+        }
         Ok(layout)
     }
 
@@ -146,19 +180,11 @@ impl IsolationPlan<'_> {
         depth: usize,
         checkouts: &mut Vec<(Checkout, HostConfig)>,
     ) -> Result<()> {
-        let declared = repository
-            .declared_submodules()
-            .into_iter()
-            .filter(|_| depth < MAX_DEPTH);
-        let checked_out = |path: PathBuf| {
-            Repository::discover(&path)
-                .or_log("open a submodule")?
-                .filter(|found| found.worktree == path)
+        let submodules = if depth < MAX_DEPTH {
+            repository.submodules()
+        } else {
+            Vec::new()
         };
-        let marked = declared
-            .map(|(_, path)| path)
-            .filter(|path| path.join(".git").exists());
-        let submodules: Vec<Repository> = marked.filter_map(checked_out).collect();
         let key = disk::digest(disk::bytes_of(&repository.git_dir));
         let folder = self.store.join(format!("repository-{key}"));
         let relative = |submodule: &Repository| {
@@ -173,7 +199,11 @@ impl IsolationPlan<'_> {
         let checkout = Checkout {
             sandbox: self.sandbox.to_owned(),
             repository: repository.clone(),
-            pin: pin::place(repository, &folder, self.sandbox),
+            published: self
+                .shared
+                .join("objects")
+                .join(disk::digest(disk::bytes_of(&repository.common_dir))),
+            pin: folder.join("pin"),
             pin_inside: Path::new(PINS_INSIDE).join(key).join("objects"),
             folder,
             submodules: submodules.iter().filter_map(relative).collect(),
@@ -199,17 +229,14 @@ fn mounts_of(checkout: &Checkout, config: &HostConfig) -> Mounts {
         git_dir,
         ..
     } = &checkout.repository;
-    let objects = common_dir.join("objects");
     let mut mounts = Mounts::new();
-    add_alternates(&objects, 0, &mut mounts);
     mounts.extend([
         (common_dir.clone(), writable(checkout.private())),
-        (common_dir.join(BORROWED), read_only(files::real(&objects))),
         (checkout.pin_inside.clone(), read_only(checkout.pin.clone())),
     ]);
     if *git_dir != worktree.join(".git") {
         // Our own file, since the host's may spell the path through a link that the sandbox lacks.
-        mounts.insert(worktree.join(".git"), read_only(checkout.git_file()));
+        mounts.insert(worktree.join(".git"), writable(checkout.git_file()));
     }
     let large_files = lfs::objects(&checkout.repository, &config.all);
     if large_files.is_dir() {
@@ -220,18 +247,4 @@ fn mounts_of(checkout: &Checkout, config: &HostConfig) -> Mounts {
         );
     }
     mounts
-}
-
-fn add_alternates(objects: &Path, depth: usize, mounts: &mut Mounts) {
-    let listed = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
-    for line in listed
-        .split(|byte| *byte == b'\n')
-        .filter(|line| !line.is_empty() && !line.starts_with(b"#"))
-    {
-        let alternate = files::tidy(&objects.join(disk::path_of(line)));
-        if depth < MAX_DEPTH && alternate.is_dir() {
-            mounts.insert(alternate.clone(), read_only(files::real(&alternate)));
-            add_alternates(&alternate, depth + 1, mounts);
-        }
-    }
 }

@@ -72,6 +72,10 @@ impl Entry {
         self.stages().any(|stage| stage.starts_with(GITLINK))
     }
 
+    pub(crate) fn is_skipped(&self) -> bool {
+        self.0.starts_with(SKIPPED)
+    }
+
     pub(crate) fn is_merged(&self) -> bool {
         self.0.ends_with(" 0")
     }
@@ -162,7 +166,7 @@ impl<'a> Draft<'a> {
         })
     }
 
-    fn git(&self) -> Git {
+    pub(crate) fn git(&self) -> Git {
         let git = self
             .quarantine
             .git()

@@ -13,6 +13,9 @@ pub(crate) struct Checkout {
     pub(crate) sandbox: String,
     pub(crate) repository: Repository,
     pub(crate) folder: PathBuf,
+    /// The packs that the repository's sandboxes share. A run that has ended needs none.
+    #[serde(default)]
+    pub(crate) published: PathBuf,
     pub(crate) pin: PathBuf,
     /// Where the pin is mounted.
     pub(crate) pin_inside: PathBuf,

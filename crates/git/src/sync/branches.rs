@@ -7,6 +7,7 @@ use cofferdam_diagnostic::log::OrLog;
 use super::pair::Pair;
 use super::round::Round;
 use crate::error::Result;
+use crate::inspect::embedded;
 use crate::refs::decide::{self, Reason, Step};
 use crate::refs::names::Head;
 use crate::state::ledger::Update;
@@ -66,7 +67,8 @@ fn move_on_host(pair: &mut Pair, round: &mut Round, outgoing: Vec<Update>) -> Re
     let in_use = pair.host.branches_in_use(round.host.head.as_ref())?;
     let mut updates = Vec::new();
     for update in outgoing {
-        match obstacle(pair, round, &update.name, &in_use) {
+        match obstacle(pair, round, &update.name, &in_use).or_else(|| hazard(pair, round, &update))
+        {
             Some(reason) => round
                 .strays
                 .extend(update.new.map(|oid| (update.name, (oid, reason)))),
@@ -101,9 +103,33 @@ fn obstacle(pair: &Pair, round: &Round, name: &str, in_use: &BTreeSet<String>) -
         .then_some(Reason::AmbiguousName)
 }
 
+fn hazard(pair: &mut Pair, round: &Round, update: &Update) -> Option<Reason> {
+    let (new, ledger) = (update.new.as_ref()?, &pair.journal.ledger);
+    let began = ledger
+        .started_on
+        .as_ref()
+        .and_then(|name| round.host.refs.get(name));
+    let old = update.old.as_ref().or(began).or(ledger.start.as_ref());
+    if pair.armed.contains(new) {
+        return Some(Reason::Armed);
+    }
+    match embedded::is_armed(&pair.checkout.repository, old, new).or_log("look into a commit") {
+        Some(false) => None,
+        Some(true) => pair.armed.insert(new.clone()).then_some(Reason::Armed),
+        None => Some(Reason::Locked),
+    }
+}
+
 pub(super) fn receive(pair: &mut Pair, round: &mut Round, names: Vec<String>, index_arrived: bool) {
     if !names.is_empty() {
-        pair.pin_new_objects();
+        if pair
+            .lend_commits(&round.host)
+            .or_log("lend the host's objects")
+            .is_none()
+        {
+            round.unfinished = true;
+            return;
+        }
         let extended = pair
             .private
             .extend_shallow(&pair.checkout.repository.common_dir);

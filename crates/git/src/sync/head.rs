@@ -1,6 +1,8 @@
 //! Keeps both HEADs at one commit, since both sides share the files. The host is attached only to
 //! an own branch.
 
+use cofferdam_diagnostic::log::OrLog;
+
 use super::pair::Pair;
 use super::round::Round;
 use crate::error::Result;
@@ -112,7 +114,14 @@ pub(super) fn settle(pair: &mut Pair, round: &mut Round, follow: Follow, index_a
                 .filter(|_| !same)
                 .cloned()
                 .map_or_else(|| host.clone(), Head::Detached);
-            pair.pin_new_objects();
+            if pair
+                .lend_commits(&round.host)
+                .or_log("lend the host's objects")
+                .is_none()
+            {
+                round.unfinished = true;
+                return;
+            }
             if target != inside
                 && let Err(error) = pair.private.replace_head(&inside, &target)
             {

@@ -1,20 +1,24 @@
 //! The order in which one worktree's objects, index, refs, HEAD and pushes are synced.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 use std::path::Path;
+
+use cofferdam_diagnostic::log::OrLog;
+use rustix::fs::OFlags;
 
 use super::pair::Pair;
 use super::pushes::{Pushes, Question};
 use super::round::{Mode, Round};
 use super::staging::Staging;
-use super::{branches, head, parking, report};
+use super::{branches, head, parking, report, rewinds, sparse};
 use crate::error::{GitError, Result};
 use crate::objects::lfs::LargeFiles;
 use crate::objects::quarantine::Refusal;
 use crate::refs::names::Oid;
 use crate::refs::packed::Packed;
 use crate::repo::config::Config;
-use crate::setup::first_refs;
+use crate::setup::{first_refs, git_dir};
 use crate::sides::host::Host;
 use crate::state::checkout::Checkout;
 use crate::state::journal::Journal;
@@ -39,21 +43,20 @@ impl Mirror {
         notices: &mut Vec<String>,
     ) -> Result<Self> {
         let mut host = Host::new(&checkout);
-        let first_refs = first_refs::give(&checkout, &host.read()?, &mut journal.ledger)?;
+        let state = host.read()?;
+        let first_refs = first_refs::give(&checkout, &state, &mut journal.ledger)?;
         let mut pair = Pair::open(checkout, host, config, journal, first_refs)?;
-        let pinned = if pair.journal.ledger.unsynced.is_empty() {
-            pair.pin.renew()
-        } else {
-            pair.pin.extend()
-        };
-        if let Err(error) = pinned {
-            notices.push(format!(
-                "a `git gc` on the host could take objects that the sandbox needs: {error}"
-            ));
+        if pair.journal.ledger.unsynced.is_empty() {
+            pair.pin.clear()?;
         }
         pair.private
             .extend_shallow(&pair.checkout.repository.common_dir)?;
         let staging = Staging::start(&mut pair, notices)?;
+        pair.lend_commits(&state)?;
+        // An index that git cannot read is no use inside either.
+        pair.pin
+            .lend_staged(state.head_commit())
+            .or_log("lend what is staged");
         pair.journal.save()?;
         Ok(Self::new(pair, staging))
     }
@@ -129,7 +132,13 @@ impl Mirror {
         pushes.confirm(pair, &mut round)?;
         if mode == Mode::Last {
             repair(pair, &mut round)?;
-            round.warnings.extend(report::sparse_warning(pair));
+            parking::keep_start(pair, &mut round)?;
+            if let Err(error) = sparse::restore(pair, &round) {
+                let remedy = "`git ls-files -dz | xargs -0 git restore --` brings them back";
+                round.warnings.push(format!(
+                    "a sparse checkout took files away ({error}); {remedy}"
+                ));
+            }
         }
         pair.journal.save()?;
         self.warnings = round.warnings;
@@ -148,6 +157,25 @@ impl Mirror {
         let names = pushable.iter().chain(started_on.iter()).cloned().collect();
         self.pair.journal.save()?;
         Ok(names)
+    }
+
+    pub(crate) fn loss(&mut self, pushed: &[String; 3]) -> Result<Option<String>> {
+        rewinds::loss(&mut self.pair, pushed)
+    }
+
+    /// Keeps a path that is masked from now on out of both indexes.
+    pub(crate) fn hide(&mut self, path: &Path) {
+        let checkout = &mut self.pair.checkout;
+        if let Ok(relative) = path.strip_prefix(&checkout.repository.worktree) {
+            checkout.hidden.push(relative.to_owned());
+            let rules = self
+                .pair
+                .private
+                .top
+                .open_file("info/exclude", OFlags::WRONLY | OFlags::APPEND);
+            let added = rules.and_then(|mut file| file.write_all(&git_dir::ignore_rule(relative)));
+            added.or_log("have git inside ignore a mask");
+        }
     }
 
     pub(crate) fn question(&self) -> Option<Question> {

@@ -1,15 +1,15 @@
 //! The parts of one worktree that every job of a sync works on.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-
-use cofferdam_diagnostic::log::OrLog;
 
 use crate::error::Result;
 use crate::objects::pin::Pin;
 use crate::objects::quarantine::Quarantine;
+use crate::refs::names::Oid;
 use crate::refs::packed::Packed;
 use crate::repo::config::Config;
-use crate::sides::host::Host;
+use crate::sides::host::{Host, HostState};
 use crate::sides::private::Private;
 use crate::state::checkout::Checkout;
 use crate::state::journal::Journal;
@@ -25,6 +25,8 @@ pub(super) struct Pair {
     pub(super) private: Private,
     pub(super) quarantine: Quarantine,
     pub(super) pin: Pin,
+    /// The commits that are known to hold an armed repository.
+    pub(super) armed: BTreeSet<Oid>,
 }
 
 impl Pair {
@@ -38,7 +40,8 @@ impl Pair {
         Ok(Self {
             private: Private::open(&checkout, first_refs.clone())?,
             quarantine: Quarantine::create(&checkout, config.is_partial_clone())?,
-            pin: Pin::new(&checkout.repository, checkout.pin.clone()),
+            pin: Pin::new(&checkout, config.is_partial_clone()),
+            armed: BTreeSet::new(),
             checkout,
             config,
             journal,
@@ -51,8 +54,14 @@ impl Pair {
         self.quarantine.fill(&self.private.top)
     }
 
-    /// The user was told at the start if this cannot work.
-    pub(super) fn pin_new_objects(&mut self) {
-        self.pin.extend().or_log("pin the host's objects");
+    /// Whatever the host has, and the sandbox is about to be given.
+    pub(super) fn lend_commits(&mut self, host: &HostState) -> Result<()> {
+        self.pin.lend_commits(&host.refs, host.head_commit())
+    }
+
+    /// The same for the host's index.
+    pub(super) fn lend_staged(&mut self, host: &HostState) -> Result<()> {
+        self.lend_commits(host)?;
+        self.pin.lend_staged(host.head_commit())
     }
 }

@@ -84,3 +84,49 @@ fn release(pair: &mut Pair, round: &Round) -> Vec<Update> {
     }
     deletions
 }
+
+/// Keeps the commit that the run began at, if the sandbox has taken it off every branch.
+pub(super) fn keep_start(pair: &mut Pair, round: &mut Round) -> Result<()> {
+    let ledger = &pair.journal.ledger;
+    let Some(start) = ledger.start.clone() else {
+        return Ok(());
+    };
+    let branch = ledger
+        .started_on
+        .as_ref()
+        .and_then(|name| round.host.refs.get(name));
+    let mut tips = branch.into_iter().chain(round.host.head_commit());
+    if tips.any(|tip| *tip == start || pair.host.contains(tip, &start)) {
+        return Ok(());
+    }
+    let holders = pair.checkout.repository.git().args([
+        "for-each-ref",
+        "--count=1",
+        "--contains",
+        start.as_str(),
+    ]);
+    // It fails for a commit that the host has pruned.
+    if holders.run().is_ok_and(|listed| listed.is_empty()) {
+        let name = format!("before/{}", start.short());
+        let at = decide::parking_place(
+            &pair.checkout.scope().parking,
+            &name,
+            &start,
+            &round.host.refs,
+        );
+        let update = Update {
+            name: at.clone(),
+            old: None,
+            new: Some(start.clone()),
+        };
+        for (_, outcome) in round.update_host(pair, &[update])? {
+            outcome?;
+        }
+        let (oid, reason) = (start, Reason::Rewritten);
+        pair.journal
+            .ledger
+            .abandoned
+            .push((name, Parked { at, oid, reason }));
+    }
+    Ok(())
+}

@@ -4,13 +4,10 @@ use cofferdam_diagnostic::log::OrLog;
 
 use super::pair::Pair;
 use super::pushes::Pushes;
-use crate::disk;
 use crate::error::Result;
 use crate::refs::names::{Oid, short_branch};
 use crate::repo::command::records;
-use crate::repo::config::Config;
 use crate::repo::repository::Repository;
-use crate::sides::private::TEXT_LIMIT;
 use crate::summary::{ParkedRef, Work};
 
 pub(super) fn work(pair: &mut Pair, pushes: &Pushes) -> Result<Work> {
@@ -80,36 +77,4 @@ fn changed_files(repository: &Repository, start: Option<&Oid>, head: &Oid) -> Re
     Ok(records(&listed)
         .map(|path| String::from_utf8_lossy(path).into_owned())
         .collect())
-}
-
-/// Sparse patterns do not cross, and the next run starts from the host's.
-pub(super) fn sparse_warning(pair: &mut Pair) -> Option<String> {
-    const PATTERNS: &str = "info/sparse-checkout";
-    let Pair {
-        private, checkout, ..
-    } = pair;
-    let inside = |name| {
-        private
-            .top
-            .read(private.admin.join(name), TEXT_LIMIT)
-            .ok()
-            .flatten()
-    };
-    if Some(inside(PATTERNS)?)
-        == disk::read(&checkout.repository.git_dir.join(PATTERNS))
-            .ok()
-            .flatten()
-    {
-        return None;
-    }
-    let own = inside("config.worktree")
-        .and_then(|file| Config::parse(&file).ok())
-        .unwrap_or_default();
-    Config([private.config().0, own.0].concat())
-        .is_on("core.sparsecheckout")
-        .then(|| {
-            "the sparse checkout was changed, so the files that it took away now count as deleted; \
-         `git ls-files -dz | xargs -0 git restore --` brings them back"
-                .into()
-        })
 }

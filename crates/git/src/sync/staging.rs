@@ -252,19 +252,24 @@ impl Staging {
         };
         let (outward, unfit): (Changes, Changes) =
             outward.into_iter().partition(|(path, entry)| {
-                index::is_safe_path(path) && !entry.iter().flat_map(Entry::blobs).any(absent)
+                // Once it was tracked, the next run would show a credential file.
+                let is_hidden = pair.checkout.hidden.iter().any(|it| it == path_of(path))
+                    && !self.agreed.entries.contains_key(path);
+                index::is_safe_path(path)
+                    && !is_hidden
+                    && !entry.iter().flat_map(Entry::blobs).any(absent)
             });
         let mut refused: Vec<Vec<u8>> = unfit.into_keys().collect();
         refused.extend(self.send(pair, outward)?);
         let mut arrived = inward.is_empty();
         if !arrived && round.inward {
-            arrived = self.receive(pair, inward)?;
+            arrived = self.receive(pair, round, inward)?;
             round.unfinished |= !arrived;
         }
         if let Some(first) = refused.first() {
             let (count, first) = (refused.len(), path_of(first).display());
             round.warnings.push(format!(
-                "index: {count} not staged on the host, for a bad path or object, such as {first}"
+                "index: {count} not staged on the host, for a bad or hidden path, or a bad object, such as {first}"
             ));
         }
         round.unfinished |= self.host_locked;
@@ -298,12 +303,12 @@ impl Staging {
         Ok(dropped)
     }
 
-    fn receive(&mut self, pair: &mut Pair, changes: Changes) -> Result<bool> {
+    fn receive(&mut self, pair: &mut Pair, round: &Round, changes: Changes) -> Result<bool> {
         let Some(mut inside) = self.inside.take() else {
             return Ok(false);
         };
         if inside.lacks_any(&changes) {
-            pair.pin_new_objects();
+            pair.lend_staged(&round.host)?;
             let draft = draft(pair, &inside.file)?;
             let listing = draft.apply(&changes)?;
             mask(&draft, &masked(pair, &listing))?;

@@ -146,13 +146,7 @@ fn alternates() {
             ),
             &[],
         );
-        assert!(
-            world
-                .start()
-                .mounts
-                .iter()
-                .any(|it| it.target == world.scratch.path("main/.git/objects"))
-        );
+        world.start().unsynced("git fsck --no-dangling");
     }
 }
 

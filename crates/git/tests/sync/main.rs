@@ -1,7 +1,9 @@
 //! The private git dir and its sync, with real git and no container.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod checkpoints;
 mod containment;
+mod defaults;
 mod everyday;
 mod layouts;
 mod limits;

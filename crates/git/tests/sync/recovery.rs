@@ -206,17 +206,6 @@ fn a_gc_on_the_host_takes_nothing_that_the_sandbox_builds_on() {
 }
 
 #[test]
-fn the_next_run_lets_go_of_objects_that_the_host_has_pruned() {
-    let world = World::linked();
-    let blob = world.host("echo unwanted | git hash-object -w --stdin");
-    let links = format!("find ../store -name {} | wc -l", &blob[2..]);
-    world.start().finish();
-    assert_eq!(world.host(&format!("git prune; {links}")), "1");
-    world.start().finish();
-    assert_eq!(world.host(&links), "0");
-}
-
-#[test]
 fn a_bad_object_holds_back_only_its_own_branch() {
     let world = World::linked();
     let mut sandbox = world.start();
@@ -321,7 +310,7 @@ fn an_autostash_is_kept_on_the_host_until_it_has_been_applied() {
 }
 
 #[test]
-fn a_sparse_checkout_that_is_set_inside_is_named_with_its_remedy() {
+fn a_sparse_checkout_that_is_set_inside_deletes_nothing() {
     let world = World::linked();
     world.host("mkdir x y; save x/f; save y/f");
     let mut sandbox = world.start();
@@ -329,15 +318,9 @@ fn a_sparse_checkout_that_is_set_inside_is_named_with_its_remedy() {
     assert!(!sandbox.finish().needs_attention());
     let mut sandbox = world.start();
     sandbox.inside("git status; git sparse-checkout set x");
-    let summary = sandbox.finish().to_string();
     assert_eq!(world.host("git status -s").trim(), "D y/f");
-    assert_eq!(
-        world.host(&format!(
-            "{}; git status -s",
-            summary.split('`').nth(1).unwrap()
-        )),
-        ""
-    );
+    assert!(!sandbox.finish().needs_attention());
+    assert_eq!(world.host("git status -s; cat y/f"), "y/f");
 }
 
 #[test]
@@ -346,7 +329,7 @@ fn a_git_that_failed_to_compare_two_commits_is_asked_again() {
         let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();
         // Both sides move: the host to `one`, which the sandbox's `two` contains.
         let script = r#"git commit -qm one --allow-empty
-            GIT_DIR=$G; export GIT_DIR
+            export GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/../main/.git/objects GIT_DIR=$G
             git update-ref HEAD $(git commit-tree -m two -p $(env -u GIT_DIR git rev-parse HEAD) HEAD:)"#;
         std::process::Command::new("sh")
             .args(["-ec", script])

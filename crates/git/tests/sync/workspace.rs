@@ -189,17 +189,15 @@ fn changes_to_files_that_tools_obey_are_listed() {
     );
     let summary = sandbox.finish();
     let expected = serde_json::json!({
-        ".claude/settings.json": "added",
         ".devcontainer/Dockerfile": "added",
         ".github/workflows/ci.yml": "removed",
-        ".vscode/tasks.json": "changed",
         "deep/er/.envrc": "added",
     });
     assert_eq!(serde_json::json!(summary)["sensitive_files"], expected);
     assert!(
         summary
             .to_string()
-            .contains("review .vscode/tasks.json (changed)")
+            .contains("review deep/er/.envrc (added)")
     );
 }
 
@@ -218,17 +216,13 @@ fn what_the_hosts_git_obeys_in_the_worktree_is_guarded_or_refused() {
             .mounts
             .contains(&Mount::writable(Role::Git, &tools, &tools))
     );
-    assert!(
-        sandbox
-            .mounts
-            .contains(&Mount::read_only(Role::Git, &hooks, &hooks))
-    );
+    let copy = sandbox.mounts.iter().find(|it| it.target == hooks).unwrap();
+    assert!(copy.writable_source().unwrap().starts_with(world.store()));
     assert!(
         sandbox
             .mounts
             .contains(&Mount::read_only(Role::Git, &settings, &settings))
     );
-    assert!(sandbox.notices[0].contains("reads settings from"));
     sandbox.finish();
 
     for script in [

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
-use cofferdam_git::{GitError, Isolation, IsolationPlan, Repository, Summary};
+use cofferdam_git::{GitError, Hiding, Isolation, IsolationPlan, Repository, Summary};
 use cofferdam_spec::Mount;
 use cofferdam_testkit::{Finish, Scratch};
 
@@ -147,7 +147,8 @@ pub(crate) fn start_in(
         workspace: &workspace,
         repository: Some(&repository),
         store: &store,
-        hide,
+        shared: &root.join("shared"),
+        hide: &Hiding::new(hide.into(), Vec::new())?,
     };
     let (prepared, mounts) = site.prepare()?;
     let (isolation, notices) = prepared.start()?;

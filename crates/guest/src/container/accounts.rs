@@ -97,6 +97,17 @@ impl Table {
         self.rows.iter().position(|row| row[NAME] == name)
     }
 
+    /// A line that has the number gets the old one in its place. Root's is shared, and never taken.
+    fn renumber(&mut self, place: usize, number: u32) {
+        let Some(old) = id(&self.rows[place]).filter(|old| *old != 0) else {
+            return;
+        };
+        if let Some(holder) = self.numbered(number).filter(|_| number != 0) {
+            self.rows[holder][ID] = old.to_string().into();
+        }
+        self.rows[place][ID] = number.to_string().into();
+    }
+
     /// The line that has this number, or else the preferred name's, or else a new one.
     fn claim(&mut self, number: u32, last_field: usize) -> &mut Row {
         let name = if number == 0 { "root" } else { PREFERRED_NAME };
@@ -132,15 +143,17 @@ impl Accounts {
         self.groups.write()
     }
 
-    /// Finds a user by name or number, and gives it `uid` if that is free. Root keeps its own.
-    pub(super) fn take_over(&mut self, wanted: &str, uid: u32) -> Option<Inheritance> {
-        let is_uid_free = self.users.numbered(uid).is_none();
-        let mut users = self.users.rows.iter_mut().filter(|row| row.len() > SHELL);
-        let user =
-            users.find(|row| row[NAME] == wanted.as_bytes() || row[ID] == wanted.as_bytes())?;
-        if is_uid_free && id(user) != Some(0) {
-            user[ID] = uid.to_string().into();
-        }
+    /// Finds a user by name or number, and gives it and its group our ids. Root keeps its own.
+    pub(super) fn take_over(
+        &mut self,
+        wanted: &str,
+        (uid, gid): (u32, u32),
+    ) -> Option<Inheritance> {
+        let is_wanted = |row: &Row| {
+            row.len() > SHELL && (row[NAME] == wanted.as_bytes() || row[ID] == wanted.as_bytes())
+        };
+        let place = self.users.rows.iter().position(is_wanted)?;
+        let user = self.users.rows[place].clone();
         let is_users = |group: &&Row| group[NAME] == user[NAME] || has_member(group, &user[NAME]);
         let groups = self
             .groups
@@ -149,10 +162,15 @@ impl Accounts {
             .filter(is_users)
             .filter_map(id)
             .filter(|&gid| gid != 0);
-        Some(Inheritance {
+        let inheritance = Inheritance {
             home: OsStr::from_bytes(&user[HOME]).into(),
             groups: groups.collect(),
-        })
+        };
+        self.users.renumber(place, uid);
+        if let Some(place) = self.groups.named(&user[NAME]) {
+            self.groups.renumber(place, gid);
+        }
+        Some(inheritance)
     }
 
     /// An image's own user with this uid keeps its name and groups, and gets our home.
@@ -231,7 +249,7 @@ mod tests {
         let others = b"# note\n+\n\nrene:x:5:5:Ren\xe9:/r:/bin/sh\n".as_slice();
         let passwd = [others, b"dev:x:9:9:\xff:/home/dev:/bin/sh\n"].concat();
         let mut accounts = accounts(&passwd, b"dev\ndev:x:9:\nroot:x:0:dev\nw\xe9b:x:33:dev\n");
-        let inherited = accounts.take_over("dev", 7).unwrap();
+        let inherited = accounts.take_over("dev", (7, 9)).unwrap();
         assert_eq!(
             (inherited.home, inherited.groups),
             ("/home/dev".into(), vec![9, 33])
@@ -242,6 +260,15 @@ mod tests {
             [others, b"dev:x:7:9:\xff:/h:/bin/sh\n"].concat()
         );
         assert_eq!(accounts.groups.render(), accounts.groups.as_found);
+    }
+
+    #[test]
+    fn the_projects_user_gets_our_ids_from_whoever_has_them() {
+        let passwd = b"ubuntu:x:7:7::/u:/bin/sh\ndev:x:8:8::/d:/bin/sh\n";
+        let mut accounts = accounts(passwd, b"ubuntu:x:7:\ndev:x:8:\n");
+        accounts.take_over("dev", (7, 7)).unwrap();
+        assert_eq!(accounts.provide(&wanted(7, 7)).name, "dev");
+        assert_eq!(accounts.groups.render(), b"ubuntu:x:8:\ndev:x:7:\n");
     }
 
     #[test]

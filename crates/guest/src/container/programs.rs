@@ -48,7 +48,7 @@ pub(super) fn allow_sudo(account: &Account, env: &Environment) -> io::Result<()>
     find("sudo", env).map_err(|error| io::Error::other(format!("{error}, which --sudo needs")))?;
     // The proxy's variables must reach root's commands, and the host name has no address.
     let rules = format!(
-        "Defaults !env_reset, !fqdn\n#{} ALL=(ALL:ALL) NOPASSWD: ALL\n",
+        "Defaults !env_reset, always_set_home, !fqdn\n#{} ALL=(ALL:ALL) NOPASSWD: ALL\n",
         account.uid
     );
     fs_err::create_dir_all("/etc/sudoers.d")?;

@@ -11,16 +11,17 @@ use super::accounts::{Accounts, Inheritance};
 
 /// Folders that many programs share. Their entries are linked one by one, so what is new in them
 /// lasts.
-const SHARED_FOLDERS: [&str; 5] = [
+const SHARED_FOLDERS: [&str; 7] = [
     ".cache",
     ".config",
     ".local",
+    ".local/bin",
+    ".local/lib",
     ".local/share",
     ".local/state",
 ];
 
-/// Runs before the account is provided, which then finds the project's user under this uid if that
-/// was free.
+/// Runs before the account is provided, which then finds the project's user under this uid.
 pub(super) fn apply(
     setup: &mut Setup,
     owner: (u32, u32),
@@ -35,7 +36,7 @@ pub(super) fn apply(
     let Some(wanted) = &setup.project.user else {
         return Ok(());
     };
-    let Some(Inheritance { home, groups }) = accounts.take_over(wanted, owner.0) else {
+    let Some(Inheritance { home, groups }) = accounts.take_over(wanted, owner) else {
         return Ok(());
     };
     setup.groups.extend(groups);

@@ -6,7 +6,10 @@ const HEADER: usize = 12;
 const TYPE_A_CLASS_IN: [u8; 4] = [0, 1, 0, 1];
 
 /// `None` for a packet that is not one question about a host name. Other types get an empty answer.
-pub(super) fn answer(query: &[u8], address_of: impl FnOnce(&str) -> Ipv4Addr) -> Option<Vec<u8>> {
+pub(super) fn answer(
+    query: &[u8],
+    address_of: impl FnOnce(&str) -> Option<Ipv4Addr>,
+) -> Option<Vec<u8>> {
     let [id_high, id_low, flags, _, 0, 1, ..] = *query else {
         return None;
     };
@@ -25,28 +28,30 @@ pub(super) fn answer(query: &[u8], address_of: impl FnOnce(&str) -> Ipv4Addr) ->
         .iter()
         .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
     let name = String::from_utf8_lossy(&labels.join(&b'.')).to_ascii_lowercase();
-    let has_address =
-        is_plain && (1..=253).contains(&name.len()) && question.ends_with(&TYPE_A_CLASS_IN);
+    let is_name = is_plain && (1..=253).contains(&name.len());
+    let known = is_name.then(|| address_of(&name)).flatten();
+    let address = known.filter(|_| question.ends_with(&TYPE_A_CLASS_IN));
+    let no_such_name = if known.is_none() { 3 } else { 0 };
 
     // An authoritative response, with recursion available.
     let header = [
         id_high,
         id_low,
         0x84 | (flags & 1),
-        0x80,
+        0x80 | no_such_name,
         0,
         1,
         0,
-        has_address.into(),
+        address.is_some().into(),
         0,
         0,
         0,
         0,
     ];
     let mut response = [&header, question].concat();
-    if has_address {
+    if let Some(address) = address {
         let (pointer_to_question, one_minute, length) = ([0xc0, 12], [0, 0, 0, 60], [0, 4]);
-        let address = address_of(&name).octets();
+        let address = address.octets();
         response.extend(
             [
                 &pointer_to_question[..],
@@ -74,7 +79,7 @@ mod tests {
     fn a_name_has_an_ipv4_address_and_no_other() {
         let response = answer(QUERY, |name| {
             if name == "db.test" {
-                [127, 1, 2, 3].into()
+                Some([127, 1, 2, 3].into())
             } else {
                 panic!("{name}")
             }
@@ -87,10 +92,11 @@ mod tests {
 
         let for_ipv6 = [&QUERY[..QUERY.len() - 4], &[0, 28, 0, 1]].concat();
         assert!(
-            answer(&for_ipv6, |_| panic!())
+            answer(&for_ipv6, |_| Some(Ipv4Addr::LOCALHOST))
                 .unwrap()
                 .starts_with(b"id\x85\x80\0\x01\0\0")
         );
+        assert!(answer(QUERY, |_| None).unwrap().starts_with(b"id\x85\x83"));
     }
 
     proptest! {
@@ -103,7 +109,7 @@ mod tests {
             query.truncate(cut);
             let response = answer(&query, |name| {
                 assert!(name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.')));
-                Ipv4Addr::LOCALHOST
+                Some(Ipv4Addr::LOCALHOST)
             });
             prop_assert!(response.is_none_or(|response| response.len() <= query.len() + 16));
         }

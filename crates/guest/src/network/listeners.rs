@@ -87,6 +87,11 @@ impl Listeners {
         Ok(())
     }
 
+    pub(super) fn has_route(&self, name: &str) -> bool {
+        let names = |route: &Route| matches!(route, Route::Named { hosts, .. } if hosts == name);
+        self.lock().routes.iter().any(names)
+    }
+
     pub(super) fn stand_in(&self, name: &str) -> Ipv4Addr {
         let State {
             routes,

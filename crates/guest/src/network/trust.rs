@@ -15,6 +15,10 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
+const ANCHORS: [&str; 2] = [
+    "/usr/local/share/ca-certificates",
+    "/etc/pki/ca-trust/source/anchors",
+];
 /// In a system bundle, what follows this line is from an earlier start of the container.
 const MARK: &str = "\n# Added by cofferdam\n";
 
@@ -33,7 +37,7 @@ const REPLACING: [&str; 10] = [
 ];
 const ADDING: [&str; 2] = ["DENO_CERT", "NODE_EXTRA_CA_CERTS"];
 
-/// Returns the variables to set. There are none if the image already trusts every certificate.
+/// The broker's own certificate is the first. Returns the variables to set. There are none if the image already trusts every certificate.
 pub(super) fn install(
     certificates: &[String],
     mount_points: &[PathBuf],
@@ -53,7 +57,16 @@ pub(super) fn install(
     if wanted != as_found
         && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
     {
-        fs_err::write(path, wanted)?;
+        fs_err::write(path, &wanted)?;
+    }
+
+    super::java::trust(&wanted, mount_points)?;
+    // Installing a package can make the bundle anew, from these folders.
+    for folder in ANCHORS {
+        let file = Path::new(folder).join("cofferdam.crt");
+        if let Some((path, own)) = super::unmounted(&file, mount_points).zip(certificates.first()) {
+            fs_err::write(path, own)?;
+        }
     }
 
     let mut env = Environment::new();

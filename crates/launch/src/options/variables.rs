@@ -110,10 +110,10 @@ impl VariableOptions {
     }
 
     pub(crate) fn environment_with(&self, listed: Vec<Variable>) -> Environment {
-        select(
-            &std::env::vars_os().collect(),
-            listed.into_iter().chain(self.named.clone()),
-        )
+        let named = listed.into_iter().chain(self.named.clone());
+        let mut env = select(&std::env::vars_os().collect(), named);
+        super::zone::add(&mut env);
+        env
     }
 
     /// Whether it goes in without being named. A project's own value replaces such a one.

@@ -10,6 +10,20 @@ use cofferdam_store::files::real;
 
 use crate::error::LaunchError;
 
+/// In the home.
+const KEY_FOLDERS: [&str; 10] = [
+    ".aws",
+    ".azure",
+    ".config/gcloud",
+    ".config/gh",
+    ".docker",
+    ".gnupg",
+    ".kube",
+    ".local/share/keyrings",
+    ".password-store",
+    ".ssh",
+];
+
 /// The places that no mount may expose, by their real paths.
 pub(super) struct Boundary<'a> {
     workspace: &'a Workspace,
@@ -46,6 +60,13 @@ impl<'a> Boundary<'a> {
             Some("it is the whole file system".into())
         } else if self.home.starts_with(root) {
             Some("it holds your home directory".into())
+        } else if let Some(keys) = KEY_FOLDERS
+            .iter()
+            .find(|it| overlap(root, &real(&self.home.join(it))))
+        {
+            Some(format!(
+                "the sandbox would read your credentials in ~/{keys}"
+            ))
         } else {
             self.exposure(root, false).or_else(|| reserved(root))
         };
@@ -61,7 +82,10 @@ impl<'a> Boundary<'a> {
     pub(super) fn admit(&self, asked: &[Mount]) -> Result<Vec<Mount>, Failure> {
         let mut admitted = asked.to_vec();
         for mount in &mut admitted {
-            let Content::Bind { source, read_only } = &mut mount.content else {
+            // A view shows nothing that the workspace does not.
+            let (Content::Bind { source, read_only }, false) =
+                (&mut mount.content, mount.role == Role::View)
+            else {
                 continue;
             };
             let unusable = |error: std::io::Error| BadMount {

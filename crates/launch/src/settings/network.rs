@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cofferdam_broker::{BrokerError, Mode, Policy, Secret};
+use cofferdam_broker::{Access, BrokerError, Login, Mode, Permit, Policy, Secret};
 use cofferdam_diagnostic::Failure;
 use cofferdam_supervisor::{Network, Publish, secret_from_variable};
 
@@ -31,6 +31,10 @@ pub(super) fn resolve(
         for rule in options.allow.iter().chain(&config.allow) {
             network.policy.permit(rule.clone())?;
         }
+        let for_reading = options.allow_read.iter().chain(&config.allow_read);
+        for permit in Permit::each(for_reading.cloned(), Access::Read) {
+            network.policy.add(permit)?;
+        }
         for secret in options.secrets.iter().cloned().chain(config.secrets()?) {
             add_secret(&mut network, secret)?;
         }
@@ -42,7 +46,12 @@ pub(super) fn resolve(
         network.git_rewrites = remote::rewrites(&remotes, &network.secrets);
     }
     network.publish = sorted(options.publish.iter().chain(&config.publish).copied());
-    for rule in &network.policy.allow {
+    for rule in network
+        .policy
+        .allow
+        .iter()
+        .chain(&network.policy.allow_read)
+    {
         Publish::check_free(&network.publish, rule)?;
     }
     Ok(network)
@@ -59,12 +68,24 @@ pub(super) fn add_denials(
     }
 }
 
-pub(super) fn allow(network: &mut Network, hosts: &[String]) -> Result<(), BrokerError> {
+/// A deny rule wins.
+pub(crate) fn allow(network: &mut Network, hosts: &[String]) -> Result<(), BrokerError> {
     if network.policy.mode.is_brokered() {
         for host in hosts {
-            network.policy.permit(host.parse()?)?;
+            match network.policy.permit(host.parse()?) {
+                Ok(()) | Err(BrokerError::Denied { .. }) => {}
+                Err(error) => return Err(error),
+            }
         }
     }
+    Ok(())
+}
+
+pub(super) fn add_login(network: &mut Network, login: Login) -> Result<(), LaunchError> {
+    if network.is_direct() {
+        return Err(LaunchError::LoginWithoutBroker);
+    }
+    network.login = Some(login);
     Ok(())
 }
 
@@ -96,6 +117,10 @@ pub(super) fn add_secret(network: &mut Network, secret: Secret) -> Result<(), Fa
 fn check_effect(options: &NetworkOptions, mode: Mode) -> Result<(), BrokerError> {
     let idle = [
         ("--allow", !options.allow.is_empty() && !mode.is_brokered()),
+        (
+            "--allow-read",
+            !options.allow_read.is_empty() && !mode.is_brokered(),
+        ),
         (
             "--secret",
             !options.secrets.is_empty() && !mode.is_brokered(),

@@ -48,7 +48,11 @@ impl LastImage {
         choices
             .base_name()
             .is_none_or(|name| name == self.base_name)
-            && choices.hide.iter().all(|glob| self.hide.contains(glob))
+            && choices
+                .hide
+                .hide
+                .iter()
+                .all(|glob| self.hide.contains(glob))
             && builder.image_id(&self.id).is_some()
     }
 
@@ -127,7 +131,7 @@ impl OwnImage<'_> {
             id: built.image_id,
             key: self.key()?,
             parents,
-            hide: self.choices.hide.clone(),
+            hide: self.choices.hide.hide.clone(),
             config: self.configuration.config.document.text().to_owned(),
             base_name: base_name.clone(),
             base_entries: built.metadata[..entry_count.saturating_sub(recipe.features.len())]
@@ -214,7 +218,7 @@ impl OwnImage<'_> {
             features,
             [container_user, remote_user],
             self.sources.inputs.digest(&location.root),
-            self.choices.hide,
+            self.choices.hide.hide,
             env!("CARGO_PKG_VERSION"),
         ]);
         Ok(digest(parts.to_string(), 64))

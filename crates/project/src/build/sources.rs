@@ -9,7 +9,7 @@ use cofferdam_diagnostic::{Failure, log};
 use cofferdam_image::{Budget, DEFAULT_BASE};
 use cofferdam_registry::{Freshness, Store};
 use cofferdam_store::files;
-use cofferdam_trust::{Inputs, Judge};
+use cofferdam_trust::{Inputs, Judge, Privilege};
 use serde_json::Value;
 
 use super::features::Finder;
@@ -27,6 +27,14 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
+    /// Whether its steps may run. An image with none of the project's own needs no grant.
+    pub(crate) fn may_build(&self, judge: &mut Judge<'_>, origin: &str) -> bool {
+        (self.dockerfile.is_none()
+            && self.graph.features.is_empty()
+            && self.graph.missing.is_empty())
+            || judge.ask(Privilege::Build, "its Dockerfile and Features", origin)
+    }
+
     /// The entries of the image's label, as far as they are known. `base` holds the base's.
     pub(crate) fn labels(&self, base: &[Value]) -> Vec<Value> {
         let features = self

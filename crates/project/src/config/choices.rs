@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use cofferdam_git::Hiding;
 use cofferdam_image::{Base, Feature};
 use cofferdam_registry::Freshness;
 
@@ -18,8 +19,12 @@ pub struct Choices {
     pub strict: bool,
     /// Whether changes that await agreement end the build, where a run would go on without them.
     pub needs_approval: bool,
-    /// Globs of the worktree's paths that no build may read.
-    pub hide: Vec<String>,
+    /// Whether the user has asked for the build itself, which grants it.
+    pub is_explicit: bool,
+    /// Whether its steps get no network, and so need no grant.
+    pub is_offline: bool,
+    /// What no build may read.
+    pub hide: Hiding,
     /// The folders of the command line's Features.
     pub folders: Vec<PathBuf>,
 }

@@ -1,7 +1,7 @@
-//! Mounts, and the links that stand for mounts of the worktree.
+//! Mounts, and the other paths to the worktree.
 //!
-//! The worktree is mounted once, at its host path, under the mounts that give it a private git dir
-//! and hide files. A second mount would lack those, so every other path to it is a symbolic link.
+//! The whole worktree, and a part that is to be read-only, get a mount. Any other path is a link,
+//! since a sandbox could swap the part that a mount would show.
 
 use std::path::{Path, PathBuf};
 
@@ -25,7 +25,7 @@ impl Decision<'_, '_> {
             |folder: &Path| Path::new("/workspaces").join(folder.file_name().unwrap_or_default());
         match &self.configuration.config.workspace_mount {
             Some(mount) => self.mount(mount, &origin),
-            None => self.link(under_workspaces(&location.root), &location.root, true),
+            None => self.view(under_workspaces(&location.root), &location.root, false),
         }
         let folder = tidy(Path::new(self.configuration.variables.container_folder()));
         if folder.is_absolute()
@@ -55,21 +55,43 @@ impl Decision<'_, '_> {
     }
 
     fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
-        let links = &mut self.result.setup.links;
-        let overlaps = |other: &Path| other.starts_with(&path) || path.starts_with(other);
-        if !overlaps(&self.configuration.location.root)
-            && !links.iter().any(|link| overlaps(&link.path))
-        {
-            links.push(Link {
-                path,
-                target: target.to_owned(),
-                replaces,
+        let link = Link {
+            path,
+            target: target.to_owned(),
+            replaces,
+        };
+        if self.claim(&link) {
+            self.result.setup.links.push(link);
+        }
+    }
+
+    fn view(&mut self, path: PathBuf, source: &Path, read_only: bool) {
+        let link = Link {
+            path,
+            target: source.to_owned(),
+            replaces: true,
+        };
+        if self.claim(&link) {
+            let (source, target) = (link.target, link.path);
+            self.result.mounts.push(cofferdam_spec::Mount {
+                content: Content::Bind { source, read_only },
+                target,
+                role: Role::View,
             });
         }
     }
 
+    /// Whether the place was free.
+    fn claim(&mut self, link: &Link) -> bool {
+        let overlaps = |other: &Path| other.starts_with(&link.path) || link.path.starts_with(other);
+        let is_free = !overlaps(&self.configuration.location.root)
+            && !self.places.iter().any(|other| overlaps(&other.path));
+        self.places.extend(is_free.then(|| link.clone()));
+        is_free
+    }
+
     pub(super) fn through_links(&self, path: &Path) -> PathBuf {
-        let mut links = self.result.setup.links.iter();
+        let mut links = self.places.iter();
         links
             .find_map(|link| Some(tidy(&link.target.join(path.strip_prefix(&link.path).ok()?))))
             .unwrap_or(path.into())
@@ -126,22 +148,9 @@ impl Decision<'_, '_> {
             );
         }
         match written.kind {
-            MountKind::Bind if in_worktree && target == host_path => {}
-            MountKind::Bind if in_worktree && target.starts_with(&location.root) => {
-                self.unsupported(
-                    &what,
-                    origin,
-                    "one part of the worktree cannot be laid over another",
-                );
-            }
             MountKind::Bind if in_worktree => {
-                self.link(target, &host_path, true);
-                if written.read_only {
-                    self.unsupported(
-                        &format!("readonly in {what}"),
-                        origin,
-                        "the worktree is writable",
-                    );
+                if let Err(why) = self.part(host_path, target, written.read_only) {
+                    self.unsupported(&what, origin, why);
                 }
             }
             MountKind::Bind if source.is_empty() || !host_path.exists() => {
@@ -177,6 +186,33 @@ impl Decision<'_, '_> {
                 }
             }
         }
+    }
+
+    /// `source` is in the worktree.
+    fn part(
+        &mut self,
+        source: PathBuf,
+        target: PathBuf,
+        read_only: bool,
+    ) -> Result<(), &'static str> {
+        let root = &self.configuration.location.root;
+        if read_only && !source.canonicalize().is_ok_and(|it| it == source) {
+            return Err("its source does not exist, or is a link");
+        }
+        if target == source && !read_only {
+            return Ok(());
+        }
+        if target == source && target != *root {
+            let view = cofferdam_spec::Mount::read_only(Role::View, source, target);
+            self.result.mounts.push(view);
+        } else if target.starts_with(root) {
+            return Err("one part of the worktree cannot be laid over another");
+        } else if read_only || source == *root {
+            self.view(target, &source, read_only);
+        } else {
+            self.link(target, &source, true);
+        }
+        Ok(())
     }
 
     fn add_mount(&mut self, content: Content, target: PathBuf) {

@@ -44,7 +44,8 @@ impl Decision<'_, '_> {
         }
         // A command may well fail for want of what was withheld, and the run is to go on without
         // that.
-        let is_anything_withheld = self.judge.requests.iter().any(|request| !request.granted);
+        let is_anything_withheld = (self.judge.requests.iter())
+            .any(|it| !it.granted && !matches!(it.kind, Privilege::HostPort | Privilege::Build));
         for step in &mut self.result.steps {
             step.optional |= is_anything_withheld;
         }
@@ -107,7 +108,12 @@ impl Decision<'_, '_> {
             .flatten()
             .any(|word| !host_variables(word).is_empty());
         let may_read_host = reads_host && self.judge.ask(Privilege::HostVariable, &written, origin);
-        if commands.iter().flatten().any(|word| self.uses_sudo(word)) {
+        let words = BTreeSet::from_iter(commands.iter().flatten().flat_map(|it| self.words(it)));
+        let is_root = matches!(self.result.setup.user.as_deref(), Some("root" | "0"));
+        let as_root = is_root
+            && needs_root(&words)
+            && self.judge.ask(Privilege::RootCommand, &written, origin);
+        if !as_root && (words.contains("sudo") || words.contains("/usr/bin/sudo")) {
             self.result.limits.sudo |= self.judge.ask(Privilege::Sudo, &written, origin);
         }
         let variables = &self.configuration.variables;
@@ -149,14 +155,14 @@ impl Decision<'_, '_> {
         self.result.steps.push(Step {
             label,
             when,
-            as_root: false,
+            as_root,
             optional: !is_awaited,
             commands,
         });
     }
 
-    /// Whether the text calls sudo, or names a script of the project that does.
-    fn uses_sudo(&self, text: &str) -> bool {
+    /// Those of the text, and of the project's scripts that it names.
+    fn words(&self, text: &str) -> BTreeSet<String> {
         let words = |text: &str| -> BTreeSet<String> {
             let code = text
                 .lines()
@@ -165,7 +171,6 @@ impl Decision<'_, '_> {
                 .map(str::to_owned)
                 .collect()
         };
-        let is_sudo = |word: &String| word == "sudo" || word == "/usr/bin/sudo";
         let location = &self.configuration.location;
         let script = |word: &String| {
             let path = location
@@ -177,8 +182,34 @@ impl Decision<'_, '_> {
                 .filter(|text| text.starts_with("#!") || word.ends_with("sh"))
         };
         let named = words(&self.configuration.variables.expand(text));
-        named.iter().any(|word| {
-            is_sudo(word) || script(word).is_some_and(|text| words(&text).iter().any(is_sudo))
-        })
+        let scripts = named.iter().filter_map(script);
+        let called = Vec::from_iter(scripts.flat_map(|text| words(&text)));
+        named.into_iter().chain(called).collect()
     }
+}
+
+/// Most commands that run as root elsewhere only work on the project, and are better run as the user.
+fn needs_root(words: &BTreeSet<String>) -> bool {
+    const PROGRAMS: &str = "addgroup adduser apk apt apt-get dnf dpkg groupadd ldconfig locale-gen microdnf \
+        pacman service update-alternatives update-ca-certificates useradd usermod yum zypper";
+    const PLACES: [&str; 6] = [
+        "/etc/",
+        "/opt/",
+        "/usr/local/bin",
+        "/usr/local/share",
+        "/usr/share/",
+        "/var/",
+    ];
+    let has = |word: &str| words.contains(word);
+    let is_place = |word: &String| {
+        PLACES
+            .iter()
+            .any(|it| word.trim_start_matches('>').starts_with(it))
+    };
+    let is_global =
+        ["npm", "yarn"].into_iter().any(has) && ["-g", "--global", "global"].into_iter().any(has);
+    PROGRAMS.split(' ').any(has)
+        || is_global
+        || (has("corepack") && has("enable"))
+        || words.iter().any(is_place)
 }

@@ -133,6 +133,24 @@ impl Builder for Engine {
         }
     }
 
+    fn ask(&self, image_id: &str, script: &str, limit: Duration) -> Result<String> {
+        let name = format!("cofferdam-question-{:016x}", fastrand::u64(..));
+        let walls = "--network=none --cap-drop=ALL --security-opt=no-new-privileges --user=65534:65534 \
+            --pids-limit=1024 --no-healthcheck --pull=never --entrypoint=/bin/sh --";
+        let args = ["run", "--rm", "--name", &name].into_iter();
+        let args = args.chain(walls.split(' ')).chain([image_id, "-c", script]);
+        match self.call_within(args, limit) {
+            Err(EngineError::Failed { stderr, .. }) if stderr.contains("/bin/sh") => {
+                Ok(String::new())
+            }
+            Err(late @ EngineError::Timeout { .. }) => {
+                crate::Runtime::remove(self, &name)?;
+                Err(late.into())
+            }
+            answer => Ok(answer?),
+        }
+    }
+
     fn start_test<'a>(
         &'a self,
         test: &Test<'_>,

@@ -33,6 +33,8 @@ pub(super) struct Machine {
     pub(super) root: bool,
     pub(super) selinux: bool,
     pub(super) old_cgroups: bool,
+    /// In bytes. A virtual machine has a limit of its own.
+    pub(super) memory: Option<u64>,
 }
 
 impl Machine {
@@ -41,8 +43,31 @@ impl Machine {
             root: rustix::process::geteuid().is_root(),
             selinux: Path::new("/sys/fs/selinux/enforce").exists(),
             old_cgroups: Path::new("/sys/fs/cgroup/memory").is_dir(),
+            memory: total_memory(),
         }
     }
+}
+
+#[cfg(target_os = "linux")]
+fn total_memory() -> Option<u64> {
+    let found = rustix::system::sysinfo();
+    found.totalram.checked_mul(found.mem_unit.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn total_memory() -> Option<u64> {
+    None
+}
+
+fn runs_with(spec: &Spec, name: &str) -> bool {
+    (spec.limits.oci_runtime.iter()).any(|runtime| runtime.contains(name))
+}
+
+pub(super) fn has_own_kernel(kind: Kind, spec: &Spec) -> bool {
+    kind == Kind::Apple
+        || ["runsc", "gvisor", "kata"]
+            .into_iter()
+            .any(|it| runs_with(spec, it))
 }
 
 /// It starts the guest as root, with no logs, and only the capabilities named.
@@ -56,6 +81,7 @@ pub(super) struct Container<'a> {
     pub(super) capabilities: Vec<&'static str>,
     pub(super) transport: Transport,
     pub(super) kept: bool,
+    pub(super) lends_net_admin: bool,
 }
 
 impl<'a> Container<'a> {
@@ -65,27 +91,35 @@ impl<'a> Container<'a> {
         folders: &Folders,
         machine: Machine,
     ) -> Result<Self, EngineError> {
-        let runs_with = |name: &str| {
-            spec.limits
-                .oci_runtime
-                .iter()
-                .any(|runtime| runtime.contains(name))
-        };
         let mut capabilities = GUEST_CAPABILITIES.to_vec();
         if spec.limits.sudo {
             capabilities.extend(SUDO_CAPABILITIES);
         }
         if spec.limits.nested_engine {
             // Sysbox confines these to the container's own user namespace.
-            if !runs_with("sysbox") {
+            if !runs_with(spec, "sysbox") {
                 return Err(EngineError::NeedsRuntime);
             }
             capabilities.push("ALL");
         }
+        let is_given = |arg: &String| {
+            let arg = arg.to_uppercase();
+            ["NET_ADMIN", "PRIVILEGED", "=ALL"]
+                .iter()
+                .any(|it| arg.contains(it))
+        };
+        let has_it = spec.limits.nested_engine || spec.limits.engine_args.iter().any(is_given);
+        // The user's own flags may put it on a network that is not ours to change.
+        let has_network = spec.networked
+            || spec
+                .limits
+                .engine_args
+                .iter()
+                .any(|it| it.starts_with("--net"));
+        let lends_net_admin = !has_it && !has_network;
+        capabilities.extend(lends_net_admin.then_some("NET_ADMIN"));
         // A mounted socket does not reach into a virtual machine, nor past another kernel.
-        let own_kernel =
-            kind == Kind::Apple || ["runsc", "gvisor", "kata"].into_iter().any(runs_with);
-        let usual = if cfg!(target_os = "linux") && !own_kernel {
+        let usual = if cfg!(target_os = "linux") && !has_own_kernel(kind, spec) {
             Transport::Socket
         } else {
             Transport::Stdio
@@ -122,6 +156,7 @@ impl<'a> Container<'a> {
             capabilities,
             transport,
             kept,
+            lends_net_admin,
         })
     }
 }

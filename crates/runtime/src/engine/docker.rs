@@ -63,7 +63,7 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
         option(flag, &value);
     }
     option("--entrypoint", GUEST_PATH);
-    args.extend(limit_flags(&spec.limits, kind));
+    args.extend(limit_flags(&spec.limits, kind, machine));
     args.extend([spec.image.clone(), transport.name().into()]);
     Ok(args)
 }
@@ -87,7 +87,10 @@ fn attach_flags(kind: Kind, transport: Transport) -> Vec<String> {
     }
 }
 
-fn mount_option(mount: &Mount, kind: Kind) -> Result<(&'static str, String), EngineError> {
+pub(super) fn mount_option(
+    mount: &Mount,
+    kind: Kind,
+) -> Result<(&'static str, String), EngineError> {
     let target = exact(&mount.target)?;
     let (own, read_only, options): (Vec<String>, _, &[String]) = match &mount.content {
         Content::Bind { source, read_only } => (
@@ -141,7 +144,7 @@ fn csv_record(fields: impl Iterator<Item = String>) -> String {
 }
 
 /// Engines drop a carriage return and trailing space, and so would mount another path.
-fn exact(path: &Path) -> Result<&str, EngineError> {
+pub(super) fn exact(path: &Path) -> Result<&str, EngineError> {
     let text = path
         .to_str()
         .filter(|text| !text.contains('\r') && *text == text.trim_end());
@@ -150,13 +153,21 @@ fn exact(path: &Path) -> Result<&str, EngineError> {
     })
 }
 
-fn limit_flags(limits: &Limits, kind: Kind) -> Vec<String> {
+fn limit_flags(limits: &Limits, kind: Kind, machine: Machine) -> Vec<String> {
+    let is_given = limits
+        .engine_args
+        .iter()
+        .any(|it| it.starts_with("--memory") || it.starts_with("-m"));
+    let total = machine
+        .memory
+        .filter(|_| !is_given && !drops_limits(kind, machine));
+    let memory = limits.most_memory(total);
     let processes = limits.most_processes().to_string();
     let options = [
         ("pids-limit", Some(&processes)),
-        ("memory", limits.memory.as_ref()),
+        ("memory", memory.as_ref()),
         // Otherwise it gets as much again in swap.
-        ("memory-swap", limits.memory.as_ref()),
+        ("memory-swap", memory.as_ref()),
         ("cpus", limits.cpus.as_ref()),
         ("shm-size", limits.shm_size.as_ref()),
         ("runtime", limits.oci_runtime.as_ref()),
@@ -181,6 +192,10 @@ fn limit_flags(limits: &Limits, kind: Kind) -> Vec<String> {
     [flags, limits.engine_args.clone()].concat()
 }
 
+fn drops_limits(kind: Kind, machine: Machine) -> bool {
+    kind == Kind::Podman && !machine.root && machine.old_cgroups
+}
+
 /// Fails for a limit that the engine would drop without refusing it.
 pub(super) fn check_enforced(
     kind: Kind,
@@ -192,8 +207,9 @@ pub(super) fn check_enforced(
         ("--cpus", limits.cpus.is_some()),
         ("a cap on processes", limits.processes.is_some()),
     ];
-    let drops_limits = kind == Kind::Podman && !machine.root && machine.old_cgroups;
-    let dropped = asked.into_iter().find(|(_, given)| *given && drops_limits);
+    let dropped = asked
+        .into_iter()
+        .find(|(_, given)| *given && drops_limits(kind, machine));
     dropped.map_or(Ok(()), |(flag, _)| Err(EngineError::Unenforced { flag }))
 }
 
@@ -203,6 +219,13 @@ mod tests {
     use cofferdam_store::Folders;
 
     use super::*;
+
+    const MACHINE: Machine = Machine {
+        root: true,
+        selinux: false,
+        old_cgroups: false,
+        memory: None,
+    };
 
     fn bind(path: &str) -> Result<String, EngineError> {
         mount_option(&Mount::read_only(Role::User, path, "/t"), Kind::Docker)
@@ -225,6 +248,7 @@ mod tests {
                 root,
                 selinux,
                 old_cgroups: false,
+                memory: None,
             };
             let container =
                 Container::new(kind, &spec, &Folders::below("/u".as_ref()), machine).unwrap();
@@ -278,6 +302,7 @@ mod tests {
                 Machine {
                     root,
                     old_cgroups,
+                    memory: None,
                     selinux: false,
                 },
             )
@@ -291,7 +316,7 @@ mod tests {
     #[test]
     fn processes_are_capped_unasked() {
         assert_eq!(
-            limit_flags(&Limits::default(), Kind::Docker),
+            limit_flags(&Limits::default(), Kind::Docker, MACHINE),
             ["--pids-limit=4096"]
         );
     }
@@ -303,11 +328,11 @@ mod tests {
             ..Limits::default()
         };
         assert_eq!(
-            limit_flags(&limits, Kind::Docker)[1..],
+            limit_flags(&limits, Kind::Docker, MACHINE)[1..],
             ["--gpus=\"device=0,2\""]
         );
         assert_eq!(
-            limit_flags(&limits, Kind::Podman)[1..],
+            limit_flags(&limits, Kind::Podman, MACHINE)[1..],
             ["--device=nvidia.com/gpu=0", "--device=nvidia.com/gpu=2"]
         );
     }

@@ -18,7 +18,7 @@ pub(super) async fn start(
     description: &Description,
     folders: &Folders,
     reuse: bool,
-    setup: Setup,
+    mut setup: Setup,
 ) -> Result<Started, EngineError> {
     let Description {
         container,
@@ -43,6 +43,7 @@ pub(super) async fn start(
     })
     .await?;
 
+    setup.borrows_net_admin = description.lends_net_admin;
     let setup = ToGuest::Setup(Box::new(setup));
     let attempt = async |args: &[String], fresh| {
         tracing::debug!("run {} {}", engine.kind(), without_values(args));

@@ -1,7 +1,7 @@
 //! Reads a sandbox's network log and adds to its rules, whether it is running or not.
 
 use cofferdam_broker::log::Entry;
-use cofferdam_broker::{Policy, Rule};
+use cofferdam_broker::{Permit, Policy};
 use cofferdam_diagnostic::Failure;
 use cofferdam_spec::Name;
 
@@ -21,10 +21,10 @@ impl Sandboxes {
         Ok(cofferdam_broker::log::read(folder.path())?)
     }
 
-    pub fn allow(&self, name: &Name, rules: &[Rule]) -> Result<(), Failure> {
+    pub fn allow(&self, name: &Name, rules: &[Permit]) -> Result<(), Failure> {
         let mut trial = Policy::default();
         for rule in rules {
-            trial.permit(rule.clone())?;
+            trial.add(rule.clone())?;
         }
         match self.reach(name, &Call::Network(rules.to_vec()))? {
             Reached::Live(_) => Ok(()),

@@ -8,24 +8,27 @@ use cofferdam_spec::Name;
 use cofferdam_store::StoreError;
 
 use super::Sandboxes;
-use crate::state::{Kept, Record, SandboxFolder};
+use crate::state::{History, Kept, Record, SandboxFolder};
 
 #[derive(Debug)]
 pub enum Leftover {
-    /// Its worktree is gone, or it was started with `--rm` and crashed.
+    /// Its worktree was removed, or it was started with `--rm` and crashed.
     Sandbox(Name),
     /// No sandbox knows of it.
     Container(String),
     /// Another version's.
     Guest(PathBuf),
+    /// Checkpoints or packs that no run has used for two weeks.
+    Folder(PathBuf),
 }
 
 impl Leftover {
     /// Only this user's: containers are told by their sandboxes' state folders.
     pub fn find(sandboxes: &Sandboxes, runtime: &dyn Runtime) -> Result<Vec<Self>, Failure> {
-        let useless = |record: Record| record.kept == Kept::Nothing || !record.workspace.exists();
         let ended = (SandboxFolder::all(&sandboxes.folders).into_iter())
             .filter(|it| {
+                let useless =
+                    |record: Record| record.kept == Kept::Nothing || was_removed(it, &record);
                 !it.is_claimed() && it.record().is_ok_and(|record| record.is_some_and(useless))
             })
             .map(|folder| Self::Sandbox(folder.name));
@@ -35,7 +38,14 @@ impl Leftover {
         let guests = guest::unused(&sandboxes.folders)
             .into_iter()
             .map(Self::Guest);
-        Ok(ended.chain(containers).chain(guests).collect())
+        let folders = cofferdam_git::unused(&sandboxes.folders.state)
+            .into_iter()
+            .map(Self::Folder);
+        Ok(ended
+            .chain(containers)
+            .chain(guests)
+            .chain(folders)
+            .collect())
     }
 
     /// What it is, and its name.
@@ -43,7 +53,7 @@ impl Leftover {
         match self {
             Self::Sandbox(name) => ("sandbox", name.to_string()),
             Self::Container(name) => ("container", name.clone()),
-            Self::Guest(path) => ("file", path.display().to_string()),
+            Self::Guest(path) | Self::Folder(path) => ("file", path.display().to_string()),
         }
     }
 
@@ -51,9 +61,24 @@ impl Leftover {
         match self {
             Self::Sandbox(name) => sandboxes.remove(name).map(drop),
             Self::Container(name) => Ok(runtime.remove(name)?),
-            Self::Guest(path) => Ok(fs_err::remove_file(path).map_err(StoreError::from)?),
+            Self::Guest(path) | Self::Folder(path) => {
+                Ok(cofferdam_store::files::remove(path).map_err(StoreError::from)?)
+            }
         }
     }
+}
+
+/// A folder that is missing may have moved, or be on a disk that is away. Only a repository that
+/// is there, and has forgotten the worktree, shows that it is gone for good.
+fn was_removed(folder: &SandboxFolder, record: &Record) -> bool {
+    let history = History::read(folder).ok();
+    let git_dir = history.and_then(|history| history.start()?.1.git_dir.clone());
+    let is_forgotten = |git_dir: PathBuf| {
+        let mut above = git_dir.ancestors().skip(1);
+        let is_linked = above.next().is_some_and(|it| it.ends_with("worktrees"));
+        is_linked && !git_dir.exists() && above.next().is_some_and(|it| it.join("HEAD").exists())
+    };
+    !record.workspace.exists() && git_dir.is_some_and(is_forgotten)
 }
 
 fn is_stray(sandboxes: &Sandboxes, container: &str, state: &Path) -> bool {

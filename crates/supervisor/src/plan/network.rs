@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use cofferdam_broker::{Host, Mode, Policy, Rule, Secret};
+use cofferdam_broker::{Host, Login, Mode, Permit, Policy, Rule, Secret};
 use serde::{Deserialize, Serialize};
 
 use crate::error::SandboxError;
@@ -14,7 +14,10 @@ use crate::error::SandboxError;
 pub struct Network {
     #[serde(flatten)]
     pub policy: Policy,
+    /// The user's rules for this project.
+    pub saved: Vec<Permit>,
     pub secrets: Vec<Secret>,
+    pub login: Option<Login>,
     pub publish: Vec<Publish>,
     /// From the start of an ssh URL to that of the https URL that git uses in its place.
     pub git_rewrites: BTreeMap<String, String>,
@@ -23,6 +26,15 @@ pub struct Network {
 impl Network {
     pub fn secret(&self, name: &str) -> Option<&Secret> {
         self.secrets.iter().find(|secret| secret.name == name)
+    }
+
+    /// Without what can be saved or found while a sandbox runs, and so must not keep others from
+    /// joining it.
+    pub(crate) fn as_chosen(&self) -> Self {
+        let mut chosen = self.clone();
+        chosen.saved.clear();
+        chosen.policy.sources.clear();
+        chosen
     }
 
     pub fn is_direct(&self) -> bool {

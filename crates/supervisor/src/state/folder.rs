@@ -91,6 +91,11 @@ impl SandboxFolder {
         }
     }
 
+    /// Holds the agent's login, with placeholders for its tokens.
+    pub(crate) fn login(&self) -> PathBuf {
+        self.path().join("login")
+    }
+
     pub(crate) fn home(&self) -> PathBuf {
         self.path.join("home")
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cofferdam_broker::Rule;
+use cofferdam_broker::{Access, Permit, Rule};
 use cofferdam_store::{StoreError, versioned};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,9 @@ const FILE: &str = "network.json";
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Rules {
     #[serde(default)]
-    pub(crate) allow: BTreeSet<Rule>,
+    allow: BTreeSet<Rule>,
+    #[serde(default)]
+    allow_read: BTreeSet<Rule>,
 }
 
 impl Rules {
@@ -21,10 +23,20 @@ impl Rules {
         Ok(versioned::load(&folder.path().join(FILE))?.unwrap_or_default())
     }
 
+    pub(crate) fn permits(self) -> impl Iterator<Item = Permit> {
+        let full = Permit::each(self.allow, Access::Full);
+        full.chain(Permit::each(self.allow_read, Access::Read))
+    }
+
     /// Only for the holder of the claim.
-    pub(crate) fn add(folder: &SandboxFolder, more: &[Rule]) -> Result<(), StoreError> {
+    pub(crate) fn add(folder: &SandboxFolder, more: &[Permit]) -> Result<(), StoreError> {
         let mut rules = Self::load(folder)?;
-        rules.allow.extend(more.iter().cloned());
+        for Permit { rule, access } in more.iter().cloned() {
+            match access {
+                Access::Full => rules.allow.insert(rule),
+                Access::Read => rules.allow_read.insert(rule),
+            };
+        }
         versioned::save(&folder.path().join(FILE), &rules)
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cofferdam_diagnostic::log::OrLog;
+use cofferdam_git::Moment;
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Answer, Callback, ToGuest};
+use cofferdam_wire::{AgentState, Answer, Callback, ToGuest};
 use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 
@@ -43,6 +44,11 @@ impl Callbacks {
             tasks.spawn(poll(shared.clone(), running.clone(), relay.clone()));
         }
         Self { tasks, relay }
+    }
+
+    /// One more task that ends with the container.
+    pub(super) fn add(&mut self, task: impl Future<Output = io::Result<()>> + Send + 'static) {
+        self.tasks.spawn(task);
     }
 
     /// The container has ended. The result relays its last words, for when git has been synced.
@@ -129,6 +135,15 @@ async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Ca
                 .catch_up()
                 .await
                 .or_log("sync before a change of state");
+            match (shared.journal.state(), state) {
+                (State::Starting | State::Idle, AgentState::Working) => {
+                    running.git.checkpoint(Moment::Prompt).await
+                }
+                (State::Working | State::NeedsInput, AgentState::Idle) => {
+                    running.git.checkpoint(Moment::Turn).await
+                }
+                _ => {}
+            }
             shared.journal.set_state(state.into());
             shared.journal.flush().await;
             Answer::default()

@@ -35,7 +35,7 @@ fn line(entry: &Entry, folder: &SandboxFolder) -> String {
     let target = entry.host.as_ref().zip(entry.port);
     let target = target.map_or("a request".into(), |(host, port)| format!("{host}:{port}"));
     let remedy = entry.remedy(folder.name.as_str());
-    let remedy = remedy.map(|it| format!(". The user can run: {it}"));
+    let remedy = remedy.map(|it| format!(". The user can allow it{it}"));
     let (time, why) = (&entry.time, entry.detail.as_deref().unwrap_or_default());
     format!("{time} {target}: {why}{}\n", remedy.unwrap_or_default())
 }

@@ -1,21 +1,23 @@
 //! The phases before any command may run. They can be broken off at every `await`.
 
 use std::io::{self, PipeReader};
+use std::path::Path;
 use std::sync::Arc;
 
 use cofferdam_diagnostic::{Failure, log};
 use cofferdam_git::Prepared;
 use cofferdam_runtime::{Description, Runtime, Started};
 use cofferdam_spec::{Content, HOME, Mount, Role, When};
-use cofferdam_store::{StoreError, files};
+use cofferdam_store::StoreError;
 use cofferdam_trust::WritePeriod;
 use cofferdam_wire::Setup;
 use tokio::sync::{Mutex, RwLock};
 
 use super::callbacks::Callbacks;
-use super::renewal;
 use super::shared::{Phase, Running, Shared};
-use crate::bridge::{self, Relay};
+use super::walls::{self, Walls};
+use super::{places, renewal};
+use crate::bridge::Relay;
 use crate::egress::Egress;
 use crate::git::Git;
 use crate::off_loop::off_loop;
@@ -129,7 +131,16 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         console_turn,
         install_turn: Mutex::default(),
     });
-    held.running = Some((running.clone(), Callbacks::start(shared, &running, relay)));
+    let mut callbacks = Callbacks::start(shared, &running, relay);
+    let walls = Walls {
+        shared: shared.clone(),
+        running: running.clone(),
+        runtime,
+        description,
+    };
+    callbacks.add(walls.keep());
+    callbacks.add(walls::watch_disks(shared.clone(), running.channel.clone()));
+    held.running = Some((running.clone(), callbacks));
     Ok(running)
 }
 
@@ -152,7 +163,11 @@ fn clear_the_way(shared: &Shared, earlier: Option<&Record>) -> Result<Arc<dyn Ru
 
 fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Result<Ready, Failure> {
     let (plan, folder) = (&shared.plan, shared.plan.folder());
-    let relay = make_sources(plan).map_err(StoreError::from)?;
+    let relay = places::make(plan).map_err(StoreError::from)?;
+    if let Some(login) = &plan.network.login {
+        places::give_login(&folder.login(), &login.file, &login.stand_in()?)
+            .map_err(StoreError::from)?;
+    }
     let egress = Egress::new(plan, shared.journal.clone(), cancel)?;
     cofferdam_git::lend_identity(&plan.workspace, &folder.home());
     let (git, mounts) = plan.isolation(&folder.git()).prepare()?;
@@ -162,28 +177,6 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
         egress,
         git,
     })
-}
-
-/// Makes what is mounted, and the mount points in the home, which an engine would make as root.
-fn make_sources(plan: &Plan) -> io::Result<Relay> {
-    let folder = plan.folder();
-    fs_err::create_dir_all(folder.home())?;
-    files::remove(&folder.console_log())?;
-    for cache in plan
-        .spec
-        .mounts
-        .iter()
-        .filter(|mount| mount.role == Role::Cache)
-    {
-        if let (Some(source), Ok(place)) =
-            (cache.writable_source(), cache.target.strip_prefix(HOME))
-        {
-            fs_err::create_dir_all(source)?;
-            files::force_folder(&folder.home(), place)?;
-        }
-    }
-    bridge::write_stubs(&folder, &plan.bridges.host_commands)?;
-    Relay::open(&folder, &plan.bridges.relays)
 }
 
 fn writable(plan: &Plan) -> Vec<std::path::PathBuf> {
@@ -254,12 +247,25 @@ fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
         .mounts
         .iter()
         .filter(|mount| matches!(mount.role, Role::Home | Role::Relay));
+    let roles = [
+        Role::Workspace,
+        Role::Home,
+        Role::Git,
+        Role::Private,
+        Role::Cache,
+    ];
+    let own = roles.into_iter().flat_map(|role| {
+        let mounts = description.mounts.iter();
+        mounts.filter(move |it| it.role == role && it.writable_source().is_some_and(Path::is_dir))
+    });
     Setup {
         uid: rustix::process::geteuid().as_raw(),
         gid: rustix::process::getegid().as_raw(),
         home: HOME.into(),
         mount_points: of_host.map(|mount| mount.target.clone()).collect(),
         private_folders: private.map(|mount| mount.target.clone()).collect(),
+        own_folders: own.map(|mount| mount.target.clone()).collect(),
+        borrows_net_admin: false,
         groups: plan.groups.clone(),
         sudo: plan.spec.limits.sudo,
         links: plan.bridges.programs.clone(),

@@ -44,7 +44,7 @@ impl World {
             folders: folders.clone(),
             workspace,
             repository: None,
-            hide: Vec::new(),
+            hide: Default::default(),
             network: Default::default(),
             secret_digests: Default::default(),
             bridges: Default::default(),

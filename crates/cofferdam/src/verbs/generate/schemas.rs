@@ -21,6 +21,7 @@ const OUTPUTS: &[(&str, Describe)] = &[
         BuildOutcome::<cofferdam_image::Preview>::json_schema,
     ),
     ("build-event", Event::json_schema),
+    ("checkpoints", answers::Checkpoints::json_schema),
     ("config", Survey::json_schema),
     ("doctor", answers::Examined::json_schema),
     ("error", answers::Failed::json_schema),
@@ -46,6 +47,7 @@ const OUTPUTS: &[(&str, Describe)] = &[
     ("stop", answers::TornDown::json_schema),
     ("sync", answers::Synced::json_schema),
     ("trust", answers::Trust::json_schema),
+    ("undo", cofferdam_git::Restored::json_schema),
     ("wait", Status::json_schema),
     ("wrap", answers::Wrapped::json_schema),
 ];

@@ -55,7 +55,7 @@ fn an_editors_habits_change_nothing() {
         (&clean["base"], &clean["features"][0]["options"]["x"]),
         (&json!("base:1"), &json!("日本"))
     );
-    assert_eq!(clean["requests"][0]["kind"], "privileged");
+    assert_eq!(clean["requests"][1]["kind"], "privileged");
     assert_eq!(
         read(|text| format!("\u{feff}{}", text.replace('\n', "\r\n"))),
         clean

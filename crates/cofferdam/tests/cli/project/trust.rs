@@ -116,6 +116,12 @@ fn requests() -> Vec<(serde_json::Value, &'static str, &'static str)> {
             "network",
             "db.example",
         ),
+        (json!({"forwardPorts": [3000]}), "host_port", "3000:3000"),
+        (
+            json!({"appPort": "0.0.0.0:9000:8000"}),
+            "host_port",
+            "9000:8000",
+        ),
     ];
     cases.into()
 }
@@ -147,7 +153,7 @@ fn each_kind_is_withheld_and_named_until_it_is_granted() {
 #[test]
 fn harmless_requests_need_no_grant() {
     let scratch = configured(&json!({
-        "image": "base", "forwardPorts": [3000], "appPort": "0.0.0.0:9000:8000",
+        "image": "base",
         "mounts": ["source=v-${devcontainerId},target=/v", "type=tmpfs,target=/t", "type=bind,src=${localWorkspaceFolder},dst=/w"],
         "runArgs": ["--init", "-it", "-m", "1g", "--cpus=1", "--shm-size", "2g", "-e", "A=b", "--cap-drop=ALL", "--tmpfs=/r:size=1m"],
         "postCreateCommand": "echo pseudo",
@@ -161,8 +167,6 @@ fn harmless_requests_need_no_grant() {
         "src=v-",
         "dst=/t,",
         r#""--tmpfs","/r:size=1m""#,
-        "3000:3000",
-        "9000:8000",
     ] {
         assert!(shown.stdout.contains(effect), "{effect}: {shown:#?}");
     }
@@ -279,7 +283,10 @@ fn a_build_gets_no_host_file_option_or_variable_unasked() {
         let mut command = without_engine(&scratch, &["build", "--dry-run", "--json"]);
         command.env("OUTSIDE", "hunter2").finish().json()["base_argv"].clone()
     };
-    assert_eq!(withheld(&scratch, &[]), ["host_file", "build_option"]);
+    assert_eq!(
+        withheld(&scratch, &[]),
+        ["host_file", "build_option", "build"]
+    );
     assert!(argv().to_string().contains("--pull") && !argv().to_string().contains("--ssh"));
     scratch.cofferdam(&["trust", "--all"]).ok();
     let granted = argv().to_string();

@@ -77,7 +77,7 @@ fn a_primary_checkouts_repository_is_unharmed() {
 }
 
 #[test]
-fn a_hooks_path_in_the_worktree_runs_inside_and_cannot_be_changed() {
+fn a_hooks_path_in_the_worktree_runs_inside_and_the_hosts_cannot_be_changed() {
     let scratch = laid_out(LINKED);
     scratch.write_program(
         "work/tools/hooks/commit-msg",
@@ -88,13 +88,13 @@ fn a_hooks_path_in_the_worktree_runs_inside_and_cannot_be_changed() {
         "git add tools; git commit -qm tools; git config core.hooksPath tools/hooks",
     );
     let script = "save f$$; exec 2>/dev/null
-        for change in 'touch tools/hooks/new' 'mv tools/hooks tools/h' 'mv tools t'; do $change && echo changed; done; :";
+        touch tools/hooks/new; for change in 'mv tools/hooks tools/h' 'mv tools t'; do $change && echo changed; done; :";
     assert_eq!(inside(&scratch, &[], script).ok(), "");
     assert_eq!(
         host(&scratch, "git status -s; git log -1 --format=%s"),
-        "hooked"
+        "?? tools/hooks/new.held\nhooked"
     );
-    assert_eq!(host(&scratch, script), "changed\nchanged\nchanged");
+    assert_eq!(host(&scratch, script), "changed\nchanged");
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn generated_hooks_can_be_made_anew_inside_and_the_hosts_stay() {
         "#!/bin/sh\necho hosts >\"$1\"\n",
     );
     host(&scratch, "git config core.hooksPath .husky/_");
-    let script = "save one; sed -i s/hosts/sandboxs/ .husky/_/commit-msg; save two; ! touch .husky/pre-commit";
+    let script = "save one; sed -i s/hosts/sandboxs/ .husky/_/commit-msg; save two";
     inside(&scratch, &[], script).ok();
     assert_eq!(
         host(&scratch, "save three; git log -3 --format=%s"),
@@ -142,7 +142,7 @@ fn hidden_files_cannot_be_read_changed_or_committed() {
         "mkdir -p app keys; echo SECRET | tee .env app/.env >keys/a; save tracked.key SECRET",
     );
     let search = "grep -rs SECRET --exclude-dir=.git . | wc -l";
-    assert_eq!(inside(&scratch, &[], search).ok(), "4");
+    assert_eq!(inside(&scratch, &["--show", ".env"], search).ok(), "4");
     let script = format!(
         "{search}; rm -rf .env app keys 2>/dev/null || mv app b 2>/dev/null || echo x >new; git add -A; git commit -qm all"
     );

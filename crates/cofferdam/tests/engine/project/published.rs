@@ -55,6 +55,7 @@ fn each_tool_installs_what_the_other_publishes_and_both_write_one_lockfile() {
     assert!(publish("1.0.0").stderr.contains("published already"));
 
     scratch.configure(&json!({"image": DEBIAN_12, "features": {format!("{ours}/a:1"): {}}}));
+    scratch.grant("build", &[]);
     let installed = |args: &[&str]| {
         scratch
             .cofferdam(&[&["run"], args, &["-c", "xargs </installed"]].concat())

@@ -23,6 +23,7 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
     scratch.configure(
         &json!({"build": {"dockerfile": "Dockerfile"}, "containerEnv": {"OWN": "${localEnv:TOKEN}"}}),
     );
+    scratch.grant("build", &[]);
     let look = || {
         let script = r#"echo "<$LEAK|$OWN|$(cat /there/file 2>/dev/null)> $(cat /tmp/hook)"; ! touch /there/new 2>/dev/null"#;
         run(&scratch, script)
@@ -39,7 +40,15 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
     );
     assert_eq!(
         each(&scratch.survey(&[])["requests"], "kind"),
-        ["host_mount", "capability", "host_variable", "host_variable"]
+        [
+            "build",
+            "host_mount",
+            "capability",
+            "host_variable",
+            "host_variable",
+            "package_source",
+            "package_source"
+        ]
     );
 
     scratch.cofferdam(&["trust", "--all"]).ok();
@@ -68,6 +77,7 @@ fn what_an_agent_edits_is_neither_built_nor_granted() {
         "image": DEBIAN_12, "features": {"./f": {}}, "initializeCommand": "touch ../marker",
         "mounts": ["type=bind,source=${localWorkspaceFolder}/../outside,target=/there"],
     });
+    scratch.grant("build", &[]);
     scratch.write("work/wanted", wanted.to_string());
     run(
         &scratch,
@@ -142,6 +152,7 @@ fn a_change_is_held_after_a_stash_however_its_run_began_and_ended() {
         );
         scratch.git("work", &["add", "."]);
         scratch.git("work", &["commit", "-qm", "tools"]);
+        scratch.grant("build", &["--config", "tools/config.json"]);
         let mut command = scratch.cofferdam(&["run", "--name", "s"]);
         match how {
             "detached" => {
@@ -208,9 +219,10 @@ fn the_users_own_edits_between_runs_are_built_with_no_question() {
             "work/.devcontainer/Dockerfile",
             format!("FROM {DEBIAN_12}\nCOPY {name} /seen\n"),
         );
+        scratch.grant("build", &[]);
         let outcome = run(&scratch, "cat /seen").finish();
         assert!(
-            outcome.ok() == name && !outcome.stderr.contains("trust"),
+            outcome.ok() == name && !outcome.stderr.contains("changed while"),
             "{outcome:#?}"
         );
     }

@@ -1,0 +1,92 @@
+//! Snapshots of a workspace, its index and its HEAD, from which lost work comes back.
+//!
+//! They belong to the workspace and not to a sandbox, so they outlast `--rm`.
+
+mod listing;
+mod restore;
+mod shelf;
+mod take;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use cofferdam_store::files;
+
+pub use self::restore::Restored;
+use self::shelf::Shelf;
+pub use self::shelf::{Checkpoint, Moment};
+use crate::disk;
+use crate::error::{GitError, Result};
+use crate::repo::repository::Repository;
+
+/// Checkpoints and shared packs that no run has used for this long are left over.
+const UNUSED: Duration = Duration::from_hours(14 * 24);
+
+#[derive(Debug, Clone)]
+pub struct Checkpoints {
+    folder: PathBuf,
+    workspace: PathBuf,
+    /// The workspace's own comes first, and then its submodules'.
+    repositories: Vec<Repository>,
+}
+
+impl Checkpoints {
+    /// `shared` is as in an [`crate::IsolationPlan`].
+    pub fn of(shared: &Path, workspace: &Path, repository: Option<&Repository>) -> Self {
+        let all = repository.map(|own| [vec![own.clone()], own.submodules()].concat());
+        Self::with(shared, workspace, all.unwrap_or_default())
+    }
+
+    pub(crate) fn with(shared: &Path, workspace: &Path, repositories: Vec<Repository>) -> Self {
+        Self {
+            folder: shared
+                .join("checkpoints")
+                .join(disk::digest(disk::bytes_of(workspace))),
+            workspace: workspace.to_owned(),
+            repositories,
+        }
+    }
+
+    /// The oldest is first.
+    pub fn list(&self) -> Result<Vec<Checkpoint>> {
+        Shelf::read(&self.folder)
+    }
+
+    /// Takes one, unless nothing has changed since the last. It holds nothing at or below `hidden`.
+    /// Returns the paths that are too large to keep, and were not the last time.
+    pub(crate) fn take(&self, moment: Moment, hidden: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let mut shelf = Shelf::open(&self.folder)?;
+        Ok(take::take(self, &mut shelf, moment, Some(hidden))?.1)
+    }
+
+    /// Goes back to `id`, or to the newest that differs. It first takes one, of what it leaves.
+    pub(crate) fn restore(&self, id: Option<u64>) -> Result<Restored> {
+        let mut shelf = Shelf::open(&self.folder)?;
+        if shelf.list().is_empty() || id.is_some_and(|id| shelf.list().iter().all(|it| it.id != id))
+        {
+            return Err(GitError::NoCheckpoint { id });
+        }
+        let (now, _) = take::take(self, &mut shelf, Moment::Undo, None)?;
+        let is_wanted = |it: &&Checkpoint| id.map_or(it.content != now.content, |id| it.id == id);
+        let wanted = shelf.list().iter().rfind(is_wanted);
+        restore::restore(
+            self,
+            &shelf,
+            &now,
+            wanted.ok_or(GitError::NoCheckpoint { id })?,
+        )
+    }
+}
+
+/// The folders in `shared` that `prune` may delete.
+pub fn unused(shared: &Path) -> Vec<PathBuf> {
+    let is_old = |folder: &PathBuf| {
+        let changed = folder.metadata().and_then(|found| found.modified());
+        changed.is_ok_and(|time| time + UNUSED < SystemTime::now())
+    };
+    let kinds = ["checkpoints", "objects"].into_iter();
+    kinds
+        .flat_map(|kind| files::children(&shared.join(kind)))
+        .filter(is_old)
+        .collect()
+}

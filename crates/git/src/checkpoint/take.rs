@@ -1,0 +1,335 @@
+//! Takes a checkpoint. It reads only the files that have changed, and keeps only those that are
+//! not as committed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use cofferdam_diagnostic::log::{self, OrLog};
+use cofferdam_store::Confined;
+
+use super::Checkpoints;
+use super::listing::{self, Content, Entry, Listing};
+use super::shelf::{Checkpoint, Moment, Shelf};
+use crate::disk::{self, bytes_of, path_of};
+use crate::error::Result;
+use crate::repo::command::{Git, records};
+use crate::repo::repository::Repository;
+use crate::repo::scan::holds_packages;
+
+/// Of one file, and of one ignored folder. A count of files, and bytes.
+const PART_LIMIT: (usize, u64) = (10_000, 128 << 20);
+const TOTAL_LIMIT: (usize, u64) = (50_000, 512 << 20);
+
+type Files = BTreeMap<Vec<u8>, Metadata>;
+
+/// With no `hidden`, those of the last one stand. Also returns what is newly too large.
+pub(super) fn take(
+    of: &Checkpoints,
+    shelf: &mut Shelf,
+    moment: Moment,
+    hidden: Option<&[PathBuf]>,
+) -> Result<(Checkpoint, Vec<PathBuf>)> {
+    let _step = log::step("take a checkpoint");
+    let last = shelf.list().last().cloned();
+    let before = last
+        .as_ref()
+        .and_then(|it| shelf.listing(it.id).or_log("read the last checkpoint"));
+    let (before, earlier) = (before.unwrap_or_default(), last.iter());
+    let short = |path: &Path| {
+        path.strip_prefix(&of.workspace)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .into_owned()
+    };
+    let hidden = match hidden {
+        Some(paths) => Vec::from_iter(paths.iter().map(|path| short(path))),
+        None => earlier.clone().flat_map(|it| it.hidden.clone()).collect(),
+    };
+    // A start measures again what it can measure quickly.
+    let stays = |name: &String| {
+        of.workspace.join(name).is_dir()
+            && (moment != Moment::Start || is_crowded(&of.workspace.join(name)))
+    };
+    let mut too_large = Vec::from_iter(earlier.flat_map(|it| it.too_large.clone()).filter(stays));
+
+    let files = walk(of, hidden.iter().chain(&too_large));
+    let (mut listing, mut new) = (Listing::new(), Files::new());
+    for (path, found) in &files {
+        match before.get(path) {
+            Some(entry) if !entry.stamp.is_empty() && entry.stamp == listing::stamp(found) => {
+                listing.insert(path.clone(), entry.clone());
+            }
+            _ => drop(new.insert(path.clone(), found.clone())),
+        }
+    }
+    let has_read = !new.is_empty();
+    if has_read {
+        let left_out = add_new(of, shelf, &files, new, &mut listing)?;
+        too_large.extend(left_out.iter().map(|it| short(it)));
+    }
+    let (branch, commit, index) = of
+        .repositories
+        .first()
+        .map(head_and_index)
+        .transpose()?
+        .unwrap_or_default();
+    let is_as_last = |last: &&Checkpoint| {
+        !has_read
+            && listing.len() == before.len()
+            && (&last.branch, &last.commit) == (&branch, &commit)
+            && shelf.index(last.id).is_ok_and(|it| it == index)
+    };
+    if let Some(last) = last
+        .as_ref()
+        .filter(is_as_last)
+        .filter(|it| moment != Moment::Start || it.moment == moment)
+    {
+        return Ok((last.clone(), Vec::new()));
+    }
+    let staged = of.repositories.first().map(staged).unwrap_or_default();
+    let content = disk::digest(
+        format!(
+            "{} {branch:?} {commit:?} {staged}",
+            listing::digest(&listing)
+        )
+        .as_bytes(),
+    );
+    let same = last.as_ref().filter(|last| last.content == content);
+    let news = too_large.iter().filter(|it| {
+        last.as_ref()
+            .is_none_or(|last| !last.too_large.contains(it))
+    });
+    let news = news.map(PathBuf::from).collect();
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
+    let checkpoint = Checkpoint {
+        id: same.map_or(last.as_ref().map_or(1, |it| it.id + 1), |it| it.id),
+        time: same.map_or(now, |it| it.time),
+        moment: same
+            .filter(|_| moment != Moment::Start)
+            .map_or(moment, |it| it.moment),
+        branch,
+        commit,
+        content,
+        hidden,
+        too_large,
+    };
+    shelf.put(checkpoint.clone(), &listing, &index)?;
+    Ok((checkpoint, news))
+}
+
+/// Whether it is still past the limit, as far as a short walk shows.
+fn is_crowded(folder: &Path) -> bool {
+    walkdir::WalkDir::new(folder).into_iter().nth(200).is_some()
+}
+
+fn walk<'a>(of: &Checkpoints, left_out: impl Iterator<Item = &'a String>) -> Files {
+    let own = of
+        .repositories
+        .iter()
+        .flat_map(|it| [it.common_dir.clone(), it.worktree.join(".git")]);
+    let skipped = BTreeSet::from_iter(left_out.map(|name| of.workspace.join(name)).chain(own));
+    let (mut files, mut pending) = (Files::new(), vec![of.workspace.clone()]);
+    while let Some(folder) = pending.pop() {
+        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+            let path = entry.path();
+            let (Ok(found), false) = (entry.metadata(), skipped.contains(&path)) else {
+                continue;
+            };
+            if found.is_dir() && !holds_packages(&path) {
+                pending.push(path);
+            } else if found.is_file() || found.is_symlink() {
+                files.insert(
+                    bytes_of(path.strip_prefix(&of.workspace).unwrap_or(&path)).into(),
+                    found,
+                );
+            }
+        }
+    }
+    files
+}
+
+/// Returns what is too large to keep.
+fn add_new(
+    of: &Checkpoints,
+    shelf: &mut Shelf,
+    all: &Files,
+    mut new: Files,
+    listing: &mut Listing,
+) -> Result<Vec<PathBuf>> {
+    let entry = |found: &Metadata, content| Entry {
+        mode: found.mode(),
+        content,
+        stamp: listing::stamp(found),
+    };
+    let mut ignored = BTreeSet::new();
+    for repository in &of.repositories {
+        let (committed, folders) = survey(of, shelf, repository)
+            .or_log("compare with HEAD")
+            .unwrap_or_default();
+        for (path, found) in new.extract_if(.., |path, _| committed.contains_key(path)) {
+            listing.insert(
+                path.clone(),
+                entry(&found, Content::Committed(committed[&path].clone())),
+            );
+        }
+        ignored.extend(folders);
+    }
+
+    // Each part is kept whole or not at all. What git does not ignore comes first, then the small.
+    let mut parts: HashMap<(bool, &Path), (usize, u64)> = HashMap::new();
+    let is_committed = |path: &Vec<u8>| {
+        matches!(
+            listing.get(path),
+            Some(Entry {
+                content: Content::Committed(_),
+                ..
+            })
+        )
+    };
+    for (path, found) in all.iter().filter(|(path, _)| !is_committed(path)) {
+        let folder = path_of(path).ancestors().find(|it| ignored.contains(*it));
+        let (count, bytes) = parts
+            .entry((folder.is_some(), folder.unwrap_or(path_of(path))))
+            .or_default();
+        (*count, *bytes) = (*count + 1, *bytes + found.len());
+    }
+    let mut parts = Vec::from_iter(parts);
+    parts.sort_by_key(|((is_ignored, path), (_, bytes))| (*is_ignored, *bytes, *path));
+    let (mut total, mut too_large) = ((0, 0), BTreeSet::new());
+    for ((_, path), (count, bytes)) in parts {
+        let sum = (total.0 + count, total.1 + bytes);
+        if count > PART_LIMIT.0
+            || bytes > PART_LIMIT.1
+            || sum.0 > TOTAL_LIMIT.0
+            || sum.1 > TOTAL_LIMIT.1
+        {
+            too_large.insert(path);
+        } else {
+            total = sum;
+        }
+    }
+    let is_left_out = |path: &[u8]| path_of(path).ancestors().any(|it| too_large.contains(it));
+    listing
+        .retain(|path, entry| matches!(entry.content, Content::Committed(_)) || !is_left_out(path));
+    let top = Confined::open(&of.workspace)?;
+    for (path, found) in new.into_iter().filter(|(path, _)| !is_left_out(path)) {
+        let read = if found.is_symlink() {
+            top.read_link(path_of(&path))
+                .map(|it| Some(bytes_of(&it).to_vec()))
+        } else {
+            top.read(path_of(&path), PART_LIMIT.1)
+        };
+        // It has changed again, or is another user's.
+        if let Some(bytes) = read.or_log("read a file to keep").flatten() {
+            listing.insert(path, entry(&found, shelf.keep(&bytes)?));
+        }
+    }
+    Ok(too_large.into_iter().map(Path::to_owned).collect())
+}
+
+type IdsByPath = HashMap<Vec<u8>, String>;
+
+/// The id of each file that is as committed, and the paths that are ignored. Git gets none of the
+/// user's settings, so it runs no filter that the worktree selects.
+fn survey(
+    of: &Checkpoints,
+    shelf: &Shelf,
+    repository: &Repository,
+) -> Result<(IdsByPath, Vec<PathBuf>)> {
+    let (scratch, top) = (
+        shelf.scratch(),
+        repository
+            .worktree
+            .strip_prefix(&of.workspace)
+            .unwrap_or("".as_ref()),
+    );
+    disk::make_bare(&scratch, &repository.object_format)?;
+    let git = || {
+        let git = Git::on(&scratch)
+            .without_settings()
+            .work_tree(&repository.worktree);
+        let git = git.env(
+            "GIT_OBJECT_DIRECTORY",
+            repository.common_dir.join("objects"),
+        );
+        git.env("GIT_INDEX_FILE", repository.git_dir.join("index"))
+    };
+    let full = |path: &[u8]| top.join(path_of(path.strip_suffix(b"/").unwrap_or(path)));
+    let ignored = git()
+        .args([
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ])
+        .run()?;
+    let ignored = records(&ignored).map(full).collect();
+    let Ok(head) = repository.git().args(["rev-parse", "HEAD"]).text() else {
+        return Ok((HashMap::new(), ignored));
+    };
+    // Listed first: an entry that changes after that shows as changed.
+    let entries = git().args(["ls-files", "-z", "--stage", "-v"]).run()?;
+    let changed = git()
+        .args([
+            "diff-index",
+            "-z",
+            "--name-only",
+            "--ignore-submodules",
+            &head,
+        ])
+        .run()?;
+    let changed = BTreeSet::from_iter(records(&changed));
+    let committed = |record: &[u8]| {
+        let (fields, path) = record.split_at(record.iter().position(|byte| *byte == b'\t')?);
+        // With any other mark, git does not look at the file.
+        let id = str::from_utf8(fields)
+            .ok()?
+            .strip_prefix("H ")?
+            .split(' ')
+            .nth(1)?;
+        (!changed.contains(&path[1..]))
+            .then(|| (bytes_of(&full(&path[1..])).to_vec(), id.to_owned()))
+    };
+    Ok((records(&entries).filter_map(committed).collect(), ignored))
+}
+
+type HeadAndIndex = (Option<String>, Option<String>, Vec<u8>);
+
+fn head_and_index(repository: &Repository) -> Result<HeadAndIndex> {
+    let asked = repository
+        .git()
+        .args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])
+        .text();
+    let (commit, branch) = match asked.as_ref().ok().and_then(|it| it.split_once('\n')) {
+        Some((commit, name)) => (
+            Some(commit.to_owned()),
+            Some(name.to_owned()).filter(|it| it != "HEAD"),
+        ),
+        None => (
+            None,
+            repository.git().args(["symbolic-ref", "HEAD"]).text().ok(),
+        ),
+    };
+    Ok((
+        branch,
+        commit,
+        disk::read(&repository.git_dir.join("index"))?.unwrap_or_default(),
+    ))
+}
+
+/// A digest of what is staged. The index's own bytes change with every `git status`.
+fn staged(repository: &Repository) -> String {
+    let listed = repository
+        .git()
+        .args(["diff-index", "--cached", "-z", "HEAD"])
+        .run();
+    disk::digest(&listed.unwrap_or_default())
+}

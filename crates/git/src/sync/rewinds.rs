@@ -1,0 +1,48 @@
+//! Whether a push would take commits from a remote.
+
+use cofferdam_diagnostic::log::OrLog;
+
+use super::pair::Pair;
+use crate::error::Result;
+use crate::refs::names::{Oid, REMOTES, short_branch};
+
+/// A repository that was not cloned does not know its remote's default branch.
+const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
+
+/// Why the remote's branch `name` may not move from `old` to `new`, if it may not.
+pub(super) fn loss(pair: &mut Pair, [name, old, new]: &[String; 3]) -> Result<Option<String>> {
+    let (Some(old), Some(new)) = (Oid::parse(old), Oid::parse(new)) else {
+        return Ok(Some("its commits are not this repository's".into()));
+    };
+    if pair.host.contains(&new, &old) {
+        return Ok(None);
+    }
+    let branch = short_branch(name);
+    let leads_here = |(head, target): (&String, &String)| {
+        let remote = head
+            .strip_suffix("HEAD")
+            .filter(|it| it.starts_with(REMOTES));
+        remote.is_some_and(|remote| *target == format!("{remote}{branch}"))
+    };
+    let is_default = pair.host.read()?.refs.symbolic.iter().any(leads_here);
+    let why = if is_default || USUAL_DEFAULTS.contains(&branch) {
+        "a sandbox may not rewind the default branch"
+    } else if was_in(pair, name, &old).or_log("read a branch's past") == Some(true) {
+        return Ok(None);
+    } else {
+        "it would drop commits that this branch has never had"
+    };
+    Ok(Some(format!("{why}; fetch, then merge or rebase")))
+}
+
+/// Whether the commit has been in the host's branch at some time. To have fetched it is not enough.
+fn was_in(pair: &Pair, name: &str, commit: &Oid) -> Result<bool> {
+    let git = || pair.checkout.repository.git();
+    let past = git()
+        .args(["rev-list", "--walk-reflogs", name, "--"])
+        .text()?;
+    let start = pair.journal.ledger.start.iter().map(Oid::as_str);
+    let left_out = past.lines().chain(start).map(|tip| format!("^{tip}\n"));
+    let beyond = git().args(["rev-list", "-1", commit.as_str(), "--stdin"]);
+    Ok(beyond.input(String::from_iter(left_out)).text()?.is_empty())
+}
