@@ -13,7 +13,7 @@
 # These take turns with the reference CLI, and are the longest chain.
 reference_tests='under_the_reference_cli|::each_tool_installs_'
 # These wait for one image with every agent.
-agent_tests='^agents::|::an_agent_goes_on_top_'
+agent_tests='^agents::|^firstmate::delivery::the_pipeline|::an_agent_goes_on_top_'
 # These hold the product to a number of seconds, so they do not run beside the long builds.
 prompt_tests='^(lifeline|doctor)::'
 # This runs cargo in the checkout, so it runs as whoever started the script.

@@ -28,6 +28,8 @@ pub enum Purpose {
     Run,
     /// The plan is only shown, so a missing key is a notice.
     Preview,
+    /// The image is made for a run that comes later, with variables of its own.
+    Prepare,
     /// The agent's own login, which needs no key.
     LogIn,
 }
@@ -70,6 +72,7 @@ impl AgentSetup {
                     .push(format!("{message}, so this would not start; {hint}"));
                 Access::Given(None)
             }
+            Err(_) if purpose == Purpose::Prepare => Access::Given(None),
             access => access?,
         };
         let mut preset = profile.env.clone();

@@ -28,7 +28,7 @@ pub trait Owner: Send + Sync {
     fn branches(&self, creating: Vec<String>) -> Pending<Vec<String>>;
 
     /// What a push would take from the remote, if anything. Each move is a ref's name, the commit
-    /// that the remote has, and the new one.
+    /// that the remote has or zeros, and the new one.
     fn loss(&self, moves: Vec<[String; 3]>) -> Pending<Option<String>>;
 
     /// A connection was refused, and `remedy` says what would allow it.

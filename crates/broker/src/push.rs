@@ -133,10 +133,10 @@ impl Push {
             .collect()
     }
 
-    /// Each ref that the remote has already, with its commit there and the new one.
+    /// Each ref, with its commit on the remote, or zeros, and the new one.
     pub(crate) fn moves(&self) -> Vec<[String; 3]> {
-        let moved = self.updates.iter().filter(|update| !update.creates);
-        moved
+        self.updates
+            .iter()
             .map(
                 |Update {
                      name,

@@ -23,5 +23,5 @@ pub use options::{
     BridgeOptions, Command, ConfigChoice, ImageOptions, NetworkOptions, RunOptions, Variable,
     VariableOptions, read_allowlist,
 };
-pub use run::{Preview, Ready, launch, log_in, preview};
+pub use run::{Preview, Ready, launch, log_in, prepare, preview};
 pub use user::{Observer, User};

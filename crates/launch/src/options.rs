@@ -97,9 +97,9 @@ pub struct NetworkOptions {
 
 #[derive(Debug, Default)]
 pub struct BridgeOptions {
-    /// Each as `PATH[:in]`.
+    /// Each as `PATH[:in|:both]`.
     pub relays: Vec<String>,
-    /// Each a program, and the arguments that every call must begin with.
+    /// Each a `PROGRAM[:PATH]`, and the arguments that every call must begin with.
     pub host_commands: Vec<Vec<String>>,
     /// Each as `PATH[=NAME]`.
     pub programs: Vec<String>,

@@ -58,6 +58,7 @@ pub(crate) fn spec(
         .iter()
         .map(|text| boundary::read_mount(text))
         .collect::<Result<_, _>>()?;
+    let asked = boundary::with_real_spellings(asked, &workspace.root);
     let mut mounts = boundary.admit(&[asked, additions.mounts.clone()].concat())?;
     let bridges = bridges::resolve(&options.bridges, &boundary, &mounts)?;
     let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());

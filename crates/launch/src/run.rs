@@ -63,6 +63,14 @@ pub fn launch(
     )
 }
 
+/// All of [`launch`] that comes before the start, so that a later one is quick, and fails for no
+/// cause that can be known now.
+pub fn prepare(user: &User<'_>, options: RunOptions) -> Result<(), Failure> {
+    let here = Workspace::around(&options.folder)?;
+    let (Launch { plan, .. }, runtime) = decide(user, options, &here, Purpose::Prepare)?;
+    plan.describe(runtime.as_ref()).map(drop)
+}
+
 /// What [`launch`] would do. It builds and starts nothing.
 pub fn preview(user: &User<'_>, options: RunOptions) -> Result<Preview, Failure> {
     let here = Workspace::around(&options.folder)?;

@@ -103,7 +103,7 @@ impl Settings {
         for secret in network
             .secrets
             .iter()
-            .filter(|secret| secret.command.is_none())
+            .filter(|secret| secret.command.is_none() && purpose != Purpose::Prepare)
         {
             secret_digests.insert(
                 secret.name.clone(),

@@ -11,9 +11,9 @@ use cofferdam_store::Folders;
 use serde::{Deserialize, Serialize};
 
 pub use self::host_command::HostCommand;
-pub(crate) use self::host_command::{refusal, write_stubs};
+pub(crate) use self::host_command::{REFUSED, refusal, write_stubs};
 pub(crate) use self::relay::Relay;
-pub use self::relay::Relayed;
+pub use self::relay::{Relayed, Way};
 use crate::state::SandboxFolder;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,21 +27,16 @@ pub struct Bridges {
 impl Bridges {
     pub fn mounts(&self, folders: &Folders, sandbox: &Name) -> Vec<Mount> {
         let folder = SandboxFolder::new(folders, sandbox);
-        let relays = self
-            .relays
-            .iter()
-            .map(|it| Mount::writable(Role::Relay, it.private(&folder), &it.target));
-        let stubs = self
-            .host_commands
-            .iter()
-            .enumerate()
-            .map(|(number, command)| {
-                Mount::read_only(
-                    Role::HostCommand,
-                    host_command::stub(&folder, number),
-                    &command.path,
-                )
-            });
-        relays.chain(stubs).collect()
+        let mut mounts = Vec::new();
+        for relay in &self.relays {
+            let at = |path| Mount::writable(Role::Relay, relay.private(&folder), path);
+            mounts.extend([&relay.target, &relay.source].map(at));
+        }
+        for (number, command) in self.host_commands.iter().enumerate() {
+            let stub = host_command::stub(&folder, number);
+            let at = |path| Mount::read_only(Role::HostCommand, &stub, path);
+            mounts.extend(command.paths.iter().map(at));
+        }
+        mounts
     }
 }

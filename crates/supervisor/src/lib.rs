@@ -17,7 +17,7 @@ mod plan;
 mod state;
 mod supervisor;
 
-pub use bridge::{Bridges, HostCommand, Relayed};
+pub use bridge::{Bridges, HostCommand, Relayed, Way};
 pub use client::{Captured, Outcome, Session, Supervision, Tell};
 pub use control::Report;
 pub use egress::from_variable as secret_from_variable;

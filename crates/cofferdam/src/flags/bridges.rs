@@ -8,12 +8,13 @@ type Words = Vec<String>;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Orchestrators")]
 pub(crate) struct BridgeFlags {
-    /// Repeat appends and touches of a file on the host; with :in, copy a host file or folder in
-    #[arg(long, value_name = "PATH[:in]")]
+    /// Repeat appends and touches of a file on the host; with :in, copy a host file or folder in;
+    /// with :both, copy its files each way
+    #[arg(long, value_name = "PATH[:in|:both]")]
     relay: Vec<String>,
     /// Let the sandbox run a host program, with arguments that begin with these. Words are quoted
-    /// as in a shell
-    #[arg(long, value_name = "'PROGRAM [ARG]...'", value_parser = words)]
+    /// as in a shell. With :PATH, it answers to that path inside
+    #[arg(long, value_name = "'PROGRAM[:PATH] [ARG]...'", value_parser = words)]
     host_command: Vec<Words>,
     /// Make the image's program NAME answer to a host path [default NAME: the path's last part]
     #[arg(long, value_name = "PATH[=NAME]")]

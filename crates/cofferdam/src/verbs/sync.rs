@@ -26,6 +26,7 @@ impl Sync {
         let sandboxes = context.sandboxes()?;
         let (reports, news) = (sandboxes.sync(&name)?, sandboxes.take_news(&name)?);
         output::notices(&news);
+        output::notices(sandboxes.notices_so_far(&name));
         if reports.is_empty() && news.is_empty() && self.name.is_some() {
             return Err(SandboxError::Unknown { name }.into());
         }

@@ -17,10 +17,12 @@ use self::crew::{Crew, CrewError};
 use super::{Cli, Verb, usage};
 use crate::context::Context;
 use crate::flags::RunFlags;
+use crate::observer::Stderr;
 use crate::{answers, output};
 
 /// These are the wrapper's own, or are written anew.
-const NOT_FORWARDED: [&str; 7] = [
+const NOT_FORWARDED: [&str; 8] = [
+    "build",
     "verbose",
     "string",
     "config_dir",
@@ -40,6 +42,9 @@ pub(crate) struct Wrap {
     /// Holds crew-container, crew-container-image, crew-container-args and launch-env-allowlist
     #[arg(long, value_name = "DIR")]
     config_dir: PathBuf,
+    /// Build the image and check the launch now, so that the printed string starts at once
+    #[arg(long)]
+    build: bool,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -95,7 +100,7 @@ impl Wrap {
         }
         words.extend(crew.args.iter().map(Into::into).chain(forwarded(given)));
         let command = ["-c".into(), self.string.clone()];
-        check(words.iter().chain(&command), context)?;
+        self.check(words.iter().chain(&command), context)?;
 
         let quoted = |word: &OsString| quote(word);
         // A secret that is not set when the launch runs would be an error.
@@ -110,6 +115,27 @@ impl Wrap {
             .chain(command.iter().map(quoted))
             .collect::<Vec<_>>()
             .join(&b' '))
+    }
+
+    /// A mistake should stop the spawn, and not show up later in a pane that nobody watches.
+    fn check<'a>(
+        &self,
+        words: impl Iterator<Item = &'a OsString>,
+        context: &Context,
+    ) -> Result<(), Failure> {
+        let parsed = Cli::try_parse_from(words)
+            .map_err(|error| CrewError::Options(usage::summary(&error)))?;
+        let Verb::Run(run) = parsed.verb else {
+            return Ok(());
+        };
+        let options = run.options()?;
+        if self.build {
+            let observer = Stderr::new(self.flags.progress(), context.json);
+            cofferdam_launch::prepare(&parsed.context.user(&observer)?, options)?;
+        } else if let Some(agent) = options.agent {
+            Profile::load(&agent, &context.folders()?.config)?;
+        }
+        Ok(())
     }
 }
 
@@ -137,18 +163,6 @@ fn forwarded(given: &ArgMatches) -> Vec<OsString> {
         }
     }
     words
-}
-
-/// A mistake should stop the spawn, and not show up later in a pane that nobody watches.
-fn check<'a>(words: impl Iterator<Item = &'a OsString>, context: &Context) -> Result<(), Failure> {
-    let parsed =
-        Cli::try_parse_from(words).map_err(|error| CrewError::Options(usage::summary(&error)))?;
-    if let Verb::Run(run) = parsed.verb
-        && let Some(agent) = run.options()?.agent
-    {
-        Profile::load(&agent, &context.folders()?.config)?;
-    }
-    Ok(())
 }
 
 /// Only NUL cannot be quoted, and no argument holds one.

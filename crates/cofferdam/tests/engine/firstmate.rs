@@ -1,5 +1,8 @@
 //! integrations/firstmate, driven in a tmux pane as firstmate drives a crewmate.
 
+mod delivery;
+mod gate;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -12,6 +15,9 @@ const TOKEN: &str = "made-up-forge-token";
 /// Every path has a space and a quote.
 const ROOT: &str = "first 'mate";
 
+/// firstmate is started by this link to it, and its hooks name the physical path.
+const LINK: &str = "linked";
+
 /// A firstmate home, with a task `other`; and `work` on a detached HEAD.
 struct Ship(Scratch);
 
@@ -23,6 +29,12 @@ impl Ship {
             format!("{ROOT}/bin/fm-busy-event.sh"),
             include_str!("firstmate/busy-event.sh"),
         );
+        let library = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../integrations/firstmate");
+        let mut copy = scratch.command("cp");
+        copy.args(["-r", "fm-container-lib.sh", "fm-container"])
+            .current_dir(library);
+        copy.arg(scratch.path(format!("{ROOT}/bin"))).ok();
+        std::os::unix::fs::symlink(ROOT, scratch.path(LINK)).unwrap();
         for (path, text) in [
             ("config/crew-container", &*cofferdam_testkit::engine::name()),
             ("config/crew-container-image", image),
@@ -49,10 +61,6 @@ impl Ship {
             .arg(own.join("tests/engine/firstmate/orchestrator.sh"))
             .args(args);
         command.env(
-            "LIBRARY",
-            own.join("../../integrations/firstmate/fm-container-lib.sh"),
-        );
-        command.env(
             "PATH",
             format!(
                 "{}:{}",
@@ -60,7 +68,7 @@ impl Ship {
                 std::env::var("PATH").unwrap()
             ),
         );
-        command.env("FM_ROOT", self.0.path(ROOT));
+        command.env("FM_ROOT", self.0.path(LINK));
         command
     }
 
@@ -74,12 +82,16 @@ impl Ship {
     ) {
         let quote = |text: &str| shlex::try_quote(text).unwrap().into_owned();
         let launch = format!(
-            "root={}\n{launch}",
-            quote(self.0.path(ROOT).to_str().unwrap())
+            "root={} linked={}\n{launch}",
+            quote(self.0.path(ROOT).to_str().unwrap()),
+            quote(self.0.path(LINK).to_str().unwrap())
         );
         let wrapped = self
             .orchestrator(&["spawn", harness, id, &launch])
             .args(options)
+            .envs(with.get_envs().filter_map(|(name, value)| {
+                Some((name, value?)).filter(|_| name == "MODE" || name == "KIND")
+            }))
             .ok();
         let export = |(name, value): (&std::ffi::OsStr, Option<&std::ffi::OsStr>)| {
             Some(format!(
@@ -124,9 +136,9 @@ impl Ship {
 }
 
 const CREWMATE: &str = r#"export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0="$root/state/t1.git-hooks"
-    export root; /opt/host/pi -ec '
+    export root linked; /opt/host/pi -ec '
     state=$root/state busy=$root/bin/fm-busy-event.sh
-    "$busy" apply "$state" t1 busy
+    "$linked/bin/fm-busy-event.sh" apply "$linked/state" t1 unknown; "$busy" apply "$state" t1 busy
     "$busy" apply "$state" other busy || echo refused
     echo "$1 for $FM_TASK_ID, $(cat "$state/operational-inbox/2-mine.msg"), $GH_TOKEN, ${TMUX-no socket}"
     echo "canaries: $(grep -rl canary "$root" | wc -l)"
@@ -135,8 +147,8 @@ const CREWMATE: &str = r#"export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksP
     git commit -q --allow-empty -F "$state/t1.inbox/001.msg"
     mkdir -p "$state/t1.inbox/handled"; mv "$state/t1.inbox/001.msg" "$state/t1.inbox/handled/"
     git push -qu origin fm/t1; url=$(gh pr create --title Work --body Done)
-    echo report >"$root/data/t1/report.md"
-    echo "done: $url" >>"$state/t1.status"
+    ln -sf "$state/t1.meta" "$root/data/t1/launch-brief.md"; echo report >"$root/data/t1/report.md"
+    echo "done: $url" >>"$linked/state/t1.status"
     "$busy" apply "$state" t1 idle; touch "$state/t1.turn-ended"
     read -r line; [ "$line" = /exit ]' pi "$(cat "$root/data/t1/launch-brief.md")""#;
 
@@ -162,6 +174,15 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     assert!(screen.contains(expected), "{screen}");
     assert_eq!(ship.foreground(&pane), "pi pi");
     assert_eq!(ship.state("t1.busy-state").unwrap(), "busy\n");
+    let name = &scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["name"];
+    let told = scratch
+        .cofferdam(&["sync", name.as_str().unwrap()])
+        .finish()
+        .stderr;
+    assert!(
+        told.contains("refused a call of") && told.contains(r#""other", "busy"]"#),
+        "{told}"
+    );
     assert_eq!(
         ["t1.status", "t1.turn-ended", "other.busy-state"].map(|file| ship.state(file)),
         [None, None, None]
@@ -187,6 +208,10 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
         scratch.read(format!("{ROOT}/data/t1/report.md")),
         "report\n"
     );
+    assert_eq!(
+        scratch.read(format!("{ROOT}/data/t1/launch-brief.md")),
+        "the brief of t1\n"
+    );
     eventually("the turn ends", || ship.state("t1.turn-ended").is_some());
     assert_eq!(ship.state("t1.busy-state").unwrap(), "idle\n");
     assert!(
@@ -205,8 +230,17 @@ fn a_task_goes_from_spawn_to_pull_request_relaunch_and_teardown() {
     pane.expect("remembered");
     eventually("it beats", || scratch.path("work/beat").exists());
     ship.kill_processes_in_the_worktree(&pane);
-    ship.orchestrator(&["teardown", "t1"]).ok();
-    ship.orchestrator(&["teardown", "t1"]).ok();
+    let switch =
+        ["crew-container", "off"].map(|name| scratch.path(format!("{ROOT}/config/{name}")));
+    std::fs::rename(&switch[0], &switch[1]).unwrap();
+    for id in ["t1", "t1", "never-launched"] {
+        ship.orchestrator(&["teardown", id]).ok();
+    }
+    std::fs::rename(&switch[1], &switch[0]).unwrap();
+    assert_eq!(
+        scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"],
+        serde_json::json!([])
+    );
     std::fs::remove_file(scratch.path("work/beat")).unwrap();
     assert_eq!(
         scratch.git("main", &["log", "-1", "--format=%s", "fm/t1"]),
@@ -235,7 +269,10 @@ fn a_wrapped_claude_gets_its_first_run_files_and_key() {
     model
         .intercept(&mut variables)
         .env("ANTHROPIC_API_KEY", "made-up-key-that-stays-on-the-host");
-    // A build can outlast the wait for the screen.
+    ship.0.write(
+        format!("{ROOT}/config/crew-container-feature"),
+        "\u{feff}none\r\n",
+    );
     crate::built_in_features::claude_with_tools();
     let launch =
         r#"claude --dangerously-skip-permissions "$(cat "$root/data/t1/launch-brief.md")""#;
@@ -249,4 +286,16 @@ fn a_wrapped_claude_gets_its_first_run_files_and_key() {
     eventually("only the shell is left", || {
         ship.foreground(&pane) == "bash bash"
     });
+}
+
+#[test]
+fn a_secondmate_is_launched_unchanged() {
+    let ship = Ship::new(DEBIAN_12);
+    let launch = |kind| {
+        ship.orchestrator(&["spawn", "pi", "t1", "go"])
+            .env("KIND", kind)
+            .ok()
+    };
+    assert_eq!(launch("secondmate"), "export FM_TASK_ID=t1\ngo");
+    assert!(launch("ship").contains(" run --rm "));
 }

@@ -307,9 +307,15 @@ fn prune_takes_only_what_is_ours_and_unused() {
     scratch
         .cofferdam(&["run", "--name=kept", "--image", &images[0], "--", "true"])
         .ok();
-    run(&scratch, &["--name=orphan"], "true")
-        .current_dir(scratch.path("unused"))
-        .ok();
+    scratch.git("used", &["init", "-q"]);
+    scratch.git("used", &["commit", "-q", "--allow-empty", "-m", "first"]);
+    scratch.git("used", &["worktree", "add", "-q", "../removed"]);
+    for (name, folder) in [("--name=orphan", "removed"), ("--name=away", "unused")] {
+        run(&scratch, &[name], "true")
+            .current_dir(scratch.path(folder))
+            .ok();
+    }
+    scratch.git("used", &["worktree", "remove", "../removed"]);
     run(&scratch, &["--name=stray"], "true").ok();
     run(&neighbour, &["--name=stray"], "true").ok();
     std::fs::remove_dir_all(scratch.path("unused")).unwrap();
@@ -330,8 +336,8 @@ fn prune_takes_only_what_is_ours_and_unused() {
         ["sandbox", "container", "image"]
     );
     assert_eq!(
-        ["kept", "orphan", "stray"].map(|name| containers(&scratch, name)),
-        [1, 0, 0]
+        ["kept", "away", "orphan", "stray"].map(|name| containers(&scratch, name)),
+        [1, 1, 0, 0]
     );
     assert_eq!(containers(&neighbour, "stray"), 1);
     let exists = |id: &String| docker(&["image", "inspect", id]).finish().status == Some(0);

@@ -36,6 +36,7 @@ fn lines_of_passwd_that_are_not_ours_keep_their_bytes() {
         scratch.write("work/.devcontainer/Dockerfile", dockerfile);
         scratch.configure(&json!({"build": {"dockerfile": "Dockerfile"}}));
         let (_, as_user) = crate::run::ordinary_user(&scratch, 1234);
+        as_user(&mut scratch.cofferdam(&["trust", "--all"])).ok();
         let script = "LC_ALL=C grep -acxFf /line /etc/passwd";
         assert_eq!(
             as_user(&mut scratch.cofferdam(&["run", "-c", script])).ok(),

@@ -38,10 +38,17 @@ fn a_kept_sandbox_runs_with_all_its_state_and_says_that_its_container_is_made_an
     .ok();
 
     let web = MockWeb::start(|_| reply(200, "reached\n"));
-    let script = "cat ~/note ~/.token; git log -1 --format=%s; curl -s http://kept.test";
+    let profile = "home/.config/cofferdam/agents/mine.toml";
+    scratch.write(profile, scratch.read(profile) + "hosts = ['login.test']\n");
+    let script = r#"cat ~/note; git log -1 --format=%s; curl -s http://kept.test
+        curl -so /dev/null -H "Authorization: Bearer $(cat ~/.token)" https://login.test"#;
     let mut again = run(&scratch, &["--agent", "mine", "--net", "allowlist"], script);
     let outcome = web.intercept(&mut again).finish();
-    assert_eq!(outcome.ok(), "kept\nmade-up-token\nunsynced\nreached");
+    assert_eq!(outcome.ok(), "kept\nunsynced\nreached");
+    assert_eq!(
+        web.take()[1].header("authorization"),
+        "Bearer made-up-token"
+    );
     assert_eq!(
         scratch.git("main", &["log", "-1", "--format=%s", "task"]),
         "unsynced"

@@ -20,6 +20,8 @@ pub(crate) struct Ledger {
     /// Those of them that it created on a remote, or started a run on. Another may be someone
     /// else's there.
     pub(crate) pushable: BTreeSet<String>,
+    /// The latest commits that it was allowed to push, by branch.
+    pub(crate) sent: BTreeMap<String, Vec<Oid>>,
     /// The commit that this run started at.
     pub(crate) start: Option<Oid>,
     /// The refs' agreed values, where they are not those of the run's first refs.

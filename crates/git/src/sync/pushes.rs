@@ -200,6 +200,14 @@ fn claims(pair: &mut Pair, round: &Round) -> BTreeSet<Claim> {
         .config
         .each("remote", "url")
         .map(|(remote, _)| remote)
+        // One that was pointed elsewhere inside is no longer the host's remote of that name.
+        .filter(|remote| {
+            let url = format!("remote.{remote}.url");
+            ledger
+                .given
+                .get(&url)
+                .is_none_or(|given| inside.get(&url) == Some(given))
+        })
         .collect();
     let mut claims = BTreeMap::new();
     for branch in ledger.owned() {

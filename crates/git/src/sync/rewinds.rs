@@ -4,13 +4,29 @@ use cofferdam_diagnostic::log::OrLog;
 
 use super::pair::Pair;
 use crate::error::Result;
-use crate::refs::names::{Oid, REMOTES, short_branch};
+use crate::refs::names::{BRANCHES, Oid, REMOTES, short_branch};
 
 /// A repository that was not cloned does not know its remote's default branch.
 const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
 
+/// A push that is allowed can still fail, so the remote may be a few behind.
+const SENT_KEPT: usize = 16;
+
 /// Why the remote's branch `name` may not move from `old` to `new`, if it may not.
-pub(super) fn loss(pair: &mut Pair, [name, old, new]: &[String; 3]) -> Result<Option<String>> {
+pub(super) fn loss(pair: &mut Pair, pushed: &[String; 3]) -> Result<Option<String>> {
+    let [name, old, new] = pushed;
+    let creates = old.bytes().all(|digit| digit == b'0');
+    let why = if creates { None } else { judge(pair, pushed)? };
+    if let (None, true, Some(new)) = (&why, name.starts_with(BRANCHES), Oid::parse(new)) {
+        let sent = pair.journal.ledger.sent.entry(name.clone()).or_default();
+        sent.insert(0, new);
+        sent.truncate(SENT_KEPT);
+        pair.journal.save()?;
+    }
+    Ok(why)
+}
+
+fn judge(pair: &mut Pair, [name, old, new]: &[String; 3]) -> Result<Option<String>> {
     let (Some(old), Some(new)) = (Oid::parse(old), Oid::parse(new)) else {
         return Ok(Some("its commits are not this repository's".into()));
     };
@@ -25,9 +41,12 @@ pub(super) fn loss(pair: &mut Pair, [name, old, new]: &[String; 3]) -> Result<Op
         remote.is_some_and(|remote| *target == format!("{remote}{branch}"))
     };
     let is_default = pair.host.read()?.refs.symbolic.iter().any(leads_here);
+    // It may have come from a second repository inside, which the host never sees.
+    let sent = pair.journal.ledger.sent.get(name);
+    let is_own = sent.is_some_and(|sent| sent.contains(&old));
     let why = if is_default || USUAL_DEFAULTS.contains(&branch) {
         "a sandbox may not rewind the default branch"
-    } else if was_in(pair, name, &old).or_log("read a branch's past") == Some(true) {
+    } else if is_own || was_in(pair, name, &old).or_log("read a branch's past") == Some(true) {
         return Ok(None);
     } else {
         "it would drop commits that this branch has never had"

@@ -157,3 +157,25 @@ fn a_push_may_rewrite_only_what_its_own_branch_has_had() {
     );
     assert!(loss("main", &first).contains("default branch"));
 }
+
+#[test]
+fn a_push_may_follow_one_from_a_second_repository_inside_also_in_a_later_run() {
+    let world = World::linked();
+    let push = |branch: &str, ids: [&str; 2]| {
+        let [old, new] = ids.map(|digit| digit.repeat(40));
+        let mut sandbox = world.start();
+        let loss = sandbox
+            .isolation
+            .loss(&[format!("refs/heads/{branch}"), old, new]);
+        sandbox.finish();
+        loss.unwrap().unwrap_or_default()
+    };
+    assert_eq!(
+        [push("task", ["0", "1"]), push("task", ["1", "2"])],
+        ["", ""]
+    );
+    assert!(push("task", ["3", "4"]).contains("never had"));
+    assert!(push("task", ["4", "5"]).contains("never had"));
+    assert_eq!(push("main", ["0", "1"]), "");
+    assert!(push("main", ["1", "2"]).contains("default branch"));
+}

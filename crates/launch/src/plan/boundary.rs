@@ -222,15 +222,47 @@ fn parse(text: &str, exists: impl Fn(&str) -> bool) -> Written<'_> {
         Some((paths, mode @ ("ro" | "rw"))) => (paths, mode == "ro"),
         _ => (text, false),
     };
-    let split = paths
-        .rmatch_indices(":/")
-        .map(|(at, _)| at)
-        .find(|&at| !exists(paths) && exists(&paths[..at]));
+    let (path, target) = split_target(paths, exists);
     Written {
-        path: &paths[..split.unwrap_or(paths.len())],
-        target: split.map(|at| &paths[at + 1..]),
+        path,
+        target,
         read_only,
     }
+}
+
+pub(super) fn split_target(text: &str, exists: impl Fn(&str) -> bool) -> (&str, Option<&str>) {
+    let mut colons = text.rmatch_indices(":/").map(|(at, _)| at);
+    match colons.find(|&at| !exists(text) && exists(&text[..at])) {
+        Some(at) => (&text[..at], Some(&text[at + 1..])),
+        None => (text, None),
+    }
+}
+
+/// The spelling that `pwd -P` leads to. A link at the end is kept, since what it names is another
+/// file.
+pub(super) fn in_real_folder(path: &Path) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => real(folder).join(name),
+        _ => path.to_owned(),
+    }
+}
+
+/// What is mounted at its own path, through a link, is mounted at the other spelling too, unless
+/// the workspace or another mount shows that place.
+pub(super) fn with_real_spellings(mut mounts: Vec<Mount>, workspace: &Path) -> Vec<Mount> {
+    for mount in mounts.clone() {
+        let target = in_real_folder(&mount.target);
+        let is_own_path = mount
+            .bind()
+            .is_some_and(|(source, _)| source == mount.target);
+        let is_shown =
+            target.starts_with(workspace) || mounts.iter().any(|it| target.starts_with(&it.target));
+        let is_free = reserved(&target).is_none() && !is_shown;
+        if is_own_path && is_free {
+            mounts.push(Mount { target, ..mount });
+        }
+    }
+    mounts
 }
 
 #[cfg(test)]

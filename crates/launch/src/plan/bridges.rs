@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use cofferdam_spec::{Mount, reserved};
 use cofferdam_store::files::real;
-use cofferdam_supervisor::{Bridges, HostCommand, Relayed};
+use cofferdam_supervisor::{Bridges, HostCommand, Relayed, Way};
 
-use super::boundary::Boundary;
+use super::boundary::{Boundary, in_real_folder, split_target};
 use crate::error::LaunchError;
 use crate::options::BridgeOptions;
 
@@ -50,7 +50,7 @@ pub(super) fn resolve(
         match bridges
             .host_commands
             .iter_mut()
-            .find(|other| other.path == command.path)
+            .find(|other| other.paths == command.paths && other.program == command.program)
         {
             Some(same) => same.prefixes.extend(command.prefixes),
             None => bridges.host_commands.push(command),
@@ -84,9 +84,11 @@ impl Judge<'_> {
     }
 
     fn relay(&self, spec: &str) -> Result<Relayed, String> {
-        let (text, inbound) = spec
-            .strip_suffix(":in")
-            .map_or((spec, false), |text| (text, true));
+        let (text, way) = match spec.rsplit_once(':') {
+            Some((text, "in")) => (text, Way::In),
+            Some((text, "both")) => (text, Way::Both),
+            _ => (spec, Way::Out),
+        };
         let path = absolute(text)?;
         let (Some(target), Some(name)) = (
             path.parent(),
@@ -95,19 +97,21 @@ impl Judge<'_> {
             return Err("it names no file".into());
         };
         let source = self.fixed(target)?;
-        let mounted = self
-            .mounts
-            .iter()
-            .any(|mount| mount.target == target || mount.target.starts_with(&path));
-        let objection = (reserved(target).or_else(|| self.boundary.objection(&source.join(name))))
-            .or_else(|| mounted.then(|| "something else is mounted there".into()));
+        let mounted = self.mounts.iter().any(|Mount { target: taken, .. }| {
+            let hides = |folder: &Path| taken == folder || taken.starts_with(folder.join(name));
+            hides(target) || hides(&source)
+        });
+        let objection = (reserved(target)
+            .or_else(|| reserved(&source))
+            .or_else(|| self.boundary.objection(&source.join(name))))
+        .or_else(|| mounted.then(|| "something else is mounted there".into()));
         objection.map_or_else(
             || {
                 Ok(Relayed {
                     source,
                     target: target.to_owned(),
                     name: name.to_owned(),
-                    inbound,
+                    way,
                 })
             },
             Err,
@@ -116,15 +120,22 @@ impl Judge<'_> {
 
     fn host_command(&self, words: &[String]) -> Result<HostCommand, String> {
         let (program, prefix) = words.split_first().ok_or("it names no program")?;
-        let path = absolute(program)?;
-        let program = self.fixed(&path)?;
+        let (program, target) = split_target(program, |path| Path::new(path).exists());
+        let path = absolute(target.unwrap_or(program))?;
+        let program = self.fixed(&absolute(program)?)?;
         if !program.is_file() {
-            return Err(format!("{} is not a file", path.display()));
+            return Err(format!("{} is not a file", program.display()));
         }
+        let spelt = |word: &String| {
+            (
+                word.clone(),
+                word.starts_with('/').then(|| real(word.as_ref())),
+            )
+        };
         Ok(HostCommand {
-            path,
+            paths: [path.clone(), in_real_folder(&path)],
             program,
-            prefixes: vec![prefix.to_vec()],
+            prefixes: vec![prefix.iter().map(spelt).collect()],
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
@@ -17,16 +17,17 @@ use crate::state::SandboxFolder;
 const DEADLINE: Duration = Duration::from_secs(60);
 const OUTPUT_LIMIT: usize = 1 << 20;
 /// As a shell says that it cannot run something.
-const REFUSED: u8 = 126;
+pub(crate) const REFUSED: u8 = 126;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostCommand {
-    /// Where the stub is, as the user spelt it.
-    pub path: PathBuf,
+    /// Where the stub is: as the user spelt it, and in its folder's real path.
+    pub paths: [PathBuf; 2],
     /// The real path, fixed before the sandbox starts.
     pub program: PathBuf,
-    /// A call's arguments must begin with one of these.
-    pub prefixes: Vec<Vec<String>>,
+    /// A call's arguments must begin with one of these. Each word comes with its real path, if it
+    /// is a path.
+    pub prefixes: Vec<Vec<(String, Option<PathBuf>)>>,
 }
 
 pub(super) fn stub(folder: &SandboxFolder, number: usize) -> PathBuf {
@@ -50,8 +51,18 @@ pub(crate) fn refusal(why: &str) -> Answer {
 }
 
 impl HostCommand {
-    pub(crate) fn allows(&self, args: &[String]) -> bool {
-        self.prefixes.iter().any(|prefix| args.starts_with(prefix))
+    /// The arguments to run it with, if the call is allowed. Those of the prefix are in the user's
+    /// own spelling.
+    pub(crate) fn admit(&self, args: &[String]) -> Option<Vec<String>> {
+        let is_same = |((word, real), arg): (&(String, Option<PathBuf>), &String)| match real {
+            Some(real) => [Path::new(word), real].contains(&Path::new(arg)),
+            None => word == arg,
+        };
+        self.prefixes.iter().find_map(|prefix| {
+            let rest = args.get(prefix.len()..)?;
+            let words = prefix.iter().map(|(word, _)| word).chain(rest);
+            (prefix.iter().zip(args).all(is_same)).then(|| words.cloned().collect())
+        })
     }
 
     pub(crate) async fn run(&self, args: &[String]) -> Answer {
@@ -72,7 +83,7 @@ impl HostCommand {
             }
             Err(error) => refusal(&format!(
                 "cannot run {} on the host: {error}",
-                self.path.display()
+                self.program.display()
             )),
         }
     }

@@ -9,6 +9,7 @@ mod outbound;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod two_way;
 
 use std::ffi::OsString;
 use std::io;
@@ -19,23 +20,32 @@ use serde::{Deserialize, Serialize};
 
 use self::inbound::Inbound;
 use self::outbound::Outbound;
+use self::two_way::TwoWay;
 use crate::state::SandboxFolder;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Relayed {
     /// The folder's real path on the host.
     pub source: PathBuf,
-    /// The folder as the user spelt it, which is its path inside.
+    /// The folder as the user spelt it. Inside, it has both paths.
     pub target: PathBuf,
     pub name: String,
-    pub inbound: bool,
+    pub way: Way,
+}
+
+/// In the order of delivery, so that a line which announces a file comes after it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Way {
+    Both,
+    In,
+    Out,
 }
 
 impl Relayed {
     pub(super) fn private(&self, folder: &SandboxFolder) -> PathBuf {
         folder.path().join(format!(
             "relay-{}",
-            digest(self.target.as_os_str().as_encoded_bytes(), 12)
+            digest(self.source.as_os_str().as_encoded_bytes(), 12)
         ))
     }
 }
@@ -50,6 +60,7 @@ struct Ends {
 enum Direction {
     Out(Outbound),
     In(Inbound),
+    Both(TwoWay),
 }
 
 pub(crate) struct Relay {
@@ -60,6 +71,8 @@ pub(crate) struct Relay {
 impl Relay {
     /// The sandbox must not be running. What it last had under these names is cleared away.
     pub(crate) fn open(folder: &SandboxFolder, relayed: &[Relayed]) -> io::Result<Self> {
+        let mut relayed = relayed.to_vec();
+        relayed.sort_by_key(|entry| entry.way);
         let entries = relayed.iter().map(|entry| {
             let private = entry.private(folder);
             fs_err::create_dir_all(&private)?;
@@ -70,10 +83,10 @@ impl Relay {
                 inside: Confined::open(&private)?,
                 name,
             };
-            let direction = if entry.inbound {
-                Direction::In(Inbound::default())
-            } else {
-                Direction::Out(Outbound::default())
+            let direction = match entry.way {
+                Way::Both => Direction::Both(TwoWay::default()),
+                Way::In => Direction::In(Inbound::default()),
+                Way::Out => Direction::Out(Outbound::default()),
             };
             Ok((entry.target.join(&entry.name), ends, direction))
         });
@@ -92,6 +105,7 @@ impl Relay {
             news |= match direction {
                 Direction::Out(file) => file.collect(ends)?,
                 Direction::In(tree) => tree.collect(ends)?,
+                Direction::Both(_) => false,
             };
             Ok(())
         });
@@ -103,6 +117,7 @@ impl Relay {
         self.each(|ends, direction| match direction {
             Direction::Out(file) => file.deliver(ends),
             Direction::In(tree) => tree.deliver(ends),
+            Direction::Both(tree) => tree.deliver(ends),
         });
     }
 

@@ -48,6 +48,16 @@ impl Sandboxes {
         Ok(news)
     }
 
+    /// Those of a sandbox that still runs. Its terminal shows them only at the exit.
+    pub fn notices_so_far(&self, name: &Name) -> Vec<String> {
+        let folder = self.folder(name);
+        if folder.is_claimed() {
+            untold(&folder)
+        } else {
+            Vec::new()
+        }
+    }
+
     pub(super) fn take_remains(&self, wanted: impl Fn(&Name) -> bool) -> Vec<String> {
         let mut news = Vec::new();
         for folder in SandboxFolder::removed(&self.folders)

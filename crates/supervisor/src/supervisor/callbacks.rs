@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use super::install::install;
 use super::refused;
 use super::shared::{Running, Shared};
-use crate::bridge::{Relay, refusal};
+use crate::bridge::{REFUSED, Relay, refusal};
 use crate::off_loop::off_loop;
 use crate::state::State;
 
@@ -24,6 +24,8 @@ const WORKERS: usize = 4;
 const RELAY_POLL: Duration = Duration::from_millis(20);
 /// How long an agent may take from its start to a prompt on its command line.
 const FIRST_PROMPT: Duration = Duration::from_secs(5);
+/// How much of a refused call is recorded.
+const SHOWN: usize = 200;
 const AFTER_FAULT: Duration = Duration::from_millis(500);
 
 pub(super) struct Callbacks {
@@ -35,11 +37,16 @@ impl Callbacks {
     pub(super) fn start(shared: &Arc<Shared>, running: &Arc<Running>, relay: Relay) -> Self {
         let mut tasks = JoinSet::new();
         let ready = Arc::new(Notify::new());
+        let relay = Arc::new(Mutex::new(relay));
         for _ in 0..WORKERS {
-            tasks.spawn(serve(shared.clone(), running.clone(), ready.clone()));
+            tasks.spawn(serve(
+                shared.clone(),
+                running.clone(),
+                relay.clone(),
+                ready.clone(),
+            ));
         }
         tasks.spawn(settle(shared.clone(), ready));
-        let relay = Arc::new(Mutex::new(relay));
         if !shared.plan.bridges.relays.is_empty() {
             tasks.spawn(poll(shared.clone(), running.clone(), relay.clone()));
         }
@@ -72,35 +79,29 @@ async fn poll(
     relay: Arc<Mutex<Relay>>,
 ) -> io::Result<()> {
     loop {
-        let mut turn = relay.clone().lock_owned().await;
-        let (news, mut turn) = off_loop(move || (turn.collect(), turn)).await;
-        let synced = if news {
-            running.git.catch_up().await
-        } else {
-            Ok(())
-        };
-        let faults = match synced {
-            Ok(()) => {
-                off_loop(move || {
-                    turn.deliver();
-                    turn.take_faults()
-                })
-                .await
-            }
-            Err(error) => vec![format!(
-                "relayed files wait, since git is not synced: {error}"
-            )],
-        };
-        let pause = if faults.is_empty() {
-            RELAY_POLL
-        } else {
-            AFTER_FAULT
-        };
-        for fault in faults {
-            shared.journal.notice(fault);
-        }
-        tokio::time::sleep(pause).await;
+        let is_sound = exchange(&shared, &running, &relay).await;
+        tokio::time::sleep(if is_sound { RELAY_POLL } else { AFTER_FAULT }).await;
     }
+}
+
+/// One turn of the relay. Returns whether it had no fault.
+async fn exchange(shared: &Shared, running: &Running, relay: &Arc<Mutex<Relay>>) -> bool {
+    let mut turn = relay.clone().lock_owned().await;
+    let (news, mut turn) = off_loop(move || (turn.collect(), turn)).await;
+    if news && let Err(error) = running.git.catch_up().await {
+        let text = format!("relayed files wait, since git is not synced: {error}");
+        shared.journal.notice(text);
+        return false;
+    }
+    let faults = off_loop(move || {
+        turn.deliver();
+        turn.take_faults()
+    })
+    .await;
+    for fault in &faults {
+        shared.journal.notice(fault.clone());
+    }
+    faults.is_empty()
 }
 
 /// An agent that has started is idle, unless its first prompt follows at once.
@@ -113,11 +114,16 @@ async fn settle(shared: Arc<Shared>, ready: Arc<Notify>) -> io::Result<()> {
     Ok(())
 }
 
-async fn serve(shared: Arc<Shared>, running: Arc<Running>, ready: Arc<Notify>) -> io::Result<()> {
+async fn serve(
+    shared: Arc<Shared>,
+    running: Arc<Running>,
+    relay: Arc<Mutex<Relay>>,
+    ready: Arc<Notify>,
+) -> io::Result<()> {
     loop {
         let mut stream = running.channel.open(&ToGuest::Callback).await?;
         let answer = match message::receive(&mut stream, Author::Sandbox).await {
-            Ok(callback) => answer(&shared, &running, &ready, callback).await,
+            Ok(callback) => answer(&shared, &running, &relay, &ready, callback).await,
             Err(error) => refusal(&error.to_string()),
         };
         if message::send(&mut stream, &answer).await.is_err() {
@@ -126,7 +132,13 @@ async fn serve(shared: Arc<Shared>, running: Arc<Running>, ready: Arc<Notify>) -
     }
 }
 
-async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Callback) -> Answer {
+async fn answer(
+    shared: &Shared,
+    running: &Running,
+    relay: &Arc<Mutex<Relay>>,
+    ready: &Notify,
+    callback: Callback,
+) -> Answer {
     match callback {
         Callback::State(state) => {
             // The agent's state is true regardless.
@@ -161,17 +173,24 @@ async fn answer(shared: &Shared, running: &Running, ready: &Notify, callback: Ca
             let Some(command) = shared.plan.bridges.host_commands.get(stub) else {
                 return refusal("there is no such host command");
             };
-            if !command.allows(&args) {
-                let path = command.path.display();
-                shared.journal.notice(format!(
-                    "refused a call of {path}: no --host-command allows its arguments"
-                ));
-                return refusal("no --host-command allows these arguments");
+            let answer = match (command.admit(&args), running.git.catch_up().await) {
+                (None, _) => refusal("no --host-command allows these arguments"),
+                (_, Err(error)) => refusal(&format!("git is not synced: {error}")),
+                (Some(args), Ok(())) => {
+                    // The program may read what the caller has just written.
+                    exchange(shared, running, relay).await;
+                    command.run(&args).await
+                }
+            };
+            // Hooks often throw a program's errors away.
+            if answer.status == REFUSED {
+                let (path, call) = (command.paths[0].display(), format!("{args:?}"));
+                let why = String::from_utf8_lossy(&answer.stderr);
+                let why = why.trim().trim_start_matches("cofferdam: ");
+                let text = format!("refused a call of {path} with {call:.SHOWN$}: {why:.SHOWN$}");
+                shared.journal.notice(text);
             }
-            match running.git.catch_up().await {
-                Ok(()) => command.run(&args).await,
-                Err(error) => refusal(&format!("git is not synced: {error}")),
-            }
+            answer
         }
     }
 }

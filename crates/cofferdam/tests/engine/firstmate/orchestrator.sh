@@ -1,9 +1,10 @@
 #!/bin/bash
-# A stand-in for firstmate: `spawn HARNESS ID LAUNCH [OPTION]...`, `classify TTY SESSION` and `teardown ID`.
+# A stand-in for firstmate: `spawn HARNESS ID LAUNCH [OPTION]...`, `classify TTY SESSION`,
+# `pipeline ID ARGUMENT...` and `teardown ID`. $KIND and $MODE describe the task.
 set -euo pipefail
 STATE=$FM_ROOT/state DATA=$FM_ROOT/data CONFIG=$FM_ROOT/config
 # shellcheck source=integrations/firstmate/fm-container-lib.sh
-. "$LIBRARY"
+. "$FM_ROOT/bin/fm-container-lib.sh"
 
 case $1 in
   spawn)
@@ -20,5 +21,6 @@ case $1 in
     # terminal that can have the same number; the session tells them apart.
     ps -t "$2" -o sid=,pgid=,tpgid=,comm=,args= | awk -v pane="$3" '$1 == pane && $2 == $3 { print $4, $5 }'
     ;;
+  pipeline) fm_container_route "$2" && no-mistakes "${@:3}" ;;
   teardown) fm_container_teardown "$2" ;;
 esac

@@ -2,16 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use cofferdam_store::{confined, files};
+use cofferdam_store::files;
 
 use super::Ends;
-use super::tree::{self, SIZE_LIMIT, Stamp};
-
-/// A file's stamp on each side. A folder has none.
-type Copied = Option<(Stamp, Stamp)>;
+use super::tree::{self, Copied, Stamp};
 
 #[derive(Default)]
 pub(super) struct Inbound {
@@ -70,7 +66,7 @@ impl Inbound {
                 .map(|stamps| stamps.map(|(host, _)| host))
                 != Some(stamp)
             {
-                let copied = copy(ends, &path, stamp.is_some());
+                let copied = tree::copy(&ends.host, &ends.inside, &path, stamp.is_some());
                 if let Ok(stamps) = copied {
                     self.copied.insert(path, stamps);
                 }
@@ -79,21 +75,6 @@ impl Inbound {
         }
         outcome
     }
-}
-
-fn copy(ends: &Ends, path: &Path, is_file: bool) -> io::Result<Copied> {
-    if !is_file {
-        return ends.inside.make_folder(path).map(|_| None);
-    }
-    let file = ends.host.file(path, SIZE_LIMIT)?;
-    let found = file.metadata()?;
-    let stamp = Stamp::from(&found);
-    let written = ends.inside.put(
-        path,
-        &confined::read_up_to(&file, SIZE_LIMIT)?,
-        found.mode() & 0o777,
-    )?;
-    Ok(Some((stamp, Stamp::from(&written.metadata()?))))
 }
 
 /// The host renames and removes files while we look.

@@ -21,11 +21,16 @@ impl Bench {
         fs::create_dir(&host).unwrap();
         let folders = Folders::below(top.path());
         let folder = SandboxFolder::new(&folders, &"box".parse().unwrap());
-        let relayed = [("status", false), ("inbox", true)].map(|(name, inbound)| Relayed {
+        let relayed = [
+            ("status", Way::Out),
+            ("inbox", Way::In),
+            ("data", Way::Both),
+        ]
+        .map(|(name, way)| Relayed {
             source: host.clone(),
             target: host.clone(),
             name: name.into(),
-            inbound,
+            way,
         });
         let relay = Relay::open(&folder, &relayed).unwrap();
         Self {
@@ -148,4 +153,34 @@ fn a_huge_or_special_file_is_refused() {
             .success()
     );
     assert!(bench.turn().contains("not a regular file") && !bench.host.join("status").exists());
+}
+
+#[test]
+fn a_two_way_folder_passes_rewritten_files_and_never_a_link() {
+    let mut bench = Bench::new();
+    let (host, inside) = (bench.host.join("data"), bench.inside.join("data"));
+    let read = |path: PathBuf| fs::read_to_string(path).unwrap();
+    append(&host.join("brief"), "task");
+    append(&bench.host.join("secret"), "secret");
+    bench.turn();
+    assert_eq!(read(inside.join("brief")), "task");
+
+    append(&inside.join("deep/report"), "first draft");
+    bench.turn();
+    fs::write(inside.join("deep/report"), "final").unwrap();
+    fs::remove_file(inside.join("brief")).unwrap();
+    for name in ["brief", "link"] {
+        symlink(bench.host.join("secret"), inside.join(name)).unwrap();
+    }
+    assert_eq!(bench.turn(), "");
+    assert_eq!(read(host.join("deep/report")), "final");
+    assert_eq!(read(host.join("brief")), "task");
+    assert!(host.join("link").symlink_metadata().is_err());
+
+    let inode = host.join("deep/report").metadata().unwrap().ino();
+    append(&host.join("brief"), " and note");
+    assert_eq!(bench.turn() + &bench.turn(), "");
+    assert_eq!(read(inside.join("brief")), "task and note");
+    assert_eq!(read(bench.host.join("secret")), "secret");
+    assert_eq!(host.join("deep/report").metadata().unwrap().ino(), inode);
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use cofferdam_store::{Confined, files};
+use cofferdam_store::{Confined, confined, files};
 use rustix::fs::{FileType, OFlags};
 
 pub(super) const SIZE_LIMIT: u64 = 4 << 20;
@@ -60,4 +60,26 @@ pub(super) fn list(folder: &Confined, top: &Path) -> io::Result<BTreeMap<PathBuf
         }
     }
     Ok(tree)
+}
+
+/// The stamps of a file and of its copy. A folder has none.
+pub(super) type Copied = Option<(Stamp, Stamp)>;
+
+pub(super) fn copy(
+    from: &Confined,
+    to: &Confined,
+    path: &Path,
+    is_file: bool,
+) -> io::Result<Copied> {
+    if !is_file {
+        return to.make_folder(path).map(|_| None);
+    }
+    let file = from.file(path, SIZE_LIMIT)?;
+    let found = file.metadata()?;
+    let content = confined::read_up_to(&file, SIZE_LIMIT)?;
+    let written = to.put(path, &content, found.mode() & 0o777)?;
+    Ok(Some((
+        Stamp::from(&found),
+        Stamp::from(&written.metadata()?),
+    )))
 }

@@ -1,0 +1,43 @@
+//! A file or folder whose changes are copied to the other side. Only regular files cross, so the
+//! sandbox cannot lead a reader or a writer on the host to another place.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use cofferdam_store::files;
+
+use super::Ends;
+use super::tree::{self, Stamp};
+
+#[derive(Default)]
+pub(super) struct TwoWay {
+    /// What each side had when it was last copied from or to.
+    host: BTreeMap<PathBuf, Option<Stamp>>,
+    inside: BTreeMap<PathBuf, Option<Stamp>>,
+}
+
+impl TwoWay {
+    /// If both sides have changed a file, the host's stands.
+    pub(super) fn deliver(&mut self, ends: &Ends) -> io::Result<()> {
+        let mut outcome = Ok(());
+        for is_inward in [true, false] {
+            let (from, seen, to, written) = match is_inward {
+                true => (&ends.host, &mut self.host, &ends.inside, &mut self.inside),
+                false => (&ends.inside, &mut self.inside, &ends.host, &mut self.host),
+            };
+            let before = std::mem::replace(seen, tree::list(from, ends.name.as_ref())?);
+            let changed = seen
+                .iter()
+                .filter(|(it, stamp)| before.get(*it) != Some(stamp));
+            for (path, stamp) in changed {
+                match files::optional(tree::copy(from, to, path, stamp.is_some())) {
+                    Ok(Some(stamps)) => drop(written.insert(path.clone(), stamps.map(|it| it.1))),
+                    Ok(None) => {}
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
+            }
+        }
+        outcome
+    }
+}
