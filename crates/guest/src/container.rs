@@ -63,6 +63,7 @@ impl Machine for Container {
         for top in &setup.private_folders {
             claim_folders(top, &setup, &account)?;
         }
+        claim_checkouts(&setup, &account)?;
         provide_tmp(&setup)?;
 
         let mut env = Environment::from([
@@ -150,6 +151,20 @@ fn claim_folders(top: &Path, setup: &Setup, account: &Account) -> io::Result<()>
             .iter()
             .any(|point| folder.starts_with(point) && !top.starts_with(point));
         if !in_other_mount {
+            lchown(folder, Some(account.uid), Some(account.gid))?;
+        }
+    }
+    Ok(())
+}
+
+/// Tools run git in the primary checkout, which is an empty folder that the engine has made. Git
+/// refuses one of root's. It stays closed to writes, which the host would never see.
+fn claim_checkouts(setup: &Setup, account: &Account) -> io::Result<()> {
+    let git_dirs = setup.own_folders.iter().filter(|it| it.ends_with(".git"));
+    for folder in git_dirs.filter_map(|it| it.parent()) {
+        let is_mounted = setup.mount_points.iter().any(|it| folder.starts_with(it));
+        if !is_mounted && fs_err::metadata(folder)?.uid() != account.uid {
+            fs_err::set_permissions(folder, Permissions::from_mode(0o555))?;
             lchown(folder, Some(account.uid), Some(account.gid))?;
         }
     }

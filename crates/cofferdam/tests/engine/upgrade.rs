@@ -46,7 +46,7 @@ fn a_kept_sandbox_runs_with_all_its_state_and_says_that_its_container_is_made_an
     let outcome = web.intercept(&mut again).finish();
     assert_eq!(outcome.ok(), "kept\nunsynced\nreached");
     assert_eq!(
-        web.take()[1].header("authorization"),
+        web.take().last().unwrap().header("authorization"),
         "Bearer made-up-token"
     );
     assert_eq!(

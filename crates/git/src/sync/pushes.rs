@@ -200,15 +200,15 @@ fn claims(pair: &mut Pair, round: &Round) -> BTreeSet<Claim> {
         .config
         .each("remote", "url")
         .map(|(remote, _)| remote)
-        // One that was pointed elsewhere inside is no longer the host's remote of that name.
-        .filter(|remote| {
-            let url = format!("remote.{remote}.url");
-            ledger
-                .given
-                .get(&url)
-                .is_none_or(|given| inside.get(&url) == Some(given))
-        })
         .collect();
+    // One that was pointed elsewhere inside is no longer the host's remote of that name.
+    let is_as_given = |remote: &&&str| {
+        let url = format!("remote.{remote}.url");
+        ledger
+            .given
+            .get(&url)
+            .is_none_or(|given| inside.get(&url) == Some(given))
+    };
     let mut claims = BTreeMap::new();
     for branch in ledger.owned() {
         let Some(tip) = round.host.refs.get(branch) else {
@@ -222,6 +222,7 @@ fn claims(pair: &mut Pair, round: &Round) -> BTreeSet<Claim> {
         let chosen = upstream(&inside, branch);
         let namesakes = remotes
             .iter()
+            .filter(is_as_given)
             .map(|remote| ((*remote).to_owned(), branch.clone()));
         let known = chosen
             .clone()

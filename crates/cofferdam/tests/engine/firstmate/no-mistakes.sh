@@ -6,6 +6,7 @@ home=~/.no-mistakes gate=~/.no-mistakes/gate.git branch=$(git branch --show-curr
 case $* in
   init)
     [ ! -e "$home/socket" ] || { echo "nothing answers on the socket" >&2 && exit 1; }
+    git -C "$(git rev-parse --git-common-dir)/.." remote get-url origin
     git init -q --bare "$gate"
     [ "$(git config remote.no-mistakes.url)" = "$gate" ] || git remote add no-mistakes "$gate"
     touch "$home/socket"
