@@ -32,7 +32,7 @@ fm_container_read() { [ ! -e "$1" ] || LC_ALL=C sed $'1s/^\xef\xbb\xbf//; s/\r$/
 
 # fm_container_wrap HARNESS WORKTREE ID LAUNCH [OPTION]... builds the image, and prints the launch string to use.
 fm_container_wrap() {
-  local harness=$1 worktree=$2 id=$3 launch=$4 own=$STATE/$3.container shown=$1 options=() program wrapped start
+  local harness=$1 worktree=$2 id=$3 launch=$4 own=$STATE/$3.container shown=$1 options=() program wrapped start recover
   shift 4
   if ! fm_container_enabled; then
     rm -f "$own/bin/no-mistakes"
@@ -52,8 +52,11 @@ fm_container_wrap() {
   start=$(fm_container_quote sh "$FM_ROOT/bin/fm-container/start.sh" "${MODE:-${KIND:-}}" "$id" "$STATE/$id.status")
   wrapped=$(cofferdam wrap -C "$worktree" --config-dir "$CONFIG" --build "${options[@]}" -- "$start || exit; $launch") ||
     return
+  # A later recovery would take the hooks of a relaunch for the sandbox's own change.
+  recover=$(fm_container_quote "$(type -P cofferdam)" sync "$(fm_container_name "$id")")
   # shellcheck disable=SC2016
-  printf 'HERDR_AGENT=%s %s || [ $? != 125 ] || echo %s >>%s' "$(fm_container_quote "$harness")" "$wrapped" \
+  printf 'HERDR_AGENT=%s %s || [ $? != 125 ] || { %s 2>/dev/null; echo %s >>%s; }' \
+    "$(fm_container_quote "$harness")" "$wrapped" "$recover" \
     "'failed: its sandbox failed; the pane says why'" "$(fm_container_quote "$STATE/$id.status")"
 }
 

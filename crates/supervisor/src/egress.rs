@@ -129,6 +129,8 @@ impl Egress {
             .iter()
             .map(|secret| (secret.name.clone(), secret.placeholder().into()))
             .collect();
+        // Its report would be refused, and the user told of it, on every use.
+        env.insert("GH_TELEMETRY".into(), "false".into());
         if !git_rewrites.is_empty() {
             env.insert(
                 "GIT_CONFIG_PARAMETERS".into(),
