@@ -156,7 +156,7 @@ fn a_dockerfile_is_built_from_what_it_may_see_and_again_when_that_changes() {
     assert_eq!(
         engine_calls(
             &scratch,
-            &mut scratch.cofferdam(&["build", "--hide", ".env"])
+            &mut scratch.cofferdam(&["build"])
         ),
         ["image"]
     );
