@@ -10,8 +10,6 @@ import subprocess
 import sys
 import time
 
-WARM_UP_ROUNDS = 2
-
 
 def milliseconds(command: list[str]) -> float:
     start = time.perf_counter()
@@ -24,8 +22,10 @@ def milliseconds(command: list[str]) -> float:
 
 def main() -> None:
     labels, commands = sys.argv[2::2], [shlex.split(text) for text in sys.argv[3::2]]
-    rounds = [[milliseconds(command) for command in commands] for _ in range(WARM_UP_ROUNDS + int(sys.argv[1]))]
-    medians = [statistics.median(times) for times in zip(*rounds[WARM_UP_ROUNDS:])]
+    count = int(sys.argv[1])
+    warm_up = 1 if count <= 5 else 2
+    rounds = [[milliseconds(command) for command in commands] for _ in range(warm_up + count)]
+    medians = [statistics.median(times) for times in zip(*rounds[warm_up:])]
     for label, median in zip(labels, medians):
         ratio = f" ({median / medians[0]:.3g} ×)" if len(medians) > 1 else ""
         print(f"{label}\t{median:.1f}\tms{ratio}")

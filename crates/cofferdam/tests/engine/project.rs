@@ -154,10 +154,7 @@ fn a_dockerfile_is_built_from_what_it_may_see_and_again_when_that_changes() {
     assert_eq!(look(&[]).ok(), "./kept\none");
     scratch.write("work/ignored", "two\n");
     assert_eq!(
-        engine_calls(
-            &scratch,
-            &mut scratch.cofferdam(&["build"])
-        ),
+        engine_calls(&scratch, &mut scratch.cofferdam(&["build"])),
         ["image"]
     );
     scratch.write("work/kept", "two\n");
