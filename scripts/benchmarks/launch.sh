@@ -8,6 +8,7 @@ repository small 5000
 repository large 50000
 configure small-task
 cd small-task
+cofferdam build >/dev/null
 echo '{"network": {"allowedDomains": [], "deniedDomains": []},
   "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}' >../srt.json
 

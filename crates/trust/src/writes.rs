@@ -33,10 +33,12 @@ const KEPT_WHEN_GONE: Duration = Duration::from_secs(90 * 24 * 3600);
 pub struct WritePeriod {
     folders: Folders,
     file: PathBuf,
+    /// As the file has it.
+    period: Period,
     _alive: Lock,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Period {
     snapshots: Vec<Snapshot>,
 }
@@ -53,7 +55,9 @@ impl WritePeriod {
     pub fn end(self) -> io::Result<()> {
         let _step = log::step("note what the sandbox wrote");
         let writes = Writes::take_turn(&self.folders).map_err(io::Error::other)?;
-        writes.end(&self.file).map_err(io::Error::other)?;
+        writes
+            .end(&self.file, &self.period)
+            .map_err(io::Error::other)?;
         for file in files::children(&self.folders.state.join(LEDGERS)) {
             remove_if_abandoned(&file).or_log("tidy a ledger");
         }
@@ -172,19 +176,18 @@ impl<'a> Writes<'a> {
         }
         let name = format!("{:032x}.json", fastrand::u128(..));
         let file = self.folders.state.join(PERIODS).join(name);
-        versioned::save(&file, &Period { snapshots })?;
+        let period = Period { snapshots };
+        versioned::save(&file, &period)?;
         Ok(WritePeriod {
             folders: self.folders.clone(),
             _alive: Lock::wait(&file)?,
             file,
+            period,
         })
     }
 
-    fn end(&self, file: &Path) -> Result<(), TrustError> {
-        for before in versioned::load(file)?
-            .iter()
-            .flat_map(|period: &Period| &period.snapshots)
-        {
+    fn end(&self, file: &Path, period: &Period) -> Result<(), TrustError> {
+        for before in &period.snapshots {
             let known = self.known(&before.top)?;
             self.record(
                 before,
@@ -202,7 +205,7 @@ impl<'a> Writes<'a> {
         for file in self.period_files()? {
             if !Lock::is_held(&file) {
                 tracing::debug!("end the abandoned period {}", file.display());
-                self.end(&file)?;
+                self.end(&file, &versioned::load(&file)?.unwrap_or_default())?;
             }
         }
         Ok(())

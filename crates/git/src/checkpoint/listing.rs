@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 
 use crate::disk;
@@ -36,6 +37,16 @@ pub(super) fn stamp(found: &Metadata) -> String {
             found.ctime(),
             found.ctime_nsec()
         )
+    })
+}
+
+/// One number for all these files' stamps, in any order. `None` if one cannot be relied on.
+pub(super) fn stamps(files: &[(Vec<u8>, Metadata)]) -> Option<u64> {
+    files.iter().try_fold(0, |sum: u64, (path, found)| {
+        disk::Stamp::settled(found)?;
+        let mut hasher = DefaultHasher::new();
+        (path, found.ino(), found.ctime(), found.ctime_nsec()).hash(&mut hasher);
+        Some(sum.wrapping_add(hasher.finish()))
     })
 }
 

@@ -52,6 +52,8 @@ struct List {
     checkpoints: Vec<Checkpoint>,
     /// Of the kept files.
     bytes: u64,
+    /// Of the workspace's files at the newest checkpoint.
+    stamps: Option<u64>,
 }
 
 pub(super) struct Shelf {
@@ -85,6 +87,17 @@ impl Shelf {
 
     pub(super) fn list(&self) -> &[Checkpoint] {
         &self.list.checkpoints
+    }
+
+    /// Whether no file has changed since the newest checkpoint.
+    pub(super) fn is_as_last(&self, stamps: Option<u64>) -> bool {
+        // A power cut can leave its listing empty.
+        let is_there = |last: &Checkpoint| {
+            self.part(last.id, "files")
+                .metadata()
+                .is_ok_and(|it| it.len() > 0)
+        };
+        stamps.is_some() && stamps == self.list.stamps && self.list().last().is_some_and(is_there)
     }
 
     /// A place for a repository that only lends its name to git.
@@ -134,6 +147,7 @@ impl Shelf {
         checkpoint: Checkpoint,
         listing: &Listing,
         index: &[u8],
+        stamps: Option<u64>,
     ) -> Result<()> {
         files::replace_cache(
             &self.part(checkpoint.id, "files"),
@@ -146,6 +160,7 @@ impl Shelf {
         // An undo is about to need an old one.
         let may_cut = checkpoint.moment != Moment::Undo;
         self.list.checkpoints.push(checkpoint);
+        self.list.stamps = stamps;
         if may_cut && (self.list().len() > MAX_COUNT || self.list.bytes > MAX_BYTES) {
             self.cut()?;
         }

@@ -34,10 +34,7 @@ pub(super) fn take(
 ) -> Result<(Checkpoint, Vec<PathBuf>)> {
     let _step = log::step("take a checkpoint");
     let last = shelf.list().last().cloned();
-    let before = last
-        .as_ref()
-        .and_then(|it| shelf.listing(it.id).or_log("read the last checkpoint"));
-    let (before, earlier) = (before.unwrap_or_default(), last.iter());
+    let earlier = last.iter();
     let short = |path: &Path| {
         path.strip_prefix(&of.workspace)
             .unwrap_or(path)
@@ -56,6 +53,26 @@ pub(super) fn take(
     let mut too_large = Vec::from_iter(earlier.flat_map(|it| it.too_large.clone()).filter(stays));
 
     let files = walk(of, hidden.iter().chain(&too_large));
+    let (branch, commit, index) = of
+        .repositories
+        .first()
+        .map(head_and_index)
+        .transpose()?
+        .unwrap_or_default();
+    let stamps = listing::stamps(&files);
+    if let Some(last) = &last
+        && (moment != Moment::Start || last.moment == moment)
+        && (&last.branch, &last.commit) == (&branch, &commit)
+        && shelf.is_as_last(stamps)
+        && shelf.index(last.id).is_ok_and(|it| it == index)
+    {
+        return Ok((last.clone(), Vec::new()));
+    }
+
+    let before = last
+        .as_ref()
+        .and_then(|it| shelf.listing(it.id).or_log("read the last checkpoint"));
+    let (before, files) = (before.unwrap_or_default(), Files::from_iter(files));
     let (mut listing, mut new) = (Listing::new(), Files::new());
     for (path, found) in &files {
         match before.get(path) {
@@ -65,29 +82,9 @@ pub(super) fn take(
             _ => drop(new.insert(path.clone(), found.clone())),
         }
     }
-    let has_read = !new.is_empty();
-    if has_read {
+    if !new.is_empty() {
         let left_out = add_new(of, shelf, &files, new, &mut listing)?;
         too_large.extend(left_out.iter().map(|it| short(it)));
-    }
-    let (branch, commit, index) = of
-        .repositories
-        .first()
-        .map(head_and_index)
-        .transpose()?
-        .unwrap_or_default();
-    let is_as_last = |last: &&Checkpoint| {
-        !has_read
-            && listing.len() == before.len()
-            && (&last.branch, &last.commit) == (&branch, &commit)
-            && shelf.index(last.id).is_ok_and(|it| it == index)
-    };
-    if let Some(last) = last
-        .as_ref()
-        .filter(is_as_last)
-        .filter(|it| moment != Moment::Start || it.moment == moment)
-    {
-        return Ok((last.clone(), Vec::new()));
     }
     let staged = of.repositories.first().map(staged).unwrap_or_default();
     let content = disk::digest(
@@ -119,7 +116,7 @@ pub(super) fn take(
         hidden,
         too_large,
     };
-    shelf.put(checkpoint.clone(), &listing, &index)?;
+    shelf.put(checkpoint.clone(), &listing, &index, stamps)?;
     Ok((checkpoint, news))
 }
 
@@ -128,26 +125,30 @@ fn is_crowded(folder: &Path) -> bool {
     walkdir::WalkDir::new(folder).into_iter().nth(200).is_some()
 }
 
-fn walk<'a>(of: &Checkpoints, left_out: impl Iterator<Item = &'a String>) -> Files {
+fn walk<'a>(
+    of: &Checkpoints,
+    left_out: impl Iterator<Item = &'a String>,
+) -> Vec<(Vec<u8>, Metadata)> {
     let own = of
         .repositories
         .iter()
         .flat_map(|it| [it.common_dir.clone(), it.worktree.join(".git")]);
-    let skipped = BTreeSet::from_iter(left_out.map(|name| of.workspace.join(name)).chain(own));
-    let (mut files, mut pending) = (Files::new(), vec![of.workspace.clone()]);
+    let own =
+        own.filter_map(|path| Some(bytes_of(path.strip_prefix(&of.workspace).ok()?).to_vec()));
+    let skipped = BTreeSet::from_iter(left_out.map(|name| name.as_bytes().to_vec()).chain(own));
+    // Each folder's path in the workspace, with its slash.
+    let (mut files, mut pending) = (Vec::new(), vec![Vec::new()]);
     while let Some(folder) = pending.pop() {
-        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
-            let path = entry.path();
+        let entries = std::fs::read_dir(of.workspace.join(path_of(&folder)));
+        for entry in entries.into_iter().flatten().flatten() {
+            let path = [&folder, entry.file_name().as_encoded_bytes()].concat();
             let (Ok(found), false) = (entry.metadata(), skipped.contains(&path)) else {
                 continue;
             };
-            if found.is_dir() && !holds_packages(&path) {
-                pending.push(path);
+            if found.is_dir() && !holds_packages(&entry.path()) {
+                pending.push([&path, &b"/"[..]].concat());
             } else if found.is_file() || found.is_symlink() {
-                files.insert(
-                    bytes_of(path.strip_prefix(&of.workspace).unwrap_or(&path)).into(),
-                    found,
-                );
+                files.push((path, found));
             }
         }
     }

@@ -87,12 +87,13 @@ impl Ledger {
         after: &Snapshot,
         known: &Inputs,
     ) {
-        let listed = before
-            .entries
-            .keys()
-            .chain(after.entries.keys())
-            .map(PathBuf::as_path);
-        let mut paths: Vec<&Path> = listed
+        // Nearly all are as they were, and those need no mark, unless the ledger doubts them.
+        let is_settled = |path: &&Path| {
+            let both = before.listed(path).zip(after.listed(path));
+            both.is_some_and(|(was, now)| was.is_same(now)) && !is_below(path, &self.unlisted)
+        };
+        let mut paths: Vec<&Path> = (before.paths().chain(after.paths()))
+            .filter(|path| !is_settled(path))
             .chain(known.paths())
             .filter(|path| path.starts_with(top))
             .collect();
@@ -123,14 +124,11 @@ impl Ledger {
             }
         }
         self.relist(top, before, after);
-        if self.marks.len() + self.unlisted.len() > 2 * (after.entries.len() + MAX_ENTRIES) {
+        if self.marks.len() + self.unlisted.len() > 2 * (after.paths().len() + MAX_ENTRIES) {
             tracing::debug!("too many marks, so all of {} is suspect", top.display());
             self.marks.retain(|path, _| known.stamp(path).is_some());
             self.unlisted = [top.to_owned()].into();
-            for path in known
-                .paths()
-                .filter(|path| after.entries.contains_key(*path))
-            {
+            for path in known.paths().filter(|path| after.listed(path).is_some()) {
                 self.marks.entry(path.to_owned()).or_default();
             }
         }
@@ -154,7 +152,7 @@ impl Ledger {
         self.unlisted
             .extend(before.unlisted.iter().filter(within).cloned());
         self.unlisted
-            .retain(|folder| !after.entries.contains_key(folder));
+            .retain(|folder| after.listed(folder).is_none());
         self.unlisted.append(&mut unlisted);
     }
 }

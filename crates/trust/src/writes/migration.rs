@@ -63,9 +63,8 @@ pub(super) fn run(folders: &Folders) -> Result<(), TrustError> {
         known.extend(&Approved::file(folders, &top).load()?.known);
         let now = Snapshot::take(&top, &known, None);
         let paths = now
-            .entries
-            .keys()
-            .chain(&old.build.used)
+            .paths()
+            .chain(old.build.used.iter().map(PathBuf::as_path))
             .filter(|path| path.starts_with(&top));
         let mut marks = Vec::new();
         for path in

@@ -25,7 +25,8 @@ const BULK: [&str; 4] = [".git", "node_modules", ".venv", "__pycache__"];
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Snapshot {
     pub(super) top: PathBuf,
-    pub(super) entries: BTreeMap<PathBuf, Entry>,
+    /// By path, as text, which compares many times faster.
+    entries: BTreeMap<String, Entry>,
     /// Nothing is known of what is in these folders.
     pub(super) unlisted: BTreeSet<PathBuf>,
 }
@@ -80,7 +81,7 @@ impl Snapshot {
             Ok(metadata) => Vec::from_iter(metadata.map(|metadata| (top.to_owned(), metadata))),
             Err(_) => {
                 snapshot.entries.insert(
-                    top.to_owned(),
+                    top.to_string_lossy().into_owned(),
                     Entry {
                         stat: None,
                         content: None,
@@ -93,9 +94,10 @@ impl Snapshot {
         let mut queue = VecDeque::new();
         loop {
             for (path, metadata) in found.drain(..) {
-                snapshot
-                    .entries
-                    .insert(path.clone(), reader.entry(&path, &metadata));
+                snapshot.entries.insert(
+                    path.to_string_lossy().into_owned(),
+                    reader.entry(&path, &metadata),
+                );
                 if !metadata.is_dir() {
                     continue;
                 }
@@ -125,9 +127,21 @@ impl Snapshot {
         }
     }
 
+    pub(super) fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
+        self.entries.keys().map(Path::new)
+    }
+
+    pub(super) fn listed(&self, path: &Path) -> Option<&Entry> {
+        let tidy = || {
+            self.entries
+                .get(PathBuf::from_iter(path.components()).to_str()?)
+        };
+        self.entries.get(path.to_str()?).or_else(tidy)
+    }
+
     /// `None` if it is in a folder that was not listed.
     pub(super) fn entry(&self, path: &Path) -> Option<Entry> {
-        match self.entries.get(path) {
+        match self.listed(path) {
             Some(entry) => Some(entry.clone()),
             None if is_below(path, &self.unlisted) => None,
             None => Some(Entry {
@@ -156,7 +170,9 @@ pub(super) fn is_below(path: &Path, folders: &BTreeSet<PathBuf>) -> bool {
 }
 
 fn is_bulk(folder: &Path) -> bool {
-    BULK.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").exists()
+    BULK.iter()
+        .any(|name| folder.file_name() == Some(name.as_ref()))
+        || folder.join("CACHEDIR.TAG").exists()
 }
 
 /// `None` if it has more entries than there is room for. That costs half the room.
@@ -198,11 +214,10 @@ impl Reader<'_> {
         let stat = content::stat(metadata).filter(|_| !metadata.is_dir());
         let earlier = self
             .earlier
-            .and_then(|snapshot| snapshot.entries.get(path))
+            .and_then(|snapshot| snapshot.listed(path))
             .cloned();
-        let mut cached = [Entry::of(self.known, path)]
-            .into_iter()
-            .chain(earlier.clone());
+        let known = self.known.stamp(path).map(|_| Entry::of(self.known, path));
+        let mut cached = known.into_iter().chain(earlier.clone());
         if let Some(entry) = cached.find(|entry| stat.is_some() && entry.stat == stat) {
             return entry;
         }
