@@ -12,13 +12,13 @@ cofferdam build >/dev/null
 echo '{"network": {"allowedDomains": [], "deniedDomains": []},
   "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}' >../srt.json
 
-race 100 \
+race 40 \
   "docker run --rm --network none IMAGE true" "docker run --rm --network none $image true" \
   "run --image IMAGE -- true" "cofferdam run --name plain --image $image -- true" \
   "run -- true, with a devcontainer.json" "cofferdam run -- true" \
   "run --rm --image IMAGE -- true" "cofferdam run --rm --image $image -- true" \
   "sandbox-runtime: srt true" "srt --settings ../srt.json true"
-race 100 \
+race 40 \
   "run, at 5,000 files and refs" "cofferdam run --name plain --image $image -- true" \
   "run, at 50,000 files and refs" "cofferdam -C ../large-task run --image $image -- true"
 

@@ -20,7 +20,7 @@ awk 'BEGIN { for (n = 0; n < 100000; n++) {
 # Files that were written a moment ago cannot be told from changed ones.
 sleep 3
 start() { echo "cofferdam -C $1-task run --image $image -- true"; }
-race 40 "docker run --rm --network none" "docker run --rm --network none $image true" "run" "$(start small)" \
+race 20 "docker run --rm --network none" "docker run --rm --network none $image true" "run" "$(start small)" \
   "run, with 50,000 files in node_modules" "$(start packages)" "run, with 100,000 commits" "$(start history)" \
   "run, with 10,000 untracked files" "$(start untracked)"
 

@@ -51,7 +51,7 @@ impl Diagnose for LaunchError {
                 "a name has only letters, digits and `_`, and does not start with a digit"
             }
             Self::BadBridge { .. } => {
-                "name a path in a folder that exists, outside the worktree and the writable mounts"
+                "name each path once, in a folder that exists, outside the worktree and the writable mounts"
             }
             Self::SecretWithoutBroker { name } => {
                 return format!("use another mode, or let it in with --env {name}");

@@ -20,7 +20,7 @@ impl Diagnose for BadMount {
     }
 
     fn hint(&self) -> String {
-        "write --mount PATH[:TARGET][:ro], with a PATH that exists and an absolute TARGET".into()
+        "write --mount PATH[:TARGET][:ro], with a PATH that exists, and an absolute TARGET that no other mount has".into()
     }
 }
 

@@ -105,7 +105,7 @@ impl Diagnose for SandboxError {
             Self::Stopped => "run it again",
             Self::Lost { .. } => "run `cofferdam sync` to bring in its last commits, or just run again",
             Self::ProgramMissing { .. } => {
-                "check the name, or install it with --feature, --toolchain or another --base"
+                "check the name, or install it with --apt, --toolchain, --feature or another --base"
             }
             Self::ProgramUnrunnable { .. } => "make it executable, or name its interpreter first",
             Self::Terminal(_) => "run it in the foreground, or redirect stdin and stdout",

@@ -52,7 +52,7 @@ fn a_package_is_installed_by_its_bare_name_and_again_in_a_new_container() {
     );
     assert_eq!(inside(&[], "ls /var/log/one").stderr, "");
 
-    let anew = inside(&["--pids-limit", "999"], "ls /var/log/one");
+    let anew = inside(&["--shm-size", "999m"], "ls /var/log/one");
     assert_eq!(anew.ok(), "/var/log/one");
     assert!(
         anew.stderr
