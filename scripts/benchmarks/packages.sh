@@ -14,7 +14,7 @@ RUN echo force-unsafe-io >/etc/dpkg/dpkg.cfg.d/unsafe-io && apt-get update -qq \
  && apt-get install -y -qq --no-install-recommends cargo npm python3-venv sudo \
  && npm install --global --prefix /opt/node npm@11 pnpm@10 \
  && python3 -m venv /opt/python && /opt/python/bin/pip install uv \
- && rm -r /var/lib/apt/lists/* /root/.npm /root/.cache
+ && rm -r /var/lib/apt/lists/* /root/.npm
 DOCKERFILE
 
 mkdir project
