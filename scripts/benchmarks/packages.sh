@@ -15,6 +15,7 @@ RUN echo force-unsafe-io >/etc/dpkg/dpkg.cfg.d/unsafe-io && apt-get update -qq \
  && npm install --global --prefix /opt/node npm@11 pnpm@10 \
  && python3 -m venv /opt/python && /opt/python/bin/pip install uv \
  && rm -r /var/lib/apt/lists/* /root/.npm
+ENV PATH=$PATH:/opt/python/bin
 DOCKERFILE
 
 mkdir project
@@ -24,8 +25,9 @@ echo '{"dependencies": {"@babel/preset-env": "7", "eslint": "8", "express": "4",
   "webpack": "5", "webpack-dev-server": "5"}}' >package.json
 printf '%s\n' jupyterlab pandas matplotlib >requirements.in
 plain="docker run --rm --volume $PWD:/project --workdir /project $image"
-$plain sh -c 'npm install --package-lock-only && /opt/node/bin/pnpm install --lockfile-only &&
-  /opt/python/bin/uv pip compile requirements.in --output-file requirements.txt' >/dev/null 2>&1
+docker run --rm --volume "$PWD:/project" --workdir /project --user "$(id -u)" --env HOME=/tmp "$image" sh -c '
+  npm install --package-lock-only && /opt/node/bin/pnpm install --lockfile-only --store-dir /tmp/store &&
+  uv pip compile requirements.in --output-file requirements.txt' >/dev/null 2>&1
 
 # Both sides write to the container's own layer, which is new each time.
 # shellcheck disable=SC2016
@@ -34,8 +36,8 @@ declare -A installs=(
   [npm9]='npm ci --no-audit'
   [npm11]='/opt/node/bin/npm ci --no-audit'
   [pnpm]='/opt/node/bin/pnpm install --frozen-lockfile --ignore-scripts'
-  [pip]='/opt/python/bin/pip install --no-compile --target site -r requirements.txt'
-  [uv]='/opt/python/bin/uv pip install --target site -r requirements.txt'
+  [pip]='pip install --no-compile --target site -r requirements.txt'
+  [uv]='uv pip install --target site -r requirements.txt'
   [cargo]='cargo fetch --locked'
   [apt]='sudo apt-get update && sudo apt-get install -y --no-install-recommends ffmpeg'
 )
@@ -44,7 +46,7 @@ for manager in ${MANAGERS:-npm9 npm11 pnpm pip uv cargo apt}; do
   install="sh -c '$anew && ${installs[$manager]}'"
   options="--rm --name $manager --image $image"
   [ "$manager" != apt ] || options+=" --sudo"
-  race 5 "$manager in Docker" "$plain $install" "$manager in a sandbox" "cofferdam run $options -- $install"
+  race 3 "$manager in Docker" "$plain $install" "$manager in a sandbox" "cofferdam run $options -- $install"
   cofferdam net log --name "$manager" --json |
     awk -v label="$manager: connections refused or failed" '!/"verdict":"allowed"/ { count++ }
       END { printf "%s\t%d\tof %d\n", label, count, NR }'

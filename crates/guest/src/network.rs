@@ -21,7 +21,7 @@ pub(crate) async fn start(
     setup: &Setup,
     channel: &Channel,
 ) -> io::Result<(Listeners, Environment)> {
-    let listeners = Listeners::new(channel.clone());
+    let listeners = Listeners::new(channel.clone(), setup.network.sources.clone());
     if !setup.network.brokered {
         return Ok((listeners, Environment::new()));
     }
@@ -60,6 +60,9 @@ pub(crate) async fn start(
             (name.to_uppercase(), value.into()),
         ]);
     }
+    // Behind a proxy, npm 9 and pnpm shake hands anew for each package.
+    let unproxied = [&[own], &setup.network.sources[..]].concat().join(",");
+    env.insert("npm_config_noproxy".into(), unproxied.into());
     Ok((listeners, env))
 }
 

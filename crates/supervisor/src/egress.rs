@@ -154,7 +154,16 @@ impl Egress {
         let implied = implied
             .iter()
             .filter(|rule| !rule.host().is_some_and(Host::is_local));
+        let secure = policy
+            .sources
+            .iter()
+            .filter(|it| it.url.starts_with("https:"));
+        let names = secure.filter_map(|source| match source.target()?.host {
+            Host::Name(name) => Some(name),
+            Host::Address(_) => None,
+        });
         cofferdam_wire::Network {
+            sources: names.collect(),
             brokered: !self.shared.network.is_direct(),
             routes: policy
                 .allow

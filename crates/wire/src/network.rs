@@ -7,6 +7,8 @@ pub struct Network {
     /// Without a broker the container has the engine's network, which the guest leaves alone.
     pub brokered: bool,
     pub routes: Vec<Route>,
+    /// The names of the package sources that use TLS.
+    pub sources: Vec<String>,
     /// Authorities for programs to trust, beside the image's. Each is PEM.
     pub certificates: Vec<String>,
 }

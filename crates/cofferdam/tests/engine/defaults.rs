@@ -189,3 +189,25 @@ fn a_start_among_the_users_keys_is_refused() {
         .finish()
         .failed(125, "unsafe_workspace");
 }
+
+#[test]
+fn npm_reads_its_source_with_no_proxy_and_leaves_port_80_free() {
+    let package = r#"{"name": "demo", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"version": "1.2.3"}}}"#;
+    let (scratch, web) = (scratch(), MockWeb::start(move |_| reply(200, package)));
+    scratch.write("home/.npmrc", "registry=https://mine.test/\n");
+    let script = r#"https_proxy=http://127.0.0.1:1 HTTPS_PROXY=http://127.0.0.1:1 \
+        npm view demo version --no-update-notifier --fetch-retries 0 --registry https://mine.test/
+        for port in 80 443; do
+            python3 -c "import socket; socket.socket().bind(('', $port))" 2>/dev/null && echo free || echo taken
+        done"#;
+    let mut command = scratch.cofferdam(&[
+        "run",
+        "--rm",
+        "--image",
+        "localhost/cofferdam-network-tools:1",
+    ]);
+    assert_eq!(
+        web.intercept(command.args(["-c", script])).ok(),
+        "1.2.3\nfree\ntaken"
+    );
+}

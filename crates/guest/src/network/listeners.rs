@@ -22,6 +22,7 @@ const BUFFER: usize = 32 << 10;
 #[derive(Clone)]
 pub(crate) struct Listeners {
     channel: Channel,
+    sources: Arc<[String]>,
     state: Arc<Mutex<State>>,
 }
 
@@ -36,14 +37,17 @@ struct State {
 struct StandIn {
     name: String,
     address: Ipv4Addr,
+    /// Every install looks such a name up, which must not take port 80 from a server inside.
+    is_source: bool,
     ports: Vec<u16>,
     accepting: JoinSet<()>,
 }
 
 impl Listeners {
-    pub(super) fn new(channel: Channel) -> Self {
+    pub(super) fn new(channel: Channel, sources: Vec<String>) -> Self {
         Self {
             channel,
+            sources: sources.into(),
             state: Arc::default(),
         }
     }
@@ -108,6 +112,7 @@ impl Listeners {
             StandIn {
                 name: name.to_owned(),
                 address,
+                is_source: self.sources.iter().any(|source| source == name),
                 ports: Vec::new(),
                 accepting: JoinSet::new(),
             }
@@ -128,6 +133,7 @@ impl StandIn {
                 && hosts
                     .strip_prefix('*')
                     .map_or(*hosts == self.name, |suffix| self.name.ends_with(suffix))
+                && !(self.is_source && hosts == "*" && *port == 80)
                 && !self.ports.contains(port)
                 && let Ok(listener) = listen((self.address, *port).into())
             {
