@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# What git adds to the start of a warm run, and how soon the host has a commit, in a small repository and two large ones.
+# How soon the host has a commit, in a small repository and two large ones.
 set -euo pipefail
 
 work=$(mktemp -d)
 export XDG_STATE_HOME=$work/state XDG_CONFIG_HOME=$work/config GIT_CONFIG_GLOBAL=$work/gitconfig
-trap '"$COFFERDAM" rm --force plain small files refs >/dev/null 2>&1; rm -rf "$work"' EXIT
+trap '"$COFFERDAM" rm --force small files refs >/dev/null 2>&1; rm -rf "$work"' EXIT
 git config --global user.name Benchmark
 git config --global user.email benchmark@example.invalid
 cd "$work"
@@ -22,12 +22,6 @@ repository() {
   awk -v refs="$3" -v tip="$(git -C "$1.git" rev-parse task)" \
     'BEGIN { for (n = 0; n < refs; n++) printf "%s refs/remotes/origin/b%06d\n", tip, n }' >"$1.git/packed-refs"
   git -C "$1.git" worktree add -q "../$1" task
-}
-
-# Microseconds until the command runs.
-warm_run() {
-  local start=${EPOCHREALTIME/[.,]/}
-  echo $(($(in_sandbox "$1" -- date +%s%6N </dev/null) - start))
 }
 
 # From the return of `git commit` inside until the host's branch has moved and its index has been replaced.
@@ -51,18 +45,15 @@ sync_delays() {
   wait "$pid"
 }
 
-mkdir plain
 repository small 100 0
 repository files 50000 0
 repository refs 100 50000
 sleep 3
 for name in small files refs; do git -C "$name" status >/dev/null; done
-for name in plain small files refs; do warm_run "$name" >/dev/null; done
+for name in small files refs; do in_sandbox "$name" -- true </dev/null; done
 
 for entry in "small:100 files" "files:50,000 files" "refs:50,000 packed refs"; do
   name=${entry%%:*}
-  for _ in {1..31}; do echo $(($(warm_run "$name") - $(warm_run plain))); done |
-    median "added to a start by git, ${entry#*:}"
   sync_delays "$name" | median "sync of a commit, ${entry#*:}"
 done
 COFFERDAM_TRANSPORT=stdio sync_delays small | median "sync of a commit by polling, 100 files"
