@@ -193,15 +193,18 @@ fn an_agent_is_checked_and_downloaded_once_for_all_bases() {
         "tar -czf good.tgz package && openssl dgst -sha512 -binary good.tgz | openssl base64 -A";
     let integrity = format!("sha512-{}", scratch.command("sh").args(["-c", pack]).ok());
     let served = scratch.path("work/served.tgz");
+    // An image of an earlier run would need no download.
+    let version = format!("0.0.{}", fastrand::u32(..));
+    let listed = version.clone();
     let registry = MockWeb::start(move |seen| {
         let dist = json!({"tarball": format!("http://{}/a.tgz", seen.header("host")), "integrity": integrity});
         match seen.path.as_str() {
             "/a.tgz" => reply(200, fs::read(&served).unwrap()),
-            _ => reply(200, json!({"version": "0.0.1", "dist": dist}).to_string()),
+            _ => reply(200, json!({"version": listed, "dist": dist}).to_string()),
         }
     });
     let build = |base: &str, clis: &str| {
-        let feature = format!(r#"builtin:agent,claudeVersion=0.0.1,"clis={clis}""#);
+        let feature = format!(r#"builtin:agent,claudeVersion={version},"clis={clis}""#);
         let mut build = scratch.cofferdam(&["build", "--base", base, "--feature", &feature]);
         build.env(
             "npm_config_registry",

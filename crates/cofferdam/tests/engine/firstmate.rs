@@ -125,13 +125,14 @@ impl Ship {
         );
         let children = |parent: &str| self.0.command("pgrep").args(["-P", parent]).ok();
         let agent = children(&shell);
-        for pid in [children(&agent), agent] {
+        let pids = [children(&agent), agent];
+        for pid in &pids {
             assert_eq!(
                 std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap(),
                 work
             );
-            self.0.command("kill").args(["-KILL", &pid]).finish();
         }
+        self.0.command("kill").arg("-KILL").args(pids).finish();
     }
 }
 
