@@ -122,12 +122,7 @@ fn hazard(pair: &mut Pair, round: &Round, update: &Update) -> Option<Reason> {
 
 pub(super) fn receive(pair: &mut Pair, round: &mut Round, names: Vec<String>, index_arrived: bool) {
     if !names.is_empty() {
-        if pair
-            .lend_commits(&round.host)
-            .or_log("lend the host's objects")
-            .is_none()
-        {
-            round.unfinished = true;
+        if !round.lend_commits(pair) {
             return;
         }
         let extended = pair

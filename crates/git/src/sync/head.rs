@@ -1,8 +1,6 @@
 //! Keeps both HEADs at one commit, since both sides share the files. The host is attached only to
 //! an own branch.
 
-use cofferdam_diagnostic::log::OrLog;
-
 use super::pair::Pair;
 use super::round::Round;
 use crate::error::Result;
@@ -114,12 +112,7 @@ pub(super) fn settle(pair: &mut Pair, round: &mut Round, follow: Follow, index_a
                 .filter(|_| !same)
                 .cloned()
                 .map_or_else(|| host.clone(), Head::Detached);
-            if pair
-                .lend_commits(&round.host)
-                .or_log("lend the host's objects")
-                .is_none()
-            {
-                round.unfinished = true;
+            if !round.lend_commits(pair) {
                 return;
             }
             if target != inside

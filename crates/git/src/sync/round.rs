@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cofferdam_diagnostic::log::OrLog;
+
 use super::pair::Pair;
 use crate::error::Result;
 use crate::objects::quarantine::Refusal;
@@ -141,6 +143,15 @@ impl Round {
             .map(|(remote, _)| remote.to_owned())
             .collect();
         decide::is_fit_name(name, &self.host.refs, &remotes)
+    }
+
+    /// Returns whether the sandbox has the host's commits. If not, another sync must follow.
+    pub(super) fn lend_commits(&mut self, pair: &mut Pair) -> bool {
+        let lent = pair
+            .lend_commits(&self.host)
+            .or_log("lend the host's objects");
+        self.unfinished |= lent.is_none();
+        lent.is_some()
     }
 
     pub(super) fn agree(&mut self, ledger: &mut Ledger, name: &str, value: Option<Oid>) {
