@@ -173,14 +173,16 @@ async fn answer(
             let Some(command) = shared.plan.bridges.host_commands.get(stub) else {
                 return refusal("there is no such host command");
             };
-            let answer = match (command.admit(&args), running.git.catch_up().await) {
-                (None, _) => refusal("no --host-command allows these arguments"),
-                (_, Err(error)) => refusal(&format!("git is not synced: {error}")),
-                (Some(args), Ok(())) => {
-                    // The program may read what the caller has just written.
-                    exchange(shared, running, relay).await;
-                    command.run(&args).await
-                }
+            let answer = match command.admit(&args) {
+                None => refusal("no --host-command allows these arguments"),
+                Some(args) => match running.git.catch_up().await {
+                    Err(error) => refusal(&format!("git is not synced: {error}")),
+                    Ok(()) => {
+                        // The program may read what the caller has just written.
+                        exchange(shared, running, relay).await;
+                        command.run(&args).await
+                    }
+                },
             };
             // Hooks often throw a program's errors away.
             if answer.status == REFUSED {
