@@ -9,6 +9,8 @@ mod certificate;
 mod credentials;
 mod dial;
 mod error;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod gate;
 mod headers;
 mod host;

@@ -69,7 +69,7 @@ impl Push {
     }
 
     /// Takes the whole packets after `parsed`. True once the commands have ended.
-    fn parse(&mut self, bytes: &[u8], parsed: &mut usize) -> Result<bool, Refusal> {
+    pub(crate) fn parse(&mut self, bytes: &[u8], parsed: &mut usize) -> Result<bool, Refusal> {
         while let Some(digits) = bytes.get(*parsed..*parsed + 4) {
             let mut length = [0; 2];
             hex::decode_to_slice(digits, &mut length).map_err(|_| UNREADABLE)?;

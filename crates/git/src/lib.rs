@@ -10,6 +10,8 @@
 mod checkpoint;
 mod disk;
 mod error;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod inspect;
 mod objects;
 mod refs;

@@ -9,9 +9,8 @@ use cofferdam_wire::Size;
 const TAIL: usize = 256 << 10;
 const LONGEST_SEQUENCE: usize = 1 << 20;
 const CANCEL: u8 = 0x18;
+const SUBSTITUTE: u8 = 0x1a;
 const ESCAPE: u8 = 0x1b;
-/// No screen is larger. The parser would repeat an insertion or a scroll as often as it is told.
-const LARGEST_COUNT: u32 = 999;
 
 pub(super) struct Screen {
     parser: vt100::Parser<Replies>,
@@ -25,24 +24,35 @@ pub(super) struct Screen {
 enum Place {
     Text,
     Escape,
-    Count(u32),
+    /// In the first parameter of a plain control sequence.
+    Count(u16),
+    AfterCount(u16),
 }
 
 impl Place {
-    /// Whether the byte is kept. Only a digit that would make a count too large is not.
-    fn keeps(&mut self, byte: u8) -> bool {
+    /// Adds the byte to `kept`. The parser would repeat an insertion or a scroll as often as it is
+    /// told, so one that goes beyond the screen is broken off, and given again to fit.
+    fn pass(&mut self, byte: u8, (rows, columns): (u16, u16), kept: &mut Vec<u8>) {
         *self = match (*self, byte) {
             (_, ESCAPE) => Self::Escape,
-            (Self::Escape, b'[') | (Self::Count(_), b';' | b':') => Self::Count(0),
-            (Self::Count(count), b'0'..=b'9') => match count * 10 + u32::from(byte - b'0') {
-                count @ ..=LARGEST_COUNT => Self::Count(count),
-                _ => return false,
-            },
-            // A private mode's number is no count.
-            (_, b' '..=b'~' | CANCEL) => Self::Text,
+            (Self::Escape, b'[') => Self::Count(0),
+            (Self::Count(count), b'0'..=b'9') => Self::Count(
+                count
+                    .saturating_mul(10)
+                    .saturating_add((byte - b'0').into()),
+            ),
+            (Self::Count(count) | Self::AfterCount(count), b'0'..=b';') => Self::AfterCount(count),
+            (Self::Count(count) | Self::AfterCount(count), b'@' | b'L' | b'T') => {
+                let most = if byte == b'@' { columns } else { rows };
+                if count > most {
+                    kept.extend(format!("\x1b[{most}").bytes());
+                }
+                Self::Text
+            }
+            (_, b' '..=b'~' | CANCEL | SUBSTITUTE) => Self::Text,
             (place, _) => place,
         };
-        true
+        kept.push(byte);
     }
 }
 
@@ -78,6 +88,28 @@ fn grid(size: Size) -> (u16, u16) {
     (size.rows.clamp(2, 1000), size.columns.clamp(2, 1000))
 }
 
+/// Erases each wide character that a new edge would cut, on both of the terminal's screens. The
+/// parser would keep the half, and panic on it later.
+fn erase_halves(screen: &mut vt100::Screen, columns: u16) {
+    // Another parser does it, since the output may have stopped within a sequence.
+    let mut editor = vt100::Parser::new(1, 1, 0);
+    std::mem::swap(editor.screen_mut(), screen);
+    for _ in 0..2 {
+        let now = editor.screen();
+        let (row, column) = now.cursor_position();
+        let is_cut = |row: &u16| {
+            now.cell(*row, columns - 1)
+                .is_some_and(vt100::Cell::is_wide)
+        };
+        let erase = |row| format!("\x1b[{}d\x1b[{columns}G\x1b[X", row + 1);
+        let erasures: String = (0..now.size().0).filter(is_cut).map(erase).collect();
+        let switch = if now.alternate_screen() { 'l' } else { 'h' };
+        let back = format!("\x1b[{}d\x1b[{}G\x1b[?47{switch}", row + 1, column + 1);
+        editor.process((erasures + &back).as_bytes());
+    }
+    std::mem::swap(editor.screen_mut(), screen);
+}
+
 impl Screen {
     pub(super) fn new(size: Size) -> Self {
         Self {
@@ -98,14 +130,13 @@ impl Screen {
             .position(|&byte| byte == ESCAPE)
             .unwrap_or(self.since_escape + bytes.len());
         let size = self.parser.screen().size();
-        let bytes: Vec<u8> = bytes
-            .iter()
-            .copied()
-            .filter(|&byte| self.place.keeps(byte))
-            .collect();
+        let mut kept = Vec::with_capacity(bytes.len());
+        for &byte in bytes {
+            self.place.pass(byte, size, &mut kept);
+        }
         // The output is the sandbox's. A fault that it provokes in the parser costs only the
         // picture.
-        if catch_unwind(AssertUnwindSafe(|| self.parser.process(&bytes))).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| self.parser.process(&kept))).is_err() {
             self.parser = parser(size);
         }
         // The parser would buffer a title that never ends.
@@ -118,7 +149,11 @@ impl Screen {
 
     pub(super) fn resize(&mut self, size: Size) {
         let (rows, columns) = grid(size);
-        self.parser.screen_mut().set_size(rows, columns);
+        let screen = self.parser.screen_mut();
+        if columns < screen.size().1 {
+            erase_halves(screen, columns);
+        }
+        screen.set_size(rows, columns);
     }
 
     /// Brings a terminal to this picture and these modes.
@@ -169,13 +204,26 @@ mod tests {
 
     #[test]
     fn no_count_is_larger_than_a_screen() {
-        let mut place = Place::Text;
-        let given = "65535\x1b[65535@\x1b[1;0065\n535L\x1b[?1049h\x1b[38;5;255m";
-        let kept: Vec<u8> = given.bytes().filter(|&byte| place.keeps(byte)).collect();
-        assert_eq!(
-            kept,
-            b"65535\x1b[655@\x1b[1;0065\n5L\x1b[?1049h\x1b[38;5;255m"
-        );
+        let (mut place, mut kept) = (Place::Text, Vec::new());
+        for byte in *b"99@\x1b[20@\x1b[99999@\x1b[006\n5;1L\x1b[6T\x1b[999;999H" {
+            place.pass(byte, (5, 20), &mut kept);
+        }
+        let fitted = "99@\x1b[20@\x1b[99999\x1b[20@\x1b[006\n5;1\x1b[5L\x1b[6\x1b[5T\x1b[999;999H";
+        assert_eq!(kept, fitted.as_bytes());
+        let mut screen = Screen::new(SIZE);
+        screen.feed(b"abcd\x1b[1;3H\x1b[65535@e");
+        assert_eq!(screen.parser.screen().contents().trim_end(), "abe");
+    }
+
+    #[test]
+    fn a_narrower_viewer_that_cuts_a_wide_character_keeps_the_picture() {
+        for (leave, back) in [("", ""), ("\x1b[?1049h", "\x1b[?1049l")] {
+            let mut screen = Screen::new(SIZE);
+            screen.feed(format!("abc\u{4e16}\r\nd{leave}\x1b[").as_bytes());
+            screen.resize(Size { columns: 4, ..SIZE });
+            screen.feed(format!("m{back}e\x1b[1;4Hx").as_bytes());
+            assert_eq!(screen.parser.screen().contents(), "abcx\nde");
+        }
     }
 
     #[test]
