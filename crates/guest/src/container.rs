@@ -9,6 +9,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
+use cofferdam_wire::walls::SetupAnswer;
 use cofferdam_wire::{Channel, Environment, GUEST_PATH, PLAIN_FLAG, Setup};
 
 use self::accounts::{Accounts, Wanted};
@@ -18,6 +19,7 @@ use crate::places::Places;
 use crate::privileges::{Account, User};
 use crate::process::{Defaults, inherited_variables};
 use crate::server::{Machine, Prepared};
+use crate::walls;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -41,6 +43,12 @@ impl Container {
 impl Machine for Container {
     fn places(&self) -> Places {
         Places::in_container()
+    }
+
+    fn inspect(&self, setup: &Setup) -> SetupAnswer {
+        // It fails without the home, which the check then names.
+        let user = identity(setup).unwrap_or((setup.uid, setup.gid));
+        walls::check(&setup.walls, user)
     }
 
     async fn prepare(&self, mut setup: Setup, channel: &Channel) -> io::Result<Prepared> {

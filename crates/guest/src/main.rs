@@ -24,6 +24,7 @@ mod process;
 mod search_path;
 mod server;
 mod stdio;
+mod walls;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::walls::{SetupAnswer, Unfit};
 use cofferdam_wire::{
     CHANNEL_FOLDER, CHANNEL_SOCKET, Channel, Incoming, Setup, Side, Stream, ToGuest, Transport,
 };
@@ -26,6 +27,11 @@ use crate::{callback, disks};
 /// Where the guest runs.
 pub(crate) trait Machine {
     fn places(&self) -> Places;
+
+    /// Whether it is as it was ordered. It changes nothing.
+    fn inspect(&self, _: &Setup) -> SetupAnswer {
+        Ok(Vec::new())
+    }
 
     /// Makes it fit for commands.
     async fn prepare(&self, setup: Setup, channel: &Channel) -> io::Result<Prepared>;
@@ -79,14 +85,16 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
     };
     let workspace = setup.own_folders.first().cloned().unwrap_or_default();
     let places = [setup.own_folders.clone(), vec!["/".into()]].concat();
-    let prepared = machine.prepare(*setup, &channel).await;
-    message::send(
-        &mut first,
-        &prepared.as_ref().map(|_| ()).map_err(ToString::to_string),
-    )
-    .await?;
+    let (mut answer, mut prepared) = (machine.inspect(&setup), None);
+    if answer.is_ok() {
+        match machine.prepare(*setup, &channel).await {
+            Ok(done) => prepared = Some(done),
+            Err(error) => answer = Err(Unfit::Other(error.to_string())),
+        }
+    }
+    message::send(&mut first, &answer).await?;
     drop(first);
-    let Ok(Prepared {
+    let Some(Prepared {
         defaults,
         listeners,
     }) = prepared

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Stdio as Pipe;
 
 use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::walls::SetupAnswer;
 use cofferdam_wire::*;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -55,6 +56,7 @@ impl Guest {
             env: Environment::from([("GIVEN".into(), "value".into())]),
             network: Network::default(),
             project: ProjectSetup::default(),
+            walls: Default::default(),
         };
         let guest = Self {
             child,
@@ -62,7 +64,10 @@ impl Guest {
             incoming,
             folder,
         };
-        guest.ask(&ToGuest::Setup(Box::new(setup))).await.unwrap();
+        let setup = ToGuest::Setup(Box::new(setup));
+        let mut stream = guest.channel.open(&setup).await.unwrap();
+        let answer = message::receive::<SetupAnswer>(&mut stream, Author::Sandbox).await;
+        answer.unwrap().unwrap();
         guest
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::socket;
 use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::walls::{SetupAnswer, Unfit};
 use cofferdam_wire::{Channel, Incoming, Side, ToGuest};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
@@ -30,6 +31,8 @@ pub struct Started {
     pub incoming: Incoming,
     /// Whether the container was made just now.
     pub fresh: bool,
+    /// Of the default limits that are not in force.
+    pub notices: Vec<String>,
     pub first_process: FirstProcess,
     pub attached: Attached,
 }
@@ -52,12 +55,12 @@ pub enum Exit {
 pub(crate) enum NotMet {
     /// The child ended, with these words.
     Child(String),
-    Guest(String),
+    Guest(Unfit),
 }
 
 impl From<io::Error> for NotMet {
     fn from(error: io::Error) -> Self {
-        Self::Guest(error.to_string())
+        Self::Guest(Unfit::Other(error.to_string()))
     }
 }
 
@@ -106,19 +109,20 @@ pub(crate) async fn start(
             (None, None) => return Err(io::ErrorKind::NotConnected.into()),
         };
         tracing::debug!("the channel is open");
-        let answer: Result<(), String> =
+        let answer: SetupAnswer =
             message::receive(&mut channel.open(setup).await?, Author::Sandbox).await?;
-        Ok::<_, io::Error>(answer.map(|()| (channel, incoming)))
+        Ok::<_, io::Error>(answer.map(|notices| (channel, incoming, notices)))
     };
     let met = tokio::select! {
         met = timeout(START_DEADLINE, meeting) => match met {
             Ok(met) => met.or_log("meet the guest"),
-            Err(_) => Some(Err(format!("no answer in {} s", START_DEADLINE.as_secs()))),
+            Err(_) => Some(Err(Unfit::Other(format!("the container gave no answer in {} s", START_DEADLINE.as_secs())))),
         },
         _ = attached.child.wait() => None,
     };
     match met {
-        Some(Ok((channel, incoming))) => Ok(Started {
+        Some(Ok((channel, incoming, notices))) => Ok(Started {
+            notices,
             channel,
             incoming,
             fresh,

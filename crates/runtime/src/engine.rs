@@ -9,6 +9,7 @@ mod cover;
 mod docker;
 mod images;
 mod start;
+mod walls;
 
 use std::path::PathBuf;
 
@@ -90,6 +91,7 @@ impl Runtime for Engine {
             cofferdam_store::digest(identity, 12)
         );
         let argv = [vec![self.kind().to_string()], args(&name)?].concat();
+        let walls = walls::of(&container);
         let Container {
             mounts,
             transport,
@@ -103,6 +105,7 @@ impl Runtime for Engine {
             transport,
             kept,
             lends_net_admin,
+            walls,
             argv,
         })
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use cofferdam_diagnostic::Diagnose;
 use cofferdam_store::StoreError;
+use cofferdam_wire::walls::Unfit;
 
 use crate::kind::Kind;
 
@@ -53,8 +54,19 @@ pub enum EngineError {
     CannotCover,
     #[error("the sandbox did not start: {why}")]
     NotStarted { why: String },
+    #[error("the container is not safe to run in: {why}")]
+    WallMissing { why: String, is_spelling: bool },
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl From<Unfit> for EngineError {
+    fn from(unfit: Unfit) -> Self {
+        match unfit {
+            Unfit::Wall { why, is_spelling } => Self::WallMissing { why, is_spelling },
+            Unfit::Other(why) => Self::NotStarted { why },
+        }
+    }
 }
 
 impl EngineError {
@@ -129,6 +141,7 @@ impl Diagnose for EngineError {
             Self::Unmountable { .. } => "bad_mount",
             Self::NeedsRuntime => "needs_runtime",
             Self::NotStarted { .. } => "sandbox_not_started",
+            Self::WallMissing { .. } => "wall_missing",
             Self::Store(error) => error.code(),
         }
     }
@@ -146,6 +159,12 @@ impl Diagnose for EngineError {
             Self::NeedsRuntime => "install Sysbox, and add --runtime sysbox-runc".into(),
             Self::NotStarted { .. } => {
                 "check the options, and that the image is for this machine's architecture; --dry-run shows the plan".into()
+            }
+            Self::WallMissing { is_spelling: true, .. } => {
+                "keep the repository on a disk that tells such names apart, such as a case-sensitive volume".into()
+            }
+            Self::WallMissing { .. } => {
+                "update the engine, and look for a setting, plugin or wrapper that changes its options; --dry-run shows them".into()
             }
             Self::Store(error) => error.hint(),
             Self::Unsupported { .. } => "give --engine docker, podman or container".into(),

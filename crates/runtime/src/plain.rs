@@ -49,6 +49,7 @@ impl Runtime for Plain {
         let script = format!("{}\nexec \"$0\" stdio --plain", spec.image);
         Ok(Description {
             lends_net_admin: false,
+            walls: Default::default(),
             container: cofferdam_store::digest(&script, 12),
             mounts: spec.mounts.clone(),
             transport: Transport::Stdio,
@@ -79,9 +80,10 @@ impl Runtime for Plain {
             command.args(&description.argv[1..]).process_group(0);
             let started =
                 attached::start(command, None, &ToGuest::Setup(Box::new(setup)), !reuse).await;
-            started.map_err(
-                |(NotMet::Child(why) | NotMet::Guest(why))| EngineError::NotStarted { why },
-            )
+            started.map_err(|failed| match failed {
+                NotMet::Child(why) => EngineError::NotStarted { why },
+                NotMet::Guest(unfit) => unfit.into(),
+            })
         })
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use cofferdam_spec::{Mount, Spec};
 use cofferdam_store::Folders;
+use cofferdam_wire::walls::Walls;
 use cofferdam_wire::{Setup, Transport};
 use serde::{Deserialize, Serialize};
 
@@ -101,6 +102,8 @@ pub struct Description {
     pub kept: bool,
     /// Whether the guest has NET_ADMIN for its own sake alone.
     pub lends_net_admin: bool,
+    /// What the guest is to check, apart from the mounts.
+    pub walls: Walls,
     /// The command that makes and starts it.
     pub argv: Vec<String>,
 }

@@ -5,6 +5,7 @@ mod merge;
 mod mount;
 mod name;
 mod step;
+mod walls;
 
 use cofferdam_wire::{ProjectSetup, Transport};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ pub use merge::{BadMount, merge, reserved};
 pub use mount::{Content, HOME, Mount, OWN_FOLDER, Role};
 pub use name::{BadName, Name};
 pub use step::{Step, When};
+pub use walls::mount_walls;
 
 /// What a runtime is asked to start.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

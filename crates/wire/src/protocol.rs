@@ -65,7 +65,7 @@ impl Transport {
 /// The first message on a stream that the supervisor opens.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToGuest {
-    /// Comes first, and once. The answer is a `Result<(), String>`.
+    /// Comes first, and once. The answer is a [`crate::walls::SetupAnswer`].
     Setup(Box<Setup>),
     /// [`Control`] and [`Event`] messages follow. Closing the stream kills the command.
     Start(Job),
@@ -117,6 +117,7 @@ pub struct Setup {
     pub env: Environment,
     pub network: Network,
     pub project: crate::ProjectSetup,
+    pub walls: crate::walls::Walls,
 }
 
 /// Whether anything inside has written to a disk in the last second or so.

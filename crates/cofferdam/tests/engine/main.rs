@@ -26,6 +26,7 @@ mod schemas;
 mod terminal;
 mod upgrade;
 mod vibesys;
+mod walls;
 
 use cofferdam_testkit::Scratch;
 

@@ -80,7 +80,7 @@ impl IsolationPlan<'_> {
     }
 
     /// Its mode keeps it empty. On a read-only mount, `chown -R` would fail.
-    pub(crate) fn empty_file(&self) -> PathBuf {
+    pub fn empty_file(&self) -> PathBuf {
         self.store.join("empty")
     }
 

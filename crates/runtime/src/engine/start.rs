@@ -2,7 +2,7 @@
 
 use std::io;
 
-use cofferdam_diagnostic::log;
+use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_store::{Folders, StoreError};
 use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Setup, ToGuest};
 
@@ -53,7 +53,7 @@ pub(super) async fn start(
             .await
             .map_err(|failed| match failed {
                 NotMet::Child(words) => EngineError::from_stderr(engine.kind(), &args[0], &words),
-                NotMet::Guest(why) => EngineError::NotStarted { why },
+                NotMet::Guest(unfit) => unfit.into(),
             })
     };
     let (run, restart) = (
@@ -70,6 +70,12 @@ pub(super) async fn start(
         }
         started => started,
     };
+    // Kept, it would be refused again after the engine is put right.
+    if let Err(EngineError::WallMissing { .. }) = &started {
+        let (engine, container) = (engine.clone(), container.clone());
+        let removed = off_loop(move || engine.remove(&container)).await;
+        removed.or_log("remove the container that was refused");
+    }
     started.map_err(|error| match error {
         EngineError::Failed { stderr: why, .. } => EngineError::NotStarted { why },
         error => error,

@@ -103,6 +103,10 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         .start(&description, &shared.plan.folders, reuse, setup)
         .await?;
     let (channel, vanished) = (started.channel.clone(), reuse && started.fresh);
+    // A warm start is silent.
+    for text in started.notices.iter().filter(|_| started.fresh) {
+        shared.journal.notice(text.clone());
+    }
     held.container = Some(started);
     if vanished {
         shared.journal.notice(renewal::notice("it is gone"));
@@ -258,7 +262,11 @@ fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
         let mounts = description.mounts.iter();
         mounts.filter(move |it| it.role == role && it.writable_source().is_some_and(Path::is_dir))
     });
+    let empty_file = plan.isolation(&plan.folder().git()).empty_file();
+    let mut walls = description.walls.clone();
+    walls.mounts = cofferdam_spec::mount_walls(&description.mounts, &empty_file);
     Setup {
+        walls,
         uid: rustix::process::geteuid().as_raw(),
         gid: rustix::process::getegid().as_raw(),
         home: HOME.into(),
