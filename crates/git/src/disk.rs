@@ -2,6 +2,7 @@
 //! stamps.
 
 pub(crate) mod lock;
+pub(crate) mod spelling;
 pub(crate) mod stored;
 
 use std::ffi::OsStr;
@@ -16,7 +17,7 @@ use cofferdam_store::files;
 use serde::{Deserialize, Serialize};
 
 /// An inode, with its change time in seconds and nanoseconds. A sandbox cannot set that time back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Stamp(u64, i64, i64);
 
 impl Stamp {
@@ -24,17 +25,31 @@ impl Stamp {
         Self(found.ino(), found.ctime(), found.ctime_nsec())
     }
 
+    #[allow(clippy::unnecessary_cast, reason = "the types differ by platform")]
+    pub(crate) fn of_stat(found: &rustix::fs::Stat) -> Self {
+        Self(
+            found.st_ino as u64,
+            found.st_ctime as i64,
+            found.st_ctime_nsec as i64,
+        )
+    }
+
     /// `None` while it is so new that another change could leave it the same. It must be taken
     /// before the content is read.
     pub(crate) fn settled(found: &Metadata) -> Option<Self> {
+        Some(Self::of(found)).filter(|stamp| stamp.is_settled())
+    }
+
+    pub(crate) fn is_settled(self) -> bool {
+        let Self(_, seconds, nanoseconds) = self;
         // Some file systems keep only whole seconds, and FAT only even ones.
-        let tick = Duration::from_millis(if found.ctime_nsec() == 0 { 3000 } else { 200 });
-        let changed = Duration::new(
-            found.ctime().try_into().ok()?,
-            found.ctime_nsec().try_into().ok()?,
-        );
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?;
-        (now > changed + tick).then_some(Self::of(found))
+        let tick = Duration::from_millis(if nanoseconds == 0 { 3000 } else { 200 });
+        let changed = seconds.try_into().ok().zip(nanoseconds.try_into().ok());
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        changed
+            .is_some_and(|(seconds, nanoseconds)| now > Duration::new(seconds, nanoseconds) + tick)
     }
 }
 

@@ -117,6 +117,17 @@ impl Summary {
         self.repository.iter().chain(self.submodules.values())
     }
 
+    /// What the sandbox has that did not reach the host, in a line.
+    pub fn shortfall(&self) -> Option<String> {
+        let mut all = self.works().flat_map(|work| &work.unsynced);
+        let (name, why) = all.next()?;
+        let first = format!("{} is not on the host: {why}", short_branch(name));
+        Some(one_line(&match all.count() {
+            0 => first,
+            more => format!("{first} (and {more} more)"),
+        }))
+    }
+
     /// Whether it holds more than the news of commits, and so belongs in a log too.
     pub fn needs_attention(&self) -> bool {
         self.works().any(Work::needs_attention)

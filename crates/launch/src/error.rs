@@ -8,6 +8,8 @@ use cofferdam_diagnostic::Diagnose;
 pub enum LaunchError {
     #[error("{} cannot be a workspace: {why}", path.display())]
     UnsafeWorkspace { path: PathBuf, why: String },
+    #[error("{path:?} is not UTF-8, and an engine takes no other path")]
+    NotText { path: PathBuf },
     #[error("refusing to mount {}: {why}", path.display())]
     UnsafeMount { path: PathBuf, why: String },
     #[error("{place}: `{name}` is not a variable's name")]
@@ -31,7 +33,7 @@ pub enum LaunchError {
 impl Diagnose for LaunchError {
     fn code(&self) -> &'static str {
         match self {
-            Self::UnsafeWorkspace { .. } => "unsafe_workspace",
+            Self::UnsafeWorkspace { .. } | Self::NotText { .. } => "unsafe_workspace",
             Self::UnsafeMount { .. } => "unsafe_mount",
             Self::BadVariable { .. } => "bad_variable",
             Self::BadBridge { .. } => "bad_hook",
@@ -44,6 +46,7 @@ impl Diagnose for LaunchError {
     fn hint(&self) -> String {
         match self {
             Self::UnsafeWorkspace { .. } => "change to a project's folder, or name one with -C",
+            Self::NotText { .. } => "rename the folder that has that byte in its name",
             Self::UnsafeMount { .. } => {
                 "mount a narrower folder, by its real path, or add :ro if only writing is refused"
             }

@@ -34,6 +34,7 @@ pub struct Child {
     pub command: Command,
     deadline: Duration,
     limit: usize,
+    memory: Option<u64>,
     input: Vec<u8>,
     cancel: Option<PipeReader>,
     shown: Option<String>,
@@ -50,6 +51,7 @@ impl Child {
             command,
             deadline,
             limit: 1 << 30,
+            memory: None,
             input: Vec::new(),
             cancel: None,
             shown: None,
@@ -63,6 +65,14 @@ impl Child {
     /// The most bytes on stdout. Stderr is cut at 1 MiB.
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
+    }
+
+    /// The most bytes that it may allocate. Only Linux can be told.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self {
+            memory: Some(bytes),
+            ..self
+        }
     }
 
     pub fn input(mut self, input: Vec<u8>) -> Self {
@@ -95,6 +105,9 @@ impl Child {
         tracing::debug!("run {shown}");
         let began = Instant::now();
         let mut child = self.command.spawn().map_err(ChildError::Spawn)?;
+        if let Some(bytes) = self.memory {
+            limit_memory(&child, bytes);
+        }
         let outcome = self.follow(&mut child, began);
         let name = self.command.get_program().display();
         match &outcome {
@@ -184,6 +197,22 @@ impl Child {
         }
     }
 }
+
+#[cfg(target_os = "linux")]
+fn limit_memory(child: &process::Child, bytes: u64) {
+    use rustix::process::{Resource, Rlimit, prlimit};
+
+    let (current, maximum) = (Some(bytes), Some(bytes));
+    // It may have ended, or have a lower limit already.
+    let _ = prlimit(
+        Some(Pid::from_child(child)),
+        Resource::Data,
+        Rlimit { current, maximum },
+    );
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_memory(_child: &process::Child, _bytes: u64) {}
 
 fn non_blocking(pipe: Option<impl AsFd + Into<OwnedFd>>) -> io::Result<Option<File>> {
     let Some(pipe) = pipe else { return Ok(None) };

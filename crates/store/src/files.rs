@@ -1,5 +1,7 @@
 //! Small operations on paths that no sandbox can change meanwhile.
 
+mod tree;
+
 use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -30,6 +32,18 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     fs_err::File::open(folder)?.sync_all()
 }
 
+/// As [`replace`], for a file of our own. One that holds these very bytes is left alone, which
+/// spares a wait for the disk.
+pub fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let is_as_long = path
+        .metadata()
+        .is_ok_and(|it| it.len() == bytes.len() as u64);
+    if is_as_long && fs_err::read(path)? == bytes {
+        return Ok(());
+    }
+    replace(path, bytes, 0o600)
+}
+
 /// As [`replace`], for a file that can be made again. A power cut may leave it empty.
 pub fn replace_cache(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
@@ -37,10 +51,13 @@ pub fn replace_cache(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(draft.into_temp_path().persist(path)?)
 }
 
-/// Removes whatever is there, and follows no link.
+/// Removes whatever is there, however deep or locked, and follows no link.
 pub fn remove(path: &Path) -> io::Result<()> {
     match optional(fs_err::symlink_metadata(path))? {
-        Some(found) if found.is_dir() => fs_err::remove_dir_all(path),
+        Some(found) if found.is_dir() => tree::remove(path).map_err(|error| {
+            let why = format!("failed to remove directory `{}`: {error}", path.display());
+            io::Error::new(error.kind(), why)
+        }),
         Some(_) => fs_err::remove_file(path),
         None => Ok(()),
     }

@@ -4,8 +4,12 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use crate::files::optional;
+
+/// A holder may be packing a large repository, or running a project's set-up.
+const PATIENCE: Duration = Duration::from_secs(1800);
 
 /// Held until it is dropped, or the process dies.
 #[derive(Debug)]
@@ -14,8 +18,22 @@ pub struct Lock(#[expect(dead_code, reason = "closing it is what unlocks")] File
 impl Lock {
     /// Waits for the lock on a folder, or on a file, which is made if need be.
     pub fn wait(path: &Path) -> io::Result<Self> {
-        let file = open(path)?;
-        file.lock()?;
+        Self::wait_up_to(path, PATIENCE)
+    }
+
+    fn wait_up_to(path: &Path, patience: Duration) -> io::Result<Self> {
+        let (file, began) = (open(path)?, Instant::now());
+        while !granted(file.try_lock())? {
+            let waited = began.elapsed();
+            if waited >= patience {
+                let (path, seconds) = (path.display(), patience.as_secs());
+                let why = format!("another cofferdam has held the lock on {path} for {seconds} s");
+                return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+            }
+            std::thread::sleep(
+                (waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)),
+            );
+        }
         Ok(Self(file))
     }
 
@@ -65,5 +83,19 @@ fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_ends_and_names_the_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let wait = || Lock::wait_up_to(folder.path(), Duration::from_millis(10));
+        let _held = wait().unwrap();
+        let late = wait().unwrap_err().to_string();
+        assert!(late.contains(folder.path().to_str().unwrap()), "{late}");
     }
 }

@@ -29,13 +29,19 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
         .transpose()
 }
 
-/// A file that holds these very bytes is left alone, which spares a wait for the disk.
-pub fn save(path: &Path, members: &impl Serialize) -> Result<(), StoreError> {
-    let bytes = encode(members)?;
-    if files::optional(fs_err::read(path))?.as_ref() != Some(&bytes) {
-        files::replace(path, &bytes, 0o600)?;
+/// As [`load`], for a file that can be done without. A damaged one counts as missing.
+pub fn load_if_whole<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
+    match load(path) {
+        Err(error @ StoreError::Damaged { .. }) => {
+            tracing::debug!("{error}");
+            Ok(None)
+        }
+        loaded => loaded,
     }
-    Ok(())
+}
+
+pub fn save(path: &Path, members: &impl Serialize) -> Result<(), StoreError> {
+    Ok(files::save(path, &encode(members)?)?)
 }
 
 pub fn encode(members: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -14,8 +14,9 @@ struct Stored<T> {
     content: T,
 }
 
+/// `None` if it is missing or damaged. Each caller can do without.
 pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    Ok(versioned::load::<Stored<T>>(path)?.map(|stored| stored.content))
+    Ok(versioned::load_if_whole::<Stored<T>>(path)?.map(|stored| stored.content))
 }
 
 /// Returns once the file is on the disk.

@@ -297,7 +297,7 @@ fn replace_config(git_dir: &Tree, kept: &Config) -> io::Result<()> {
     git_dir
         .top
         .open_file("config", NEW_FILE)?
-        .write_all(kept.render().as_bytes())
+        .write_all(&kept.render())
 }
 
 fn is_inert(setting: &Setting) -> bool {

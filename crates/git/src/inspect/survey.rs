@@ -119,6 +119,7 @@ impl Surveyor {
                     .folders
                     .iter()
                     .map(|(path, _)| path)
+                    .chain(&listing.pointers)
                     .chain(&listing.sensitive)
                     .chain(&listing.linked)
                     .chain(&listing.elevated);
@@ -182,11 +183,8 @@ impl Surveyor {
                 .git_dirs
                 .extend(listing.is_git_dir.then(|| folder.clone()));
             for path in &listing.sensitive {
-                let shown = path
-                    .strip_prefix(workspace)
-                    .unwrap_or(path)
-                    .to_string_lossy()
-                    .into_owned();
+                let short = path.strip_prefix(workspace).unwrap_or(path);
+                let shown = disk::spelling::shown(disk::bytes_of(short));
                 survey.sensitive.insert(shown, tree.content_key(path));
             }
             if let Some(stamp) = stamp {

@@ -27,7 +27,7 @@ const FILTER: [(&str, &str); 4] = [
 pub(crate) fn objects(repository: &Repository, config: &Config) -> PathBuf {
     repository
         .common_dir
-        .join(config.get("lfs.storage").unwrap_or("lfs"))
+        .join(config.path("lfs.storage").unwrap_or("lfs".into()))
         .join("objects")
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{BRANCHES, Oid, REMOTES, is_hex, short_branch};
+use super::names::{BRANCHES, MAX_NAME, Oid, REMOTES, is_hex, short_branch};
 use super::table::Refs;
 
 /// Why something is under `refs/cofferdam/`, and not where it was made.
@@ -19,6 +19,7 @@ pub enum Reason {
     Locked,
     Armed,
     Rewritten,
+    Rescued,
 }
 
 impl Reason {
@@ -35,6 +36,7 @@ impl Reason {
                 "it holds a bare repository that would make the host's git run a program"
             }
             Self::Rewritten => "the run began at that commit, and no branch has it any more",
+            Self::Rescued => "no ref that the sync follows leads to it",
             Self::Locked => "the host's git did not take the update",
         }
     }
@@ -148,6 +150,7 @@ pub(crate) fn parking_place(parking: &str, name: &str, oid: &Oid, host: &Refs) -
     });
     let free = places
         .take(10_000)
+        .filter(|place| place.len() <= MAX_NAME)
         .find(|place| host.get(place) == Some(oid) || host.has_room_for(place));
     free.unwrap_or_else(|| format!("{parking}{oid}"))
 }

@@ -1,8 +1,11 @@
-//! Object ids and ref names, checked before they reach a command line or a path.
+//! Object ids and ref names, checked before they reach a command line or a path. A name is held as
+//! its [`spelling`].
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+use crate::disk::spelling;
 
 pub(crate) const BRANCHES: &str = "refs/heads/";
 pub(crate) const REMOTES: &str = "refs/remotes/";
@@ -25,13 +28,18 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    /// It covers every ref, shared or not.
+    pub(crate) const ALL: Self = Self {
+        parking: String::new(),
+    };
+
     pub(crate) fn covers(&self, name: &str) -> bool {
         let under = |top: &str| {
             name.strip_prefix(top)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
-        !UNSHARED.into_iter().any(under)
-            && (!name.starts_with(PARKING) || under(self.parking.trim_end_matches('/')))
+        let is_others = name.starts_with(PARKING) && !under(self.parking.trim_end_matches('/'));
+        self.parking.is_empty() || !(is_others || UNSHARED.into_iter().any(under))
     }
 }
 
@@ -72,7 +80,7 @@ pub(crate) enum Head {
 
 impl Head {
     pub(crate) fn parse(content: &[u8]) -> Option<Self> {
-        let text = String::from_utf8_lossy(content.trim_ascii());
+        let text = spelling::spell(content.trim_ascii());
         match text.strip_prefix("ref: ") {
             Some(name) => (name.starts_with(BRANCHES) && is_ref_name(name))
                 .then(|| Self::Branch(name.to_owned())),
@@ -80,10 +88,10 @@ impl Head {
         }
     }
 
-    pub(crate) fn render(&self) -> String {
+    pub(crate) fn render(&self) -> Vec<u8> {
         match self {
-            Self::Branch(name) => format!("ref: {name}\n"),
-            Self::Detached(oid) => format!("{oid}\n"),
+            Self::Branch(name) => pointer_to(name),
+            Self::Detached(oid) => format!("{oid}\n").into(),
         }
     }
 
@@ -95,6 +103,11 @@ impl Head {
     }
 }
 
+/// The content of a symbolic ref's file.
+pub(crate) fn pointer_to(name: &str) -> Vec<u8> {
+    [b"ref: ", &*spelling::bytes(name), b"\n"].concat()
+}
+
 pub(crate) fn is_hex(text: &str) -> bool {
     // With no early exit, this is vectorised.
     text.bytes().fold(true, |all, digit| {
@@ -104,17 +117,17 @@ pub(crate) fn is_hex(text: &str) -> bool {
 
 /// The rules of `git check-ref-format`, for a name under `refs/`.
 pub(crate) fn is_ref_name(name: &str) -> bool {
+    let name = &*spelling::bytes(name);
     let sound = |at: usize, before: u8, byte: u8| match byte {
         0..=b' ' | 0x7f | b'~' | b'^' | b':' | b'?' | b'*' | b'[' | b'\\' => false,
-        b'/' => before != b'/' && !name[..at].ends_with(".lock"),
+        b'/' => before != b'/' && !name[..at].ends_with(b".lock"),
         b'.' => before != b'/' && before != b'.',
         b'{' => before != b'@',
         _ => true,
     };
-    name.starts_with("refs/")
-        && !(name.ends_with(['/', '.']) || name.ends_with(".lock"))
+    name.starts_with(b"refs/")
+        && !(matches!(name.last(), Some(b'/' | b'.')) || name.ends_with(b".lock"))
         && name
-            .as_bytes()
             .array_windows()
             .zip(1..)
             .all(|([before, byte], at)| sound(at, *before, *byte))
@@ -132,7 +145,7 @@ mod tests {
     fn ref_names_are_judged_as_git_judges_them() {
         let pieces = [
             "a", "a", "é", "/", ".", ".lock", "@", "{", " ", "\n", "~", "*", "\\", "-", "\"",
-            "\x7f",
+            "\x7f", r"\351",
         ];
         let mut random = fastrand::Rng::with_seed(4);
         let tail = |_| {
@@ -147,7 +160,8 @@ mod tests {
         {
             let name = format!("refs/heads/{tail}");
             let git = std::process::Command::new("git")
-                .args(["check-ref-format", &name])
+                .arg("check-ref-format")
+                .arg(spelling::os(&name))
                 .status()
                 .unwrap();
             assert_eq!(is_ref_name(&name), git.success(), "{name:?}");

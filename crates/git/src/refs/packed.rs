@@ -5,16 +5,21 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::names::{MAX_NAME, Oid, Scope, is_ref_name};
+use crate::disk::spelling;
 
 const HEADER: &str = "# pack-refs with: sorted \n";
+/// Spellings do not sort as their bytes do.
+const UNSORTED_HEADER: &str = "# pack-refs with: \n";
 
 #[derive(Debug, Default)]
 pub(crate) struct Packed {
     text: String,
-    /// The file's bytes, if they are not UTF-8.
+    /// The file's bytes, if `text` is only their spelling.
     raw: Option<Vec<u8>>,
     /// In the order of their names, each of which comes once.
     lines: Vec<Line>,
+    /// Whether the file was cut short, or has a line that cannot be taken for a ref.
+    pub(crate) is_damaged: bool,
 }
 
 #[derive(Debug)]
@@ -47,21 +52,23 @@ impl Packed {
     /// Leaves out the lines that hold no ref of `scope`. Of two for one name, the later counts.
     pub(crate) fn parse(source: Vec<u8>, scope: &Scope) -> Arc<Self> {
         let (text, raw) = match String::from_utf8(source) {
-            Ok(text) => (text, None),
-            Err(error) => (
-                String::from_utf8_lossy(error.as_bytes()).into_owned(),
-                Some(error.into_bytes()),
-            ),
+            Ok(text) if !text.contains('\\') => (text, None),
+            source => {
+                let raw = source.map_or_else(|error| error.into_bytes(), String::into_bytes);
+                (spelling::spell(&raw).into_owned(), Some(raw))
+            }
         };
+        let mut is_damaged = !text.ends_with('\n');
         let (mut lines, mut start) = (Vec::new(), 0);
         for line in text.split_inclusive('\n') {
             if let Some((oid, name)) = line.trim_end_matches(['\r', '\n']).split_once(' ')
                 && Oid::is_valid(oid)
                 && name.len() <= MAX_NAME
                 && is_ref_name(name)
-                && scope.covers(name)
             {
-                lines.push(Line::new(start, oid, name));
+                lines.extend(scope.covers(name).then(|| Line::new(start, oid, name)));
+            } else {
+                is_damaged |= !line.starts_with(['#', '^']);
             }
             start += line.len();
         }
@@ -70,7 +77,12 @@ impl Packed {
             lines.sort_by_key(|line| line.name(&text));
             lines.dedup_by_key(|line| line.name(&text));
         }
-        Arc::new(Self { text, raw, lines })
+        Arc::new(Self {
+            text,
+            raw,
+            lines,
+            is_damaged,
+        })
     }
 
     /// A new file with these refs changed. `None` leaves one out.
@@ -95,9 +107,17 @@ impl Packed {
         for later in old {
             add(later);
         }
+        let raw = text.contains('\\').then(|| {
+            [
+                UNSORTED_HEADER.as_bytes(),
+                &spelling::bytes(&text[HEADER.len()..]),
+            ]
+            .concat()
+        });
         Arc::new(Self {
             text,
-            raw: None,
+            raw,
+            is_damaged: false,
             lines,
         })
     }
@@ -207,7 +227,7 @@ mod tests {
         let packed = parse(source.clone());
         assert_eq!(
             Vec::from_iter(packed.names_from("")),
-            ["refs/heads/kept", "refs/tags/caf\u{fffd}"]
+            ["refs/heads/kept", r"refs/tags/caf\351"]
         );
         assert_eq!(packed.source(), source);
     }

@@ -1,19 +1,13 @@
-//! A repository's refs at one moment, read from the files of git's `files` backend.
+//! A repository's refs at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::ops::Bound;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use cofferdam_store::confined::{Confined, is_refusal};
-use rustix::fs::FileType;
-
-use super::names::{Head, MAX_NAME, Oid, Scope, is_ref_name};
+use super::names::{Head, Oid};
 use super::packed::Packed;
 
 pub(crate) const REF_LIMIT: u64 = 4 << 10;
-const MAX_LOOSE: usize = 500_000;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Refs {
@@ -27,50 +21,6 @@ pub(crate) struct Refs {
 }
 
 impl Refs {
-    /// Reads the files under `top`, a `refs` folder. The packed refs must be read afterwards, as
-    /// git packs a ref before it deletes its file.
-    pub(crate) fn read_loose(top: &Confined, scope: &Scope) -> io::Result<Self> {
-        let (mut refs, mut pending, mut seen) = (Self::default(), vec![PathBuf::new()], 0);
-        while let Some(folder) = pending.pop() {
-            for entry in top.entries(&folder)? {
-                let path = folder.join(entry.name);
-                let name = format!("refs/{}", path.to_string_lossy());
-                seen += 1;
-                if seen > MAX_LOOSE {
-                    return Err(io::Error::other(format!(
-                        "there are over {MAX_LOOSE} loose refs"
-                    )));
-                } else if name.len() > MAX_NAME {
-                    refs.broken
-                        .insert(name, format!("its name is longer than {MAX_NAME} bytes"));
-                } else if entry.kind == FileType::Directory {
-                    pending.extend(scope.covers(&name).then_some(path));
-                } else if scope.covers(&name) && is_ref_name(&name) {
-                    match top.read(&path, REF_LIMIT) {
-                        Ok(Some(content)) => refs.add(name, &content),
-                        Ok(None) => {}
-                        Err(error) if is_refusal(&error) => {
-                            refs.broken.insert(name, error.to_string());
-                        }
-                        Err(error) => return Err(error),
-                    }
-                }
-            }
-        }
-        Ok(refs)
-    }
-
-    fn add(&mut self, name: String, content: &[u8]) {
-        let text = String::from_utf8_lossy(content.trim_ascii());
-        if let Some(oid) = Oid::parse(&text) {
-            self.loose.insert(name, Some(oid));
-        } else if let Some(target) = text.strip_prefix("ref: ") {
-            self.symbolic.insert(name, target.into());
-        } else {
-            self.broken.insert(name, "it holds no object id".into());
-        }
-    }
-
     pub(crate) fn get(&self, name: &str) -> Option<&Oid> {
         match self.loose.get(name) {
             Some(value) => value.as_ref(),

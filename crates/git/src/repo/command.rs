@@ -10,10 +10,14 @@ use std::time::Duration;
 
 use cofferdam_store::child::{Child, ChildError};
 
+use crate::disk::spelling;
 use crate::error::{GitError, Result};
 
 /// How much of what git says goes into an error.
 const STDERR_LIMIT: usize = 4 << 10;
+
+/// For a command whose work does not grow with the history.
+pub(crate) const BRIEF: Duration = Duration::from_secs(120);
 
 /// A hook that starts cofferdam has these set, and they would redirect every call.
 const REDIRECTIONS: [&str; 13] = [
@@ -132,6 +136,48 @@ impl Git {
         }
     }
 
+    /// For a command that unfolds a sandbox's trees. A few small ones can stand for billions of
+    /// paths.
+    pub(crate) fn bounded(self) -> Self {
+        Self {
+            child: self.child.limit(256 << 20),
+            ..self
+        }
+        .memory(1 << 30)
+        .deadline(BRIEF)
+    }
+
+    pub(crate) fn memory(self, bytes: u64) -> Self {
+        Self {
+            child: self.child.memory(bytes),
+            ..self
+        }
+    }
+
+    /// For output that holds the names of refs.
+    pub(crate) fn spelled(self) -> Result<String> {
+        Ok(spelling::spell(self.run()?.trim_ascii_end()).into_owned())
+    }
+
+    /// For a command that takes locks. `release` is called if git had no chance to remove them.
+    pub(crate) fn run_locking(self, release: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Self { child, verb } = self;
+        let outcome = child.deadline(BRIEF).run();
+        // A wrapper tells of a signal as a shell does. Git's own statuses end at 129.
+        let has_tidied = |it: &Output| {
+            it.status
+                .code()
+                .is_some_and(|code| !(130..255).contains(&code))
+        };
+        if !outcome
+            .as_ref()
+            .map_or_else(|error| matches!(error, ChildError::Spawn(_)), has_tidied)
+        {
+            release()?;
+        }
+        judge(verb, outcome, &[0]).map(drop)
+    }
+
     pub(crate) fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run()?)
             .trim_end_matches('\n')
@@ -148,33 +194,38 @@ impl Git {
     }
 
     fn output(self, expected: &[i32]) -> Result<Output> {
-        let stderr = match self.child.run() {
-            Ok(output)
-                if output
-                    .status
-                    .code()
-                    .is_some_and(|code| expected.contains(&code)) =>
-            {
-                return Ok(output);
-            }
-            Ok(Output {
-                status, mut stderr, ..
-            }) => {
-                stderr.truncate(STDERR_LIMIT);
-                match String::from_utf8_lossy(&stderr).trim() {
-                    "" => status.to_string(),
-                    said => said.replace('\n', "; "),
-                }
-            }
-            Err(ChildError::Spawn(error)) => return Err(GitError::Missing(error)),
-            Err(ChildError::Io(error)) => return Err(GitError::Storage(error)),
-            Err(limit) => limit.to_string(),
-        };
-        Err(GitError::Failed {
-            verb: self.verb,
-            stderr,
-        })
+        judge(self.verb, self.child.run(), expected)
     }
+}
+
+fn judge(
+    verb: String,
+    outcome: std::result::Result<Output, ChildError>,
+    expected: &[i32],
+) -> Result<Output> {
+    let stderr = match outcome {
+        Ok(output)
+            if output
+                .status
+                .code()
+                .is_some_and(|code| expected.contains(&code)) =>
+        {
+            return Ok(output);
+        }
+        Ok(Output {
+            status, mut stderr, ..
+        }) => {
+            stderr.truncate(STDERR_LIMIT);
+            match String::from_utf8_lossy(&stderr).trim() {
+                "" => status.to_string(),
+                said => said.replace('\n', "; "),
+            }
+        }
+        Err(ChildError::Spawn(error)) => return Err(GitError::Missing(error)),
+        Err(ChildError::Io(error)) => return Err(GitError::Storage(error)),
+        Err(limit) => limit.to_string(),
+    };
+    Err(GitError::Failed { verb, stderr })
 }
 
 /// The records of `-z` output.

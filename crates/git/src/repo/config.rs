@@ -1,10 +1,11 @@
 //! Git settings, and which of them are fit to cross the wall.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::command::{Git, records};
+use crate::disk::spelling;
 use crate::error::Result;
 
 /// They hold no secret, name no program, and decide how git treats the project. `*` is any
@@ -23,6 +24,9 @@ pub(crate) struct Setting {
     /// As `git config --list` spells it: in lower case, but for the subsection.
     pub(crate) key: String,
     pub(crate) value: String,
+    /// Whether both are held as their [`spelling`], since one is not UTF-8.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_spelled: bool,
 }
 
 impl Setting {
@@ -30,13 +34,39 @@ impl Setting {
         Self {
             key: key.to_owned(),
             value: value.into(),
+            is_spelled: false,
         }
     }
 
     pub(crate) fn parse(record: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(record);
+        let text = spelling::shown(record);
         let (key, value) = text.split_once('\n').unwrap_or((&text, "true"));
-        Self::new(key, value)
+        Self {
+            is_spelled: text.len() != record.len(),
+            ..Self::new(key, value)
+        }
+    }
+
+    fn raw(&self, text: &str) -> Vec<u8> {
+        if self.is_spelled {
+            spelling::bytes(text).into_owned()
+        } else {
+            text.into()
+        }
+    }
+
+    /// Its value, with the user's home for `~`.
+    pub(crate) fn path(&self) -> PathBuf {
+        let path = crate::disk::path_of(&self.raw(&self.value)).to_owned();
+        let expanded = path.strip_prefix("~").ok().zip(std::env::home_dir());
+        expanded.map_or_else(|| path.clone(), |(rest, home)| home.join(rest))
+    }
+
+    fn with_value(&self, value: String) -> Self {
+        Self {
+            value,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn parts(&self) -> (&str, Option<&str>, &str) {
@@ -86,6 +116,11 @@ impl Config {
             .map(|setting| setting.value.as_str())
     }
 
+    pub(crate) fn path(&self, key: &str) -> Option<PathBuf> {
+        let last = self.0.iter().rfind(|setting| setting.key == key);
+        last.filter(|it| !it.value.is_empty()).map(Setting::path)
+    }
+
     pub(crate) fn is_on(&self, key: &str) -> bool {
         let off = |value: &str| {
             ["", "false", "no", "off", "0"]
@@ -121,12 +156,11 @@ impl Config {
     /// The harmless settings, with URLs spelled out and stripped of credentials.
     pub(crate) fn for_sandbox(&self) -> Self {
         let cleaned = |setting: &Setting| match setting.parts().2 {
-            "url" | "pushurl" | "lfsurl" => Setting::new(
-                &setting.key,
-                without_credentials(&self.expand(&setting.value)),
-            ),
+            "url" | "pushurl" | "lfsurl" => {
+                setting.with_value(without_credentials(&self.expand(&setting.value)))
+            }
             "remote" | "pushremote" | "pushdefault" => {
-                Setting::new(&setting.key, without_credentials(&setting.value))
+                setting.with_value(without_credentials(&setting.value))
             }
             _ => setting.clone(),
         };
@@ -151,28 +185,39 @@ impl Config {
         )
     }
 
-    pub(crate) fn render(&self) -> String {
-        let quoted = |text: &str| {
-            format!(
-                "\"{}\"",
-                text.replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n")
-            )
-        };
-        let (mut text, mut open) = (String::new(), None);
+    pub(crate) fn render(&self) -> Vec<u8> {
+        let (mut text, mut open) = (Vec::new(), None);
         for setting in &self.0 {
             let (section, subsection, name) = setting.parts();
             if open.replace((section, subsection)) != Some((section, subsection)) {
-                text += &subsection.map_or_else(
-                    || format!("[{section}]\n"),
-                    |sub| format!("[{section} {}]\n", quoted(sub)),
+                text.extend(format!("[{section}").bytes());
+                text.extend(
+                    subsection
+                        .into_iter()
+                        .flat_map(|it| quoted(&setting.raw(it))),
                 );
+                text.extend(b"]\n");
             }
-            text += &format!("\t{name} = {}\n", quoted(&setting.value));
+            text.extend(format!("\t{name} =").bytes());
+            text.extend(quoted(&setting.raw(&setting.value)));
+            text.push(b'\n');
         }
         text
     }
+}
+
+/// With a space before it.
+fn quoted(text: &[u8]) -> Vec<u8> {
+    let mut quoted = b" \"".to_vec();
+    for byte in text {
+        match byte {
+            b'\\' | b'"' => quoted.extend([b'\\', *byte]),
+            b'\n' => quoted.extend(b"\\n"),
+            _ => quoted.push(*byte),
+        }
+    }
+    quoted.push(b'"');
+    quoted
 }
 
 /// An SSH login's name stays. Elsewhere the name is often the token, and so is the query.
@@ -230,7 +275,11 @@ mod tests {
         let expected = "A B|https://forge.test/a@b.git|https://forge.test/b.git|ssh://git@forge.test:22/c|\
             git@forge.test:d|https://forge.test/e|https://forge.test/x";
         assert_eq!(values.join("|"), expected);
-        assert!(!given.render().contains("SECRET"));
+        assert!(
+            !String::from_utf8(given.render())
+                .unwrap()
+                .contains("SECRET")
+        );
     }
 
     proptest! {
@@ -238,7 +287,7 @@ mod tests {
         #[test]
         fn git_reads_back_what_is_rendered(sub in r#"[a-cA.\]\["\\ é]{1,8}"#, value in r#"[a\]\["\\ #;=\n\té]{0,12}"#) {
             let config = Config(vec![Setting::new(&format!("branch.{sub}.merge"), &value), Setting::new("user.name", value)]);
-            prop_assert_eq!(Config::parse(config.render().as_bytes()).unwrap(), config);
+            prop_assert_eq!(Config::parse(&config.render()).unwrap(), config);
         }
     }
 }

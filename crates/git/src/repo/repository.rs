@@ -34,13 +34,9 @@ pub(crate) struct HostConfig {
 impl HostConfig {
     /// The folder whose hooks the host's git runs.
     pub(crate) fn hooks(&self, repository: &Repository) -> PathBuf {
-        let set = self
-            .all
-            .get("core.hookspath")
-            .filter(|path| !path.is_empty());
-        set.map_or_else(
+        self.all.path("core.hookspath").map_or_else(
             || repository.common_dir.join("hooks"),
-            |path| repository.worktree.join(expand_home(path)),
+            |path| repository.worktree.join(path),
         )
     }
 
@@ -155,7 +151,7 @@ impl Repository {
             let named = self
                 .config()?
                 .all
-                .get("core.worktree")
+                .path("core.worktree")
                 .map(|path| files::real(&self.git_dir.join(path)));
             if named.as_ref() != Some(&self.worktree) || !marker.is_file() {
                 return refuse(
@@ -257,7 +253,7 @@ impl Repository {
             let target = file
                 .and_then(Path::parent)
                 .filter(|_| included)
-                .map(|base| base.join(expand_home(&setting.value)));
+                .map(|base| base.join(setting.path()));
             config
                 .files
                 .extend(file.map(Path::to_owned).into_iter().chain(target));
@@ -319,11 +315,4 @@ impl Repository {
             })
             .collect()
     }
-}
-
-pub(crate) fn expand_home(path: &str) -> PathBuf {
-    let expanded = path
-        .strip_prefix("~/")
-        .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    expanded.unwrap_or_else(|| path.into())
 }

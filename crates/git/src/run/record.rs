@@ -24,6 +24,7 @@ pub(super) struct Record {
     #[serde(rename = "units")]
     pub(super) checkouts: Vec<Checkout>,
     /// The folders in the workspace that the sandbox cannot reach.
+    #[serde(with = "crate::disk::spelling::paths")]
     pub(super) masked: Vec<PathBuf>,
     /// Until the workspace has been compared with it.
     pub(super) inventory: Option<Inventory>,

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_store::Confined;
+use cofferdam_store::{Confined, files};
 
-use crate::disk::{self, lock};
+use crate::disk::{lock, spelling};
 use crate::error::{GitError, Result};
-use crate::refs::names::{Head, Oid};
+use crate::refs::names::{Head, Oid, pointer_to};
 use crate::refs::packed::Packed;
 use crate::sides::host::HostState;
 use crate::sides::private::{STASH_LOG, TEXT_LIMIT, autostashes, stash_of};
@@ -43,7 +43,7 @@ pub(crate) fn give(
         .owned()
         .filter_map(|name| Some((name.clone(), host.refs.get(name)?.clone())))
         .collect();
-    disk::write_anew(&checkout.first_refs(), first.source())?;
+    files::save(&checkout.first_refs(), first.source())?;
 
     let private = Confined::open(&checkout.private())?;
     lock::write(&private, "packed-refs", first.source())?;
@@ -53,10 +53,10 @@ pub(crate) fn give(
         .iter()
         .filter(|(_, target)| host.refs.get(target).is_some())
     {
-        lock::write(&private, name, format!("ref: {target}\n"))?;
+        lock::write(&private, spelling::os(name), pointer_to(target))?;
     }
     for (name, oid) in &own {
-        lock::write(&private, name, format!("{oid}\n"))?;
+        lock::write(&private, spelling::os(name), format!("{oid}\n"))?;
     }
     restore_parked(checkout, &private, host, ledger)?;
     lock::write(
@@ -111,10 +111,11 @@ fn restore_parked(
         .chain(unsynced)
     {
         // A name can clash with another of these. Its work is still where it was kept.
-        lock::write(private, name, format!("{oid}\n")).or_log("give back a parked ref");
+        lock::write(private, spelling::os(&name), format!("{oid}\n"))
+            .or_log("give back a parked ref");
     }
-    let log = String::from_utf8_lossy(&private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default())
-        .into_owned();
+    let log = private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default();
+    let log = spelling::spell(&log);
     let kept = |line: &&str| {
         stash_of(line).is_some_and(|oid| {
             ledger
@@ -123,7 +124,7 @@ fn restore_parked(
         })
     };
     let lines: Vec<&str> = log.split_inclusive('\n').filter(kept).collect();
-    lock::write(private, STASH_LOG, lines.concat())?;
+    lock::write(private, STASH_LOG, spelling::bytes(&lines.concat()))?;
     if let Some(top) = lines.last().and_then(|line| stash_of(line)) {
         lock::write(private, "refs/stash", format!("{top}\n"))?;
     }

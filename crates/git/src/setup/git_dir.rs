@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::objects::lfs;
 use crate::refs::names::Oid;
 use crate::repo::config::{Config, Setting};
-use crate::repo::repository::{HostConfig, expand_home};
+use crate::repo::repository::HostConfig;
 use crate::sides::private::{STASH_LOG, TEXT_LIMIT};
 use crate::state::checkout::Checkout;
 use crate::state::ledger::Ledger;
@@ -175,6 +175,8 @@ fn clear(checkout: &Checkout, ledger: &Ledger, admin: &Path) -> Result<()> {
             || (!resuming && OPERATIONS.contains(&name))
             || (!keep_objects && (name == "objects" || HISTORY.contains(&name)))
     };
+    // If this is cut short, a recovery must see that the refs are not whole.
+    files::remove(&admin.join("HEAD"))?;
     for path in files::children(&private)
         .chain(files::children(admin))
         .collect::<Vec<_>>()
@@ -252,7 +254,7 @@ fn settings(checkout: &Checkout, host: &HostConfig) -> Config {
 
 /// `given`, and on top of it what was set inside since the sandbox was `given_before`.
 fn with_changes(given: &Config, given_before: &Config, file: &[u8]) -> Config {
-    if file.is_empty() || file == given_before.render().as_bytes() {
+    if file.is_empty() || file == given_before.render() {
         return given.clone();
     }
     let structural = |key: &str| {
@@ -285,12 +287,12 @@ fn with_changes(given: &Config, given_before: &Config, file: &[u8]) -> Config {
 
 /// The user's and the repository's ignore rules, so that both sides list the same untracked files.
 fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
-    let settings_home =
-        std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| expand_home("~/.config"), PathBuf::from);
+    let usual = || std::env::home_dir().unwrap_or_default().join(".config");
+    let settings_home = std::env::var_os("XDG_CONFIG_HOME").map_or_else(usual, PathBuf::from);
     let users = host
         .all
-        .get("core.excludesfile")
-        .map_or_else(|| settings_home.join("git/ignore"), expand_home);
+        .path("core.excludesfile")
+        .unwrap_or_else(|| settings_home.join("git/ignore"));
     let worktree = &checkout.repository.worktree;
     let users = match &worktree.join(users) {
         path if let Ok(within) = path.strip_prefix(worktree) => {

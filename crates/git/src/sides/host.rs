@@ -5,21 +5,22 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Confined, files};
 
 use super::index::IndexFile;
-use crate::disk;
+use crate::disk::{self, spelling};
 use crate::error::Result;
+use crate::refs::loose::LooseRefs;
 use crate::refs::names::{Head, Oid, Scope};
 use crate::refs::packed::Packed;
 use crate::refs::table::Refs;
-use crate::repo::command::records;
+use crate::repo::command::{Git, records};
 use crate::repo::repository::Repository;
 use crate::state::checkout::Checkout;
-use crate::state::ledger::Update;
+use crate::state::ledger::{Intent, Update};
 
 const REFLOG_MESSAGE: &str = "cofferdam: sync";
 /// A git that is alive holds a ref's lock for less than this.
@@ -30,6 +31,7 @@ pub(crate) struct Host {
     scope: Scope,
     /// Where the next index is written before it takes the lock.
     draft: PathBuf,
+    loose: LooseRefs,
     packed: Arc<Packed>,
     /// The last reading of a reftable repository, with the tables that it was made from.
     tables: Option<(Vec<u8>, HostState)>,
@@ -59,6 +61,7 @@ impl Host {
             repository,
             scope,
             draft,
+            loose: LooseRefs::default(),
             packed: Arc::default(),
             tables: None,
             ancestry: HashMap::new(),
@@ -80,7 +83,9 @@ impl Host {
             return Ok(self.tables.insert((tables, state)).1.clone());
         }
         let head = disk::read(&git_dir.join("HEAD"))?.and_then(|content| Head::parse(&content));
-        let mut refs = Refs::read_loose(&Confined::open(&common_dir.join("refs"))?, &self.scope)?;
+        let mut refs = self
+            .loose
+            .read(&Confined::open(&common_dir.join("refs"))?, &self.scope)?;
         refs.packed = self.packed.refresh(
             disk::read(&common_dir.join("packed-refs"))?.unwrap_or_default(),
             &self.scope,
@@ -92,12 +97,12 @@ impl Host {
         let git = || self.repository.git();
         let branch = git()
             .args(["symbolic-ref", "-q", "HEAD"])
-            .text()
+            .spelled()
             .map(|name| format!("ref: {name}"));
         let head = branch.or_else(|_| git().args(["rev-parse", "HEAD"]).text())?;
         let format =
             "--format=%(if)%(symref)%(then)> %(symref)%(else)%(objectname)%(end) %(refname)";
-        let listed = git().args(["for-each-ref", format]).text()?;
+        let listed = git().args(["for-each-ref", format]).spelled()?;
         let symbolic = listed
             .lines()
             .filter_map(|line| line.strip_prefix("> ")?.split_once(' '));
@@ -106,11 +111,11 @@ impl Host {
             .collect();
         let refs = Refs {
             symbolic,
-            packed: Packed::parse(listed.into_bytes(), &self.scope),
+            packed: Packed::parse(spelling::bytes(&listed).into_owned(), &self.scope),
             ..Refs::default()
         };
         Ok(HostState {
-            head: Head::parse(head.as_bytes()).filter(|_| self.repository.git_dir.exists()),
+            head: Head::parse(&spelling::bytes(&head)).filter(|_| self.repository.git_dir.exists()),
             refs,
         })
     }
@@ -132,12 +137,13 @@ impl Host {
             "-z",
             "--stdin",
         ];
-        self.repository
-            .git()
-            .args(args)
-            .input(script + "commit\0")
-            .run()
-            .map(drop)
+        let script = spelling::bytes(&(script + "commit\0")).into_owned();
+        self.change_refs(self.repository.git().args(args).input(script), updates)
+    }
+
+    fn change_refs(&self, git: Git, updates: &[Update]) -> Result<()> {
+        let began = SystemTime::now();
+        git.run_locking(|| self.release_refs(updates, began, SystemTime::now()))
     }
 
     /// `from` is the commit that HEAD must still be at.
@@ -148,22 +154,23 @@ impl Host {
                 old: from.cloned(),
                 new: Some(oid.clone()),
             }]),
-            Head::Branch(name) => self
-                .repository
-                .git()
-                .args(["symbolic-ref", "-m", REFLOG_MESSAGE, "HEAD", name])
-                .run()
-                .map(drop),
+            Head::Branch(name) => {
+                let args = ["symbolic-ref", "-m", REFLOG_MESSAGE, "HEAD", name];
+                self.change_refs(self.repository.git().args(args.map(spelling::os)), &[])
+            }
         }
     }
 
     /// Git does not wait for this lock, and other sandboxes of the repository take it too.
     pub(crate) fn set_config(&self, key: &str, value: &str) -> Result<()> {
         let set = || {
-            self.repository
-                .git()
-                .args(["config", "--local", "--replace-all", "--", key, value])
-                .run()
+            let args = ["config", "--local", "--replace-all", "--", key, value];
+            let (lock, began) = (
+                self.repository.common_dir.join("config.lock"),
+                SystemTime::now(),
+            );
+            let git = self.repository.git().args(args.map(spelling::os));
+            git.run_locking(|| release(&lock, began, SystemTime::now()).map(drop))
         };
         for _ in 0..20 {
             if set().or_log("change a setting on the host").is_some() {
@@ -171,7 +178,7 @@ impl Host {
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-        set().map(drop)
+        set()
     }
 
     /// Whether `ancestor` is in the history of `tip`. If git cannot tell, it is not, for this once.
@@ -209,10 +216,10 @@ impl Host {
         let rebases = admins
             .iter()
             .flat_map(|admin| ["rebase-merge", "rebase-apply"].map(|kind| admin.join(kind)));
-        let rebased =
-            rebases.filter_map(|folder| std::fs::read_to_string(folder.join("head-name")).ok());
-        let mut branches: BTreeSet<String> =
-            rebased.map(|name| name.trim_end().to_owned()).collect();
+        let rebased = rebases.filter_map(|folder| std::fs::read(folder.join("head-name")).ok());
+        let mut branches: BTreeSet<String> = rebased
+            .map(|name| spelling::spell(name.trim_ascii_end()).into_owned())
+            .collect();
         let listed = self
             .repository
             .git()
@@ -222,8 +229,9 @@ impl Host {
         // branch.
         let mut ours = head.and_then(Head::branch);
         for name in records(&listed).filter_map(|record| record.strip_prefix(b"branch ")) {
-            if ours.take_if(|ours| ours.as_bytes() == name).is_none() {
-                branches.insert(String::from_utf8_lossy(name).into_owned());
+            let name = spelling::spell(name);
+            if ours.take_if(|ours| *ours == name).is_none() {
+                branches.insert(name.into_owned());
             }
         }
         Ok(branches)
@@ -246,7 +254,7 @@ impl Host {
     /// False if the index is locked, or is no longer `old`.
     pub(crate) fn replace_index(&self, old: &IndexFile, new: &IndexFile) -> Result<bool> {
         let [index, lock] = ["index", "index.lock"].map(|name| self.repository.git_dir.join(name));
-        files::remove(&self.draft)?;
+        self.release_index()?;
         let replace = || {
             let mut draft = fs_err::File::create(&self.draft)?;
             draft.write_all(&new.bytes)?;
@@ -277,9 +285,17 @@ impl Host {
         Ok(files::remove(&self.draft)?)
     }
 
-    /// Removes the locks left by a git that was killed while it made `updates`, which it began at
-    /// `began`.
-    pub(crate) fn release_refs(&self, updates: &[Update], began: SystemTime) -> Result<()> {
+    /// Removes the locks left by a git that made `updates` in a process that has died.
+    pub(crate) fn release_interrupted(&self, intent: &Intent) -> Result<()> {
+        self.release_refs(
+            &intent.updates,
+            intent.began,
+            intent.began + 5 * LOCK_LIFETIME,
+        )
+    }
+
+    /// Removes the locks left by a git that was killed while it made `updates`.
+    fn release_refs(&self, updates: &[Update], began: SystemTime, ended: SystemTime) -> Result<()> {
         let Repository {
             common_dir,
             git_dir,
@@ -290,28 +306,41 @@ impl Host {
             .map(|update| update.name.as_str())
             .filter(|name| *name != "HEAD");
         let shared = shared
-            .chain(["packed-refs", "reftable/tables.list"])
-            .map(|name| common_dir.join(name));
+            .chain(["reftable/tables.list"])
+            .map(|name| common_dir.join(spelling::os(name)));
         let own = ["HEAD", "reftable/tables.list"].map(|name| git_dir.join(name));
-        let made = |lock: &Path| {
-            lock.symlink_metadata()
-                .and_then(|found| found.modified())
-                .ok()
-        };
-        // File times come from a coarser clock.
-        let window = began - Duration::from_millis(20)..began + 5 * LOCK_LIFETIME;
-        for lock in shared
-            .chain(own)
-            .map(|path| path.with_added_extension("lock"))
+        for path in shared.chain(own) {
+            release(&path.with_added_extension("lock"), began, ended)?;
+        }
+        // Only a deletion takes this one, which a gc may hold for long.
+        if updates.iter().any(|update| update.new.is_none())
+            && release(&common_dir.join("packed-refs.lock"), began, ended)?
         {
-            let Some(time) = made(&lock).filter(|time| window.contains(time)) else {
-                continue;
-            };
-            std::thread::sleep(LOCK_LIFETIME.saturating_sub(time.elapsed().unwrap_or_default()));
-            if made(&lock) == Some(time) {
-                files::remove(&lock)?;
-            }
+            files::remove(&common_dir.join("packed-refs.new"))?;
         }
         Ok(())
     }
+}
+
+/// Removes a lock that was made between these times, once no living git can be holding it. Returns
+/// whether it did.
+fn release(lock: &Path, began: SystemTime, ended: SystemTime) -> Result<bool> {
+    let made = || lock.symlink_metadata().and_then(|it| it.modified()).ok();
+    // File times come from a coarser clock, and some keep only whole seconds.
+    let is_ours = |time: &SystemTime| {
+        let is_whole = time
+            .duration_since(UNIX_EPOCH)
+            .is_ok_and(|it| it.subsec_nanos() == 0);
+        let tick = Duration::from_millis(if is_whole { 2000 } else { 20 });
+        (began - tick..=ended).contains(time)
+    };
+    let Some(time) = made().filter(is_ours) else {
+        return Ok(false);
+    };
+    std::thread::sleep(LOCK_LIFETIME.saturating_sub(time.elapsed().unwrap_or_default()));
+    let is_stale = made() == Some(time);
+    if is_stale {
+        files::remove(lock)?;
+    }
+    Ok(is_stale)
 }

@@ -15,8 +15,9 @@ use cofferdam_store::{Confined, files};
 
 use super::index::IndexFile;
 use crate::disk::lock::{self, LockFile};
-use crate::disk::{self, Stamp};
+use crate::disk::{self, Stamp, spelling};
 use crate::error::Result;
+use crate::refs::loose::LooseRefs;
 use crate::refs::names::{Head, Oid, Scope};
 use crate::refs::packed::Packed;
 use crate::refs::table::{REF_LIMIT, Refs};
@@ -39,6 +40,7 @@ pub(crate) struct Private {
     /// The worktree's own folder in it.
     pub(crate) admin: PathBuf,
     scope: Scope,
+    loose: LooseRefs,
     packed: Arc<Packed>,
     /// The stamp of the file that `packed` was read from, and whether it had settled by then.
     packed_stamp: Option<(Stamp, bool)>,
@@ -76,6 +78,7 @@ impl Private {
             admin: checkout.repository.admin().to_owned(),
             scope: checkout.scope(),
             index: None,
+            loose: LooseRefs::default(),
             table_limit: (TABLE_SLACK + 2 * (hosts >> 20)) << 20,
             packed,
             packed_stamp: None,
@@ -103,7 +106,7 @@ impl Private {
             &mut damage,
         )?;
         let mut refs = match folder {
-            Some(top) => Refs::read_loose(&top, &self.scope)?,
+            Some(top) => self.loose.read(&top, &self.scope)?,
             None => Refs::default(),
         };
         self.packed_stamp.take_if(|(_, settled)| !*settled);
@@ -194,8 +197,9 @@ impl Private {
         old: Option<&Oid>,
         new: Option<&Oid>,
     ) -> io::Result<()> {
-        let lock = LockFile::take(&self.top, name)?;
-        let current = match self.top.read(name, REF_LIMIT) {
+        let path = spelling::os(name);
+        let lock = LockFile::take(&self.top, &path)?;
+        let current = match self.top.read(&path, REF_LIMIT) {
             Ok(Some(content)) => Oid::parse(String::from_utf8_lossy(&content).trim()),
             _ => self.packed_refs()?.get(name).cloned(),
         };
@@ -211,7 +215,7 @@ impl Private {
             packed_lock.commit(&without_ref(packed.source(), name), None)?;
         }
         // A log that is left behind would be in the way of a ref below this name.
-        LockFile::take(&self.top, Path::new("logs").join(name))
+        LockFile::take(&self.top, Path::new("logs").join(path))
             .and_then(LockFile::delete)
             .or_log("delete a reflog");
         lock.delete()
@@ -272,7 +276,7 @@ impl Private {
         {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
-        lock.commit(new.render().as_bytes(), None)
+        lock.commit(&new.render(), None)
     }
 
     /// Fails if the index is locked, or is no longer `old`.
@@ -346,12 +350,12 @@ fn tolerate<T>(
 }
 
 fn without_ref(packed: &[u8], name: &str) -> Vec<u8> {
-    let (ending, mut dropping) = (format!(" {name}\n"), false);
+    let (ending, mut dropping) = ([b" ", &*spelling::bytes(name), b"\n"].concat(), false);
     let kept = packed
         .split_inclusive(|byte| *byte == b'\n')
         .filter(|line| {
             // A line that starts with `^` belongs to the tag above it.
-            dropping = line.ends_with(ending.as_bytes()) || (dropping && line.starts_with(b"^"));
+            dropping = line.ends_with(&ending) || (dropping && line.starts_with(b"^"));
             !dropping
         });
     kept.collect::<Vec<_>>().concat()

@@ -20,8 +20,10 @@ pub(crate) struct Checkout {
     /// Where the pin is mounted.
     pub(crate) pin_inside: PathBuf,
     /// The submodules that are checkouts too, relative to the worktree.
+    #[serde(with = "crate::disk::spelling::paths")]
     pub(crate) submodules: Vec<PathBuf>,
     /// The paths that are masked inside, relative to the worktree.
+    #[serde(with = "crate::disk::spelling::paths")]
     pub(crate) hidden: Vec<PathBuf>,
 }
 

@@ -7,11 +7,11 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cofferdam_store::{StoreError, files};
+use cofferdam_store::files;
 
 use super::ledger::{Heads, Intent, Ledger, Update};
 use crate::disk::stored;
-use crate::error::{GitError, Result};
+use crate::error::Result;
 
 const SAVED: &str = "ledger.json";
 const DRAFT: &str = "ledger-draft.json";
@@ -25,17 +25,13 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let draft = match stored::load(&folder.join(DRAFT)) {
-            Err(GitError::BadState(error @ StoreError::Damaged { .. })) => {
-                tracing::debug!("the ledger's draft is dropped: {error}");
-                files::remove(&folder.join(DRAFT))?;
-                None
-            }
-            draft => draft?,
-        };
+        let draft: Option<Ledger> = stored::load(&folder.join(DRAFT))?;
         let saved = match draft {
             Some(_) => None,
-            None => Some(stored::load(&folder.join(SAVED))?.unwrap_or_default()),
+            None => {
+                files::remove(&folder.join(DRAFT))?;
+                Some(stored::load(&folder.join(SAVED))?.unwrap_or_default())
+            }
         };
         let ledger = draft.or_else(|| saved.clone()).unwrap_or_default();
         Ok(Self {

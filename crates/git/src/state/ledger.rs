@@ -36,6 +36,7 @@ pub(crate) struct Ledger {
     /// The settings that the sandbox was given.
     pub(crate) given: Config,
     /// The names of the hooks that it was given.
+    #[serde(with = "crate::disk::spelling::paths")]
     pub(crate) hooks: Vec<PathBuf>,
     /// The upstreams that have been recorded on the host in this run, as remote and ref.
     pub(crate) upstreams: BTreeMap<String, (String, String)>,

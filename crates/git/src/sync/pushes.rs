@@ -11,6 +11,7 @@ use cofferdam_diagnostic::log;
 
 use super::pair::Pair;
 use super::round::{Mode, Round};
+use crate::disk::spelling;
 use crate::error::Result;
 use crate::refs::names::{BRANCHES, Oid, REMOTES, is_ref_name, short_branch};
 use crate::repo::command::Git;
@@ -170,9 +171,9 @@ fn ask(repository: &Repository, claims: &BTreeSet<Claim>) -> Verdicts {
             .env("SSH_ASKPASS_REQUIRE", "never")
             .env("GCM_INTERACTIVE", "never");
         let listed = git
-            .args(["ls-remote", "--heads", "--", remote])
-            .args(made().map(|claim| &claim.target))
-            .text();
+            .args(["ls-remote", "--heads", "--", remote].map(spelling::os))
+            .args(made().map(|claim| spelling::os(&claim.target)))
+            .spelled();
         verdicts.extend(made().map(|claim| {
             let doubt = match &listed {
                 Ok(listed)

@@ -4,6 +4,7 @@ use cofferdam_diagnostic::log::OrLog;
 
 use super::pair::Pair;
 use super::pushes::Pushes;
+use crate::disk::spelling;
 use crate::error::Result;
 use crate::refs::names::{Oid, short_branch};
 use crate::repo::command::records;
@@ -71,10 +72,9 @@ fn changed_files(repository: &Repository, start: Option<&Oid>, head: &Oid) -> Re
     let trees = start.into_iter().chain([head]).map(Oid::as_str);
     let listed = repository
         .git()
+        .bounded()
         .args([verb, "-r", "--name-only", "-z"])
         .args(trees)
         .run()?;
-    Ok(records(&listed)
-        .map(|path| String::from_utf8_lossy(path).into_owned())
-        .collect())
+    Ok(records(&listed).map(spelling::shown).collect())
 }

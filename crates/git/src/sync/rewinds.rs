@@ -3,6 +3,7 @@
 use cofferdam_diagnostic::log::OrLog;
 
 use super::pair::Pair;
+use crate::disk::spelling;
 use crate::error::Result;
 use crate::refs::names::{BRANCHES, Oid, REMOTES, short_branch};
 
@@ -58,7 +59,7 @@ fn judge(pair: &mut Pair, [name, old, new]: &[String; 3]) -> Result<Option<Strin
 fn was_in(pair: &Pair, name: &str, commit: &Oid) -> Result<bool> {
     let git = || pair.checkout.repository.git();
     let past = git()
-        .args(["rev-list", "--walk-reflogs", name, "--"])
+        .args(["rev-list", "--walk-reflogs", name, "--"].map(spelling::os))
         .text()?;
     let start = pair.journal.ledger.start.iter().map(Oid::as_str);
     let left_out = past.lines().chain(start).map(|tip| format!("^{tip}\n"));

@@ -48,7 +48,7 @@ impl Round {
     pub(super) fn begin(pair: &mut Pair, mode: Mode) -> Result<Self> {
         let ledger = &mut pair.journal.ledger;
         if let Some(intent) = &ledger.intent {
-            pair.host.release_refs(&intent.updates, intent.began)?;
+            pair.host.release_interrupted(intent)?;
         }
         let (mut inside, host) = (pair.private.read()?, pair.host.read()?);
         ledger.resolve_intent(&host.refs, host.head.as_ref());

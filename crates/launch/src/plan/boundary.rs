@@ -56,6 +56,11 @@ impl<'a> Boundary<'a> {
 
     pub(super) fn check_workspace(&self) -> Result<(), LaunchError> {
         let root = &self.workspace.root;
+        let git_dir = self.workspace.git_dir();
+        let mut paths = [root, &self.workspace.cwd].into_iter().chain(&git_dir);
+        if let Some(path) = paths.find(|path| path.to_str().is_none()) {
+            return Err(LaunchError::NotText { path: path.clone() });
+        }
         let why = if root.parent().is_none() {
             Some("it is the whole file system".into())
         } else if self.home.starts_with(root) {
