@@ -17,7 +17,7 @@ use cofferdam_store::files;
 use serde::{Deserialize, Serialize};
 
 /// An inode, with its change time in seconds and nanoseconds. A sandbox cannot set that time back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Stamp(u64, i64, i64);
 
 impl Stamp {
@@ -62,13 +62,6 @@ pub(crate) fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
     let bytes = std::fs::read(file).ok()?;
     let path = path_of(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_end());
     Some(files::real(&file.parent()?.join(path)))
-}
-
-/// For a file that nobody reads yet. On ext4, replacing one would start writing it to the disk at
-/// once.
-pub(crate) fn write_anew(path: &Path, content: &[u8]) -> io::Result<()> {
-    files::remove(path)?;
-    fs_err::write(path, content)
 }
 
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {

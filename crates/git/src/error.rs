@@ -16,6 +16,8 @@ pub enum GitError {
     Missing(#[source] io::Error),
     #[error("git {verb} failed: {stderr}")]
     Failed { verb: String, stderr: String },
+    #[error("the index is damaged: {0}")]
+    BadIndex(String),
     #[error("{0}")]
     Storage(#[from] io::Error),
     #[error("{}: {why}", path.display())]
@@ -40,6 +42,10 @@ pub enum GitError {
     RepositoryGone { path: PathBuf, store: PathBuf },
     #[error("the sandbox holds work that is not on the host: {what}")]
     Unsynced { what: String, store: PathBuf },
+    #[error("the sandbox may hold work that is not on the host: {why}")]
+    InDoubt { why: String, git_dir: PathBuf },
+    #[error("the record of the sandbox's last run is lost, and it may hold commits")]
+    Unplaced { git_dir: PathBuf },
     #[error(transparent)]
     BadState(StoreError),
 }
@@ -58,7 +64,7 @@ impl Diagnose for GitError {
         match self {
             Self::NoCheckpoint { .. } => "no_checkpoint",
             Self::Missing(_) => "git_missing",
-            Self::Failed { .. } => "git_failed",
+            Self::Failed { .. } | Self::BadIndex(_) => "git_failed",
             Self::Storage(_) => "git_storage",
             Self::Layout { .. } => "git_layout",
             Self::Unguardable { .. } => "git_unguardable",
@@ -67,7 +73,7 @@ impl Diagnose for GitError {
             Self::NoFolder { .. } => "unsafe_workspace",
             Self::NoRepository { .. } => "no_repository",
             Self::RepositoryGone { .. } => "repository_gone",
-            Self::Unsynced { .. } => "unsynced_work",
+            Self::Unsynced { .. } | Self::InDoubt { .. } | Self::Unplaced { .. } => "unsynced_work",
             Self::BadState(_) => "git_bad_state",
         }
     }
@@ -79,6 +85,7 @@ impl Diagnose for GitError {
             Self::Failed { .. } => {
                 "correct what git reports, then try again; a sandbox keeps its work meanwhile".into()
             }
+            Self::BadIndex(_) => "delete the worktree's index on the host, and make it anew with `git reset`".into(),
             Self::Storage(_) => "check free space and permissions, then run `cofferdam sync`".into(),
             Self::Layout { remedy, .. } => (*remedy).into(),
             Self::Unguardable { .. } => {
@@ -98,6 +105,14 @@ impl Diagnose for GitError {
             Self::Unsynced { store, .. } => format!(
                 "run the sandbox again and repair or delete its refs/unsynced/*, or give that work up by deleting {}",
                 store.display()
+            ),
+            Self::InDoubt { git_dir, .. } => format!(
+                "take what you need from {}, then delete that and try again",
+                git_dir.display()
+            ),
+            Self::Unplaced { git_dir } => format!(
+                "run the sandbox again in its worktree, which brings them in, or give them up by deleting {}",
+                git_dir.display()
             ),
             Self::BadState(_) => "use the version of cofferdam that wrote it, or a later one".into(),
         }

@@ -5,7 +5,7 @@
 //! last sync.
 //!
 //! Each module imports only from those after it: `run`, `checkpoint`, `sync`, `summary`, `inspect`, `setup`,
-//! `sides`, `objects`, `state`, `repo`, `refs`, `disk`, `error`.
+//! `sides`, `objects`, `state`, `repo`, `refs`, `disk`, `retry`, `error`.
 
 mod checkpoint;
 mod disk;
@@ -16,6 +16,7 @@ mod inspect;
 mod objects;
 mod refs;
 mod repo;
+mod retry;
 mod run;
 mod setup;
 mod sides;
@@ -30,7 +31,8 @@ pub use repo::hide::{Hiding, hidden_paths};
 pub use repo::identity::lend_identity;
 pub use repo::repository::Repository;
 pub use repo::workspace::Workspace;
-pub use run::isolation::{Isolation, Prepared, check_disposable, recover};
+pub use run::disposal::{check_disposable, has_run};
+pub use run::isolation::{Isolation, Prepared, recover};
 pub use run::post::{Author, Breach};
 pub use run::sentry::Keeper;
 pub use run::undo::undo;

@@ -1,5 +1,6 @@
 //! One run of a sandbox on a workspace: its start, its live sync, its end and its recovery.
 
+pub(crate) mod disposal;
 mod events;
 pub(crate) mod isolation;
 mod pace;

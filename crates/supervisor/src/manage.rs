@@ -3,6 +3,7 @@
 mod network;
 mod news;
 mod prune;
+mod record;
 mod status;
 
 use std::path::{Path, PathBuf};
@@ -160,7 +161,7 @@ impl Sandboxes {
 
     /// Does what the supervisor would have done at its end.
     pub(crate) fn recover(&self, claim: &Claim) -> Result<Report, Failure> {
-        match claim.folder.record()? {
+        match self.record(claim)? {
             Some(record) if record.kept != Kept::Nothing => {
                 self.stop_leftover(&record)?;
                 let report = recover_git(claim)?;
@@ -170,12 +171,13 @@ impl Sandboxes {
                 })?;
                 Ok(report)
             }
+            None if cofferdam_git::has_run(&claim.folder.git()) => recover_git(claim),
             _ => self.discard(claim, false),
         }
     }
 
     pub(crate) fn discard(&self, claim: &Claim, keep_log: bool) -> Result<Report, Failure> {
-        let left = match claim.folder.record()? {
+        let left = match self.record(claim)? {
             Some(record) => self.remove_container(&record)?,
             None => None,
         };
@@ -234,7 +236,15 @@ impl Sandboxes {
 
 /// Does the last sync of a run whose supervisor died. Of any other run, only the JSON tells again.
 fn recover_git(claim: &Claim) -> Result<Report, Failure> {
-    Ok(match cofferdam_git::recover(&claim.folder.git())? {
+    let store = claim.folder.git();
+    let recovered = cofferdam_git::recover(&store).map_err(|error| {
+        let (mut failure, place) = (Failure::from(error), store.display().to_string());
+        if !failure.hint.contains(&place) {
+            failure.hint += &format!("; until then its commits stay in {place}");
+        }
+        failure
+    });
+    Ok(match recovered? {
         Some((summary, true)) => summary.into(),
         finished => Report {
             git: finished.map(|(summary, _)| summary),

@@ -88,7 +88,7 @@ pub(crate) fn serve(
         history,
         untold,
         log,
-    } = match Claimed::take(&plan) {
+    } = match Claimed::take(&plan, &sandboxes) {
         Ok(Some(claimed)) => claimed,
         Ok(None) => return message::send_blocking(&founder, &Reply::Retry),
         Err(failure) => return message::send_blocking(&founder, &Reply::Failed(failure)),
@@ -149,12 +149,12 @@ struct Claimed {
 
 impl Claimed {
     /// `None` if another process has the sandbox.
-    fn take(plan: &Plan) -> Result<Option<Self>, Failure> {
+    fn take(plan: &Plan, sandboxes: &Sandboxes) -> Result<Option<Self>, Failure> {
         let Some(claim) = plan.folder().claim()? else {
             return Ok(None);
         };
         let folder = &claim.folder;
-        let earlier = folder.record()?;
+        let earlier = sandboxes.record(&claim)?;
         if let Some(record) = earlier
             .as_ref()
             .filter(|record| record.workspace != plan.workspace)

@@ -15,8 +15,10 @@ use crate::repo::config::{Config, Setting};
 use crate::repo::repository::Repository;
 
 const FILE_LIMIT: u64 = 32 << 30;
-/// Once this many bytes have been hashed in vain, no live sync of the run hashes any more.
+/// Once this many bytes have been hashed in vain, no live sync of the run hashes any more. Any
+/// other gives up after as many again.
 const WASTE_LIMIT: u64 = 1 << 30;
+const MAX_ENTRIES: usize = 500_000;
 const FILTER: [(&str, &str); 4] = [
     ("filter.lfs.clean", "git-lfs clean -- %f"),
     ("filter.lfs.smudge", "git-lfs smudge -- %f"),
@@ -71,7 +73,7 @@ impl LargeFiles {
 
     /// A bad file gets a second look only with `retry`, and only if it has changed.
     pub(crate) fn deliver(&mut self, private: &Confined, retry: bool) -> io::Result<()> {
-        let present = list(private)?;
+        let (present, wasted_before) = (list(private)?, self.wasted);
         self.bad.retain(|oid, _| present.contains_key(oid));
         for (oid, path) in present {
             let home = self.host_objects.join(&oid[..2]).join(&oid[2..4]);
@@ -88,6 +90,13 @@ impl LargeFiles {
             if self.bad.get(&oid) == Some(&Some(Stamp::of(&found))) {
                 continue;
             }
+            if self.wasted - wasted_before >= WASTE_LIMIT {
+                let why = format!(
+                    "over {} GiB of LFS files do not match their names",
+                    WASTE_LIMIT >> 30
+                );
+                return Err(io::Error::other(why));
+            }
             let stamp = Stamp::settled(&found);
             if copy(&file, found.len(), &home, &oid)? {
                 self.bad.remove(&oid);
@@ -103,10 +112,21 @@ impl LargeFiles {
 /// The sandbox's files, by name.
 fn list(private: &Confined) -> io::Result<BTreeMap<String, PathBuf>> {
     let (top, mut listed) = (Path::new("lfs/objects"), BTreeMap::new());
-    for first in private.entries(top)? {
-        for second in private.entries(top.join(&first.name))? {
+    let mut seen = 0;
+    let mut entries = |folder: &Path| {
+        let entries = private.entries(folder)?;
+        seen += entries.len();
+        if seen > MAX_ENTRIES {
+            return Err(io::Error::other(format!(
+                "the sandbox has over {MAX_ENTRIES} LFS files"
+            )));
+        }
+        Ok(entries)
+    };
+    for first in entries(top)? {
+        for second in entries(&top.join(&first.name))? {
             let folder = top.join(&first.name).join(second.name);
-            for file in private.entries(&folder)? {
+            for file in entries(&folder)? {
                 if let Some(oid) = file
                     .name
                     .to_str()

@@ -60,7 +60,10 @@ impl Pin {
         for pack in packs {
             let link = self.packs().join(pack.file_name().unwrap_or_default());
             if !link.exists() && fs_err::hard_link(&pack, &link).is_err() {
-                fs_err::copy(pack, link)?;
+                // A copy that is cut short must not pass for the pack.
+                let draft = self.packs().join("draft");
+                fs_err::copy(pack, &draft)?;
+                fs_err::rename(draft, link)?;
             }
         }
         drop(published);
@@ -76,13 +79,10 @@ impl Pin {
                 .iter()
                 .copied()
                 .chain(self.lent.iter().map(String::as_str));
-            let revisions = own
-                .iter()
-                .map(|tip| format!("{tip}\n"))
-                .chain(known.map(|tip| format!("^{tip}\n")));
-            let objects = published::list(repository, &[], revisions.collect(), pin)?;
+            let (objects, whole) =
+                published::list_new(repository, &own, known, self.is_partial, pin)?;
             published::pack(repository, objects, &self.packs(), self.is_partial)?;
-            self.lent.extend(own.into_iter().map(str::to_owned));
+            self.lent.extend(whole.into_iter().map(str::to_owned));
         }
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Pin {
             .unwrap_or_default();
         let objects = published::list(
             repository,
-            &["--single-worktree", "--indexed-objects"],
+            &[published::LENIENT, "--single-worktree", "--indexed-objects"],
             committed,
             pin,
         )?;

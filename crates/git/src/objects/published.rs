@@ -17,6 +17,7 @@ use crate::repo::repository::Repository;
 
 /// Beyond this, the small ones are joined.
 const MAX_PACKS: usize = 32;
+pub(super) const LENIENT: &str = "--missing=allow-any";
 
 pub(crate) struct Published<'a> {
     repository: &'a Repository,
@@ -58,15 +59,21 @@ impl<'a> Published<'a> {
         let _step = log::step("pack the objects that are new on the host");
         let is_first = known.is_none();
         let known = known.unwrap_or_default();
-        let wanted = tips.difference(&known).map(|tip| format!("{tip}\n"));
-        let revisions = wanted.chain(known.iter().map(|tip| format!("^{tip}\n")));
-        let mut objects = list(self.repository, &[], revisions.collect(), self.path)?;
+        let wanted = Vec::from_iter(tips.difference(&known).copied());
+        let (mut objects, whole) = list_new(
+            self.repository,
+            &wanted,
+            known.iter().copied(),
+            self.is_partial,
+            self.path,
+        )?;
         if is_first {
             self.renew()?;
             objects = self.link_packs(objects)?;
         }
         pack(self.repository, objects, &self.packs(), self.is_partial)?;
-        let lines = String::from_iter(tips.iter().flat_map(|tip| [tip, "\n"]));
+        let held = tips.intersection(&known).chain(&whole);
+        let lines = String::from_iter(held.flat_map(|tip| [tip, "\n"]));
         files::replace(&file, (depth + &lines).as_bytes(), 0o600)?;
         if packs_in(&self.packs()).count() > MAX_PACKS && !self.is_partial {
             let git = Git::on(self.path).without_settings();
@@ -165,6 +172,34 @@ fn packs_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     files::children(folder).filter(|path| path.extension().is_some_and(|it| it == "pack"))
 }
 
+/// What the host has of `wanted` beyond `known`, and those of `wanted` that it has in full. A gc
+/// may have taken a part that a sync will bring back, and the others must then be listed again.
+pub(super) fn list_new<'a, 'b>(
+    repository: &Repository,
+    wanted: &[&'a str],
+    known: impl Iterator<Item = &'b str>,
+    is_partial: bool,
+    scratch: &Path,
+) -> Result<(File, Vec<&'a str>)> {
+    let tips = String::from_iter(wanted.iter().flat_map(|tip| [tip, "\n"]));
+    let git = repository
+        .git()
+        .args(["cat-file", "--batch-check=%(objectname)"]);
+    let found = git.input(tips.clone()).text()?;
+    let found = BTreeSet::from_iter(found.lines());
+    let mut whole = Vec::from_iter(wanted.iter().copied().filter(|tip| found.contains(tip)));
+    let revisions = tips + &String::from_iter(known.flat_map(|tip| ["^", tip, "\n"]));
+    let strictly = (!is_partial).then(|| list(repository, &[], revisions.clone(), scratch));
+    let objects = match strictly {
+        Some(Ok(objects)) => objects,
+        _ => {
+            whole.retain(|_| is_partial);
+            list(repository, &[LENIENT], revisions, scratch)?
+        }
+    };
+    Ok((objects, whole))
+}
+
 /// The objects that the host has of these revisions, one a line, in a file in `scratch`.
 pub(super) fn list(
     repository: &Repository,
@@ -173,12 +208,9 @@ pub(super) fn list(
     scratch: &Path,
 ) -> Result<File> {
     let file = tempfile::tempfile_in(scratch)?;
-    let git = repository.git().args([
-        "rev-list",
-        "--objects",
-        "--ignore-missing",
-        "--missing=allow-any",
-    ]);
+    let git = repository
+        .git()
+        .args(["rev-list", "--objects", "--ignore-missing"]);
     git.args(options)
         .args(["--stdin"])
         .input(revisions)
@@ -222,7 +254,7 @@ pub(super) fn pack(
 }
 
 /// A colon would otherwise end it.
-fn quoted(path: &Path) -> String {
+pub(super) fn quoted(path: &Path) -> String {
     let bytes = disk::bytes_of(path)
         .iter()
         .map(|byte| format!("\\{byte:03o}"));

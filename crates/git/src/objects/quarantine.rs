@@ -4,42 +4,47 @@
 //! Only object bytes are copied in: never a pack index, a commit graph, alternates or settings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Seek};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::confined::is_refusal;
 use cofferdam_store::{Confined, files};
+use rustix::fs::{FileType, SeekFrom, seek};
 
-use crate::disk;
-use crate::error::{GitError, Result};
+use super::published::quoted;
+use crate::disk::{self, Stamp};
+use crate::error::Result;
 use crate::refs::names::{Oid, is_hex};
 use crate::repo::command::Git;
 use crate::repo::repository::Repository;
+use crate::retry::Retry;
 use crate::state::checkout::Checkout;
 
 const SHARED_INDEX_LIMIT: u64 = 256 << 20;
 const LOOSE_LIMIT: u64 = 4 << 30;
 pub(crate) const PACK_LIMIT: u64 = 32 << 30;
-/// As in git, a transfer of more objects is kept as a pack.
-const UNPACK_LIMIT: u32 = 100;
+/// What a git that reads the sandbox's objects may allocate.
+pub(super) const MEMORY_LIMIT: u64 = 8 << 30;
+const MAX_FILES: usize = 1_000_000;
+const MAX_PACKS: usize = 10_000;
+const SMALL: u64 = 16 << 10;
 
 pub(crate) struct Quarantine {
     path: PathBuf,
-    repository: Repository,
-    partial: bool,
+    pub(super) repository: Repository,
+    pub(super) partial: bool,
+    /// The host's objects, and the pinned ones.
+    borrowed: OsString,
     /// The files that have been taken, relative to the private git dir.
     taken: BTreeSet<PathBuf>,
-    /// Whether one of them could not be read.
-    incomplete: bool,
-}
-
-/// Why an object, or one that it leads to, stays off the host.
-#[derive(Debug, Clone)]
-pub(crate) struct Refusal {
-    pub(crate) why: String,
-    /// False if the sandbox does not have the object either.
-    pub(crate) holds_work: bool,
+    /// Those that could not be.
+    unread: BTreeMap<PathBuf, Retry>,
+    linked: BTreeMap<Stamp, PathBuf>,
 }
 
 impl Quarantine {
@@ -53,17 +58,16 @@ impl Quarantine {
         ) = (checkout.quarantine(), checkout);
         files::remove(&path)?;
         disk::make_bare(&path, &repository.object_format)?;
+        fs_err::create_dir_all(pin)?;
         let objects = repository.common_dir.join("objects");
-        fs_err::write(
-            path.join("objects/info/alternates"),
-            [disk::bytes_of(&objects), b"\n", disk::bytes_of(pin), b"\n"].concat(),
-        )?;
         Ok(Self {
             path,
             repository: repository.clone(),
             partial,
+            borrowed: format!("{}:{}", quoted(&objects), quoted(pin)).into(),
             taken: BTreeSet::new(),
-            incomplete: false,
+            unread: BTreeMap::new(),
+            linked: BTreeMap::new(),
         })
     }
 
@@ -76,59 +80,84 @@ impl Quarantine {
     }
 
     pub(crate) fn git(&self) -> Git {
-        Git::on(&self.path).without_settings()
+        let git = Git::on(&self.path).without_settings().memory(MEMORY_LIMIT);
+        git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", &self.borrowed)
     }
 
     /// Makes the next [`Self::fill`] take every file again.
     pub(crate) fn distrust(&mut self) {
         self.taken.clear();
-        self.incomplete = false;
+        self.unread.clear();
+    }
+
+    /// A file of the sandbox's that may hold objects, and could not be taken.
+    pub(crate) fn unread(&self) -> Option<&Path> {
+        self.unread
+            .keys()
+            .map(PathBuf::as_path)
+            .find(|path| path.starts_with("objects"))
     }
 
     /// Takes what is new in the private git dir. Git packs an object before it deletes it, so packs
     /// come last.
     pub(crate) fn fill(&mut self, top: &Confined) -> Result<()> {
         let objects = Path::new("objects");
+        let is_named =
+            |name: &OsString, digits| name.len() == digits && name.to_str().is_some_and(is_hex);
         for folder in top.entries(objects)? {
-            let Some(prefix) = folder
-                .name
-                .to_str()
-                .filter(|name| name.len() == 2 && is_hex(name))
-            else {
+            if !is_named(&folder.name, 2) {
                 continue;
-            };
-            for file in top.entries(objects.join(prefix))? {
-                if file
-                    .name
-                    .to_str()
-                    .is_some_and(|rest| rest.len() + 2 == self.oid_length() && is_hex(rest))
+            }
+            let folder = objects.join(folder.name);
+            for file in top.entries(&folder)? {
+                if file.kind == FileType::RegularFile && is_named(&file.name, self.oid_length() - 2)
                 {
-                    let path = objects.join(prefix).join(file.name);
+                    let path = folder.join(file.name);
                     self.copy(top, &path, &path, LOOSE_LIMIT)?;
                 }
             }
         }
-        for file in top.entries("objects/pack")? {
-            let path = objects.join("pack").join(&file.name);
-            let finished = file
-                .name
-                .to_str()
-                .is_some_and(|name| name.ends_with(".pack") && !name.starts_with('.'));
-            if finished && let Some(pack) = self.open_new(top, &path, PACK_LIMIT)? {
-                self.taken.insert(path);
-                let limit = format!("--max-input-size={PACK_LIMIT}");
-                let indexed = self
-                    .git()
-                    .args(["index-pack", "--stdin", &limit])
-                    .input_file(pack)
-                    .run();
-                self.incomplete |= indexed.or_log("take a pack").is_none();
-            }
+        let mut packs = top.entries("objects/pack")?;
+        packs.retain(|file| {
+            let name = file.name.as_encoded_bytes();
+            file.kind == FileType::RegularFile
+                && name.ends_with(b".pack")
+                && !name.starts_with(b".")
+        });
+        if packs.len() > MAX_PACKS {
+            return Err(io::Error::other(format!("the sandbox has over {MAX_PACKS} packs")).into());
+        }
+        for file in packs {
+            self.take_pack(top, objects.join("pack").join(file.name))?;
         }
         match disk::read(&self.repository.common_dir.join("shallow"))? {
             Some(shallow) => Ok(fs_err::write(self.path.join("shallow"), shallow)?),
             None => Ok(files::remove(&self.path.join("shallow"))?),
         }
+    }
+
+    fn take_pack(&mut self, top: &Confined, path: PathBuf) -> Result<()> {
+        let Some(pack) = self.open_new(top, &path, PACK_LIMIT)? else {
+            return Ok(());
+        };
+        let (limit, began) = (format!("--max-input-size={PACK_LIMIT}"), Instant::now());
+        let git = self.git().args(["index-pack", "--stdin", &limit]);
+        if git.input_file(pack).run().or_log("take a pack").is_some() {
+            self.unread.remove(&path);
+            self.taken.insert(path);
+            return Ok(());
+        }
+        self.unread.entry(path).or_default().failed(began);
+        // Git leaves the copy that it has begun.
+        for file in files::children(&self.path.join("objects/pack")) {
+            if file
+                .file_name()
+                .is_some_and(|it| it.as_encoded_bytes().starts_with(b"tmp_"))
+            {
+                files::remove(&file)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes the other halves of a split index from a git dir.
@@ -153,22 +182,20 @@ impl Quarantine {
     }
 
     /// `None` for a file that has been taken, or cannot be.
-    fn open_new(
-        &mut self,
-        top: &Confined,
-        path: &Path,
-        limit: u64,
-    ) -> Result<Option<std::fs::File>> {
-        if self.taken.contains(path) {
+    fn open_new(&mut self, top: &Confined, path: &Path, limit: u64) -> Result<Option<File>> {
+        if self.taken.contains(path) || self.unread.get(path).is_some_and(|it| !it.is_due()) {
             return Ok(None);
+        } else if self.taken.len() + self.unread.len() >= MAX_FILES {
+            let why = format!("the sandbox has made over {MAX_FILES} files of objects");
+            return Err(io::Error::other(why).into());
         }
         match files::optional(top.file(path, limit)) {
-            Err(error) if is_refusal(&error) => {
-                self.incomplete = true;
-                Ok(None)
-            }
-            file => Ok(file?),
+            Ok(Some(file)) if is_inflated(&file, &mut self.linked, path)? => {}
+            Err(error) if is_refusal(&error) => {}
+            file => return Ok(file?),
         }
+        self.unread.entry(path.to_owned()).or_default();
+        Ok(None)
     }
 
     fn copy(&mut self, top: &Confined, from: &Path, to: &Path, limit: u64) -> Result<()> {
@@ -177,136 +204,43 @@ impl Quarantine {
         };
         let to = self.path.join(to);
         fs_err::create_dir_all(to.parent().unwrap_or(&self.path))?;
-        io::copy(&mut source.take(limit), &mut fs_err::File::create(&to)?)?;
+        let length = source.metadata()?.len().min(limit);
+        let copied = io::copy(&mut source.take(length), &mut fs_err::File::create(&to)?);
+        if let Err(error) = copied {
+            // Git would stop at half an object, even if the host has it whole.
+            files::remove(&to)?;
+            return Err(error.into());
+        }
+        self.unread.remove(from);
         self.taken.insert(from.to_owned());
         Ok(())
     }
 
-    /// Gives the host `wanted` and all that they lead to, checked by its own git. `known` are
-    /// commits that it has in full. A refused object holds back only those that lead to it.
-    pub(crate) fn deliver(
-        &self,
-        wanted: &BTreeSet<Oid>,
-        known: &BTreeSet<Oid>,
-    ) -> Result<BTreeMap<Oid, Refusal>> {
-        let mut refused = BTreeMap::new();
-        let all: Vec<&Oid> = wanted.iter().collect();
-        if all.is_empty()
-            || self
-                .transfer(&all, known, true)
-                .or_log("deliver all objects at once")
-                .is_some()
-        {
-            return Ok(refused);
-        }
-        let (missing, present): (Vec<&Oid>, Vec<&Oid>) = {
-            let listed = self
-                .git()
-                .args(["cat-file", "--batch-check"])
-                .input(lines(&all, &BTreeSet::new()))
-                .text()?;
-            let missing: BTreeSet<Oid> = listed
-                .lines()
-                .filter_map(|line| Oid::parse(line.strip_suffix(" missing")?))
-                .collect();
-            all.iter().partition(|oid| missing.contains(oid))
-        };
-        let lost = Refusal {
-            why: "the object is missing".into(),
-            holds_work: self.incomplete,
-        };
-        refused.extend(missing.into_iter().map(|oid| (oid.clone(), lost.clone())));
-        let mut pending = vec![&present[..]];
-        while let Some(group) = pending.pop().filter(|group| !group.is_empty()) {
-            // The second way also sends what only the pin still has, after a gc on the host.
-            match (
-                self.transfer(group, known, true)
-                    .or_else(|_| self.transfer(group, known, false)),
-                group,
-            ) {
-                (Ok(()), _) => {}
-                (Err(GitError::Failed { stderr, .. }), [oid]) => {
-                    refused.insert(
-                        (*oid).clone(),
-                        Refusal {
-                            why: stderr,
-                            holds_work: true,
-                        },
-                    );
-                }
-                (Err(GitError::Failed { .. }), _) => {
-                    pending.extend(group.chunks(group.len().div_ceil(2)))
-                }
-                (Err(error), _) => return Err(error),
-            }
-        }
-        Ok(refused)
-    }
-
-    fn transfer(&self, wanted: &[&Oid], known: &BTreeSet<Oid>, local: bool) -> Result<()> {
-        let revisions = lines(wanted, known);
-        let mut pack = tempfile::tempfile_in(&self.path)?;
-        let packer = self.git().args([
-            "pack-objects",
-            "--quiet",
-            "--revs",
-            "--stdout",
-            "--window=0",
-        ]);
-        let packer = packer
-            .args(local.then_some("--local"))
-            .args(self.partial.then_some("--missing=allow-any"));
-        packer
-            .input(revisions.clone())
-            .output_file(pack.try_clone()?)
-            .run()?;
-
-        let mut count = [0; 4];
-        std::os::unix::fs::FileExt::read_exact_at(&pack, &mut count, 8)?;
-        pack.rewind()?;
-        let receiver: &[&str] = match u32::from_be_bytes(count) {
-            0 => &[],
-            _ if self.partial => &["index-pack", "--stdin", "--fsck-objects", "--promisor"],
-            1..UNPACK_LIMIT => &["unpack-objects", "-q", "--strict"],
-            _ => &["index-pack", "--stdin", "--strict"],
-        };
-        if !receiver.is_empty() {
-            self.repository
-                .git()
-                .args(receiver)
-                .input_file(pack)
-                .run()?;
-        }
-        self.check(revisions)
-    }
-
-    /// Whether the host has all that `tips` lead to, down to `known`.
-    pub(crate) fn host_has(&self, tips: &BTreeSet<Oid>, known: Option<&Oid>) -> bool {
-        self.check(lines(
-            &tips.iter().collect::<Vec<_>>(),
-            &known.cloned().into_iter().collect(),
-        ))
-        .is_ok()
-    }
-
-    fn check(&self, revisions: String) -> Result<()> {
-        let checker = self
-            .repository
-            .git()
-            .args(["rev-list", "--objects", "--quiet"]);
-        checker
-            .args(self.partial.then_some("--missing=allow-promisor"))
-            .args(["--stdin"])
-            .input(revisions)
-            .run()
-            .map(drop)
+    /// Every commit that has been taken, whether or not a ref leads to it.
+    pub(crate) fn commits(&self) -> Result<BTreeSet<Oid>> {
+        let format = "--batch-check=%(objecttype) %(objectname)";
+        let git = Git::on(&self.path).without_settings();
+        let listed = git
+            .args(["cat-file", "--batch-all-objects", format])
+            .bounded()
+            .text()?;
+        let commits = listed
+            .lines()
+            .filter_map(|line| line.strip_prefix("commit "));
+        Ok(commits.filter_map(Oid::parse).collect())
     }
 }
 
-fn lines(wanted: &[&Oid], known: &BTreeSet<Oid>) -> String {
-    wanted
-        .iter()
-        .map(|oid| format!("{oid}\n"))
-        .chain(known.iter().map(|oid| format!("^{oid}\n")))
-        .collect()
+/// A file that is mostly holes, or that has been taken under another name, costs the sandbox
+/// nothing, and its copy would fill the host's disk. Git makes neither.
+fn is_inflated(file: &File, seen: &mut BTreeMap<Stamp, PathBuf>, path: &Path) -> io::Result<bool> {
+    let found = file.metadata()?;
+    if found.len() <= SMALL {
+        return Ok(false);
+    }
+    let is_hollow = found.blocks() * 512 < found.len() / 16
+        && seek(file, SeekFrom::Hole(0)).is_ok_and(|hole| hole < found.len());
+    seek(file, SeekFrom::Start(0))?;
+    let is_twin = found.nlink() > 1 && seen.entry(Stamp::of(&found)).or_insert(path.into()) != path;
+    Ok(is_hollow || is_twin)
 }

@@ -23,10 +23,13 @@ use crate::state::journal::Journal;
 use crate::summary::Summary;
 use crate::sync::mirror::Mirror;
 use crate::sync::pushes::Question;
+use crate::sync::repair;
 use crate::sync::round::Mode;
 
 /// How long a start, or a sync that was asked for, waits for another git's lock.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// A sync that fails this often in a row has not just lost a race, or a git.
+const ATTEMPTS: u32 = 3;
 const SURVEY_FILE: &str = "folders.json";
 
 /// Every mount has its source, so the container can start. No command may run in it before
@@ -58,8 +61,17 @@ impl IsolationPlan<'_> {
     /// running.
     pub fn prepare(&self) -> Result<(Prepared, Vec<Mount>)> {
         let _step = log::step("prepare the private git dir");
-        let recovered =
-            recover(self.store)?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
+        let recovered = match recover(self.store) {
+            Err(GitError::Unplaced { .. }) => {
+                let checkouts = self.layout()?.checkouts;
+                for (checkout, _) in checkouts.iter().filter(|(it, _)| it.folder.exists()) {
+                    checkout.save()?;
+                }
+                recover(self.store)
+            }
+            recovered => recovered,
+        };
+        let recovered = recovered?.filter(|(summary, fresh)| *fresh && summary.needs_attention());
         let Layout {
             checkouts,
             mounts,
@@ -70,7 +82,6 @@ impl IsolationPlan<'_> {
         } = self.layout()?;
         notices.extend(recovered.map(|(summary, _)| summary.to_string()));
         fs_err::create_dir_all(self.store)?;
-        Record::remove(self.store)?;
         files::remove(&self.empty_file())?;
         Confined::open(self.store)?.put("empty", b"", 0o444)?;
         notices.extend(hints::hidden(self.store, self.workspace, &credentials));
@@ -158,6 +169,9 @@ impl Prepared {
         );
         notices.extend(hints::unkept(checkpoints.take(Moment::Start, &hidden)));
         record.save(&store)?;
+        for checkout in &record.checkouts {
+            checkout.save()?;
+        }
         held::resume_settings(&record.workspace).or_log("put held settings in place");
         // No command may run while a gitlink is open.
         for mirror in &mut mirrors {
@@ -213,7 +227,15 @@ impl Isolation {
     }
 
     pub(super) fn sync_patiently(&mut self, mode: Mode) -> Result<()> {
-        patiently(|| self.sync_once(mode))?;
+        let mut failures = 0;
+        patiently(|| {
+            loop {
+                match self.sync_once(mode) {
+                    Err(_) if failures + 1 < ATTEMPTS => failures += 1,
+                    outcome => break outcome,
+                }
+            }
+        })?;
         for mirror in &self.mirrors {
             mirror.refuse_if_locked(
                 "this lock keeps the sandbox's staged changes off the host; its commits have arrived",
@@ -262,13 +284,6 @@ impl Isolation {
                 .save(&self.store)
                 .or_log("record a change in the workspace");
         }
-    }
-
-    pub(super) fn list_ahead(&mut self) -> Result<()> {
-        for mirror in &mut self.mirrors {
-            mirror.list_ahead()?;
-        }
-        Ok(())
     }
 
     /// Brings both sides up to date, and waits for remotes to confirm pushes.
@@ -339,7 +354,7 @@ impl Isolation {
                 mirror.open_gitlinks()?;
             }
         }
-        if summary.works().all(|work| work.unsynced.is_empty()) {
+        if summary.shortfall().is_none() {
             (self.record.summary, self.record.finished) = (summary.clone(), true);
             self.record.save(&self.store)?;
             for checkout in &self.record.checkouts {
@@ -358,11 +373,16 @@ impl Isolation {
 /// Finishes the last run in `store`, if its process did not. The container must not be running.
 /// Returns that run's summary, and whether it was finished only now.
 pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
-    let Some(mut record) = Record::load(store)? else {
+    let Some(mut record) = Record::load_or_rebuild(store)? else {
         return Ok(None);
     };
     if record.finished {
-        return Ok(Some((record.summary, false)));
+        for checkout in &record.checkouts {
+            record.finished &= !repair::is_due(checkout)?;
+        }
+        if record.finished {
+            return Ok(Some((record.summary, false)));
+        }
     }
     // This must not wait on a repository that is gone, nor keep commits waiting on a full disk.
     let mut surveyor = Surveyor::load(&store.join(SURVEY_FILE));
@@ -372,37 +392,13 @@ pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
     for checkout in &record.checkouts {
         mirrors.push(Mirror::resume(checkout.clone(), store)?);
     }
-    Ok(Some((
-        Isolation {
-            store: store.to_owned(),
-            record,
-            surveyor,
-            mirrors,
-            post: None,
-            checkpoints: None,
-        }
-        .finish()?,
-        true,
-    )))
-}
-
-/// Fails if deleting `store` would lose work.
-pub fn check_disposable(store: &Path) -> Result<()> {
-    let unsynced = |what| {
-        Err(GitError::Unsynced {
-            what,
-            store: store.to_owned(),
-        })
+    let mut isolation = Isolation {
+        store: store.to_owned(),
+        record,
+        surveyor,
+        mirrors,
+        post: None,
+        checkpoints: None,
     };
-    for folder in files::children(store).filter(|folder| folder.is_dir()) {
-        if let Some((name, (_, why))) = Journal::open(&folder)?.ledger.unsynced.pop_first() {
-            return unsynced(format!("{name} ({why})"));
-        }
-    }
-    match Record::load(store)? {
-        Some(Record {
-            finished: false, ..
-        }) => unsynced("its last sync did not finish".into()),
-        _ => Ok(()),
-    }
+    Ok(Some((isolation.finish()?, true)))
 }

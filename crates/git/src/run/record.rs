@@ -8,15 +8,16 @@ use cofferdam_store::files;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::stored;
-use crate::error::Result;
+use crate::error::{GitError, Result};
 use crate::inspect::disarm;
 use crate::inspect::held::Versions;
 use crate::inspect::survey::{Inventory, Survey, Surveyor};
 use crate::refs::table::differing_keys;
-use crate::state::checkout::Checkout;
+use crate::sides::census::has_objects;
+use crate::state::checkout::{self, Checkout};
 use crate::summary::{Change, Summary};
 
-const FILE: &str = "run.json";
+pub(super) const FILE: &str = "run.json";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -37,16 +38,42 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn load(store: &Path) -> Result<Option<Self>> {
-        stored::load(&store.join(FILE))
+    /// One that is damaged or missing is made anew, as that of a run that has not finished. `None`
+    /// if there is no sign of a run.
+    pub(super) fn load_or_rebuild(store: &Path) -> Result<Option<Self>> {
+        if let Some(record) = stored::load(&store.join(FILE))? {
+            return Ok(Some(record));
+        }
+        let mut checkouts = Vec::new();
+        for folder in checkout::folders(store) {
+            let git_dir = checkout::private(&folder);
+            files::unlock(&git_dir);
+            match (Checkout::load(&folder)?, has_objects(&git_dir)) {
+                (None, true) => return Err(GitError::Unplaced { git_dir }),
+                // That of a submodule that has since been removed.
+                (Some(it), false) if !it.repository.common_dir.exists() => {}
+                (checkout, _) => checkouts.extend(checkout),
+            }
+        }
+        checkouts.sort_by(|one, other| one.repository.worktree.cmp(&other.repository.worktree));
+        let Some(first) = checkouts.first() else {
+            return Ok(None);
+        };
+        let mut record = Self {
+            workspace: first.repository.worktree.clone(),
+            checkouts,
+            ..Self::default()
+        };
+        record.summary.warnings.push(
+            "the record of the last run was lost, so the workspace was not inspected; check its nested \
+             repositories, hooks and agents' settings before the host runs them"
+                .into(),
+        );
+        Ok(Some(record))
     }
 
     pub(super) fn save(&self, store: &Path) -> Result<()> {
         stored::save(&store.join(FILE), self)
-    }
-
-    pub(super) fn remove(store: &Path) -> Result<()> {
-        Ok(files::remove(&store.join(FILE))?)
     }
 
     fn survey(&self, surveyor: &mut Surveyor) -> Survey {

@@ -30,9 +30,6 @@ const SWEEP: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(30);
 /// It lets one git command's writes fall into one sync.
 const GATHER: Duration = Duration::from_millis(3);
-/// A run that lasts this long is made ready for its first commit. A shorter one is spared that
-/// work.
-const WARM_UP: Duration = Duration::from_millis(250);
 const MAX_FOLDERS: usize = 1024;
 /// A sync that fails less often than this has usually only lost a race.
 const FAILURES_TO_TELL: u32 = 5;
@@ -191,7 +188,6 @@ fn watch(
 ) {
     let events = Events::new().filter(|_| trigger == Trigger::Events);
     let (mut setbacks, mut failures, mut changed) = (0, 0, true);
-    let began = Instant::now();
     // The first sync seldom finds anything, and would compete with the start of the command.
     thread::sleep(TICK);
     loop {
@@ -201,8 +197,7 @@ fn watch(
         let Some(watcher) = shared.upgrade().map(Watcher) else {
             return;
         };
-        let warm = began.elapsed() >= WARM_UP;
-        let synced = watcher.paced(|isolation| (step(isolation, warm), isolation.questions()));
+        let synced = watcher.paced(|isolation| (isolation.step(), isolation.questions()));
         let Some((outcome, questions)) = synced else {
             return;
         };
@@ -219,7 +214,6 @@ fn watch(
         };
         let pause = match setbacks {
             0 if changed && events.is_none() => TICK,
-            0 if !warm => WARM_UP,
             0 => SWEEP,
             _ => SWEEP.min(GATHER * 2u32.saturating_pow(setbacks)),
         };
@@ -249,14 +243,6 @@ fn watch(
     }
 }
 
-fn step(isolation: &mut Isolation, warm: bool) -> Result<bool> {
-    let again = isolation.step()?;
-    if warm {
-        isolation.list_ahead()?;
-    }
-    Ok(again)
-}
-
 /// The folders in which git keeps HEAD, the index and refs, on both sides.
 fn folders_of(tops: &[(PathBuf, PathBuf)]) -> Vec<PathBuf> {
     let mut folders = Vec::new();
@@ -278,6 +264,7 @@ fn folders_of(tops: &[(PathBuf, PathBuf)]) -> Vec<PathBuf> {
                 pending.extend(
                     entries
                         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                        .take(limit.saturating_sub(folders.len() + pending.len()))
                         .map(|entry| entry.path()),
                 );
                 folders.push(folder);

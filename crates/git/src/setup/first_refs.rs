@@ -99,20 +99,19 @@ fn restore_parked(
         .parked
         .iter()
         .filter(|(name, _)| name.starts_with("refs/"));
-    let unsynced = ledger.unsynced.iter().map(|(name, (oid, _))| {
-        let bare = name
-            .strip_prefix(UNSYNCED)
-            .or(name.strip_prefix("refs/"))
-            .unwrap_or(name);
-        (format!("{UNSYNCED}{bare}"), oid)
-    });
-    for (name, oid) in parked
-        .map(|(name, parked)| (name.clone(), &parked.oid))
-        .chain(unsynced)
-    {
+    for (name, parked) in parked {
         // A name can clash with another of these. Its work is still where it was kept.
-        lock::write(private, spelling::os(&name), format!("{oid}\n"))
+        lock::write(private, spelling::os(name), format!("{}\n", parked.oid))
             .or_log("give back a parked ref");
+    }
+    for (name, (oid, _)) in &ledger.unsynced {
+        let bare = name.strip_prefix(UNSYNCED).or(name.strip_prefix("refs/"));
+        let path = spelling::os(&format!("{UNSYNCED}{}", bare.unwrap_or(name)));
+        let content = format!("{oid}\n");
+        // Nothing else leads to it, so it gets another name if need be.
+        if private.stat(&path).is_ok() || lock::write(private, path, &content).is_err() {
+            lock::write(private, format!("{UNSYNCED}{oid}"), content)?;
+        }
     }
     let log = private.read(STASH_LOG, TEXT_LIMIT)?.unwrap_or_default();
     let log = spelling::spell(&log);

@@ -82,6 +82,8 @@ pub(crate) fn renew(checkout: &Checkout, host: &HostConfig, ledger: &mut Ledger)
     ] {
         files::force_folder(&private, folder.as_ref())?;
     }
+    // The log of a branch that is gone would tell of damage.
+    files::remove(&private.join("logs/refs/heads"))?;
     put(
         &private.join("objects/info/alternates"),
         [disk::bytes_of(&checkout.pin_inside), b"\n"].concat(),

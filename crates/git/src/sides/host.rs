@@ -36,6 +36,8 @@ pub(crate) struct Host {
     /// The last reading of a reftable repository, with the tables that it was made from.
     tables: Option<(Vec<u8>, HostState)>,
     ancestry: HashMap<(Oid, Oid), bool>,
+    /// Whether [`Self::contains`] has had to guess.
+    pub(crate) has_guessed: bool,
 }
 
 #[derive(Clone)]
@@ -65,6 +67,7 @@ impl Host {
             packed: Arc::default(),
             tables: None,
             ancestry: HashMap::new(),
+            has_guessed: false,
         }
     }
 
@@ -194,6 +197,7 @@ impl Host {
             tip.as_str(),
         ]);
         let Some(answer) = git.answer().or_log("compare two commits") else {
+            self.has_guessed = true;
             return false;
         };
         self.ancestry.insert(key, answer);

@@ -5,20 +5,22 @@
 //! running git.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_store::confined::{is_refusal, read_up_to};
+use cofferdam_store::confined::{is_refusal, read_up_to, refusal};
 use cofferdam_store::{Confined, files};
+use rustix::fs::OFlags;
 
 use super::index::IndexFile;
 use crate::disk::lock::{self, LockFile};
 use crate::disk::{self, Stamp, spelling};
 use crate::error::Result;
 use crate::refs::loose::LooseRefs;
-use crate::refs::names::{Head, Oid, Scope};
+use crate::refs::names::{BRANCHES, Head, Oid, Scope};
 use crate::refs::packed::Packed;
 use crate::refs::table::{REF_LIMIT, Refs};
 use crate::repo::config::Config;
@@ -27,6 +29,7 @@ use crate::state::checkout::Checkout;
 /// How much larger than twice the host's an index or `packed-refs` may be, in MiB.
 const TABLE_SLACK: u64 = 64;
 pub(crate) const TEXT_LIMIT: u64 = 4 << 20;
+const MAX_WORKTREES: usize = 1000;
 pub(crate) const STASH_LOG: &str = "logs/refs/stash";
 /// Where a rebase or a merge keeps the changes that it has put aside.
 const AUTOSTASHES: [&str; 3] = [
@@ -36,6 +39,7 @@ const AUTOSTASHES: [&str; 3] = [
 ];
 
 pub(crate) struct Private {
+    pub(crate) path: PathBuf,
     pub(crate) top: Confined,
     /// The worktree's own folder in it.
     pub(crate) admin: PathBuf,
@@ -47,7 +51,7 @@ pub(crate) struct Private {
     /// The index, if it had settled when it was read.
     index: Option<(Stamp, IndexFile)>,
     /// The most bytes of an index or of `packed-refs`.
-    table_limit: u64,
+    pub(super) table_limit: u64,
     config: (Vec<u8>, Config),
     /// The host's list of shallow commits, as it was last passed on.
     shallow: Vec<u8>,
@@ -64,6 +68,8 @@ pub(crate) struct Inside {
     pub(crate) index: Option<IndexFile>,
     /// What could not be read, for people.
     pub(crate) damage: Vec<String>,
+    /// Whether a part of that may have led to commits.
+    pub(crate) in_doubt: bool,
 }
 
 impl Private {
@@ -73,7 +79,9 @@ impl Private {
         let hosts = index
             .map_or(0, |found| found.len())
             .max(packed.source().len() as u64);
+        fs_err::create_dir_all(checkout.private())?;
         Ok(Self {
+            path: checkout.private(),
             top: Confined::open(&checkout.private())?,
             admin: checkout.repository.admin().to_owned(),
             scope: checkout.scope(),
@@ -100,18 +108,21 @@ impl Private {
         if head.is_none() && damage.is_empty() {
             damage.push("HEAD: it names no branch and no commit".into());
         }
-        let folder = tolerate(
-            files::optional(self.top.folder("refs")),
-            "refs",
-            &mut damage,
-        )?;
+        let folder = files::optional(self.top.folder("refs")).and_then(required);
+        let folder = tolerate(folder, "refs", &mut damage)?;
         let mut refs = match folder {
             Some(top) => self.loose.read(&top, &self.scope)?,
             None => Refs::default(),
         };
         self.packed_stamp.take_if(|(_, settled)| !*settled);
-        refs.packed =
-            tolerate(self.packed_refs().map(Some), "packed-refs", &mut damage)?.unwrap_or_default();
+        let packed = tolerate(self.packed_refs().map(Some), "packed-refs", &mut damage)?;
+        if packed
+            .as_ref()
+            .is_some_and(|it| it.is_damaged || it.source().is_empty())
+        {
+            damage.push("packed-refs: it is missing, or has a line that is no ref".into());
+        }
+        refs.packed = packed.unwrap_or_default();
         damage.extend(
             refs.broken
                 .iter()
@@ -121,14 +132,23 @@ impl Private {
 
         let log = tolerate(self.top.read(STASH_LOG, TEXT_LIMIT), STASH_LOG, &mut damage)?
             .unwrap_or_default();
+        let logged = Vec::from_iter(String::from_utf8_lossy(&log).lines().filter_map(stash_of));
+        let top = tolerate(
+            self.top.read("refs/stash", REF_LIMIT),
+            "refs/stash",
+            &mut damage,
+        )?;
+        if top.is_some_and(|top| {
+            logged
+                .last()
+                .is_none_or(|it| !top.starts_with(it.as_str().as_bytes()))
+        }) {
+            damage.push(format!("{STASH_LOG}: it does not end at refs/stash"));
+        }
+        let in_doubt = !damage.is_empty();
         let mut stashes = autostashes(&self.top, &self.admin);
         let named = |oid: Oid| (format!("stash/{}", oid.short()), oid);
-        stashes.extend(
-            String::from_utf8_lossy(&log)
-                .lines()
-                .filter_map(stash_of)
-                .map(named),
-        );
+        stashes.extend(logged.into_iter().map(named));
         let index = tolerate(self.read_index(), "index", &mut damage)?;
         Ok(Inside {
             head,
@@ -137,6 +157,7 @@ impl Private {
             other_heads: self.other_heads()?,
             index,
             damage,
+            in_doubt,
         })
     }
 
@@ -159,12 +180,23 @@ impl Private {
         Ok(Some(index))
     }
 
+    /// The folder of each linked worktree.
+    pub(super) fn worktrees(&self) -> io::Result<Vec<PathBuf>> {
+        let entries = self.top.entries("worktrees")?;
+        if entries.len() > MAX_WORKTREES {
+            return Err(io::Error::other(format!(
+                "the sandbox has over {MAX_WORKTREES} worktrees"
+            )));
+        }
+        Ok(Vec::from_iter(
+            entries
+                .into_iter()
+                .map(|it| Path::new("worktrees").join(it.name)),
+        ))
+    }
+
     fn other_heads(&self) -> io::Result<Vec<Head>> {
-        let admins = self
-            .top
-            .entries("worktrees")?
-            .into_iter()
-            .map(|entry| Path::new("worktrees").join(entry.name));
+        let admins = self.worktrees()?.into_iter();
         let read =
             |admin: PathBuf| Head::parse(&self.top.read(admin.join("HEAD"), REF_LIMIT).ok()??);
         Ok(admins
@@ -207,6 +239,10 @@ impl Private {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
         if let Some(new) = new {
+            if name.starts_with(BRANCHES) {
+                self.log_move(path.as_ref(), old, new)
+                    .or_log("add to a reflog");
+            }
             return lock.commit(format!("{new}\n").as_bytes(), None);
         }
         let packed_lock = LockFile::take(&self.top, "packed-refs")?;
@@ -219,6 +255,17 @@ impl Private {
             .and_then(LockFile::delete)
             .or_log("delete a reflog");
         lock.delete()
+    }
+
+    /// A branch's log is what tells of it if its file is lost.
+    fn log_move(&self, name: &Path, old: Option<&Oid>, new: &Oid) -> io::Result<()> {
+        let old = old.map_or_else(|| "0".repeat(new.as_str().len()), Oid::to_string);
+        let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let line = format!("{old} {new} cofferdam <> {time} +0000\tmoved on the host\n");
+        let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE;
+        self.top
+            .open_file(Path::new("logs").join(name), flags)?
+            .write_all(line.as_bytes())
     }
 
     /// A fetch on the host can move thousands of refs, and each must be looked up under its lock.
@@ -297,18 +344,15 @@ impl Private {
             .commit(&file.bytes, Some(file.modified))
     }
 
-    /// Copies the other halves of a split index from the host's git dir. Returns whether it has
-    /// any.
-    pub(crate) fn give_shared_indexes(&self, git_dir: &Path) -> io::Result<bool> {
-        let mut any = false;
+    /// Copies the other halves of a split index from the host's git dir.
+    pub(crate) fn give_shared_indexes(&self, git_dir: &Path) -> io::Result<()> {
         for path in files::children(git_dir) {
             let name = path.file_name().unwrap_or_default();
             if name.as_encoded_bytes().starts_with(b"sharedindex.") {
                 lock::write(&self.top, self.admin.join(name), fs_err::read(&path)?)?;
-                any = true;
             }
         }
-        Ok(any)
+        Ok(())
     }
 }
 
@@ -332,6 +376,10 @@ pub(crate) fn autostashes(top: &Confined, admin: &Path) -> BTreeMap<String, Oid>
 /// The commit in one line of the stash's log.
 pub(crate) fn stash_of(line: &str) -> Option<Oid> {
     Oid::parse(line.split(' ').nth(1)?)
+}
+
+fn required<T>(found: Option<T>) -> io::Result<Option<T>> {
+    found.map(Some).ok_or_else(|| refusal("it is missing"))
 }
 
 /// A file that is refused counts as absent, and is noted.

@@ -1,11 +1,16 @@
 //! One worktree that a sandbox works on, and where its files are kept.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use cofferdam_store::files;
 use serde::{Deserialize, Serialize};
 
+use crate::disk::stored;
+use crate::error::Result;
 use crate::refs::names::{PARKING, Scope};
 use crate::repo::repository::Repository;
+
+const FILE: &str = "checkout.json";
 
 /// The workspace's own worktree, or that of one of its submodules.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,10 +32,28 @@ pub(crate) struct Checkout {
     pub(crate) hidden: Vec<PathBuf>,
 }
 
+/// The folder of each checkout that `store` has ever had.
+pub(crate) fn folders(store: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    files::children(store).filter(|folder| private(folder).is_dir())
+}
+
+pub(crate) fn private(folder: &Path) -> PathBuf {
+    folder.join("private")
+}
+
 impl Checkout {
+    /// Keeps a copy in its own folder, for when the run's record is lost.
+    pub(crate) fn save(&self) -> Result<()> {
+        stored::save(&self.folder.join(FILE), self)
+    }
+
+    pub(crate) fn load(folder: &Path) -> Result<Option<Self>> {
+        stored::load(&folder.join(FILE))
+    }
+
     /// The one folder here that the sandbox can write to as its git dir.
     pub(crate) fn private(&self) -> PathBuf {
-        self.folder.join("private")
+        private(&self.folder)
     }
 
     /// What the worktree's `.git` file holds inside.
@@ -43,8 +66,7 @@ impl Checkout {
         self.folder.join("first-refs")
     }
 
-    /// The index that the sandbox started with. It counts only while there is no
-    /// [`Self::agreed_index`].
+    /// A stored run may have an index here in place of [`Self::agreed_index`].
     pub(crate) fn first_index(&self) -> PathBuf {
         self.folder.join("first-index")
     }

@@ -1,6 +1,7 @@
 //! Moves refs in both directions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use cofferdam_diagnostic::log::OrLog;
 
@@ -9,7 +10,7 @@ use super::round::Round;
 use crate::error::Result;
 use crate::inspect::embedded;
 use crate::refs::decide::{self, Reason, Step};
-use crate::refs::names::Head;
+use crate::refs::names::{Head, Oid};
 use crate::state::ledger::Update;
 
 /// A sandbox can make refs much faster than the host can take them.
@@ -49,8 +50,10 @@ fn hold_back_offers(pair: &mut Pair, round: &mut Round) {
         .offers()
         .map(|(name, oid)| (name.clone(), oid.clone()))
         .collect();
-    for (count, (name, oid)) in offers.into_iter().enumerate() {
-        if count >= MAX_OFFERS {
+    let mut count = 0;
+    for (name, oid) in offers {
+        count += usize::from(!pair.journal.ledger.is_parked(&name, &oid, &round.host.refs));
+        if count > MAX_OFFERS {
             let why = format!("over {MAX_OFFERS} refs have changed");
             pair.journal
                 .ledger
@@ -65,18 +68,28 @@ fn hold_back_offers(pair: &mut Pair, round: &mut Round) {
 
 fn move_on_host(pair: &mut Pair, round: &mut Round, outgoing: Vec<Update>) -> Result<()> {
     let in_use = pair.host.branches_in_use(round.host.head.as_ref())?;
-    let mut updates = Vec::new();
+    let (mut updates, mut verdicts) = (Vec::new(), BTreeMap::new());
     for update in outgoing {
-        match obstacle(pair, round, &update.name, &in_use).or_else(|| hazard(pair, round, &update))
-        {
+        let mut hazard = |pair: &mut Pair| {
+            let commits = (update.old.clone(), update.new.clone()?);
+            *verdicts
+                .entry(commits)
+                .or_insert_with_key(|(old, new)| hazard(pair, round, old.as_ref(), new))
+        };
+        let reason = obstacle(pair, round, &update.name, &in_use).or_else(|| hazard(pair));
+        if reason == Some(Reason::Locked) {
+            round.unfinished = true;
+            round.stuck.insert(update.name.clone());
+        }
+        match reason {
             Some(reason) => round
                 .strays
                 .extend(update.new.map(|oid| (update.name, (oid, reason)))),
             None => updates.push(update),
         }
     }
-    for (Update { name, old, new }, outcome) in round.update_host(pair, &updates)? {
-        if outcome.is_ok() {
+    for (Update { name, old, new }, failure) in round.update_host(pair, &updates)? {
+        if failure.is_none() {
             if old.is_none() {
                 pair.journal.ledger.made.insert(name.clone());
             }
@@ -103,20 +116,26 @@ fn obstacle(pair: &Pair, round: &Round, name: &str, in_use: &BTreeSet<String>) -
         .then_some(Reason::AmbiguousName)
 }
 
-fn hazard(pair: &mut Pair, round: &Round, update: &Update) -> Option<Reason> {
-    let (new, ledger) = (update.new.as_ref()?, &pair.journal.ledger);
+fn hazard(pair: &mut Pair, round: &Round, old: Option<&Oid>, new: &Oid) -> Option<Reason> {
+    let ledger = &pair.journal.ledger;
     let began = ledger
         .started_on
         .as_ref()
         .and_then(|name| round.host.refs.get(name));
-    let old = update.old.as_ref().or(began).or(ledger.start.as_ref());
+    let old = old.or(began).or(ledger.start.as_ref());
     if pair.armed.contains(new) {
         return Some(Reason::Armed);
+    } else if pair.unjudged.get(new).is_some_and(|it| !it.is_due()) {
+        return Some(Reason::Locked);
     }
+    let tried = Instant::now();
     match embedded::is_armed(&pair.checkout.repository, old, new).or_log("look into a commit") {
         Some(false) => None,
         Some(true) => pair.armed.insert(new.clone()).then_some(Reason::Armed),
-        None => Some(Reason::Locked),
+        None => {
+            pair.unjudged.entry(new.clone()).or_default().failed(tried);
+            Some(Reason::Locked)
+        }
     }
 }
 

@@ -9,12 +9,13 @@ use rustix::fs::OFlags;
 
 use super::pair::Pair;
 use super::pushes::{Pushes, Question};
+use super::repair::Repair;
 use super::round::{Mode, Round};
 use super::staging::Staging;
-use super::{branches, head, parking, report, rewinds, sparse};
+use super::{branches, head, parking, report, rescue, rewinds, sparse};
 use crate::error::{GitError, Result};
+use crate::objects::delivery::Refusal;
 use crate::objects::lfs::LargeFiles;
-use crate::objects::quarantine::Refusal;
 use crate::refs::names::Oid;
 use crate::refs::packed::Packed;
 use crate::repo::config::Config;
@@ -30,6 +31,7 @@ pub(crate) struct Mirror {
     staging: Staging,
     pushes: Pushes,
     large_files: LargeFiles,
+    repair: Repair,
     /// Those of the last sync.
     warnings: Vec<String>,
 }
@@ -53,10 +55,7 @@ impl Mirror {
             .extend_shallow(&pair.checkout.repository.common_dir)?;
         let staging = Staging::start(&mut pair, notices)?;
         pair.lend_commits(&state)?;
-        // An index that git cannot read is no use inside either.
-        pair.pin
-            .lend_staged(state.head_commit())
-            .or_log("lend what is staged");
+        pair.pin.lend_staged(state.head_commit())?;
         pair.journal.save()?;
         Ok(Self::new(pair, staging))
     }
@@ -71,7 +70,9 @@ impl Mirror {
             });
         }
         let journal = Journal::open(&checkout.folder)?;
-        let first_refs = Packed::parse(fs_err::read(checkout.first_refs())?, &checkout.scope());
+        // Without them more refs look new, and those are only parked.
+        let first_refs = crate::disk::read(&checkout.first_refs())?.unwrap_or_default();
+        let first_refs = Packed::parse(first_refs, &checkout.scope());
         let (config, staging) = (
             checkout.repository.config()?.all,
             Staging::resume(&checkout)?,
@@ -90,6 +91,7 @@ impl Mirror {
             pair,
             staging,
             large_files,
+            repair: Repair::default(),
             pushes: Pushes::default(),
             warnings: Vec::new(),
         }
@@ -97,6 +99,22 @@ impl Mirror {
 
     /// Returns whether it met a lock, so that another should follow.
     pub(crate) fn sync(&mut self, mode: Mode) -> Result<bool> {
+        let mut round = Round::begin(&mut self.pair, mode)?;
+        let exchanged = self.exchange(&mut round);
+        let pair = &mut self.pair;
+        round.unfinished |= std::mem::take(&mut pair.host.has_guessed);
+        // What has failed may have done so for want of the objects that this brings back.
+        let is_troubled = exchanged.is_err() || round.unfinished;
+        let repaired = self.repair.run(pair, &mut round, is_troubled);
+        let saved = pair.journal.save().and(self.staging.save(&pair.checkout));
+        self.warnings = round.warnings;
+        exchanged
+            .and(repaired)
+            .and(saved)
+            .map(|()| round.unfinished)
+    }
+
+    fn exchange(&mut self, round: &mut Round) -> Result<()> {
         let Self {
             pair,
             staging,
@@ -104,9 +122,9 @@ impl Mirror {
             large_files,
             ..
         } = self;
-        let mut round = Round::begin(pair, mode)?;
+        let mode = round.mode;
         let mut wanted = round.offered_objects(&pair.journal.ledger);
-        let has_news = !wanted.is_empty() || staging.is_behind(&round);
+        let has_news = !wanted.is_empty() || staging.is_behind(round);
         if has_news {
             pair.fill_quarantine()?;
         }
@@ -114,35 +132,33 @@ impl Mirror {
             large_files.deliver(&pair.private.top, mode != Mode::Live)?;
         }
         round.warnings.extend(large_files.warnings());
-        let staged = staging.compare(pair, &mut round)?;
+        let staged = staging.compare(pair, round)?;
         wanted.extend(staged.blobs());
-        round.refused = deliver(pair, &round, &wanted)?;
+        round.refused = deliver(pair, round, &wanted)?;
 
         // The index goes first, so that no commit on either side can undo the other side's last
         // one.
-        let index_arrived = staging.exchange(pair, &mut round, staged)?;
-        let incoming = branches::send(pair, &mut round)?;
-        let follow = head::send(pair, &mut round)?;
+        let index_arrived = staging.exchange(pair, round, staged)?;
+        let incoming = branches::send(pair, round)?;
+        let follow = head::send(pair, round)?;
         if round.inward {
-            branches::receive(pair, &mut round, incoming, index_arrived);
+            branches::receive(pair, round, incoming, index_arrived);
         }
-        head::settle(pair, &mut round, follow, index_arrived);
-        parking::park(pair, &mut round)?;
+        head::settle(pair, round, follow, index_arrived);
+        parking::park(pair, round)?;
         pair.journal.save()?;
-        pushes.confirm(pair, &mut round)?;
+        pushes.confirm(pair, round)?;
         if mode == Mode::Last {
-            repair(pair, &mut round)?;
-            parking::keep_start(pair, &mut round)?;
-            if let Err(error) = sparse::restore(pair, &round) {
+            rescue::rescue(pair, round)?;
+            parking::keep_start(pair, round)?;
+            if let Err(error) = sparse::restore(pair, round) {
                 let remedy = "`git ls-files -dz | xargs -0 git restore --` brings them back";
                 round.warnings.push(format!(
                     "a sparse checkout took files away ({error}); {remedy}"
                 ));
             }
         }
-        pair.journal.save()?;
-        self.warnings = round.warnings;
-        Ok(round.unfinished)
+        Ok(())
     }
 
     /// The branches that a push may move, given that it creates those in `creating` on the remote.
@@ -180,10 +196,6 @@ impl Mirror {
 
     pub(crate) fn question(&self) -> Option<Question> {
         self.pushes.question.clone()
-    }
-
-    pub(crate) fn list_ahead(&mut self) -> Result<()> {
-        self.staging.list_ahead(&mut self.pair)
     }
 
     /// Returns whether another git was in the way.
@@ -237,37 +249,13 @@ fn deliver(
     round: &Round,
     wanted: &BTreeSet<Oid>,
 ) -> Result<BTreeMap<Oid, Refusal>> {
-    let known = round.known_commits();
-    let refused = pair.quarantine.deliver(wanted, &known)?;
+    let (known, start) = (round.known_commits(), pair.journal.ledger.start.clone());
+    let refused = pair.quarantine.deliver(wanted, &known, start.as_ref())?;
     if refused.is_empty() || round.mode == Mode::Live {
         return Ok(refused);
     }
     pair.quarantine.distrust();
     pair.fill_quarantine()?;
     pair.quarantine
-        .deliver(&refused.into_keys().collect(), &known)
-}
-
-/// A gc on the host can take objects between their arrival and that of the ref that leads to them.
-fn repair(pair: &mut Pair, round: &mut Round) -> Result<()> {
-    let ledger = &pair.journal.ledger;
-    let places = ledger
-        .owned()
-        .chain(ledger.parked.values().map(|parked| &parked.at));
-    let tips = places
-        .filter_map(|name| round.host.refs.get(name))
-        .chain(round.host.head_commit());
-    let tips: BTreeSet<Oid> = tips
-        .filter(|tip| Some(*tip) != ledger.start.as_ref())
-        .cloned()
-        .collect();
-    if !tips.is_empty() && !pair.quarantine.host_has(&tips, ledger.start.as_ref()) {
-        pair.fill_quarantine()?;
-        for (oid, refusal) in pair.quarantine.deliver(&tips, &BTreeSet::new())? {
-            round
-                .warnings
-                .push(format!("{oid} is incomplete on the host: {}", refusal.why));
-        }
-    }
-    Ok(())
+        .deliver(&refused.into_keys().collect(), &known, start.as_ref())
 }

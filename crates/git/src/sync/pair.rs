@@ -1,6 +1,6 @@
 //! The parts of one worktree that every job of a sync works on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::error::Result;
@@ -9,10 +9,12 @@ use crate::objects::quarantine::Quarantine;
 use crate::refs::names::Oid;
 use crate::refs::packed::Packed;
 use crate::repo::config::Config;
+use crate::retry::Retry;
 use crate::sides::host::{Host, HostState};
 use crate::sides::private::Private;
 use crate::state::checkout::Checkout;
 use crate::state::journal::Journal;
+use crate::state::ledger::Update;
 
 /// The host's git dir and the sandbox's, with what lies between them.
 pub(super) struct Pair {
@@ -27,6 +29,8 @@ pub(super) struct Pair {
     pub(super) pin: Pin,
     /// The commits that are known to hold an armed repository.
     pub(super) armed: BTreeSet<Oid>,
+    /// Those that git has failed to look into.
+    pub(super) unjudged: BTreeMap<Oid, Retry>,
 }
 
 impl Pair {
@@ -42,6 +46,7 @@ impl Pair {
             quarantine: Quarantine::create(&checkout, config.is_partial_clone())?,
             pin: Pin::new(&checkout, config.is_partial_clone()),
             armed: BTreeSet::new(),
+            unjudged: BTreeMap::new(),
             checkout,
             config,
             journal,
@@ -52,6 +57,15 @@ impl Pair {
 
     pub(super) fn fill_quarantine(&mut self) -> Result<()> {
         self.quarantine.fill(&self.private.top)
+    }
+
+    /// A git that is killed may have made its changes all the same.
+    pub(super) fn update_host(&mut self, updates: &[Update]) -> Result<()> {
+        self.host.update(updates).or_else(|error| {
+            let refs = self.host.read()?.refs;
+            let is_made = |update: &Update| refs.get(&update.name) == update.new.as_ref();
+            updates.iter().all(is_made).then_some(()).ok_or(error)
+        })
     }
 
     /// Whatever the host has, and the sandbox is about to be given.

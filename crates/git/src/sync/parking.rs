@@ -1,9 +1,12 @@
 //! Keeps work that may not move a branch under `refs/cofferdam/`.
 
+use std::collections::BTreeMap;
+
 use super::pair::Pair;
-use super::round::Round;
-use crate::error::{GitError, Result};
+use super::round::{Mode, Round};
+use crate::error::Result;
 use crate::refs::decide::{self, Reason};
+use crate::refs::names::Oid;
 use crate::state::ledger::{Parked, Update};
 
 /// Gives each stray a ref on the host, and takes back those that are no longer needed.
@@ -33,9 +36,7 @@ pub(super) fn park(pair: &mut Pair, round: &mut Round) -> Result<()> {
         }
     }
     let outcomes = round.update_host(pair, &updates)?;
-    let failure = outcomes
-        .iter()
-        .find_map(|(_, outcome)| outcome.as_ref().err().map(GitError::to_string));
+    let failure = outcomes.into_iter().find_map(|(_, failure)| failure);
     let ledger = &mut pair.journal.ledger;
     for (name, parked) in planned {
         if round.host.refs.get(&parked.at) == Some(&parked.oid) {
@@ -52,10 +53,12 @@ pub(super) fn park(pair: &mut Pair, round: &mut Round) -> Result<()> {
 /// A parked ref goes once a branch holds its work, or its stash is dropped. Any other stays for
 /// good.
 fn release(pair: &mut Pair, round: &Round) -> Vec<Update> {
+    // Damage can look like a deletion.
+    let in_doubt = round.inside.in_doubt;
     let over = |name: &String| {
         !round.strays.contains_key(name)
             && !round.stuck.contains(name)
-            && round.inside.head.is_some()
+            && (!in_doubt || round.mode == Mode::Last)
     };
     let (ledger, mut deletions) = (&mut pair.journal.ledger, Vec::new());
     for (name, parked) in ledger
@@ -70,7 +73,7 @@ fn release(pair: &mut Pair, round: &Round) -> Vec<Update> {
         let tips: Vec<_> = branches
             .filter_map(|name| round.host.refs.get(name))
             .collect();
-        if parked.reason == Reason::Stash
+        if (parked.reason == Reason::Stash && !in_doubt)
             || tips.iter().any(|tip| pair.host.contains(tip, &parked.oid))
         {
             deletions.push(Update {
@@ -108,25 +111,38 @@ pub(super) fn keep_start(pair: &mut Pair, round: &mut Round) -> Result<()> {
     // It fails for a commit that the host has pruned.
     if holders.run().is_ok_and(|listed| listed.is_empty()) {
         let name = format!("before/{}", start.short());
-        let at = decide::parking_place(
-            &pair.checkout.scope().parking,
-            &name,
-            &start,
-            &round.host.refs,
-        );
-        let update = Update {
-            name: at.clone(),
-            old: None,
-            new: Some(start.clone()),
-        };
-        for (_, outcome) in round.update_host(pair, &[update])? {
-            outcome?;
+        keep(pair, round, vec![(name, start)], Reason::Rewritten)?;
+    }
+    Ok(())
+}
+
+/// Parks for good commits that the host has.
+pub(super) fn keep(
+    pair: &mut Pair,
+    round: &mut Round,
+    named: Vec<(String, Oid)>,
+    reason: Reason,
+) -> Result<()> {
+    let parking = pair.checkout.scope().parking;
+    let mut names = BTreeMap::new();
+    let updates = Vec::from_iter(named.into_iter().map(|(name, oid)| {
+        let at = decide::parking_place(&parking, &name, &oid, &round.host.refs);
+        names.insert(oid.clone(), name);
+        Update {
+            old: round.host.refs.get(&at).cloned(),
+            name: at,
+            new: Some(oid),
         }
-        let (oid, reason) = (start, Reason::Rewritten);
-        pair.journal
-            .ledger
-            .abandoned
-            .push((name, Parked { at, oid, reason }));
+    }));
+    for (Update { name: at, new, .. }, failure) in round.update_host(pair, &updates)? {
+        let Some((oid, name)) = new.and_then(|oid| names.remove_entry(&oid)) else {
+            continue;
+        };
+        let ledger = &mut pair.journal.ledger;
+        match failure {
+            Some(why) => drop(ledger.unsynced.insert(name, (oid, why))),
+            None => ledger.abandoned.push((name, Parked { at, oid, reason })),
+        }
     }
     Ok(())
 }

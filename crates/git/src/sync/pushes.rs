@@ -293,9 +293,11 @@ fn record(pair: &mut Pair, round: &mut Round, claim: &Claim) -> Result<Option<St
         return Ok(None);
     };
     pair.fill_quarantine()?;
-    let refused = pair
-        .quarantine
-        .deliver(&[oid.clone()].into(), &round.known_commits())?;
+    let refused = pair.quarantine.deliver(
+        &[oid.clone()].into(),
+        &round.known_commits(),
+        pair.journal.ledger.start.as_ref(),
+    )?;
     if let Some(refusal) = refused.into_values().next() {
         return Ok(Some(refusal.why));
     }
@@ -307,7 +309,5 @@ fn record(pair: &mut Pair, round: &mut Round, claim: &Claim) -> Result<Option<St
             new: Some(oid),
         }],
     )?;
-    Ok(outcomes
-        .into_iter()
-        .find_map(|(_, outcome)| Some(outcome.err()?.to_string())))
+    Ok(outcomes.into_iter().find_map(|(_, failure)| failure))
 }

@@ -1,12 +1,13 @@
 //! One sync's view of both sides. It follows the changes that the sync makes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use cofferdam_diagnostic::log::OrLog;
 
 use super::pair::Pair;
 use crate::error::Result;
-use crate::objects::quarantine::Refusal;
+use crate::objects::delivery::{Refusal, SORTING_TIME};
 use crate::refs::decide::{self, Reason, Sides};
 use crate::refs::names::Oid;
 use crate::refs::table::Refs;
@@ -72,13 +73,18 @@ impl Round {
                 (oid.clone(), Reason::Detached),
             )
         });
+        let mut warnings = std::mem::take(&mut inside.damage);
+        if ledger.heads.is_none() {
+            warnings
+                .push("the record of its branches was damaged, so their commits are parked".into());
+        }
         Ok(Self {
             inward: mode != Mode::Last && inside.head.is_some(),
             names: &agreed.differences(&inside.refs) | &agreed.differences(&host.refs),
             strays: stashes.chain(detached).collect(),
             refused: BTreeMap::new(),
             stuck: BTreeSet::new(),
-            warnings: std::mem::take(&mut inside.damage),
+            warnings,
             unfinished: false,
             mode,
             inside,
@@ -163,6 +169,11 @@ impl Round {
         ledger.agreed.insert(name.to_owned(), value);
     }
 
+    /// Whether neither side has this object.
+    pub(super) fn is_missing(&self, oid: &Oid) -> bool {
+        self.refused.get(oid).is_some_and(|it| !it.holds_work)
+    }
+
     /// Whether the host refused this object. If so, that is recorded.
     pub(super) fn hold_back(&mut self, pair: &mut Pair, name: &str, oid: &Oid) -> bool {
         let Some(refusal) = self.refused.get(oid) else {
@@ -188,29 +199,33 @@ impl Round {
     }
 
     /// Tries them as one transaction, and then in halves, so that a failure holds back no other.
+    /// Returns each with the reason, if it has failed.
     pub(super) fn update_host(
         &mut self,
         pair: &mut Pair,
         updates: &[Update],
-    ) -> Result<Vec<(Update, Result<()>)>> {
+    ) -> Result<Vec<(Update, Option<String>)>> {
         let (mut outcomes, mut pending) = (Vec::new(), vec![updates]);
         if !updates.is_empty() {
             pair.journal.announce(updates, None)?;
         }
+        let began = Instant::now();
         while let Some(group) = pending.pop().filter(|group| !group.is_empty()) {
-            match (pair.host.update(group), group) {
+            match (pair.update_host(group), group) {
                 (Ok(()), _) => {
                     for update in group {
                         self.host.refs.set(&update.name, update.new.clone());
-                        outcomes.push((update.clone(), Ok(())));
+                        outcomes.push((update.clone(), None));
                     }
                 }
-                (Err(error), [update]) => {
-                    tracing::debug!("cannot move {}: {error}", update.name);
-                    self.unfinished = true;
-                    outcomes.push((update.clone(), Err(error)));
+                (Err(_), [_, _, ..]) if began.elapsed() < SORTING_TIME => {
+                    pending.extend(group.chunks(group.len().div_ceil(2)));
                 }
-                (Err(_), _) => pending.extend(group.chunks(group.len().div_ceil(2))),
+                (Err(error), _) => {
+                    tracing::debug!("cannot move {}: {error}", group[0].name);
+                    self.unfinished = true;
+                    outcomes.extend(group.iter().map(|it| (it.clone(), Some(error.to_string()))));
+                }
             }
         }
         Ok(outcomes)

@@ -31,18 +31,21 @@ pub(super) fn restore(pair: &mut Pair, round: &Round) -> Result<()> {
     let Some(index) = round.inside.index.as_ref().filter(|_| is_changed) else {
         return Ok(());
     };
-    let inside = Draft::of(index, quarantine, true)?.list()?.entries;
-    let draft = Draft::of(&host.index()?, quarantine, true)?;
-    let hosts = draft.list()?.entries;
-    let is_lost = |path: &&Vec<u8>| {
-        hosts.get(*path).is_some_and(|entry| !entry.is_skipped())
+    let inside = index.list(quarantine, true)?.entries;
+    let file = host.index()?;
+    let hosts = file.list(quarantine, true)?.entries;
+    let draft = Draft::of(&file, quarantine)?;
+    let is_lost = |path: &&[u8]| {
+        hosts.get(path).is_some_and(|entry| !entry.is_skipped())
             && repository
                 .worktree
                 .join(path_of(path))
                 .symlink_metadata()
                 .is_err()
     };
-    let skipped = inside.iter().filter(|(_, entry)| entry.is_skipped());
+    let skipped = inside
+        .starting_at(b"")
+        .filter(|(_, entry)| entry.is_skipped());
     let lost = terminated(skipped.map(|(path, _)| path).filter(is_lost));
     // The quarantine has no settings, so no filter runs.
     let mut git = draft.git().work_tree(&repository.worktree);

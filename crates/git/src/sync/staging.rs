@@ -5,22 +5,20 @@ pub(super) mod gitlinks;
 mod listed;
 
 use self::agreed::Agreed;
-use self::listed::{Listed, draft, mask, masked};
+use self::listed::{Listed, mask, masked};
 use super::pair::Pair;
 use super::round::{Mode, Round};
 use crate::disk::path_of;
 use crate::error::{GitError, Result};
 use crate::refs::names::Oid;
-use crate::sides::index::{self, Changes, Entry, IndexFile};
+use crate::sides::index::{self, Changes, Draft, Entry, IndexFile};
 use crate::state::checkout::Checkout;
 
 #[derive(Default)]
 pub(super) struct Staging {
     agreed: Agreed,
-    /// Whether git could not list the first index, so that nothing was agreed at first.
-    first_damaged: bool,
     inside: Option<Listed>,
-    /// The sandbox's index, if git could not list it, with the reason.
+    /// The sandbox's index, if it could not be listed, with the reason.
     damaged: Option<(IndexFile, String)>,
     host: Option<Listed>,
     /// Whether the last exchange left nothing to do.
@@ -45,21 +43,11 @@ impl Staged {
 
 impl Staging {
     /// The sandbox gets the host's file, with its stat data, so its first `git status` reads no
-    /// content. Listing a large one is slow, so that waits where it safely can.
+    /// content.
     pub(super) fn start(pair: &mut Pair, notices: &mut Vec<String>) -> Result<Self> {
         let mut file = pair.host.index()?;
-        let is_split = pair
-            .private
+        pair.private
             .give_shared_indexes(&pair.checkout.repository.git_dir)?;
-        // Masks and gitlinks must be seen to before a command runs, and git may delete a shared
-        // index.
-        if pair.checkout.hidden.is_empty() && !file.may_hold_gitlink() && !is_split {
-            pair.private.give_index(&file)?;
-            return Ok(Self {
-                agreed: Agreed::start_unlisted(&pair.checkout, file)?,
-                ..Self::default()
-            });
-        }
         let host = Listed::of_host(pair, file.clone())?;
         let masked = masked(pair, &host.listing);
         if let Some(first) = masked.first() {
@@ -67,18 +55,19 @@ impl Staging {
             notices.push(format!(
                 "{first} is hidden but tracked, so git inside can still show it"
             ));
-            let draft = draft(pair, &file)?;
+            let draft = Draft::of(&file, &pair.quarantine)?;
             mask(&draft, &masked)?;
-            file = draft.into_file()?;
+            file = draft.file()?;
         }
         pair.private.give_index(&file)?;
         Ok(Self {
-            agreed: Agreed::start_listed(&pair.checkout, host.listing.entries.clone())?,
+            agreed: Agreed::start(&pair.checkout, host.listing.entries.clone())?,
             inside: Some(Listed {
                 file,
                 listing: host.listing.clone(),
             }),
             host: Some(host),
+            settled: true,
             ..Self::default()
         })
     }
@@ -99,54 +88,31 @@ impl Staging {
         self.send(pair, Changes::new()).map(drop)
     }
 
-    /// Lists the first index now, so that the first change need not wait for that.
-    pub(super) fn list_ahead(&mut self, pair: &mut Pair) -> Result<()> {
-        if self.agreed.unlisted.is_some() && pair.checkout.repository.git_dir.exists() {
-            self.follow_host(pair, pair.host.index()?)?;
-        }
-        Ok(())
-    }
-
     pub(super) fn is_behind(&self, round: &Round) -> bool {
-        let Some(file) = &round.inside.index else {
-            return false;
-        };
-        let is_known = self.settled
-            && self
-                .inside
-                .as_ref()
-                .is_some_and(|inside| inside.is_of(file));
-        !is_known && !self.agreed.is_untouched(Some(file))
+        let is_known = |file| self.settled && self.inside.as_ref().is_some_and(|it| it.is_of(file));
+        round
+            .inside
+            .index
+            .as_ref()
+            .is_some_and(|file| !is_known(file))
     }
 
     fn follow_host(&mut self, pair: &mut Pair, file: IndexFile) -> Result<()> {
         if !self.host.as_ref().is_some_and(|host| host.is_of(&file)) {
-            self.host = Some(Listed::of_host(pair, file)?);
-            self.settled = false;
+            (self.host, self.settled) = (None, false);
+            self.host
+                .insert(Listed::of_host(pair, file)?)
+                .share(&self.agreed.entries);
         }
-        let Some(first) = self.agreed.unlisted.clone() else {
-            return Ok(());
-        };
-        self.inside = match &self.host {
-            Some(host) if host.is_of(&first) => Some(Listed {
-                file: first,
-                listing: host.listing.clone(),
-            }),
-            // It was damaged, and the host's has been made anew. Commits must not wait on it for
-            // ever.
-            _ => match Listed::of_suspect(pair, first) {
-                Err(GitError::Failed { .. }) => None,
-                listed => Some(listed?),
-            },
-        };
-        self.first_damaged = self.inside.is_none();
-        self.agreed.entries = self
-            .inside
-            .as_ref()
-            .map(|it| it.listing.entries.clone())
-            .unwrap_or_default();
-        self.agreed.unlisted = None;
         Ok(())
+    }
+
+    /// Waits for the disk, so it comes after the refs.
+    pub(super) fn save(&mut self, checkout: &Checkout) -> Result<()> {
+        for side in [&mut self.inside, &mut self.host].into_iter().flatten() {
+            side.share(&self.agreed.entries);
+        }
+        self.agreed.save(checkout)
     }
 
     fn follow_inside(&mut self, pair: &mut Pair, round: &mut Round) -> Result<()> {
@@ -156,12 +122,11 @@ impl Staging {
             .index
             .clone()
             .or_else(|| self.agreed.entries.is_empty().then(IndexFile::absent));
-        if self
-            .inside
-            .as_ref()
-            .zip(file.as_ref())
-            .is_some_and(|(inside, file)| inside.is_of(file))
+        if let (Some(inside), Some(file)) = (&mut self.inside, &file)
+            && inside.is_of(file)
         {
+            // One copy of its bytes is enough.
+            inside.file.bytes = file.bytes.clone();
             return Ok(());
         }
         (self.inside, self.settled) = (None, false);
@@ -171,9 +136,11 @@ impl Staging {
         if self.damaged.is_none() {
             pair.quarantine
                 .take_shared_indexes(&pair.private.top, &pair.private.admin)?;
-            match Listed::of_suspect(pair, file.clone()) {
+            match Listed::of(pair, file.clone()) {
                 Ok(listed) => self.inside = Some(listed),
-                Err(GitError::Failed { stderr, .. }) => self.damaged = Some((file, stderr)),
+                Err(GitError::Failed { stderr: why, .. } | GitError::BadIndex(why)) => {
+                    self.damaged = Some((file, why))
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -187,13 +154,7 @@ impl Staging {
         if round.host.head.is_none() {
             return Ok(Staged::default());
         }
-        let file = pair.host.index()?;
-        if self.agreed.is_untouched(Some(&file))
-            && self.agreed.is_untouched(round.inside.index.as_ref())
-        {
-            return Ok(Staged::default());
-        }
-        self.follow_host(pair, file)?;
+        self.follow_host(pair, pair.host.index()?)?;
         self.follow_inside(pair, round)?;
         let (Some(host), false) = (&self.host, self.settled) else {
             return Ok(Staged::default());
@@ -205,7 +166,7 @@ impl Staging {
             });
         };
         let [mut outward, mut inward] =
-            [inside, host].map(|side| side.changes_since(&self.agreed.entries));
+            [inside, host].map(|side| side.listing.entries.changes_since(&self.agreed.entries));
         // Both sides staged the one file that they share, so the later one has seen more.
         if host.file.modified > inside.file.modified {
             outward.retain(|path, _| !inward.contains_key(path));
@@ -232,10 +193,9 @@ impl Staging {
             inward,
         } = staged;
         self.host_locked = false;
-        if self.first_damaged {
+        if self.agreed.was_lost {
             round.warnings.push(
-                "index: it was damaged when the run began, so removals may be unstaged; \
-                 check `git status`"
+                "index: the record of it was damaged, so removals may be unstaged; check `git status`"
                     .into(),
             );
         }
@@ -254,7 +214,7 @@ impl Staging {
             outward.into_iter().partition(|(path, entry)| {
                 // Once it was tracked, the next run would show a credential file.
                 let is_hidden = pair.checkout.hidden.iter().any(|it| it == path_of(path))
-                    && !self.agreed.entries.contains_key(path);
+                    && self.agreed.entries.get(path).is_none();
                 index::is_safe_path(path)
                     && !is_hidden
                     && !entry.iter().flat_map(Entry::blobs).any(absent)
@@ -274,7 +234,6 @@ impl Staging {
         }
         round.unfinished |= self.host_locked;
         self.settled = arrived && !self.host_locked && refused.is_empty();
-        self.agreed.save(&pair.checkout)?;
         Ok(arrived)
     }
 
@@ -284,19 +243,18 @@ impl Staging {
             return Ok(Vec::new());
         };
         if host.lacks_any(&changes) || !gitlinks::exposed(pair, &host.listing).is_empty() {
-            let draft = draft(pair, &host.file)?;
-            let mut listing = draft.apply(&changes)?;
-            let closing = gitlinks::exposed(pair, &listing);
-            draft.flag("--assume-unchanged", &closing.iter().collect::<Vec<_>>())?;
-            let file = draft.into_file()?;
-            listing.open_gitlinks.retain(|path| !closing.contains(path));
-            pair.journal.ledger.closed_gitlinks.extend(closing);
-            pair.journal.save()?;
-            if !pair.host.replace_index(&host.file, &file)? {
+            let mut new = host.edited(pair, |draft| draft.apply(&changes))?;
+            let closing = Vec::from_iter(gitlinks::exposed(pair, &new.listing));
+            if !closing.is_empty() {
+                new = new.edited(pair, |draft| draft.flag("--assume-unchanged", &closing))?;
+                pair.journal.ledger.closed_gitlinks.extend(closing);
+                pair.journal.save()?;
+            }
+            if !pair.host.replace_index(&host.file, &new.file)? {
                 self.host_locked = true;
                 return Ok(Vec::new());
             }
-            host = Listed { file, listing };
+            host = new;
         }
         let dropped = self.agreed.take(changes, &host.listing.entries);
         self.host = Some(host);
@@ -309,15 +267,17 @@ impl Staging {
         };
         if inside.lacks_any(&changes) {
             pair.lend_staged(&round.host)?;
-            let draft = draft(pair, &inside.file)?;
-            let listing = draft.apply(&changes)?;
-            mask(&draft, &masked(pair, &listing))?;
-            let file = draft.into_file()?;
-            if let Err(error) = pair.private.replace_index(&inside.file, &file) {
+            let mut new = inside.edited(pair, |draft| draft.apply(&changes))?;
+            let masked = masked(pair, &new.listing);
+            if !masked.is_empty() {
+                let file = new.edited(pair, |draft| mask(draft, &masked))?.file;
+                new.file = file;
+            }
+            if let Err(error) = pair.private.replace_index(&inside.file, &new.file) {
                 tracing::debug!("cannot change the sandbox's index: {error}");
                 return Ok(false);
             }
-            inside = Listed { file, listing };
+            inside = new;
         }
         self.agreed.take(changes, &inside.listing.entries);
         self.inside = Some(inside);

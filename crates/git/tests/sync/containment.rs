@@ -114,8 +114,8 @@ fn an_index_entry_that_leaves_the_worktree_is_dropped() {
     let world = World::linked();
     let mut sandbox = world.start();
     sandbox.inside(
-        "mkdir zz; echo 1 >zz/escape; echo 1 >fine; git add zz fine; rm -r zz
-        LC_ALL=C sed -i 's,zz/escape,../escape,' $G/index; git ls-files | grep -qx ../escape",
+        "mkdir ++; echo 1 >++/escape; echo 1 >fine; git add ++ fine; rm -r ++
+        LC_ALL=C sed -i 's,++/escape,../escape,' $G/index; git ls-files | grep -qx ../escape",
     );
     assert!(sandbox.finish().to_string().contains(
         "not staged on the host, for a bad or hidden path, or a bad object, such as ../escape"

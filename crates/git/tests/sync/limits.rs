@@ -64,3 +64,51 @@ fn a_table_that_is_far_larger_than_the_hosts_is_not_read() {
     assert!(told.contains("index: it is larger than 64 MiB"), "{told}");
     assert_eq!(world.host("git log -1 --format=%s"), "one");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn files_that_cost_the_sandbox_no_space_are_not_copied() {
+    let world = World::linked();
+    let mut sandbox = world.start();
+    sandbox.unsynced(
+        "mkdir -p $P/objects/ab; name() { printf $P/objects/ab/%038d $1; }
+        truncate -s 200M $(name 0) $P/objects/pack/hollow.pack; head -c 1M /dev/urandom >$(name 1)
+        for n in $(seq 2 30); do ln $(name 1) $(name $n); done; save one",
+    );
+    assert!(cost_of_a_sync(&mut sandbox) < 4);
+    assert_eq!(
+        world.host("du -sm ../store/*/quarantine | grep -c '^[12]\\s'; git log -1 --format=%s"),
+        "1\none"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "it takes a gigabyte, and many seconds"]
+fn a_few_trees_that_stand_for_billions_of_paths_hold_back_no_other_branch() {
+    let world = World::linked();
+    let mut sandbox = world.start();
+    sandbox.inside(
+        r#"line="100644 blob $(git rev-parse HEAD:README)"
+        for level in $(seq 10); do
+            tree=$(for n in $(seq 10); do printf '%s\t%s\n' "$line" $n; done | git mktree); line="040000 tree $tree"
+        done
+        git branch bomb $(git commit-tree -m bomb $tree); save one"#,
+    );
+    assert_eq!(
+        crate::world::parked(&sandbox.finish()),
+        ["refs/cofferdam/box/heads/bomb Locked"]
+    );
+    assert_eq!(world.host("git log -1 --format=%s"), "one");
+}
+
+#[test]
+fn a_deep_tree_in_the_private_git_dir_keeps_no_run_from_starting() {
+    let world = World::linked();
+    world.start().unsynced(
+        "save one; cd $P/refs; deep=$(printf 'd/%.0s' $(seq 1000))
+        for n in 1 2 3; do mkdir -p new/$deep; [ ! -e d ] || mv d new/$deep; mv new d; done",
+    );
+    world.start().assert_agreed("a new start");
+    assert_eq!(world.host("git log -1 --format=%s"), "one");
+}

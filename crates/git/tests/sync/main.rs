@@ -3,11 +3,14 @@
 
 mod checkpoints;
 mod containment;
+mod damage;
 mod defaults;
 mod everyday;
+mod healing;
 mod layouts;
 mod limits;
 mod model;
+mod names;
 mod ownership;
 mod pushes;
 mod recovery;

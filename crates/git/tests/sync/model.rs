@@ -1,15 +1,28 @@
-//! Plays random git commands on both sides, with syncs, restarts and crashes between them.
+//! Plays random git commands on both sides, with syncs, restarts, removals and faults between them.
 //!
-//! `COFFERDAM_MODEL_SEEDS=100..200` plays other games.
+//! `COFFERDAM_MODEL_SEEDS=100..200` plays other games, and `scripts/model` plays many. A process of
+//! its own plays them, since a fault changes its path and its limits.
+
+mod faults;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::thread;
+use std::ops::Range;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
+use cofferdam_git::{check_disposable, recover};
 use cofferdam_testkit::Finish;
 use fastrand::Rng;
 
-use crate::world::{Sandbox, World};
+use self::faults::{Fault, OWN_DISK, Shim};
+use crate::world::{Sandbox, World, copy_of_this_test, root_of_copy, start_in};
 
+const SEEDS: &str = "COFFERDAM_MODEL_SEEDS";
+/// Set in a copy of the test that plays a supervisor which is to be killed.
+const VICTIM: &str = "COFFERDAM_MODEL_VICTIM";
+const PATIENCE: Duration = Duration::from_secs(60);
 const ROUNDS: usize = 25;
 /// `#` is a fresh number, and `%` any branch. A command may fail, as it may for a user.
 const EITHER: [&str; 12] = [
@@ -26,7 +39,9 @@ const EITHER: [&str; 12] = [
     "git rebase -q --autostash % || git rebase --abort",
     "git gc -q --prune=now",
 ];
-const INSIDE: [&str; 8] = [
+const INSIDE: [&str; 10] = [
+    "git switch -qc own#$(printf '\\351'); save f#",
+    "git update-ref refs/worktree/w# $(git commit-tree -m # -p HEAD HEAD:)",
     "git switch -qc own#",
     "git switch -qc own#; save f#",
     "git branch -f %",
@@ -82,21 +97,44 @@ impl View {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ending {
+    /// The run goes on. After each of the others, a new one starts.
+    Sync,
+    Exit,
+    Crash,
+    /// The sandbox is deleted, if cofferdam agrees.
+    Removal,
+}
+
+/// How often each thing has happened.
+type Tally = BTreeMap<String, u32>;
+
 struct Game<'a> {
     world: &'a World,
+    shim: &'a Shim,
+    tally: &'a mut Tally,
     random: Rng,
     history: Vec<String>,
     /// The branches that runs have started on.
     started_on: BTreeSet<String>,
     /// The commits of earlier rounds. Either side may have dropped one on purpose since.
     old: BTreeSet<String>,
+    /// The refs that reach the host only when the run ends.
+    unshared: Tips,
 }
 
 impl<'a> Game<'a> {
     fn start(&mut self) -> Sandbox<'a> {
-        self.started_on
-            .insert(self.world.host("git symbolic-ref -q HEAD || :"));
-        self.world.start()
+        match self.world.try_start(&[]) {
+            Ok(sandbox) => sandbox,
+            Err(error) => panic!("no start: {error}, after:\n{}", self.history.join("\n")),
+        }
+    }
+
+    fn note(&mut self, what: String) {
+        *self.tally.entry(what.clone()).or_default() += 1;
+        self.history.push(what);
     }
 
     fn play(&mut self, sandbox: &Sandbox<'_>, inside: bool, known: &Tips) {
@@ -128,94 +166,232 @@ impl<'a> Game<'a> {
         assert!(holds, "{promise}, after:\n{}", self.history.join("\n"));
     }
 
-    fn round(
+    /// Returns the sandbox, unless none is running afterwards.
+    fn end_with(
         &mut self,
         mut sandbox: Sandbox<'a>,
-        first: (View, View),
-    ) -> (Sandbox<'a>, (View, View)) {
+        ending: Ending,
+        fault: Option<Fault>,
+    ) -> Option<Sandbox<'a>> {
+        let (world, store) = (self.world, self.world.store());
+        match fault {
+            Some(Fault::FileDamaged) => {
+                let done = faults::damage(world, &sandbox.door, &mut self.random);
+                self.history.push(done);
+            }
+            Some(Fault::SupervisorKilled) => self.kill_a_supervisor(),
+            _ => {}
+        }
+        let has_crashed = matches!(fault, Some(Fault::FileDamaged | Fault::SupervisorKilled));
+        let mut removed = false;
+        let work = || match ending {
+            Ending::Sync if !has_crashed => {
+                let outcome = sandbox.isolation.step();
+                assert!(outcome.is_ok() || fault.is_some(), "{outcome:?}");
+                Some(sandbox)
+            }
+            Ending::Exit | Ending::Removal => {
+                let ended = if has_crashed {
+                    recover(&store).map(drop)
+                } else {
+                    sandbox.isolation.finish().map(drop)
+                };
+                assert!(ended.is_ok() || fault.is_some(), "{ended:?}");
+                removed = ending == Ending::Removal && check_disposable(&store).is_ok();
+                if removed {
+                    cofferdam_store::files::remove(&store).unwrap();
+                }
+                None
+            }
+            Ending::Sync | Ending::Crash => world.try_start(&[]).ok(),
+        };
+        let calls = if ending == Ending::Sync { 6 } else { 20 };
+        let (sandbox, struck) = match fault.filter(|_| !has_crashed) {
+            Some(fault) => faults::during(fault, (world, self.shim, &mut self.random), calls, work),
+            None => ({ work }(), true),
+        };
+        if let Some(fault) = fault.filter(|_| struck) {
+            self.note(format!("{fault:?}"));
+        }
+        if removed {
+            self.note("deleted".into());
+        }
+        sandbox
+    }
+
+    /// It recovers the run and starts the next, and dies at one of its calls of git, or at any time.
+    fn kill_a_supervisor(&mut self) {
+        let kills = ["kill -9 $PPID; exit", r#"git "$@"; kill -9 $PPID; exit"#];
+        let (skipped, kill) = (self.random.u32(..16), self.random.choice(kills).unwrap());
+        self.shim.arm(self.world, "*", skipped, kill);
+        let mut victim = copy_of_this_test(self.world, "");
+        let victim = victim
+            .env(VICTIM, "")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let mut victim = victim.spawn().unwrap();
+        if self.random.bool() {
+            thread::sleep(Duration::from_micros(self.random.u64(3000..60_000)));
+            victim.kill().unwrap();
+        }
+        victim.wait().unwrap();
+        self.shim.disarm();
+    }
+
+    /// Live syncs alone must get over a fault.
+    fn heal(&mut self, sandbox: &mut Sandbox<'_>) {
+        let (began, git_dir) = (Instant::now(), self.world.scratch.path("main/.git"));
+        loop {
+            let outcome = sandbox.isolation.step();
+            let mut locks = faults::files_in(&git_dir);
+            locks.retain(|path| path.extension().is_some_and(|it| it == "lock"));
+            let fsck = self
+                .world
+                .shell("git fsck --connectivity-only --no-dangling >&2")
+                .finish();
+            if matches!(outcome, Ok(false)) && locks.is_empty() && fsck.status == Some(0) {
+                return;
+            }
+            let state = format!("{outcome:?} {locks:?} {}", fsck.stderr);
+            self.check(
+                began.elapsed() < PATIENCE,
+                &format!("the sync heals: {state}"),
+            );
+            thread::sleep(began.elapsed() / 4);
+        }
+    }
+
+    fn draw(&mut self) -> (Ending, Option<Fault>) {
+        use Ending::*;
+        use Fault::*;
+        let endings = [
+            Sync, Sync, Sync, Sync, Sync, Sync, Sync, Exit, Crash, Removal,
+        ];
+        let faults = [
+            GitKilled,
+            GitKilled,
+            GcRaces,
+            RealGc,
+            DiskFull,
+            SupervisorKilled,
+            FileDamaged,
+            FileDamaged,
+        ];
+        let fault = match self.random.u8(..100) {
+            // It costs a wait.
+            0 => Some(GitKilledWithLocks),
+            1..33 => self.random.choice(faults),
+            _ => None,
+        };
+        let ending = match fault {
+            Some(SupervisorKilled | FileDamaged) => self.random.choice([Crash, Removal]),
+            Some(_) => self.random.choice([Sync, Sync, Sync, Exit, Crash, Removal]),
+            None => self.random.choice(endings),
+        };
+        (ending.unwrap(), fault)
+    }
+
+    fn round(&mut self, sandbox: Sandbox<'a>, first: (View, View)) -> (Sandbox<'a>, (View, View)) {
         let world = self.world;
         let agreed = first.0.files == first.1.files && first.0.branch == first.1.branch;
-        let turns = self
-            .random
-            .choice([
-                &[true][..],
-                &[true, true],
-                &[false],
-                &[true, false],
-                &[false, true],
-            ])
-            .unwrap();
+        let turns = [
+            &[true][..],
+            &[true, true],
+            &[false],
+            &[true, false],
+            &[false, true],
+        ];
+        let turns = self.random.choice(turns).unwrap();
         for inside in turns {
             self.play(&sandbox, *inside, &first.1.tips);
         }
-        let (inside, host) = (tips(&sandbox.unsynced(TIPS)), tips(&world.host(TIPS)));
-
-        let ending = self
-            .random
-            .choice(["sync", "sync", "sync", "sync", "sync", "exit", "crash"])
-            .unwrap();
-        self.history.push(ending.into());
-        if ending == "sync" {
-            sandbox.isolation.step().unwrap();
-        } else {
-            if ending == "exit" {
-                drop(sandbox.finish())
+        let before = |side, view: &View, read: &dyn Fn() -> String| {
+            if turns.contains(&side) {
+                tips(&read())
             } else {
-                drop(sandbox)
+                view.tips.clone()
             }
-            sandbox = self.start();
+        };
+        let inside = before(true, &first.0, &|| sandbox.unsynced(TIPS));
+        let host = before(false, &first.1, &|| world.host(TIPS));
+
+        let (ending, fault) = self.draw();
+        self.history.push(format!("{ending:?}, with {fault:?}"));
+        *self.tally.entry("rounds".into()).or_default() += 1;
+        let sandbox = self.end_with(sandbox, ending, fault);
+        let mut sandbox = sandbox.unwrap_or_else(|| self.start());
+        if fault.is_some() {
+            self.heal(&mut sandbox);
+        }
+        let last = View::of(world, &sandbox);
+        if ending != Ending::Sync {
+            self.started_on
+                .insert(last.1.branch.replace("## ", "refs/heads/"));
         }
 
-        let last = View::of(world, &sandbox);
-        let after = &last.1.tips;
-        for name in host
-            .keys()
-            .chain(after.keys())
-            .filter(|name| host.get(*name) != after.get(*name))
-        {
-            let own = ["HEAD", "refs/heads/own", "refs/cofferdam/box/"]
-                .iter()
-                .any(|start| name.starts_with(start));
-            let made = name.starts_with("refs/heads/") && !host.contains_key(name);
-            self.check(
-                own || made || self.started_on.contains(name),
-                &format!("{name} is not the sandbox's to move"),
-            );
-        }
         self.old
             .extend(first.0.tips.into_values().chain(first.1.tips.into_values()));
-        let standing = inside
-            .iter()
-            .chain(&host)
-            .filter(|(name, _)| !name.starts_with("refs/remotes/"));
-        for (name, commit) in standing.filter(|(_, commit)| !self.old.contains(*commit)) {
-            let kept = after.values().any(|tip| tip == commit)
-                || world.host("git rev-list --all").contains(commit);
-            self.check(kept, &format!("{name} at {commit} is not lost"));
-        }
-        if ending != "sync" || (agreed && turns.iter().all(|side| *side == turns[0])) {
+        self.check_refs(&inside, &host, &last.1.tips);
+        if ending != Ending::Sync || (agreed && turns.iter().all(|side| *side == turns[0])) {
             let (inside, host) = (&last.0.files, &last.1.files);
             self.check(
                 inside == host,
                 &format!("both sides agree:\n{inside}\n--\n{host}\n"),
             );
         }
+        if ending != Ending::Sync {
+            for (name, commit) in std::mem::take(&mut self.unshared) {
+                self.check_kept(&name, &commit, &last.1.tips);
+            }
+        }
         (sandbox, last)
+    }
+
+    /// Takes each side's tips before the round's ending, and the host's after it.
+    fn check_refs(&mut self, inside: &Tips, host: &Tips, after: &Tips) {
+        let names = host.keys().chain(after.keys());
+        for name in names.filter(|name| host.get(*name) != after.get(*name)) {
+            let own = ["HEAD", "refs/heads/own", "refs/cofferdam/box/"];
+            let own = own.iter().any(|start| name.starts_with(start));
+            let made = name.starts_with("refs/heads/") && !host.contains_key(name);
+            self.check(
+                own || made || self.started_on.contains(name),
+                &format!("{name} is not the sandbox's to move"),
+            );
+        }
+        for (name, commit) in inside.iter().chain(host) {
+            let is_on_both = name.starts_with("refs/heads/") && inside.get(name) == host.get(name);
+            if name.starts_with("refs/worktree/") {
+                self.unshared.insert(name.clone(), commit.clone());
+            } else if is_on_both
+                || !(self.old.contains(commit) || name.starts_with("refs/remotes/"))
+            {
+                self.check_kept(name, commit, after);
+            }
+        }
+    }
+
+    fn check_kept(&self, name: &str, commit: &str, after: &Tips) {
+        let kept = after.values().any(|tip| tip == commit)
+            || self.world.host("git rev-list --all").contains(commit);
+        self.check(kept, &format!("{name} at {commit} is not lost"));
     }
 }
 
-fn play(seed: u64) {
+fn play(seed: u64, shim: &Shim, tally: &mut Tally) {
     let world = World::linked();
     world.host("git branch idle");
     let settings = "cat ../main/.git/config; ls ../main/.git/hooks; git -C ../main status -sb";
     let before = world.host(settings);
-    let (random, history) = (Rng::with_seed(seed), vec![format!("seed {seed}")]);
     let mut game = Game {
         world: &world,
-        random,
-        history,
-        started_on: BTreeSet::new(),
+        shim,
+        tally,
+        random: Rng::with_seed(seed),
+        history: vec![format!("seed {seed}")],
+        started_on: ["refs/heads/task".into()].into(),
         old: BTreeSet::new(),
+        unshared: Tips::new(),
     };
     let mut sandbox = game.start();
     let mut views = View::of(&world, &sandbox);
@@ -224,28 +400,52 @@ fn play(seed: u64) {
     }
     sandbox.finish();
     assert_eq!(world.host(settings), before);
-    cofferdam_git::check_disposable(&world.store()).unwrap();
+    check_disposable(&world.store()).unwrap();
     world.assert_sound();
+}
+
+fn seeds() -> Range<u64> {
+    let seeds = env::var(SEEDS).unwrap_or("0..4".into());
+    let (from, to) = seeds.split_once("..").unwrap();
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[expect(clippy::print_stdout, reason = "a long run shows how far it is")]
+fn play_all(root: &Path) {
+    let (shim, mut tally, mut failed) = (Shim(root.join("shim")), Tally::new(), Vec::new());
+    for seed in seeds() {
+        let game = std::panic::AssertUnwindSafe(|| play(seed, &shim, &mut tally));
+        if std::panic::catch_unwind(game).is_err() {
+            shim.disarm();
+            failed.push(seed);
+        }
+        println!("after seed {seed}: {tally:?}, failed: {failed:?}");
+    }
+    assert_eq!(failed, [0; 0], "these seeds failed");
 }
 
 #[test]
 fn no_sequence_loses_a_commit_or_moves_anothers_ref() {
-    let seeds = std::env::var("COFFERDAM_MODEL_SEEDS").unwrap_or("0..6".into());
-    let (from, to) = seeds.split_once("..").unwrap();
-    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
-    let fails = |seed: &u64| std::panic::catch_unwind(|| play(*seed)).is_err();
-    let failed = thread::scope(|scope| {
-        let half = |first| {
-            let seeds = seeds.clone();
-            scope.spawn(move || {
-                seeds
-                    .skip(first)
-                    .step_by(2)
-                    .filter(fails)
-                    .collect::<Vec<_>>()
-            })
-        };
-        [0, 1].map(half).map(|half| half.join().unwrap()).concat()
+    match root_of_copy() {
+        Some(root) if env::var_os(VICTIM).is_some() => return drop(start_in(&root, &[]).unwrap()),
+        Some(root) => return play_all(&root),
+        None => {}
+    }
+    let (Range { start, end }, own_disk) = (seeds(), env::var_os(OWN_DISK));
+    let middle = if own_disk.is_some() {
+        end
+    } else {
+        start.midpoint(end)
+    };
+    let players = [start..middle, middle..end].map(|seeds| {
+        let table = World::new("");
+        let mut player = copy_of_this_test(&table, "PATH=$PWD/../shim:$PATH; trap '' XFSZ");
+        player
+            .env(SEEDS, format!("{seeds:?}"))
+            .env("TMPDIR", env::temp_dir());
+        player.envs(own_disk.iter().map(|value| (OWN_DISK, value)));
+        (player.spawn().unwrap(), table)
     });
-    assert_eq!(failed, [0; 0], "these seeds failed");
+    let outcomes = players.map(|(mut player, _table)| player.wait().unwrap().success());
+    assert_eq!(outcomes, [true; 2]);
 }

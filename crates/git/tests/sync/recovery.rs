@@ -141,41 +141,45 @@ fn what_both_sides_staged_is_merged_after_a_crash_before_any_sync() {
 }
 
 #[test]
-fn a_git_that_is_killed_while_it_lists_an_index_undoes_no_staging() {
+fn a_git_that_is_killed_while_it_joins_a_split_index_undoes_no_staging() {
     if let Some(root) = root_of_copy() {
         return drop(cofferdam_git::recover(&root.join("store")));
     }
-    // The host's index, the first one, and the sandbox's.
-    for victim in 1..=3 {
+    // The host's index, and the sandbox's.
+    for victim in 1..=2 {
         let world = World::linked();
-        world.host("save a; save b");
+        world.host("save a; save b; git update-index --split-index");
         world.start().unsynced("git rm -q a");
         world.host("git rm -q b");
         let shim = world.shim(&format!(
-            r#"*"ls-files --stage"*) echo >>"$0.calls"; [ "$(wc -l <"$0.calls")" != {victim} ] || kill -9 $$"#
+            r#"*--no-split-index*) echo >>"$0.calls"; [ "$(wc -l <"$0.calls")" != {victim} ] || kill -9 $$"#
         ));
         copy_of_this_test(&world, shim).ok();
-        assert!(world.scratch.read("shim/git.calls").len() >= victim);
+        assert!(world.scratch.read("shim/git.calls").len() > victim);
         assert!(!world.recover().needs_attention(), "{victim}");
         assert_eq!(world.host("git status -s"), "D  a\nD  b", "{victim}");
     }
 }
 
 #[test]
-fn commits_arrive_once_an_index_that_was_damaged_from_the_start_is_made_anew() {
+fn a_damaged_index_on_the_host_is_named_and_costs_no_commit() {
     let world = World::linked();
     let index = "../main/.git/worktrees/work/index";
-    world.host(&format!("truncate -s 16 {index}"));
-    world
-        .start()
-        .unsynced("git status && exit 1; rm $G/index; git reset -q; save one");
-    let refused = cofferdam_git::recover(&world.store())
-        .unwrap_err()
-        .to_string();
-    assert!(refused.contains("index"), "{refused}");
-    world.host(&format!("rm {index}; git reset -q"));
-    let told = world.recover().to_string();
-    assert!(told.contains("damaged when the run began"), "{told}");
+    let [damage, mend] = [
+        format!("truncate -s 40 {index}"),
+        format!("rm {index}; git reset -q"),
+    ];
+    world.host(&damage);
+    assert!(matches!(world.try_start(&[]), Err(GitError::BadIndex(_))));
+    world.host(&mend);
+    world.start().unsynced("save one");
+    world.host(&damage);
+    assert!(matches!(
+        cofferdam_git::recover(&world.store()),
+        Err(GitError::BadIndex(_))
+    ));
+    world.host(&mend);
+    assert!(!world.recover().needs_attention());
     assert_eq!(world.host("git status -s; git log -1 --format=%s"), "one");
 }
 
@@ -352,7 +356,7 @@ fn a_git_that_failed_to_compare_two_commits_is_asked_again() {
 }
 
 #[test]
-fn the_ledger_and_the_run_record_are_on_the_disk_before_they_get_their_names() {
+fn the_state_of_a_run_is_on_the_disk_before_it_gets_its_name() {
     if let Some(root) = root_of_copy() {
         let (mut isolation, door, ..) = start_in(&root, &[]).unwrap();
         std::process::Command::new("git")
@@ -367,8 +371,17 @@ fn the_ledger_and_the_run_record_are_on_the_disk_before_they_get_their_names() {
         r#"exec strace -fqqy -o ../trace -e trace=fsync,rename,renameat,renameat2 "$0" "$@""#;
     copy_of_this_test(&world, traced).ok();
     let trace = world.scratch.read("trace");
-    for name in ["/ledger.json\"", "/run.json\""] {
-        let renames: Vec<_> = trace.lines().filter(|line| line.contains(name)).collect();
+    for name in [
+        "ledger.json",
+        "run.json",
+        "checkout.json",
+        "first-refs",
+        "agreed-index",
+    ] {
+        let renames: Vec<_> = trace
+            .lines()
+            .filter(|line| line.contains(&format!("/{name}\"")))
+            .collect();
         assert!(!renames.is_empty(), "{trace}");
         for rename in renames {
             let synced = format!("<{}>", rename.split('"').nth(1).unwrap());

@@ -130,8 +130,9 @@ impl SandboxFolder {
         Lock::is_held(&self.path)
     }
 
+    /// `None` if it is missing or damaged.
     pub(crate) fn record(&self) -> Result<Option<Record>, StoreError> {
-        versioned::load(&self.path.join("sandbox.json"))
+        versioned::load_if_whole(&self.path.join("sandbox.json"))
     }
 }
 
@@ -160,8 +161,10 @@ impl Claim {
 
     /// Nothing may be running in the sandbox.
     pub(crate) fn delete(&self) -> Result<(), StoreError> {
-        // Go's module cache, for one, leaves folders that nobody may write to.
-        files::unlock(&self.folder.path);
-        Ok(fs_err::remove_dir_all(&self.folder.path)?)
+        // If this is cut short, what is left of git must not look like damaged work.
+        let leaving = self.folder.path.join("git-deleted");
+        files::remove(&leaving)?;
+        files::optional(fs_err::rename(self.folder.git(), leaving))?;
+        Ok(files::remove(&self.folder.path)?)
     }
 }

@@ -187,7 +187,9 @@ fn store(claim: &Claim, keeps_container: bool) -> Result<(), Failure> {
                 ..record
             })?)
         }
-        _ => Sandboxes::delete(claim, false),
+        Some(_) => Sandboxes::delete(claim, false),
+        // It was lost during the run, and the next command makes it anew.
+        None => Ok(()),
     }
 }
 

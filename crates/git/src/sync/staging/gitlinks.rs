@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use super::listed::{Listed, draft};
+use super::listed::Listed;
 use crate::disk::{self, path_of};
 use crate::error::Result;
-use crate::sides::index::{Entry, Listing};
+use crate::sides::index::{Draft, Listing};
 use crate::sync::pair::Pair;
 
 /// The gitlinks that are open, and are no submodule with a private git dir of its own.
@@ -47,8 +47,8 @@ pub(in crate::sync) fn open(pair: &mut Pair) -> Result<()> {
     let tracked = |path: &&Vec<u8>| {
         host.listing
             .entries
-            .get(*path)
-            .is_some_and(Entry::is_gitlink)
+            .get(path)
+            .is_some_and(|entry| entry.is_gitlink())
     };
     let (kept, opened): (Vec<_>, Vec<_>) = pair
         .journal
@@ -57,9 +57,9 @@ pub(in crate::sync) fn open(pair: &mut Pair) -> Result<()> {
         .iter()
         .filter(tracked)
         .partition(|path| dangling(path));
-    let draft = draft(pair, &host.file)?;
+    let draft = Draft::of(&host.file, &pair.quarantine)?;
     draft.flag("--no-assume-unchanged", &opened)?;
-    if opened.is_empty() || pair.host.replace_index(&host.file, &draft.into_file()?)? {
+    if opened.is_empty() || pair.host.replace_index(&host.file, &draft.file()?)? {
         pair.journal.ledger.closed_gitlinks = kept.into_iter().cloned().collect();
     }
     pair.journal.save()

@@ -1,0 +1,42 @@
+//! Makes a sandbox's record anew, if it is damaged or missing.
+
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_runtime::Endpoint;
+use cofferdam_store::StoreError;
+
+use super::Sandboxes;
+use crate::state::{Claim, History, Kept, Record};
+
+impl Sandboxes {
+    /// `None` if the sandbox has never run, or its events are lost too.
+    pub(crate) fn record(&self, claim: &Claim) -> Result<Option<Record>, StoreError> {
+        let folder = &claim.folder;
+        let stored = folder.record()?;
+        if stored.is_some() || !cofferdam_git::has_run(&folder.git()) {
+            return Ok(stored);
+        }
+        let history = History::read(folder).or_log("read the sandbox's events");
+        let Some((_, start)) = history.as_ref().and_then(History::start) else {
+            return Ok(None);
+        };
+        let endpoint = Endpoint {
+            name: start.engine.clone(),
+            address: None,
+        };
+        let listed = (self.connect)(&endpoint).and_then(|runtime| runtime.list());
+        let mut all = listed
+            .or_log("look for the sandbox's container")
+            .into_iter()
+            .flatten();
+        let container = all.find(|(_, state)| state == folder.path());
+        Ok(Some(Record {
+            workspace: start.worktree.clone(),
+            // It is not known whether it was to be removed.
+            kept: Kept::All,
+            endpoint,
+            container: container.map(|(name, _)| name),
+            parts: Default::default(),
+            running: true,
+        }))
+    }
+}
