@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# How soon the host has a commit, in a small repository and two large ones.
+# How soon the host has a commit, in a small repository and some large ones, and what the supervisor's memory is then.
 set -euo pipefail
 
 work=$(mktemp -d)
 export XDG_STATE_HOME=$work/state XDG_CONFIG_HOME=$work/config GIT_CONFIG_GLOBAL=$work/gitconfig
-trap '"$COFFERDAM" rm --force small files refs >/dev/null 2>&1; rm -rf "$work"' EXIT
+trap '"$COFFERDAM" rm --force small files refs loose >/dev/null 2>&1; rm -rf "$work"' EXIT
 git config --global user.name Benchmark
 git config --global user.email benchmark@example.invalid
 cd "$work"
@@ -41,19 +41,25 @@ sync_delays() {
     echo $((${EPOCHREALTIME/[.,]/} - start))
     sleep 0.5
   done
+  cat "/proc/$("$COFFERDAM" ps --json | jq -r --arg name "$1" '.sandboxes[] | select(.name == $name).pid')/status" >"$1.status"
   exec {to}>&-
   wait "$pid"
 }
 
 repository small 100 0
-repository files 50000 0
+repository files 100000 0
 repository refs 100 50000
+repository loose 100 0
+# Beside the branch that moves, where they cost most.
+seq -f 'create refs/heads/b%06g task' 10000 | git -C loose.git -c core.logAllRefUpdates=false update-ref --stdin
 sleep 3
-for name in small files refs; do git -C "$name" status >/dev/null; done
-for name in small files refs; do in_sandbox "$name" -- true </dev/null; done
+for name in small files refs loose; do git -C "$name" status >/dev/null; done
+for name in small files refs loose; do in_sandbox "$name" -- true </dev/null; done
 
-for entry in "small:100 files" "files:50,000 files" "refs:50,000 packed refs"; do
+for entry in "small:100 files" "files:100,000 files" "refs:50,000 packed refs" "loose:10,000 loose refs"; do
   name=${entry%%:*}
   sync_delays "$name" | median "sync of a commit, ${entry#*:}"
 done
+awk '$1 == "VmHWM:" { printf "supervisor at its peak, 100,000 files\t%.1f\tMB\n", $2 / 1024 }
+  $1 == "VmRSS:" { printf "supervisor after the commits, 100,000 files\t%.1f\tMB\n", $2 / 1024 }' files.status
 COFFERDAM_TRANSPORT=stdio sync_delays small | median "sync of a commit by polling, 100 files"

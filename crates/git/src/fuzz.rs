@@ -6,7 +6,7 @@ use std::path::Component;
 use crate::disk::path_of;
 use crate::refs::names::{Head, Scope};
 use crate::refs::packed::Packed;
-use crate::sides::index::{IndexFile, deserialize, is_safe_path, serialize};
+use crate::sides::index::{Entries, is_safe_path, parse};
 
 /// Only refs that are shared come out, each once, and they read the same once written.
 pub fn refs(bytes: &[u8]) {
@@ -30,18 +30,24 @@ pub fn refs(bytes: &[u8]) {
     );
 }
 
-/// Git itself decodes an index. This is our glance at the file, and our list of its entries.
+/// An index, or our stored list of one, gives entries that are in order and read the same once
+/// stored.
 pub fn index(bytes: &[u8]) {
-    let file = IndexFile {
-        bytes: bytes.to_vec().into(),
-        ..IndexFile::absent()
-    };
-    assert!(file.may_hold_gitlink() || bytes.starts_with(b"DIRC"));
-    let entries = deserialize(bytes);
-    assert_eq!(deserialize(&serialize(&entries)), entries);
-    for (path, entry) in &entries {
-        assert!(!is_safe_path(path) || stays_below(path));
-        assert!(entry.blobs().all(|oid| oid.as_str().len() >= 40));
+    let listed = [20, 32].map(|hash| parse(bytes, hash, true).ok().map(|it| it.entries));
+    for entries in listed
+        .into_iter()
+        .chain([Entries::from_bytes(bytes).map(Into::into)])
+        .flatten()
+    {
+        assert_eq!(
+            Entries::from_bytes(entries.as_bytes()).as_ref(),
+            Some(&*entries)
+        );
+        for (path, entry) in entries.starting_at(b"") {
+            assert!(!is_safe_path(path) || stays_below(path));
+            assert!(entry.blobs().all(|oid| oid.as_str().len() >= 40));
+            assert_eq!(entries.get(path), Some(entry));
+        }
     }
 }
 
