@@ -1,5 +1,7 @@
 //! A project's Dockerfile, and its ignore file.
 
+#[path = "../../crates/project/src/dockerfile/arguments.rs"]
+mod arguments;
 #[path = "../../crates/project/src/dockerfile/needs.rs"]
 mod needs;
 #[path = "../../crates/project/src/dockerfile/patterns.rs"]

@@ -10,6 +10,9 @@ pub(crate) fn check(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).replace('\0', "");
     let (folder, text) = text.split_once('\n').unwrap_or(("/w", &text));
     let variables = Variables::new(Path::new("/p/c.json"), Path::new("/p"), folder);
+    if variables.check_folder().is_err() {
+        return;
+    }
 
     // The user is asked about each of the host's variables that is read.
     let announced = host_variables(text);
@@ -18,7 +21,7 @@ pub(crate) fn check(bytes: &[u8]) {
         Some("${env:\0}".into())
     });
     assert!(text.contains("${") || expanded == text);
-    assert!(expanded.len() <= text.len() * 256);
+    assert!(expanded.len() <= text.len() * 40);
     assert!(expand_container_env(text, &|_| None).len() <= text.len());
 
     assert_inert(&expanding_word(text));

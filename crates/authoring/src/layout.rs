@@ -49,3 +49,9 @@ impl Collection {
         self.root.join("test").join(id)
     }
 }
+
+/// One of a collection's scripts.
+pub(crate) fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    let named = |error| std::io::Error::other(format!("cannot read {}: {error}", path.display()));
+    cofferdam_store::text::bytes(path).map_err(named)
+}

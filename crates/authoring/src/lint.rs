@@ -124,7 +124,7 @@ pub fn lint(collection: &Collection, skipped: &[Rule]) -> Result<Vec<Finding>, A
                 1,
                 "every Feature needs this test".into(),
             ));
-        } else if let Err(error) = check_script(&test, &fs_err::read(&test)?) {
+        } else if let Err(error) = check_script(&test, &crate::layout::read(&test)?) {
             findings.push(unusable(error)?);
         }
     }

@@ -76,7 +76,7 @@ fn helpers(collection: &Collection) -> Result<Vec<u8>, AuthoringError> {
         .iter()
         .map(|id| collection.source(id).join(HELPERS_FILE));
     if let Some(copy) = copies.find(|copy| copy.is_file()) {
-        return Ok(fs_err::read(copy)?);
+        return Ok(crate::layout::read(&copy)?);
     }
     let built_in = Feature::built_in("pip-extras", Options::new())?;
     let ours = built_in

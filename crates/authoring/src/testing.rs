@@ -233,7 +233,7 @@ fn launcher(
 /// Copies the test's folder and adds the library. Any user may run and change all of it.
 fn stage(case: &Case, workspace: &Path) -> Result<(), AuthoringError> {
     let script = case.folder.join(&case.script);
-    check_script(&script, &fs_err::read(&script)?)?;
+    check_script(&script, &crate::layout::read(&script)?)?;
     copy_tree(&case.folder, workspace)?;
     let settings = workspace.join(".devcontainer");
     if case.config.folder().is_dir() && settings.symlink_metadata().is_err() {

@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 
 pub use self::document::{ConfigError, Document, Position};
 pub use self::expansion::expanding_word;
-pub use self::limits::MAX_DOCUMENT_BYTES;
+pub use self::limits::{Allowance, MAX_DOCUMENT_BYTES, OverAllowance};
 pub use self::lockfile::{Locked, Lockfile};
 pub use self::merge::{Entry, Merged, Sourced};
 pub use self::metadata::{
@@ -32,7 +32,7 @@ pub use self::order::Cycle;
 pub(crate) use self::order::{Node, install_order};
 pub use self::reference::{FeatureRef, Oci, ReferenceError, Wanted};
 pub use self::run_args::{RunArg, split_run_args};
-pub use self::variables::{Variables, expand_container_env, host_variables};
+pub use self::variables::{LongFolder, Variables, expand_container_env, host_variables};
 
 /// A parsed `devcontainer.json`. Variables are still as they were written.
 #[derive(Debug, Clone)]

@@ -48,8 +48,12 @@ impl Configuration {
             .workspace_folder
             .clone()
             .unwrap_or_else(|| usual.display().to_string());
+        let variables = Variables::new(file, folder, &inside);
+        if let (Some(_), Err(why)) = (&config.workspace_folder, variables.check_folder()) {
+            return Err(config.document.error(&["workspaceFolder"], why).into());
+        }
         Ok(Self {
-            variables: Variables::new(file, folder, &inside),
+            variables,
             config,
             location,
             bytes,

@@ -1,5 +1,6 @@
 //! A project's Dockerfile, and the part of its context that the build may see.
 
+mod arguments;
 mod needs;
 mod patterns;
 mod selection;

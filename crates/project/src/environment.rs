@@ -4,11 +4,12 @@ mod mounts;
 mod run_args;
 mod steps;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use cofferdam_broker::Rule;
 use cofferdam_devcontainer::config::{
-    Base, Entry, Merged, Metadata, Port, Sourced, expand_container_env, host_variables,
+    Allowance, Base, Entry, Merged, Metadata, Port, Sourced, expand_container_env, host_variables,
 };
 use cofferdam_spec::Additions;
 use cofferdam_trust::{Judge, Privilege, Request};
@@ -41,6 +42,9 @@ pub struct Environment {
     pub unsupported: Vec<String>,
 }
 
+/// Of all that `${containerEnv:…}` puts in.
+const MAX_INSERTED: usize = 1 << 20;
+
 #[derive(Debug, Default)]
 pub(crate) struct ImageFacts<'a> {
     pub(crate) user: &'a str,
@@ -62,6 +66,8 @@ struct Decision<'a, 'j> {
     env: IndexMap<String, String>,
     result: Additions,
     unsupported: Vec<String>,
+    /// How many bytes of the project's scripts have been read.
+    script_bytes: Cell<usize>,
 }
 
 /// `labels` are the entries of the image's label, without the configuration's own.
@@ -73,12 +79,17 @@ pub(crate) fn decide(
     host: &dyn Fn(&str) -> Option<String>,
 ) -> Environment {
     let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+    let mut allowance = Allowance::default();
     for label in labels {
         let origin = label["id"]
             .as_str()
             .map_or("the base image's label".into(), |id| {
-                format!("Feature {id}")
+                format!("Feature {id:.200}")
             });
+        if let Err(why) = allowance.take(label) {
+            unreadable.push(format!("the metadata from {origin} on is left out: {why}"));
+            break;
+        }
         match Metadata::deserialize(label) {
             Ok(metadata) => entries.push(Entry { origin, metadata }),
             Err(why) => unreadable.push(format!("the metadata of {origin} is left out: {why}")),
@@ -100,6 +111,7 @@ pub(crate) fn decide(
         env: IndexMap::new(),
         result,
         unsupported: Vec::new(),
+        script_bytes: Cell::default(),
     };
     decision.workspace();
     for Sourced { origin, value } in merged.mounts() {
@@ -230,17 +242,23 @@ impl Decision<'_, '_> {
             (name == "PATH")
                 .then_some("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
         };
+        let spent = Cell::new(0_usize);
         let lookup = |name: &str| {
-            container
-                .get(name)
-                .cloned()
-                .or_else(|| inherited(name).or(usual(name)).map(str::to_owned))
+            let own = container.get(name).map(String::as_str);
+            let value = own.or_else(|| inherited(name).or(usual(name)))?;
+            spent.set(spent.get().saturating_add(value.len()));
+            (spent.get() <= MAX_INSERTED).then(|| value.to_owned())
         };
         for (name, Sourced { origin, value }) in self.merged.remote_env() {
             if let Some(value) = value {
                 let value = self.text(&format!("remoteEnv.{name}"), value, origin);
-                self.env
-                    .insert(name.to_owned(), expand_container_env(&value, &lookup));
+                let (before, value) = (spent.get(), expand_container_env(&value, &lookup));
+                if spent.get() > before.max(MAX_INSERTED) {
+                    let why = "uses of `containerEnv` expand to more than 1 MiB";
+                    self.unsupported(&format!("remoteEnv.{name}"), origin, why);
+                } else {
+                    self.env.insert(name.to_owned(), value);
+                }
             } else if inherited(name).is_some() {
                 // A variable of the image cannot be taken away, only emptied.
                 self.env.insert(name.to_owned(), String::new());

@@ -7,6 +7,8 @@ use cofferdam_store::Confined;
 use cofferdam_trust::{Judge, Privilege};
 
 const LIMIT: u64 = 1 << 20;
+/// In one file. A host that is left out is refused, as any other is.
+const MAX_SOURCES: usize = 100;
 const FILES: [(&str, Index); 10] = [
     (".npmrc", Index::Other),
     (".yarnrc", Index::Other),
@@ -27,7 +29,8 @@ pub(crate) type Named = (Source, String);
 pub(crate) fn named(root: &Path, of_image: &[Source]) -> Vec<Named> {
     let in_file = |(name, index): (&str, Index)| {
         let bytes = Confined::open(root).ok()?.read(name, LIMIT).ok()??;
-        let sources = Source::in_settings(&String::from_utf8_lossy(&bytes), index);
+        let mut sources = Source::in_settings(&String::from_utf8_lossy(&bytes), index);
+        sources.truncate(MAX_SOURCES);
         let name = name.to_owned();
         Some(sources.into_iter().map(move |it| (it, name.clone())))
     };

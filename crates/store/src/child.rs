@@ -116,7 +116,8 @@ impl Child {
                 tracing::debug!("{name} is killed: {error}");
                 // It may lead no group, or have ended by itself.
                 let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-                let _ = child.kill().and_then(|()| child.wait());
+                let _ = child.kill();
+                reap(child);
             }
         }
         outcome
@@ -218,6 +219,15 @@ fn non_blocking(pipe: Option<impl AsFd + Into<OwnedFd>>) -> io::Result<Option<Fi
     let Some(pipe) = pipe else { return Ok(None) };
     rustix::io::ioctl_fionbio(&pipe, true)?;
     Ok(Some(pipe.into().into()))
+}
+
+/// One that hangs in the kernel, as on a disk that has gone, outlasts its kill.
+fn reap(mut child: process::Child) {
+    let (done, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || done.send(child.wait()));
+    if ended.recv_timeout(Duration::from_secs(5)).is_err() {
+        tracing::debug!("it has not ended, and is left behind");
+    }
 }
 
 /// A program that stops reading says why in its status.

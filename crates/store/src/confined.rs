@@ -12,6 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use cofferdam_diagnostic::log::OrLog;
+use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
@@ -35,7 +36,13 @@ pub struct Entry {
 impl Confined {
     /// `top` itself is trusted.
     pub fn open(top: &Path) -> io::Result<Self> {
-        Ok(Self(fs_err::File::open(top)?.into_file().into()))
+        // A pipe in its place would block.
+        let only_folder = OFlags::DIRECTORY.bits().cast_signed();
+        let folder = fs_err::OpenOptions::new()
+            .read(true)
+            .custom_flags(only_folder)
+            .open(top)?;
+        Ok(Self(folder.into_file().into()))
     }
 
     pub fn folder(&self, path: impl AsRef<Path>) -> io::Result<Self> {

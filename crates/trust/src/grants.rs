@@ -1,6 +1,6 @@
 //! What the user has granted a repository, in all of its worktrees.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use cofferdam_store::{Folders, Keyed, digest};
@@ -49,6 +49,8 @@ pub struct Judge<'a> {
     /// The configuration's `workspaceFolder`, which a request can draw on through a variable.
     folder: Option<&'a str>,
     pub requests: Vec<Request>,
+    /// The place of each in that list, by its key.
+    places: HashMap<String, usize>,
 }
 
 impl<'a> Judge<'a> {
@@ -57,6 +59,7 @@ impl<'a> Judge<'a> {
             grants,
             folder,
             requests: Vec::new(),
+            places: HashMap::new(),
         }
     }
 
@@ -81,7 +84,11 @@ impl<'a> Judge<'a> {
         };
         let key = digest(serde_json::json!([kind, what, condition]).to_string(), 64);
         let granted = self.grants.0.contains_key(&key);
-        match self.requests.iter_mut().find(|request| request.key == key) {
+        let place = self
+            .places
+            .entry(key.clone())
+            .or_insert(self.requests.len());
+        match self.requests.get_mut(*place) {
             Some(known) if known.origins.iter().any(|known| known == origin) => {}
             Some(known) => known.origins.push(origin.to_owned()),
             None => {

@@ -13,7 +13,26 @@ use crate::TrustError;
 use crate::content::{self, ABSENT, Stat};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Inputs(BTreeMap<String, Stamp>);
+#[serde(transparent)]
+pub struct Inputs(BTreeMap<String, Stamp>, #[serde(skip)] Spent);
+
+/// The bytes that were read to make it. A sparse file of any size costs a sandbox nothing.
+#[derive(Debug, Clone, Default, Eq)]
+struct Spent(u64);
+
+impl PartialEq for Spent {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Spent {
+    /// Counts the file, unless it would be too much.
+    fn refuses(&mut self, length: u64) -> bool {
+        self.0 = self.0.saturating_add(length);
+        self.0 > 16 << 30
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
@@ -42,6 +61,11 @@ impl Inputs {
         {
             Some(stamp) => stamp.clone(),
             None if !content::is_buildable(&metadata) => return Ok(()),
+            None if self.1.refuses(metadata.len()) => {
+                return Err(io::Error::other(format!(
+                    "with {name}, the build's inputs are over the limit of 16 GiB; remove it, or list it in .dockerignore"
+                )));
+            }
             // A folder's stat changes with each file that is made in it.
             None => Stamp {
                 stat: stat.filter(|_| !metadata.is_dir()),

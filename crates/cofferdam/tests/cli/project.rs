@@ -1,6 +1,7 @@
 //! A project's devcontainer.json: `config`, `trust`, `init`, and what `run` would do with it.
 
 mod building;
+mod limits;
 mod published;
 mod reading;
 mod trust;

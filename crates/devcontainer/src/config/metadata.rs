@@ -1,7 +1,8 @@
 //! The properties that a configuration, a Feature and an image's label have in common.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::Mount;
@@ -70,11 +71,20 @@ pub enum Probe {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(
     untagged,
-    expecting = "expected a string, an array of strings, or an object of those"
+    expecting = "expected a string, an array of strings, or an object of up to 32 of those"
 )]
 pub enum Lifecycle {
     One(Command),
-    Parallel(IndexMap<String, Command>),
+    Parallel(#[serde(deserialize_with = "few_commands")] IndexMap<String, Command>),
+}
+
+/// They run side by side, and each costs the host threads and descriptors.
+fn few_commands<'de, D: Deserializer<'de>>(from: D) -> Result<IndexMap<String, Command>, D::Error> {
+    let named = IndexMap::deserialize(from)?;
+    if named.len() > 32 {
+        return Err(D::Error::custom("too many commands"));
+    }
+    Ok(named)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! The order in which Features are installed.
 
-use std::cmp::Ordering;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
@@ -26,18 +26,12 @@ pub(crate) fn install_order(
     nodes: &[Node<'_>],
     preferred: &[FeatureRef],
 ) -> Result<Vec<usize>, Cycle> {
-    let priority = |index: usize| {
-        preferred
-            .iter()
-            .position(|named| nodes[index].is(named))
-            .map_or(0, |place| preferred.len() - place)
-    };
-    let earlier = |node: &Node<'_>| -> Vec<usize> {
-        let soft = (0..nodes.len()).filter(|&other| {
-            node.installs_after
-                .iter()
-                .any(|named| nodes[other].is(named))
-        });
+    let matchers = Vec::from_iter(nodes.iter().map(Node::matcher));
+    let places = Vec::from_iter(matchers.iter().map(|is| preferred.iter().position(is)));
+    let priority = |index: usize| places[index].map_or(0, |place| preferred.len() - place);
+    let earlier = |node: &Node<'_>| -> BTreeSet<usize> {
+        let soft =
+            (0..nodes.len()).filter(|&other| node.installs_after.iter().any(&matchers[other]));
         soft.chain(node.depends_on.iter().copied()).collect()
     };
     let earlier: Vec<_> = nodes.iter().map(earlier).collect();
@@ -55,33 +49,35 @@ pub(crate) fn install_order(
             ));
         };
         let mut round: Vec<usize> = ready.filter(|&index| priority(index) == highest).collect();
-        round.sort_by(|&a, &b| compare(nodes[a].wanted, nodes[b].wanted));
+        round.sort_by_cached_key(|&index| sort_key(nodes[index].wanted));
         order.extend(round);
     }
     Ok(order)
 }
 
 impl Node<'_> {
-    /// Tags and options play no part.
-    fn is(&self, named: &FeatureRef) -> bool {
-        let (FeatureRef::Oci(own), FeatureRef::Oci(named)) = (&self.wanted.reference, named) else {
-            return self.wanted.reference == *named;
-        };
-        let namespace = own
-            .repository
-            .rsplit_once('/')
-            .map_or("", |(namespace, _)| namespace);
-        let is_alias =
-            |alias: &String| named.repository == format!("{namespace}/{}", alias.to_lowercase());
-        own.registry == named.registry
-            && (own.repository == named.repository || self.aliases.iter().any(is_alias))
+    /// Tells whether a reference names it. Tags and options play no part.
+    fn matcher(&self) -> impl Fn(&FeatureRef) -> bool {
+        let aliases = HashSet::<_>::from_iter(self.aliases.iter().map(|it| it.to_lowercase()));
+        move |named| {
+            let (FeatureRef::Oci(own), FeatureRef::Oci(named)) = (&self.wanted.reference, named)
+            else {
+                return self.wanted.reference == *named;
+            };
+            let (namespace, _) = own.repository.rsplit_once('/').unwrap_or_default();
+            let alias =
+                (named.repository.strip_prefix(namespace)).and_then(|it| it.strip_prefix('/'));
+            own.registry == named.registry
+                && (own.repository == named.repository
+                    || alias.is_some_and(|it| aliases.contains(it)))
+        }
     }
 }
 
-fn compare(a: &Wanted, b: &Wanted) -> Ordering {
+fn sort_key(wanted: &Wanted) -> impl Ord + use<> {
     // Kinds of source differ in their first characters, so the ids as written keep each kind
     // together.
-    let names = |wanted: &Wanted| match &wanted.reference {
+    let names = match &wanted.reference {
         FeatureRef::Local(path) => vec![".".to_owned(), path.clone()],
         FeatureRef::Tarball(url) => vec![url.clone()],
         FeatureRef::Oci(oci) => {
@@ -92,15 +88,8 @@ fn compare(a: &Wanted, b: &Wanted) -> Ordering {
                 .into()
         }
     };
-    let key = |wanted| {
-        names(wanted)
-            .iter()
-            .map(|name| collation_key(name))
-            .collect::<Vec<_>>()
-    };
-    key(a)
-        .cmp(&key(b))
-        .then_with(|| options_key(&a.options).cmp(&options_key(&b.options)))
+    let names = Vec::from_iter(names.iter().map(|name| collation_key(name)));
+    (names, options_key(&wanted.options))
 }
 
 fn options_key(options: &Value) -> (u8, usize, Vec<CollationKey>) {

@@ -6,10 +6,18 @@ use std::path::Path;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+/// Since a configuration can repeat it thousands of times.
+const MAX_FOLDER_BYTES: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+#[error("`workspaceFolder` is longer than {MAX_FOLDER_BYTES} bytes, as written or expanded")]
+pub struct LongFolder;
+
 #[derive(Debug, Clone)]
 pub struct Variables {
     local_folder: String,
     container_folder: String,
+    written_length: usize,
     id: String,
 }
 
@@ -21,10 +29,18 @@ impl Variables {
         let mut variables = Self {
             local_folder,
             container_folder: String::new(),
+            written_length: container_folder.len(),
             id,
         };
         variables.container_folder = variables.expand(container_folder);
         variables
+    }
+
+    /// For a `container_folder` that a project has written.
+    pub fn check_folder(&self) -> Result<(), LongFolder> {
+        (self.container_folder.len().max(self.written_length) <= MAX_FOLDER_BYTES)
+            .then_some(())
+            .ok_or(LongFolder)
     }
 
     pub fn container_folder(&self) -> &str {

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use cofferdam_diagnostic::{Diagnose, Failure};
 
 use super::{Metadata, Options};
-use crate::config::{Cycle, FeatureRef, Locked, Lockfile, Node, Variables, Wanted, install_order};
+use crate::config::{
+    Allowance, Cycle, FeatureRef, Locked, Lockfile, Node, OverAllowance, Variables, Wanted,
+    install_order,
+};
 
 /// With their dependencies. An image has room for little more than 120 layers.
 const MAX_FEATURES: usize = 100;
@@ -41,6 +44,7 @@ pub struct Graph {
     pub features: Vec<Resolved>,
     /// The ids that the source did not have.
     pub missing: Vec<String>,
+    allowance: Allowance,
 }
 
 #[derive(Debug)]
@@ -57,6 +61,8 @@ pub enum GraphError {
     Cycle(#[from] Cycle),
     #[error("more than {MAX_FEATURES} Features are needed")]
     TooMany,
+    #[error("the metadata of the Feature {0:.200} is too large: {1}")]
+    TooLarge(String, OverAllowance),
     #[error("the published Feature {feature} depends on the folder {folder}")]
     LocalDependency { feature: String, folder: String },
     #[error("{0}")]
@@ -104,6 +110,7 @@ impl Graph {
         };
         let Some(Located { folder, digest }) = source.find(&wanted)? else {
             if !self.missing.contains(&wanted.id) {
+                self.check_room()?;
                 self.missing.push(wanted.id);
             }
             return Ok(None);
@@ -116,10 +123,10 @@ impl Graph {
         if let Some(index) = self.features.iter().position(is_same) {
             return Ok(Some(index));
         }
-        if self.features.len() == MAX_FEATURES {
-            return Err(GraphError::TooMany.into());
-        }
+        self.check_room()?;
         let metadata = source.metadata(&folder)?;
+        let taken = self.allowance.take(metadata.document.value());
+        taken.map_err(|why| GraphError::TooLarge(wanted.id.clone(), why))?;
         self.features.push(Resolved {
             wanted,
             folder,
@@ -127,6 +134,13 @@ impl Graph {
             metadata,
         });
         Ok(Some(self.features.len() - 1))
+    }
+
+    fn check_room(&self) -> Result<(), GraphError> {
+        match self.features.len() + self.missing.len() {
+            MAX_FEATURES.. => Err(GraphError::TooMany),
+            _ => Ok(()),
+        }
     }
 
     fn stand_ins(&self, of: &Metadata) -> impl Iterator<Item = usize> {

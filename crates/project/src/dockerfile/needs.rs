@@ -5,6 +5,13 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use parse_dockerfile::{Flag, Instruction, Source};
 
+use super::arguments::Arguments;
+
+/// Each image costs a call of the engine, and each request a question.
+const MAX_STAGES: usize = 256;
+const MAX_ENTITLEMENTS: usize = 256;
+const MAX_NAME: usize = 1024;
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Needs {
     /// The image that the target stage descends from.
@@ -30,7 +37,10 @@ pub(crate) fn needs(
         text
     };
     let dockerfile = parse_dockerfile::parse(text).map_err(|error| error.to_string())?;
-    let mut values = HashMap::new();
+    if dockerfile.stages().len() > MAX_STAGES {
+        return Err(format!("it has more than {MAX_STAGES} stages"));
+    }
+    let mut values = Arguments::default();
     for declared in dockerfile
         .global_args()
         .flat_map(|arg| shlex::split(&arg.arguments.value))
@@ -39,11 +49,7 @@ pub(crate) fn needs(
         let (name, default) = declared
             .split_once('=')
             .map_or((&*declared, None), |(name, it)| (name, Some(it)));
-        let value = args
-            .get(name)
-            .cloned()
-            .or_else(|| Some(expand(default?, &values)));
-        values.extend(value.map(|value| (name.to_owned(), value)));
+        values.declare(name, args.get(name), default)?;
     }
     let (mut needs, mut stages) = (Needs::default(), HashMap::<String, String>::new());
     let directive = dockerfile
@@ -68,8 +74,16 @@ pub(crate) fn needs(
     needs
         .entitlements
         .extend(instructions.flat_map(entitlements));
+    if needs.entitlements.len() > MAX_ENTITLEMENTS {
+        return Err(format!(
+            "it has more than {MAX_ENTITLEMENTS} flags that need a grant"
+        ));
+    }
     for stage in dockerfile.stages() {
-        let from = expand(&stage.from.image.value.replace('"', ""), &values);
+        let from = values.expand(&stage.from.image.value.replace('"', ""))?;
+        if from.len() > MAX_NAME {
+            return Err(format!("an image's name is longer than {MAX_NAME} bytes"));
+        }
         needs.base = stages.get(&from.to_lowercase()).cloned().unwrap_or(from);
         if !needs.images.contains(&needs.base) {
             needs.images.push(needs.base.clone());
@@ -169,38 +183,6 @@ impl Needs {
             .map(|(before, _)| before.rsplit_once('/').map_or(".", |(folder, _)| folder));
         self.sources.push(known.unwrap_or(source).to_owned());
     }
-}
-
-/// Expands `$NAME`, `${NAME}`, `${NAME:-word}` and `${NAME:+word}`, and the last two without their
-/// colon.
-fn expand(text: &str, values: &HashMap<String, String>) -> String {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('$') {
-        let braced = after
-            .strip_prefix('{')
-            .and_then(|inner| inner.split_once('}'));
-        let (inside, next) = braced.unwrap_or_else(|| split_name(after));
-        let (name, modifier) = split_name(inside);
-        let value = values.get(name).map_or("", String::as_str);
-        let (modifier, is_unset) = match modifier.strip_prefix(':') {
-            Some(modifier) => (modifier, value.is_empty()),
-            None => (modifier, !values.contains_key(name)),
-        };
-        expanded.push_str(before);
-        expanded.push_str(&match (modifier.split_at_checked(1), is_unset) {
-            (Some(("-", word)), true) | (Some(("+", word)), false) => expand(word, values),
-            _ => value.to_owned(),
-        });
-        rest = next;
-    }
-    expanded + rest
-}
-
-fn split_name(text: &str) -> (&str, &str) {
-    text.split_at(
-        text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(text.len()),
-    )
 }
 
 #[cfg(test)]

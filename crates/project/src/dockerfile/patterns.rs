@@ -3,17 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use cofferdam_store::files::tidy;
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobSet};
+
+const MAX_PATTERNS: usize = 10_000;
+/// Of those that have a wildcard, and so must be compiled.
+const MAX_WILD_BYTES: usize = 32 << 10;
+const WILDCARDS: [char; 4] = ['*', '?', '[', '\\'];
 
 /// A pattern matches a path and all that is below it. The last one to match decides.
 #[derive(Debug, Default)]
-pub(super) struct Patterns(Vec<Pattern>);
+pub(super) struct Patterns {
+    globs: GlobSet,
+    patterns: Vec<Pattern>,
+}
 
 #[derive(Debug)]
 struct Pattern {
-    glob: GlobMatcher,
     /// The components before the first wildcard.
     fixed: PathBuf,
+    /// The most components of a path that it matches.
+    depth: usize,
     negated: bool,
 }
 
@@ -24,54 +33,73 @@ impl Patterns {
             .filter(|line| !line.starts_with('#'))
             .map(str::trim)
             .filter(|line| !line.is_empty());
-        let pattern = |line: &str| match line.strip_prefix('!') {
-            Some(rest) => Pattern::new(rest.trim(), true),
-            None => Pattern::new(line, false),
-        };
         // Engines do not let `.` exclude the whole context.
-        lines
+        let written = lines
             .filter(|line| *line != ".")
-            .map(pattern)
-            .collect::<Result<_, _>>()
-            .map(Self)
+            .map(|line| match line.strip_prefix('!') {
+                Some(rest) => (rest.trim(), true),
+                None => (line, false),
+            });
+        Self::new(written.collect())
     }
 
     pub(super) fn sources(sources: &[String]) -> Result<Self, String> {
-        sources
-            .iter()
-            .map(|source| Pattern::new(source, false))
-            .collect::<Result<_, _>>()
-            .map(Self)
+        Self::new(sources.iter().map(|source| (&**source, false)).collect())
+    }
+
+    /// Each with whether it is negated.
+    fn new(written: Vec<(&str, bool)>) -> Result<Self, String> {
+        let wild = written.iter().filter(|(text, _)| text.contains(WILDCARDS));
+        if written.len() > MAX_PATTERNS
+            || wild.map(|(text, _)| text.len()).sum::<usize>() > MAX_WILD_BYTES
+        {
+            let kibibytes = MAX_WILD_BYTES >> 10;
+            return Err(format!(
+                "it names more than {MAX_PATTERNS} paths, or has more than {kibibytes} KiB of them with a wildcard"
+            ));
+        }
+        let compiled = written
+            .into_iter()
+            .map(|(text, negated)| Pattern::new(text, negated));
+        let (globs, patterns): (Vec<_>, _) = compiled.collect::<Result<_, _>>()?;
+        let globs = GlobSet::new(globs).map_err(|error| error.to_string())?;
+        Ok(Self { globs, patterns })
     }
 
     pub(super) fn matches(&self, path: &Path) -> bool {
-        let hit = |pattern: &&Pattern| path.ancestors().any(|part| pattern.glob.is_match(part));
-        self.0
-            .iter()
-            .rfind(hit)
-            .is_some_and(|pattern| !pattern.negated)
+        let last = path
+            .ancestors()
+            .flat_map(|part| self.globs.matches(part))
+            .max();
+        last.is_some_and(|index| !self.patterns[index].negated)
     }
 
     /// Whether something below the folder could match, though the folder does not.
     pub(super) fn may_match_below(&self, folder: &Path) -> bool {
-        self.0
-            .iter()
-            .any(|pattern| !pattern.negated && pattern.reaches(folder))
+        self.reaching(folder).any(|pattern| !pattern.negated)
     }
 
     /// Whether something below a folder that matches could be excepted.
     pub(super) fn may_except_below(&self, folder: &Path) -> bool {
-        self.0
-            .iter()
-            .any(|pattern| pattern.negated && pattern.reaches(folder))
+        self.reaching(folder).any(|pattern| pattern.negated)
+    }
+
+    fn reaching(&self, folder: &Path) -> impl Iterator<Item = &Pattern> {
+        let depth = folder.iter().count();
+        self.patterns.iter().filter(
+            move |Pattern {
+                      fixed, depth: most, ..
+                  }| {
+                *most > depth && (fixed.starts_with(folder) || folder.starts_with(fixed))
+            },
+        )
     }
 }
 
 impl Pattern {
-    fn new(text: &str, negated: bool) -> Result<Self, String> {
+    fn new(text: &str, negated: bool) -> Result<(Glob, Self), String> {
         let path = tidy(Path::new(text.trim_start_matches('/')));
-        let is_plain =
-            |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '\\']);
+        let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(WILDCARDS);
         let glob = path
             .to_string_lossy()
             .replace('{', "\\{")
@@ -82,22 +110,20 @@ impl Pattern {
         } else {
             glob.replace("**.", "**/*.")
         };
+        let pattern = Self {
+            fixed: path.iter().take_while(is_plain).collect(),
+            // A class such as `[^a]` matches a slash too.
+            depth: match glob.contains("**") {
+                true => usize::MAX,
+                false => glob.split(['/', '[']).count(),
+            },
+            negated,
+        };
         let glob = GlobBuilder::new(&glob)
             .literal_separator(true)
             .backslash_escape(true)
             .build();
-        let glob = glob.map_err(|error| error.to_string())?.compile_matcher();
-        Ok(Self {
-            glob,
-            fixed: path.iter().take_while(is_plain).collect(),
-            negated,
-        })
-    }
-
-    fn reaches(&self, folder: &Path) -> bool {
-        let text = self.glob.glob().glob();
-        let is_deeper = text.contains("**") || text.split('/').count() > folder.iter().count();
-        is_deeper && (self.fixed.starts_with(folder) || folder.starts_with(&self.fixed))
+        Ok((glob.map_err(|error| error.to_string())?, pattern))
     }
 }
 

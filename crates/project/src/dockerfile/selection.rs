@@ -1,5 +1,6 @@
 //! Chooses the files of a context that a Dockerfile's build gets.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use cofferdam_store::files::tidy;
@@ -12,6 +13,8 @@ use crate::ProjectError;
 use crate::config::{Location, Text};
 
 const IGNORE_FILE: &str = ".dockerignore";
+/// As many as Linux follows. Each costs a walk of the context.
+const MAX_LINKS: usize = 40;
 
 /// What a Dockerfile's build reads.
 #[derive(Debug, Default)]
@@ -59,12 +62,16 @@ impl Selection {
                 || !(is_ours || *whole_context)
         };
         let mut sources = needs.sources.clone();
-        while let Some(more) =
-            selection.select(dockerfile, &sources, &ignored, &is_barred, known)?
-        {
-            sources.extend(more);
+        for _ in 0..=MAX_LINKS {
+            match selection.select(dockerfile, &sources, &ignored, &is_barred, known)? {
+                Some(more) => sources.extend(more),
+                None => return Ok(selection),
+            }
         }
-        Ok(selection)
+        Err(ProjectError::Dockerfile {
+            path: file.clone(),
+            why: format!("what it copies leads through more than {MAX_LINKS} links in a row"),
+        })
     }
 
     /// Adds what the sources match. Returns the targets of links among them that are still to be
@@ -108,6 +115,7 @@ impl Selection {
                 }
             }
         }
+        let sources = HashSet::<_>::from_iter(sources);
         linked.retain(|name| !sources.contains(name));
         Ok(Some(linked).filter(|linked| !linked.is_empty()))
     }

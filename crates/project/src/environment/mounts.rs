@@ -14,6 +14,8 @@ use cofferdam_wire::Link;
 use super::Decision;
 
 const SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
+/// Each can repeat all the others, and all the guards.
+const MAX_MOUNTS: usize = 64;
 
 impl Decision<'_, '_> {
     pub(super) fn workspace(&mut self) {
@@ -136,13 +138,9 @@ impl Decision<'_, '_> {
             }
             Err(why) => return self.unsupported(&what, origin, why),
         };
-        for option in written
-            .options
-            .iter()
-            .filter(|_| written.kind == MountKind::Bind)
-        {
+        if written.kind == MountKind::Bind && !written.options.is_empty() {
             self.unsupported(
-                &format!("{option} in {what}"),
+                &format!("{} in {what}", written.options.join(",")),
                 origin,
                 "a bind mount takes no options",
             );
@@ -267,7 +265,11 @@ impl Decision<'_, '_> {
             Path::new("/etc"),
         ];
         let within = [git_dir, &dot_git, Path::new(OWN_FOLDER), Path::new("/proc")];
-        if !target.is_absolute()
+        if self.result.mounts.len() + self.result.setup.links.len() >= MAX_MOUNTS {
+            Err("a project may have 64 mounts")
+        } else if target.as_os_str().len() > 4096 {
+            Err("its target is longer than a path can be")
+        } else if !target.is_absolute()
             || written.contains(['\n', '\r', '\0'])
             || written.trim() != written
         {

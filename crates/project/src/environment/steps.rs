@@ -11,6 +11,9 @@ use cofferdam_wire::GUEST_PATH;
 use super::Decision;
 use crate::config::Text;
 
+/// Of the scripts that are searched for what needs root.
+const MAX_SCRIPT_BYTES: usize = 2 << 20;
+
 impl Decision<'_, '_> {
     pub(super) fn steps(&mut self, entrypoints_as_root: bool) {
         for Sourced { origin, value } in self.merged.all(|metadata| &metadata.entrypoint) {
@@ -176,6 +179,10 @@ impl Decision<'_, '_> {
             let path = location
                 .own(&location.folder.join(self.through_links(word.as_ref())))
                 .ok()?;
+            let size = usize::try_from(path.metadata().ok()?.len()).ok()?;
+            let read = self.script_bytes.get().saturating_add(size);
+            self.script_bytes
+                .set(Some(read).filter(|read| *read <= MAX_SCRIPT_BYTES)?);
             Text::read(&path)
                 .ok()
                 .map(|text| text.as_str().to_owned())

@@ -38,6 +38,10 @@ impl Inbound {
     /// One file's fault does not hold up the others.
     pub(super) fn deliver(&mut self, ends: &Ends) -> io::Result<()> {
         let mut outcome = Ok(());
+        // A move leaves its folders on the host, so the limits hold there before the next.
+        if !self.moves.is_empty() {
+            tree::list(&ends.host, ends.name.as_ref())?;
+        }
         for (from, to) in std::mem::take(&mut self.moves) {
             let moved = ends.host.rename(&from, &to);
             if let (Ok(()), Some(stamps)) = (&moved, self.copied.get(&from).copied()) {

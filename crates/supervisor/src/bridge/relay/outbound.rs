@@ -10,12 +10,16 @@ use rustix::fs::OFlags;
 use super::Ends;
 use super::tree::{SIZE_LIMIT, Stamp};
 
+/// In one run. The sandbox can write its file over as often as it likes.
+const APPEND_LIMIT: usize = 64 << 20;
+
 #[derive(Default)]
 pub(super) struct Outbound {
     stamp: Option<Stamp>,
     content: Vec<u8>,
     /// How much of `content` the host has, if it is yet to be told of a change.
     undelivered_from: Option<usize>,
+    appended: usize,
 }
 
 impl Outbound {
@@ -24,7 +28,7 @@ impl Outbound {
             return Ok(true);
         }
         let Some(file) = files::optional(ends.inside.file(&ends.name, SIZE_LIMIT))? else {
-            *self = Self::default();
+            (self.stamp, self.content) = Default::default();
             return Ok(false);
         };
         let stamp = Some(Stamp::from(&file.metadata()?));
@@ -46,11 +50,19 @@ impl Outbound {
         let Some(from) = self.undelivered_from else {
             return Ok(());
         };
+        let appended = self.appended + self.content.len() - from;
+        if appended > APPEND_LIMIT {
+            let why = format!(
+                "it is over the limit of {} MiB for one run",
+                APPEND_LIMIT >> 20
+            );
+            return Err(io::Error::other(why));
+        }
         let mut file = ends
             .host
             .open_file(&ends.name, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
         file.write_all(&self.content[from..])?;
-        self.undelivered_from = None;
+        (self.undelivered_from, self.appended) = (None, appended);
         file.set_modified(SystemTime::now())
     }
 }

@@ -184,3 +184,29 @@ fn a_two_way_folder_passes_rewritten_files_and_never_a_link() {
     assert_eq!(read(bench.host.join("secret")), "secret");
     assert_eq!(host.join("deep/report").metadata().unwrap().ino(), inode);
 }
+
+#[test]
+fn a_sandbox_cannot_have_the_host_write_without_end() {
+    let mut bench = Bench::new();
+    let fill = |path: PathBuf, first: u8| {
+        let mut file = fs::File::create(path).unwrap();
+        file.write_all(&[first]).unwrap();
+        file.set_len(4 << 20).unwrap();
+    };
+    let faults = (0..17).map(|round| {
+        fill(bench.inside.join("next"), round);
+        fs::rename(bench.inside.join("next"), bench.inside.join("status")).unwrap();
+        bench.turn()
+    });
+    let faults = Vec::from_iter(faults);
+    assert!(faults[..16].concat().is_empty() && faults[16].contains("64 MiB for one run"));
+    assert_eq!(
+        bench.host.join("status").metadata().unwrap().len(),
+        64 << 20
+    );
+
+    fs::create_dir(bench.inside.join("data")).unwrap();
+    (0..65).for_each(|number| fill(bench.inside.join(format!("data/{number}")), 0));
+    assert!(bench.turn().contains("256 MiB in all"));
+    assert!(!bench.host.join("data").exists());
+}

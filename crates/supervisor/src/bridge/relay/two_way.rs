@@ -10,6 +10,9 @@ use cofferdam_store::files;
 use super::Ends;
 use super::tree::{self, Stamp};
 
+/// On either side. It bounds the time of one turn, which the end of a run waits for.
+const TOTAL_LIMIT: u64 = 256 << 20;
+
 #[derive(Default)]
 pub(super) struct TwoWay {
     /// What each side had when it was last copied from or to.
@@ -26,7 +29,18 @@ impl TwoWay {
                 true => (&ends.host, &mut self.host, &ends.inside, &mut self.inside),
                 false => (&ends.inside, &mut self.inside, &ends.host, &mut self.host),
             };
-            let before = std::mem::replace(seen, tree::list(from, ends.name.as_ref())?);
+            let now = tree::list(from, ends.name.as_ref())?;
+            if now
+                .values()
+                .flatten()
+                .map(|it| it.size.min(tree::SIZE_LIMIT))
+                .sum::<u64>()
+                > TOTAL_LIMIT
+            {
+                let why = format!("it is over the limit of {} MiB in all", TOTAL_LIMIT >> 20);
+                return Err(io::Error::other(why));
+            }
+            let before = std::mem::replace(seen, now);
             let changed = seen
                 .iter()
                 .filter(|(it, stamp)| before.get(*it) != Some(stamp));
