@@ -1,26 +1,22 @@
 //! Features as OCI artifacts.
 
-mod pull;
+mod repository;
 
 use std::time::Instant;
 
 use cofferdam_devcontainer::config::Oci;
-use cofferdam_diagnostic::log::{self, OrLog};
-use oci_client::client::{ClientConfig, ClientProtocol};
-use oci_client::errors::{DigestError, OciDistributionError, OciErrorCode};
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
-use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference, RegistryOperation};
-use reqwest::header::HeaderValue;
+use cofferdam_diagnostic::log;
 use semver::Version;
 use serde_json::{Value, json};
 
-use self::pull::Repository;
+use self::repository::{MANIFEST_TYPE, Repository, Right};
+use crate::credentials::{self, Login};
 use crate::error::Fault;
 use crate::package::{COLLECTION_FILE, Package};
 use crate::transfer::{self, is_local, with_retries};
-use crate::{Collection, RegistryError, credentials, digest};
+use crate::{Collection, RegistryError, digest};
 
+const CONFIG: &[u8] = b"{}";
 const CONFIG_TYPE: &str = "application/vnd.devcontainers";
 const LAYER_TYPE: &str = "application/vnd.devcontainers.layer.v1+tar";
 const COLLECTION_TYPE: &str = "application/vnd.devcontainers.collection.layer.v1+json";
@@ -41,22 +37,18 @@ pub(crate) fn pull(
 ) -> Result<(String, Vec<u8>), Fault> {
     let _timed = log::step("pulling a Feature");
     let version = pin.or(oci.tag.as_deref()).unwrap_or("latest");
-    let reference = Reference::with_tag(
-        oci.registry.clone(),
-        oci.repository.clone(),
-        "latest".into(),
-    );
-    let pull_as = |auth: &RegistryAuth| {
+    let pull_as = |login: Option<&Login>| {
         with_retries(deadline, async || {
-            pull_once(Repository::new(&reference, auth)?, version).await
+            let repository = Repository::new(&oci.registry, &oci.repository, login, Right::Pull)?;
+            pull_once(repository, version).await
         })
     };
     // A public Feature needs no login, so a stale one or a broken helper must not stand in its way.
-    match pull_as(&RegistryAuth::Anonymous) {
+    match pull_as(None) {
         Err(refusal @ (Fault::Denied | Fault::NotFound)) => {
             match credentials::find(&oci.registry) {
-                Ok(RegistryAuth::Anonymous) => Err(refusal),
-                Ok(auth) => pull_as(&auth),
+                Ok(None) => Err(refusal),
+                Ok(login) => pull_as(login.as_ref()),
                 Err(_) if matches!(refusal, Fault::NotFound) => Err(refusal),
                 Err(broken) => Err(broken),
             }
@@ -73,14 +65,14 @@ async fn pull_once(
     if version.starts_with("sha256:") {
         transfer::check_digest(&bytes, version)?;
     }
-    let manifest = serde_json::from_slice::<OciImageManifest>(&bytes).or_log("read the manifest");
-    let feature = manifest.filter(|manifest| manifest.config.media_type == CONFIG_TYPE);
-    let layer = feature.and_then(|manifest| manifest.layers.into_iter().next());
-    let layer =
-        layer.ok_or_else(|| Fault::Invalid("this is not a Dev Container Feature".into()))?;
-    transfer::check_size(layer.size.unsigned_abs())?;
+    let manifest: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let layer = &manifest["layers"][0];
+    let (name, size) = (layer["digest"].as_str().zip(layer["size"].as_u64()))
+        .filter(|_| manifest["config"]["mediaType"] == CONFIG_TYPE)
+        .ok_or_else(|| Fault::Invalid("this is not a Dev Container Feature".into()))?;
+    transfer::check_size(size)?;
     // By digest alone, so that the manifest cannot send us to URLs of its own.
-    Ok((digest(&bytes), repository.blob(&layer.digest).await?))
+    Ok((digest(&bytes), repository.blob(name).await?))
 }
 
 /// Pushes each Feature to `namespace`, which starts with its registry, and then the collection's
@@ -97,15 +89,17 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
         repository,
         ..
     } = place("index")?;
-    let auth = credentials::find(&registry).or_else(|fault| match fault {
-        Fault::Credentials(_) if is_local(&registry) => Ok(RegistryAuth::Anonymous),
+    let login = credentials::find(&registry).or_else(|fault| match fault {
+        Fault::Credentials(_) if is_local(&registry) => Ok(None),
         fault => Err(fault.about(namespace)),
     })?;
     let mut published = Vec::new();
     for package in &collection.packages {
         for id in package.ids() {
             let oci = place(id)?;
-            let tags = with_retries(None, async || push_feature(&oci, &auth, package).await);
+            let tags = with_retries(None, async || {
+                push_feature(&oci, login.as_ref(), package).await
+            });
             let tags = tags.map_err(|fault| fault.about(oci.resource()))?;
             published.push(Published {
                 repository: oci.resource(),
@@ -116,21 +110,16 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
     }
     let index = collection.index();
     let layer = Layer {
+        package_type: "devcontainer_collection",
         media_type: COLLECTION_TYPE,
         title: COLLECTION_FILE,
         bytes: index.as_bytes(),
     };
     let repository = repository.strip_suffix("/index").unwrap_or(&repository);
     with_retries(None, async || {
-        push(
-            &registry,
-            repository,
-            &auth,
-            &layer,
-            json!({}),
-            &["latest".into()],
-        )
-        .await
+        let mut to = Repository::new(&registry, repository, login.as_ref(), Right::Push)?;
+        let manifest = layer.manifest(&registry, json!({}));
+        push(&mut to, &layer, &manifest, &["latest".into()]).await
     })
     .map_err(|fault| fault.about(namespace))?;
     Ok(published)
@@ -138,44 +127,22 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
 
 async fn push_feature(
     oci: &Oci,
-    auth: &RegistryAuth,
+    login: Option<&Login>,
     package: &Package,
 ) -> Result<Vec<String>, Fault> {
-    let reference = Reference::with_tag(
-        oci.registry.clone(),
-        oci.repository.clone(),
-        "latest".into(),
-    );
-    let (client, mut existing) = (client(&oci.registry)?, Vec::<String>::new());
-    loop {
-        let page = client
-            .list_tags(&reference, auth, None, existing.last().map(String::as_str))
-            .await;
-        match page.map_err(Fault::from) {
-            Ok(page) if page.tags.iter().any(|tag| !existing.contains(tag)) => {
-                existing.extend(page.tags)
-            }
-            Ok(_) | Err(Fault::NotFound) => break,
-            Err(fault) => return Err(fault),
-        }
-    }
+    let mut repository = Repository::new(&oci.registry, &oci.repository, login, Right::Push)?;
+    let existing = Vec::from_iter(repository.tags().await?);
     let tags = tags_for(&package.version, &existing);
     if !tags.is_empty() {
         let layer = Layer {
+            package_type: "devcontainer_feature",
             media_type: LAYER_TYPE,
             title: &package.file_name(),
             bytes: &package.archive,
         };
         let annotations = json!({ "dev.containers.metadata": package.metadata.to_string() });
-        push(
-            &oci.registry,
-            &oci.repository,
-            auth,
-            &layer,
-            annotations,
-            &tags,
-        )
-        .await?;
+        let manifest = layer.manifest(&oci.registry, annotations);
+        push(&mut repository, &layer, &manifest, &tags).await?;
     }
     Ok(tags)
 }
@@ -214,98 +181,47 @@ fn tags_for(version: &Version, existing: &[String]) -> Vec<String> {
 }
 
 struct Layer<'a> {
+    /// What GitHub is to present it as.
+    package_type: &'a str,
     media_type: &'a str,
     title: &'a str,
     bytes: &'a [u8],
 }
 
+impl Layer<'_> {
+    fn manifest(&self, registry: &str, mut annotations: Value) -> String {
+        if registry == "ghcr.io" {
+            annotations["com.github.package.type"] = self.package_type.into();
+        }
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": MANIFEST_TYPE,
+            "config": { "mediaType": CONFIG_TYPE, "digest": digest(CONFIG), "size": CONFIG.len() },
+            "layers": [{
+                "mediaType": self.media_type,
+                "digest": digest(self.bytes),
+                "size": self.bytes.len(),
+                "annotations": { "org.opencontainers.image.title": self.title },
+            }],
+            "annotations": annotations,
+        });
+        manifest.to_string()
+    }
+}
+
 async fn push(
-    registry: &str,
-    repository: &str,
-    auth: &RegistryAuth,
+    repository: &mut Repository<'_>,
     layer: &Layer<'_>,
-    annotations: Value,
+    manifest: &str,
     tags: &[String],
 ) -> Result<(), Fault> {
-    const CONFIG: &[u8] = b"{}";
-    let tagged =
-        |tag: &str| Reference::with_tag(registry.to_owned(), repository.to_owned(), tag.to_owned());
-    let client = client(registry)?;
-    client
-        .auth(&tagged("latest"), auth, RegistryOperation::Push)
-        .await?;
     for blob in [CONFIG, layer.bytes] {
-        client
-            .push_blob(&tagged("latest"), blob.to_vec(), &digest(blob))
-            .await?;
+        repository.put_blob(blob).await?;
     }
-    let manifest = json!({
-        "schemaVersion": 2,
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
-        "config": { "mediaType": CONFIG_TYPE, "digest": digest(CONFIG), "size": CONFIG.len() },
-        "layers": [{
-            "mediaType": layer.media_type,
-            "digest": digest(layer.bytes),
-            "size": layer.bytes.len(),
-            "annotations": { "org.opencontainers.image.title": layer.title },
-        }],
-        "annotations": annotations,
-    });
     for tag in tags {
-        let content_type = HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
-        client
-            .push_manifest_raw(
-                &tagged(tag),
-                manifest.to_string().into_bytes(),
-                content_type,
-            )
-            .await?;
+        repository.put_manifest(tag, manifest.as_bytes()).await?;
     }
     Ok(())
-}
-
-fn client(registry: &str) -> Result<Client, Fault> {
-    Ok(Client::try_from(ClientConfig {
-        protocol: if is_local(registry) {
-            ClientProtocol::Http
-        } else {
-            ClientProtocol::Https
-        },
-        use_monolithic_push: true,
-        connect_timeout: Some(transfer::CONNECT_TIMEOUT),
-        read_timeout: Some(transfer::STALL_TIMEOUT),
-        user_agent: transfer::USER_AGENT,
-        ..ClientConfig::default()
-    })?)
-}
-
-impl From<OciDistributionError> for Fault {
-    fn from(error: OciDistributionError) -> Self {
-        use OciDistributionError as Error;
-        use OciErrorCode as Code;
-        match error {
-            Error::AuthenticationFailure(_) | Error::UnauthorizedError { .. } => Self::Denied,
-            Error::ImageManifestNotFoundError(_) => Self::NotFound,
-            Error::DigestError(DigestError::VerificationError { expected, actual }) => {
-                Self::Digest { expected, actual }
-            }
-            Error::RequestError(error) => error
-                .status()
-                .map_or_else(|| error.into(), |status| Self::from_status(status.as_u16())),
-            Error::ServerError { code, .. } => Self::from_status(code),
-            Error::RegistryError { envelope, .. } => {
-                match envelope.errors.first().map(|error| &error.code) {
-                    Some(Code::Denied | Code::Unauthorized) => Self::Denied,
-                    Some(Code::ManifestUnknown | Code::NameUnknown | Code::NotFound) => {
-                        Self::NotFound
-                    }
-                    Some(Code::Toomanyrequests) => Self::from_status(429),
-                    _ => Self::Invalid(envelope.to_string()),
-                }
-            }
-            other => Self::Invalid(other.to_string()),
-        }
-    }
 }
 
 #[cfg(test)]

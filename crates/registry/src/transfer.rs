@@ -9,8 +9,8 @@ use reqwest::{Client, Response, Url};
 use crate::digest;
 use crate::error::Fault;
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const USER_AGENT: &str = concat!("cofferdam/", env!("CARGO_PKG_VERSION"));
 pub(crate) const DOWNLOAD: Limit = Limit {
     what: "it",

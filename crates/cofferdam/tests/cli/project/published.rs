@@ -90,7 +90,11 @@ fn a_private_feature_comes_with_each_kind_of_login_and_its_token_stays_with_the_
         json!({"auths": {&host: {"auth": &LOGIN[6..]}}}),
         json!({"credHelpers": {&host: "test"}}),
     );
-    for file in ["docker/config.json", "run/containers/auth.json"] {
+    for file in [
+        "docker/config.json",
+        "run/containers/auth.json",
+        "home/.config/containers/auth.json",
+    ] {
         for login in [&stored, &helper] {
             let path = scratch.write(file, login.to_string());
             assert!(
@@ -106,7 +110,7 @@ fn a_private_feature_comes_with_each_kind_of_login_and_its_token_stays_with_the_
         .ok();
     let downloads = storage.take();
     assert!(
-        downloads.len() == 5
+        downloads.len() == 7
             && downloads
                 .iter()
                 .all(|seen| seen.header("authorization").is_empty())
@@ -239,6 +243,58 @@ fn an_old_bare_name_comes_from_the_official_collection() {
             .ok()
             .contains("golang 1.0.0")
     );
+}
+
+#[test]
+fn a_credential_helper_that_never_stops_printing_is_named() {
+    let scratch = scratch();
+    let registry = MockWeb::start(|_| reply(401, ""));
+    scratch.write_program("bin/docker-credential-test", "#!/bin/sh\nexec /usr/bin/yes");
+    scratch.write("docker/config.json", r#"{"credsStore": "test"}"#);
+    let outcome = fetch(&scratch, &format!("localhost:{}/n/f:1", registry.port())).finish();
+    let message = outcome.failed(1, "registry_denied");
+    assert!(
+        message.contains("`docker-credential-test`: it printed over"),
+        "{message}"
+    );
+}
+
+#[test]
+fn publishing_outlasts_a_busy_token_service_and_tells_github_what_it_is() {
+    let scratch = scratch();
+    package(&scratch, "1.0.0");
+    let asked = AtomicUsize::new(0);
+    let web = MockWeb::start(move |seen| {
+        match (
+            seen.method.as_str(),
+            seen.path.as_str(),
+            seen.header("authorization"),
+        ) {
+            (_, "/token", _) if asked.fetch_add(1, Ordering::Relaxed) == 0 => reply(503, ""),
+            (_, "/token", LOGIN) => reply(200, r#"{"token": "pass"}"#),
+            ("GET", _, "Bearer pass") => reply(404, ""),
+            ("POST", _, "Bearer pass") => with_header(202, "location", "/upload?state=1"),
+            ("PUT", _, "Bearer pass") => reply(201, ""),
+            _ => with_header(
+                401,
+                "www-authenticate",
+                r#"Bearer realm="https://ghcr.io/token""#,
+            ),
+        }
+    });
+    let mut publish = scratch.cofferdam(&["feature", "publish", "--to", "ghcr.io/me/features"]);
+    publish.env("DEVCONTAINERS_OCI_AUTH", "ghcr.io|user|secret");
+    web.intercept(&mut publish).ok();
+    let seen = web.take();
+    for (repository, kind) in [
+        ("/f", "devcontainer_feature"),
+        ("", "devcontainer_collection"),
+    ] {
+        let path = format!("/v2/me/features{repository}/manifests/latest");
+        let sent = seen.iter().find(|seen| seen.path == path).unwrap();
+        let manifest: serde_json::Value = serde_json::from_slice(&sent.body).unwrap();
+        assert_eq!(manifest["annotations"]["com.github.package.type"], kind);
+    }
 }
 
 #[test]
