@@ -69,7 +69,7 @@ impl Runner<'_> {
         let merged = Merged(&entries);
         let staging = tempfile::Builder::new()
             .prefix("cofferdam-feature-test-")
-            .tempdir()?;
+            .tempdir_in(self.builder.scratch_folder()?)?;
         let workspace = staging.path().join(&WORKSPACE[1..]);
         stage(case, &workspace)?;
 

@@ -1,6 +1,7 @@
 //! Builds a recipe, unless its image exists.
 
 use std::cell::OnceCell;
+use std::io;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::log::{self, OrLog};
@@ -9,6 +10,7 @@ use cofferdam_runtime::builder::{Image, Source};
 use cofferdam_store::{Folders, Lock};
 use serde::Serialize;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::choice::{Choice, Mirror};
 use crate::downloads::Downloads;
@@ -175,6 +177,11 @@ impl<'a> Composer<'a> {
         push::push(self.images, image_id, repository)
     }
 
+    /// A new folder that the builder can read.
+    pub fn scratch(&self, prefix: &str) -> io::Result<TempDir> {
+        TempDir::with_prefix_in(prefix, self.images.builder.scratch_folder()?)
+    }
+
     pub fn budget(&self) -> Budget {
         self.settings.budget
     }
@@ -254,9 +261,7 @@ impl<'a> Composer<'a> {
     ) -> Result<Image, ImageError> {
         let from = self.name_base(reference, base)?;
         self.settings.check_secrets()?;
-        let context = tempfile::Builder::new()
-            .prefix("cofferdam-build-")
-            .tempdir()?;
+        let context = self.scratch("cofferdam-build-")?;
         plan.context.write(context.path(), 0o755)?;
         let Images { budget, report, .. } = self.images;
         let downloads = Downloads {
@@ -279,6 +284,7 @@ impl<'a> Composer<'a> {
         self.images.build(&build, &recipe.features)?;
         match self.images.inspect([&from, &tag])? {
             Some([now, image]) if now.id == base.id => Ok(image),
+            None if self.images.inspect([&tag])?.is_none() => Err(ImageError::NotLoaded(tag)),
             _ => {
                 // Its tag would promise a base that it may not have.
                 self.images.builder.remove(&tag)?;

@@ -37,6 +37,7 @@ impl Diagnose for ImageError {
             Self::MissingSecret { .. } => "missing_build_secret",
             Self::UnknownBase { .. } => "unknown_base",
             Self::BaseChanged(_) => "base_changed",
+            Self::NotLoaded(_) => "build_failed",
             Self::InstallFailed { .. } => "install_failed",
             Self::BuildFailed { .. } => "build_failed",
             Self::Timeout { .. } => "build_timeout",
@@ -75,6 +76,7 @@ impl Diagnose for ImageError {
                 "check the name and your login to its registry, or give --base an image that the engine has"
             }
             Self::BaseChanged(_) => "build again",
+            Self::NotLoaded(_) => "take away any build option that names another builder or output",
             Self::InstallFailed { .. } | Self::BuildFailed { .. } => {
                 "correct the cause shown above; --progress plain shows the whole log"
             }

@@ -36,6 +36,8 @@ pub enum ImageError {
     UnknownBase { reference: String, reason: String },
     #[error("the base image `{0}` was replaced during the build")]
     BaseChanged(String),
+    #[error("the build succeeded, but the engine has no image `{0}`")]
+    NotLoaded(String),
     #[error("the Feature `{feature}` failed to install:\n{output}")]
     InstallFailed { feature: String, output: String },
     #[error("the build failed at {step}:\n{output}")]

@@ -17,6 +17,9 @@ pub trait Builder {
     /// What users call it.
     fn name(&self) -> &'static str;
 
+    /// Where to put the files that it is to read, such as a build's context.
+    fn scratch_folder(&self) -> io::Result<PathBuf>;
+
     /// Its work ends with this process, however that ends.
     fn build(&self, build: &Build<'_>, limit: Duration, report: &dyn Fn(Progress)) -> Result<()>;
 

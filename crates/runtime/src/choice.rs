@@ -1,12 +1,27 @@
 //! The runtimes that a user can choose. A new one is added here.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::error::EngineError;
+use crate::kind::Kind;
 use crate::runtime::{Endpoint, Runtime};
 
 pub const NAMES: [&str; 3] = ["docker", "podman", "container"];
+
+impl FromStr for Kind {
+    type Err = EngineError;
+
+    fn from_str(name: &str) -> Result<Self, EngineError> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.program() == name)
+            .ok_or_else(|| EngineError::Unsupported {
+                name: name.to_owned(),
+            })
+    }
+}
 
 /// The named runtime, or else the first that answers.
 pub fn find(name: Option<&str>) -> Result<Arc<dyn Runtime>, EngineError> {

@@ -1,13 +1,17 @@
 //! Container engines, driven through their own command lines, so that contexts, logins and
 //! authorization plugins keep working.
 
+mod address;
 mod apple;
 mod build;
 mod cli;
 mod container;
 mod cover;
 mod docker;
+mod handle;
 mod images;
+mod machine;
+mod recognition;
 mod start;
 mod walls;
 
@@ -18,8 +22,9 @@ use cofferdam_store::Folders;
 use cofferdam_wire::Setup;
 
 pub use self::build::describe_usual;
-pub(crate) use self::cli::Engine;
-use self::container::{Container, Machine, STATE_LABEL};
+use self::cli::CALL_DEADLINE;
+use self::container::{Container, STATE_LABEL};
+pub(crate) use self::handle::Engine;
 use crate::attached::Started;
 use crate::builder::Builder;
 use crate::error::EngineError;
@@ -29,18 +34,22 @@ use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime};
 impl Runtime for Engine {
     fn endpoint(&self) -> Endpoint {
         Endpoint {
-            name: self.kind().to_string(),
-            address: Some(self.address()),
+            name: self.named.kind.to_string(),
+            address: Some(self.named.address.clone()),
         }
     }
 
     fn version(&self) -> Result<String, EngineError> {
-        self.ask_version()
+        let version = self.ask_version()?;
+        Ok(match self.kind() {
+            kind if kind == self.named.kind => version,
+            kind => format!("as {kind} {version}"),
+        })
     }
 
     fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError> {
         Runtime::describe(self, spec, folders)?;
-        docker::check_enforced(self.kind(), &spec.limits, Machine::this())
+        docker::check_enforced(self.kind(), &spec.limits, self.machine())
     }
 
     fn check_installed(&self, spec: &Spec) -> Result<(), EngineError> {
@@ -74,7 +83,8 @@ impl Runtime for Engine {
     }
 
     fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError> {
-        let container = Container::new(self.kind(), spec, folders, Machine::this())?;
+        self.check_usable(CALL_DEADLINE)?;
+        let container = Container::new(self.kind(), spec, folders, self.machine())?;
         let args = |name: &str| match self.kind() {
             Kind::Apple => apple::run_args(&container, name),
             Kind::Docker | Kind::Podman => docker::run_args(&container, name),
@@ -130,7 +140,7 @@ impl Runtime for Engine {
         description: &Description,
         covers: &[Cover],
     ) -> Result<(), EngineError> {
-        let args = cover::args(self.kind(), Machine::this(), spec, description, covers)?;
+        let args = cover::args(self.kind(), self.machine(), spec, description, covers)?;
         self.call(args).map(drop)
     }
 
@@ -177,9 +187,9 @@ impl Runtime for Engine {
     }
 
     fn builder(&self) -> Result<&dyn Builder, EngineError> {
-        match self.kind() {
+        match self.named.kind {
             Kind::Apple => Err(EngineError::CannotBuild {
-                name: self.kind().program(),
+                name: Kind::Apple.program(),
             }),
             Kind::Docker | Kind::Podman => Ok(self),
         }

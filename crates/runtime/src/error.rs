@@ -42,8 +42,10 @@ pub enum EngineError {
     UnknownImage { reference: String, why: String },
     #[error("{kind} has no runtime named {name}")]
     UnknownRuntime { kind: Kind, name: String },
-    #[error("rootless Podman cannot enforce {flag} on this machine, which has cgroups v1")]
-    Unenforced { flag: &'static str },
+    #[error("{kind} cannot enforce {flag} on this machine, where it has no cgroup for that")]
+    Unenforced { kind: Kind, flag: &'static str },
+    #[error("`docker` leads to Podman's socket, and no `podman` on PATH can use that")]
+    NeedsPodman,
     #[error(
         "engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space"
     )]
@@ -99,11 +101,12 @@ impl EngineError {
 
     /// Whether the engine answered that it has no such image or container.
     pub fn is_not_found(&self) -> bool {
-        const PHRASES: [&str; 5] = [
+        const PHRASES: [&str; 6] = [
             "no such image",
             "no such container",
             "no such object",
             "image not known",
+            "image not found",
             "notfound: ",
         ];
         let Self::Failed { stderr, .. } = self else {
@@ -127,7 +130,7 @@ impl Diagnose for EngineError {
     fn code(&self) -> &'static str {
         match self {
             Self::CannotCover => "engine_lacks",
-            Self::Missing { .. } | Self::Unrunnable { .. } => "engine_missing",
+            Self::Missing { .. } | Self::Unrunnable { .. } | Self::NeedsPodman => "engine_missing",
             Self::Unsupported { .. } | Self::Lacks { .. } | Self::CannotBuild { .. } => {
                 "engine_unsupported"
             }
@@ -153,12 +156,15 @@ impl Diagnose for EngineError {
                 "install Docker or Podman, and put its command on PATH".into()
             }
             Self::UnknownImage { .. } => "check its name, or log in to its registry".into(),
-            Self::Unenforced { .. } => "leave the option out, or switch the machine to cgroups v2".into(),
+            Self::Unenforced { .. } => {
+                "leave the option out, or switch the machine to cgroups v2, and delegate its controllers to a rootless engine's user".into()
+            }
+            Self::NeedsPodman => "install Podman's own command, in the version of its service".into(),
             Self::UnknownRuntime { kind, .. } => format!("install it, and register it with {kind}"),
             Self::Unmountable { .. } => "rename it".into(),
             Self::NeedsRuntime => "install Sysbox, and add --runtime sysbox-runc".into(),
             Self::NotStarted { .. } => {
-                "check the options, and that the image is for this machine's architecture; --dry-run shows the plan".into()
+                "check the options, and that the image is for this machine's architecture; --dry-run shows the plan; if the engine cannot mount a socket, give --transport stdio".into()
             }
             Self::WallMissing { is_spelling: true, .. } => {
                 "keep the repository on a disk that tells such names apart, such as a case-sensitive volume".into()

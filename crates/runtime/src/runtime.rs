@@ -27,7 +27,7 @@ pub trait Runtime: Send + Sync {
     /// It fails unless the runtime answers.
     fn version(&self) -> Result<String, EngineError>;
 
-    /// Refuses, by name, what it cannot do. It asks nobody, and needs no image.
+    /// Refuses, by name, what it cannot do. It needs no image, nor a runtime that is up.
     fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError>;
 
     /// Refuses a spec that needs something which is not installed, before minutes go into a build.

@@ -3,12 +3,17 @@
 use std::fs::Permissions;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use cofferdam_diagnostic::log::OrLog;
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
-use crate::StoreError;
+use crate::{StoreError, files};
+
+const ABANDONED: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Folders {
@@ -46,6 +51,23 @@ impl Folders {
     /// Holds a state folder for each sandbox.
     pub fn sandboxes(&self) -> PathBuf {
         self.state.join("sandboxes")
+    }
+
+    /// A new folder, by its real path, that an engine can mount. One in a virtual machine or a snap
+    /// may see the home, and not the temporary folder.
+    pub fn scratch(&self, prefix: &str) -> Result<TempDir, StoreError> {
+        let parent = self.data.join("scratch");
+        make_private(&parent)?;
+        for left in files::children(&parent) {
+            let changed = left.symlink_metadata().and_then(|found| found.modified());
+            if changed.is_ok_and(|at| at.elapsed().unwrap_or_default() > ABANDONED) {
+                files::remove(&left).or_log("remove a killed command's scratch folder");
+            }
+        }
+        Ok(TempDir::with_prefix_in(
+            prefix,
+            fs_err::canonicalize(parent)?,
+        )?)
     }
 }
 

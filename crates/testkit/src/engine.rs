@@ -1,5 +1,6 @@
 //! The real engine, and the images that `scripts/test` provides.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::Finish;
@@ -12,6 +13,14 @@ pub const DEBIAN_13: &str = "localhost/cofferdam-base:trixie";
 /// The engine under test.
 pub fn name() -> String {
     std::env::var("COFFERDAM_ENGINE").unwrap_or("docker".into())
+}
+
+/// A program that the scripts install, since Debian 12 lacks it.
+pub fn tool(relative: &str) -> PathBuf {
+    let tools = std::env::var_os("COFFERDAM_TEST_TOOLS");
+    tools
+        .map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from)
+        .join(relative)
 }
 
 /// A command of the engine under test.

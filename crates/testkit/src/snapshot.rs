@@ -121,7 +121,7 @@ impl<'a> Transcript<'a> {
             text = text.replace(&format!("{flag} {} ", shlex::try_quote(value).unwrap()), "");
         }
         // The default limit is a share of this machine's memory.
-        let share = regex::Regex::new(r"(--memory(-swap)?=)\d{3,}m").unwrap();
+        let share = regex::Regex::new(r#"(--memory(-swap)?(=|","| ))\d{3,}m"#).unwrap();
         let text = share.replace_all(&text, "${1}SHARE");
         let mut portable = String::new();
         for piece in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {

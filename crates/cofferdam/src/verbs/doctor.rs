@@ -5,11 +5,14 @@ mod promises;
 mod scene;
 mod trial;
 
-use std::process::{Command, ExitCode};
+use std::io;
+use std::process::{Command, ExitCode, Output};
 use std::sync::Arc;
+use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_runtime::Runtime;
+use cofferdam_store::child::Child;
 
 use self::error::DoctorError;
 use crate::answers::{Check, Examined};
@@ -17,6 +20,8 @@ use crate::context::Context;
 use crate::output;
 
 const OLDEST_GIT: [u32; 2] = [2, 36];
+/// For each command of the trial. It is longer than a sandbox may take to start.
+const DEADLINE: Duration = Duration::from_secs(360);
 
 /// Check the engine, git and an image, and then try each of cofferdam's promises in a real sandbox
 #[derive(Debug, clap::Args)]
@@ -117,11 +122,15 @@ fn engine(context: &Context) -> Result<(Arc<dyn Runtime>, String), Failure> {
     Ok((engine, detail))
 }
 
+fn finish(command: Command, name: &str) -> io::Result<Output> {
+    let ended = Child::new(command, DEADLINE).limit(1 << 20).run();
+    ended.map_err(|error| io::Error::other(format!("{name}: {error}")))
+}
+
 fn git() -> Result<String, DoctorError> {
-    let output = Command::new("git")
-        .arg("version")
-        .output()
-        .map_err(|error| DoctorError::Git(error.to_string()))?;
+    let mut git = Command::new("git");
+    git.arg("version");
+    let output = finish(git, "git").map_err(|error| DoctorError::Git(error.to_string()))?;
     let version = String::from_utf8_lossy(&output.stdout)
         .trim()
         .replace("version ", "");

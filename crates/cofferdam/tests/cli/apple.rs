@@ -30,7 +30,7 @@ fn with_engine(scratch: &Scratch, script: &str, args: &[&str]) -> Command {
 fn a_run_uses_only_options_that_it_has() {
     let scratch = scratch().with_worktree();
     let fake = r#"case "$1 $2" in
-        "image inspect") [ -e ../pulled ] || { echo 'Error: notFound: "image not found: app"' >&2; exit 1; } ;;
+        "image inspect") [ -e ../pulled ] || { echo 'Error: image not found: app' >&2; exit 1; } ;;
         "image pull") : >../pulled ;;
         run*) echo 'Error: no kernel' >&2; exit 1 ;;
         esac"#;
@@ -95,6 +95,9 @@ fn what_it_cannot_do_is_refused_by_name() {
     };
     assert!(refusal(&["build", "--base=app", "--toolchain=go"], 1).contains("--image"));
     assert!(refusal(&["run", "--image=app", "--gpus=all", "--", "true"], 125).contains("--gpus"));
+    assert!(
+        refusal(&["run", "--image=app", "--cpus=1.5", "--", "true"], 125).contains("whole number")
+    );
     scratch.write("a:b/file", "");
     assert!(
         refusal(&["-C", "../a:b", "run", "--image=app", "--", "true"], 125).contains("a colon")

@@ -126,7 +126,7 @@ fn bad_arguments_are_refused_before_any_engine_call() {
         assert_eq!(scratch.read("calls"), "", "{args:?}");
     }
     build(&scratch, &["--feature", "f"]).failed(1, "engine_down");
-    assert!(scratch.read("calls").starts_with("image inspect"));
+    assert!(scratch.read("calls").contains("image inspect"));
 }
 
 #[test]
@@ -209,7 +209,7 @@ fn a_dry_run_shows_the_dockerfile_the_context_and_the_argv() {
         scratch
             .read("calls")
             .lines()
-            .all(|call| call.starts_with("image inspect"))
+            .all(|call| call.starts_with("image inspect") || call.starts_with("info "))
     );
 }
 

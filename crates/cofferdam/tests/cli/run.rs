@@ -311,7 +311,10 @@ fn a_container_is_removed_from_the_engine_that_made_it() {
     };
     record("one", "unix:///first");
     remove("one", "unix:///second").ok();
-    assert_eq!(scratch.read("calls"), "unix:///first rm\n");
+    assert_eq!(
+        scratch.read("calls"),
+        "unix:///first info\nunix:///first rm\n"
+    );
 
     record("two", "unix:///gone");
     remove("two", "unix:///gone").failed(1, "engine_down");

@@ -103,7 +103,7 @@ fn podman_gets_the_same_arguments() {
 
 #[test]
 fn apples_container_gets_the_same_arguments() {
-    pin_engine("container", &[LIMITS]);
+    pin_engine("container", &[&LIMITS.replace("1.5", "2.0")]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod pruning;
 mod push;
 mod stopping;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -33,9 +33,7 @@ fn build(scratch: &Scratch, flavour: Flavour, args: &[&str]) -> Command {
             "0"
         },
     );
-    let tools = env::var_os("COFFERDAM_TEST_TOOLS")
-        .map_or("/var/tmp/cofferdam-tools".into(), PathBuf::from);
-    let plugins = tools.join("buildx/bin");
+    let plugins = cofferdam_testkit::engine::tool("buildx/bin");
     if plugins.is_dir()
         && cofferdam_testkit::engine::name() == "docker"
         && matches!(flavour, Flavour::BuildKit)

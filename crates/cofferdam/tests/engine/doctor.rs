@@ -21,17 +21,17 @@ fn doctor(weaken: &str) -> Outcome {
     let folder = scratch
         .write_program(format!("bin/{}", engine::name()), wrapper)
         .with_file_name("");
-    std::fs::create_dir(scratch.path("tmp")).unwrap();
+    // An engine in a virtual machine may see nothing but the home.
     let outcome = (scratch.cofferdam(&["doctor", "--json", "--image", DEBIAN_12]))
         .env(
             "PATH",
             format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
         )
-        .env("TMPDIR", scratch.path("tmp"))
+        .env("TMPDIR", scratch.path("unshared"))
         .finish();
     let litter = scratch
         .command("find")
-        .args(["..", "-name", "*cofferdam-doctor-*"])
+        .args(["..", "-name", "*doctor-*"])
         .ok();
     assert_eq!(litter, "");
     outcome

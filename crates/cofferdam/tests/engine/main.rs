@@ -7,6 +7,7 @@ mod build;
 mod built_in_features;
 mod defaults;
 mod doctor;
+mod engines;
 mod firstmate;
 mod fleet;
 mod git;

@@ -11,6 +11,8 @@ use crate::disk::lock;
 
 /// `~/.gitconfig` wins over it, and stays free for the image and the user.
 const FILE: &str = ".config/git/config";
+/// Docker Desktop can show the top folder of a mount as root's, and git would then refuse it.
+const ANY_OWNER: &[u8] = b"[safe]\n\tdirectory = *\n";
 const KEYS: &str = r"^(user\.(name|email)|init\.defaultbranch)$";
 
 /// Gives a new home the identity that the host's git has in `workspace`. The worktree's own git dir
@@ -23,8 +25,8 @@ pub fn lend_identity(workspace: &Path, home: &Path) {
             .or_log("find an identity")
             .unwrap_or_default();
         let identity = Config(records(&listed).map(Setting::parse).collect());
-        let written =
-            Confined::open(home).and_then(|home| lock::write(&home, FILE, identity.render()));
+        let text = [identity.render().as_ref(), ANY_OWNER].concat();
+        let written = Confined::open(home).and_then(|home| lock::write(&home, FILE, text));
         written.or_log("lend the identity");
     }
 }

@@ -110,9 +110,7 @@ impl OwnImage<'_> {
             base_name,
             ..
         } = self.sources;
-        let staging = tempfile::Builder::new()
-            .prefix("cofferdam-project-")
-            .tempdir();
+        let staging = self.builder.scratch("cofferdam-project-");
         let staging = staging.map_err(ProjectError::from)?;
         let recipe = self.stage(staging.path())?;
         let built = self.builder.build(&recipe)?;

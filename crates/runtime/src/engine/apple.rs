@@ -71,8 +71,11 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     option("--entrypoint", GUEST_PATH);
     option("--ulimit", &format!("nproc={}", limits.most_processes()));
     let sizes = [
-        ("--memory", &limits.memory),
-        ("--cpus", &limits.cpus),
+        ("--memory", &container.machine.memory_limit(limits)),
+        (
+            "--cpus",
+            &limits.cpus.as_deref().map(whole_cpus).transpose()?,
+        ),
         ("--shm-size", &limits.shm_size),
         ("--runtime", &limits.oci_runtime),
     ];
@@ -84,6 +87,15 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     args.extend(limits.engine_args.iter().cloned());
     args.extend([spec.image.clone(), container.transport.name().into()]);
     Ok(args)
+}
+
+fn whole_cpus(count: &str) -> Result<String, EngineError> {
+    match count.split_once('.').unwrap_or((count, "")) {
+        (whole, fraction) if fraction.bytes().all(|digit| digit == b'0') => Ok(whole.into()),
+        _ => Err(lacks(format!(
+            "--cpus {count}, which is not a whole number"
+        ))),
+    }
 }
 
 /// Its options have no quoting.

@@ -6,14 +6,16 @@ mod output;
 mod process;
 mod test_container;
 
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, io};
 
 use cofferdam_diagnostic::log::command_line;
 use serde_json::Value;
 
 use self::output::Output;
 use self::process::Ending;
-use super::Engine;
+use super::{Engine, address};
 use crate::EngineError;
 use crate::builder::{
     Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test, TestContainer,
@@ -29,10 +31,21 @@ pub fn describe_usual(build: &Build<'_>) -> Vec<String> {
 
 impl Builder for Engine {
     fn name(&self) -> &'static str {
-        self.kind().program()
+        self.named.kind.program()
+    }
+
+    fn scratch_folder(&self) -> io::Result<PathBuf> {
+        // The snap has a /tmp of its own, and may read no hidden folder of the home.
+        let Some(home) = env::home_dir().filter(|_| self.machine().is_snap) else {
+            return Ok(env::temp_dir());
+        };
+        let folder = home.join("snap/docker/common");
+        fs_err::create_dir_all(&folder)?;
+        Ok(folder)
     }
 
     fn build(&self, build: &Build<'_>, limit: Duration, report: &dyn Fn(Progress)) -> Result<()> {
+        self.check_usable(limit)?;
         let mut scratch = None;
         if let Source::Steps(steps) = build.source {
             fs_err::write(build.context.join("Dockerfile"), steps.render()?)?;
@@ -41,7 +54,12 @@ impl Builder for Engine {
         let mut command = self.command();
         command
             .args(argv::args(self.kind(), build))
-            .envs(argv::env(build));
+            .envs(argv::env(build))
+            // Only the engine's own builder sees its images, and adds to them.
+            .env(
+                "BUILDX_BUILDER",
+                address::docker_context(&self.named.address),
+            );
         tracing::debug!("run {}", argv::masked(self.kind(), build));
         let mut output = Output::new(build.source, report);
         let ending = process::run(command, limit, scratch, &mut |line| match line {
@@ -135,17 +153,21 @@ impl Builder for Engine {
 
     fn ask(&self, image_id: &str, script: &str, limit: Duration) -> Result<String> {
         let name = format!("cofferdam-question-{:016x}", fastrand::u64(..));
-        let walls = "--network=none --cap-drop=ALL --security-opt=no-new-privileges --user=65534:65534 \
-            --pids-limit=1024 --no-healthcheck --pull=never --entrypoint=/bin/sh --";
-        let args = ["run", "--rm", "--name", &name].into_iter();
+        let walls = "--network=none --cap-drop=ALL --user=65534:65534 --pids-limit=1024 --log-driver=none \
+            --no-healthcheck --pull=never --entrypoint=/bin/sh --";
+        let machine = self.machine();
+        let args = (["run", "--rm", "--name", &name].into_iter())
+            .chain((!machine.is_snap).then_some("--security-opt=no-new-privileges"))
+            .chain((!machine.drops.memory).then_some("--memory=2g"));
         let args = args.chain(walls.split(' ')).chain([image_id, "-c", script]);
         match self.call_within(args, limit) {
             Err(EngineError::Failed { stderr, .. }) if stderr.contains("/bin/sh") => {
                 Ok(String::new())
             }
-            Err(late @ EngineError::Timeout { .. }) => {
+            // Its command may have been killed, for its time or for its output.
+            Err(error @ (EngineError::Timeout { .. } | EngineError::Failed { .. })) => {
                 crate::Runtime::remove(self, &name)?;
-                Err(late.into())
+                Err(error.into())
             }
             answer => Ok(answer?),
         }

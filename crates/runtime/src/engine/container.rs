@@ -1,11 +1,10 @@
 //! What every engine adds to a spec, before it is put in one engine's words.
 
-use std::path::Path;
-
 use cofferdam_spec::{Mount, Role, Spec};
 use cofferdam_store::Folders;
 use cofferdam_wire::{CHANNEL_FOLDER, GUEST_PATH, Transport};
 
+use super::machine::Machine;
 use crate::error::EngineError;
 use crate::guest;
 use crate::kind::Kind;
@@ -26,38 +25,6 @@ const GUEST_CAPABILITIES: [&str; 8] = [
 ];
 /// What root usually has besides, and what `sudo` and package managers need.
 const SUDO_CAPABILITIES: [&str; 4] = ["AUDIT_WRITE", "FSETID", "NET_BIND_SERVICE", "SYS_CHROOT"];
-
-/// What the engine's machine is like.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Machine {
-    pub(super) root: bool,
-    pub(super) selinux: bool,
-    pub(super) old_cgroups: bool,
-    /// In bytes. A virtual machine has a limit of its own.
-    pub(super) memory: Option<u64>,
-}
-
-impl Machine {
-    pub(super) fn this() -> Self {
-        Self {
-            root: rustix::process::geteuid().is_root(),
-            selinux: Path::new("/sys/fs/selinux/enforce").exists(),
-            old_cgroups: Path::new("/sys/fs/cgroup/memory").is_dir(),
-            memory: total_memory(),
-        }
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn total_memory() -> Option<u64> {
-    let found = rustix::system::sysinfo();
-    found.totalram.checked_mul(found.mem_unit.into())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn total_memory() -> Option<u64> {
-    None
-}
 
 fn runs_with(spec: &Spec, name: &str) -> bool {
     (spec.limits.oci_runtime.iter()).any(|runtime| runtime.contains(name))
@@ -119,7 +86,7 @@ impl<'a> Container<'a> {
         let lends_net_admin = !has_it && !has_network;
         capabilities.extend(lends_net_admin.then_some("NET_ADMIN"));
         // A mounted socket does not reach into a virtual machine, nor past another kernel.
-        let usual = if cfg!(target_os = "linux") && !has_own_kernel(kind, spec) {
+        let usual = if !machine.is_virtual && !has_own_kernel(kind, spec) {
             Transport::Socket
         } else {
             Transport::Stdio

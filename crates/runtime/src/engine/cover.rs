@@ -3,8 +3,9 @@
 use cofferdam_spec::Spec;
 use cofferdam_wire::{COVER_HIDDEN, COVER_READ_ONLY, COVER_ROLE, GUEST_PATH};
 
-use super::container::{Machine, has_own_kernel};
+use super::container::has_own_kernel;
 use super::docker::{exact, mount_option};
+use super::machine::Machine;
 use crate::error::EngineError;
 use crate::kind::Kind;
 use crate::runtime::{Cover, Description};
@@ -27,7 +28,7 @@ pub(super) fn args(
     let (flag, mount) = mount_option(guest.ok_or(EngineError::CannotCover)?, kind)?;
     let mut args = Vec::from_iter(FIXED.split(' ').map(str::to_owned));
     args.push(format!("--pid=container:{}", description.container));
-    if kind == Kind::Podman && !machine.root {
+    if kind == Kind::Podman && machine.rootless {
         args.push(format!("--userns=container:{}", description.container));
     }
     let rest = [

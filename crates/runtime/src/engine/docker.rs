@@ -5,9 +5,13 @@ use std::path::Path;
 use cofferdam_spec::{Content, Limits, Mount};
 use cofferdam_wire::{GUEST_PATH, PROXY_VARIABLES, Transport};
 
-use super::container::{Container, Machine};
+use super::container::Container;
+use super::machine::Machine;
 use crate::error::EngineError;
 use crate::kind::Kind;
+
+/// For a client that cannot do without detach keys. Each would have to come as a read of its own.
+const UNTYPED_KEYS: &str = "ctrl-^,ctrl-_,ctrl-],ctrl-^,c,o,f,f,e,r,d,a,m,ctrl-_,ctrl-]";
 
 /// The arguments that make it, start it, and stay attached until it ends.
 pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<String>, EngineError> {
@@ -19,7 +23,7 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
         ..
     } = container;
     let mut args = vec!["run".to_owned()];
-    args.extend(attach_flags(kind, transport));
+    args.extend(attach_flags(kind, machine, transport));
     if !container.kept {
         args.push("--rm".into());
     }
@@ -38,14 +42,15 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     option("--log-driver", "none");
     option("--user", "0:0");
     option("--workdir", "/");
-    if !spec.limits.sudo {
+    // With this option, the snap can start no program. The guest sets the same for each command.
+    if !spec.limits.sudo && !machine.is_snap {
         option("--security-opt", "no-new-privileges");
     }
     // The alternative is to relabel the user's files, for good.
     if machine.selinux {
         option("--security-opt", "label=disable");
     }
-    if kind == Kind::Podman && !machine.root {
+    if kind == Kind::Podman && machine.rootless {
         option("--userns", "keep-id");
     }
     option("--cap-drop", "ALL");
@@ -69,20 +74,32 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
 }
 
 /// The arguments that start it again, and stay attached until it ends.
-pub(super) fn restart_args(kind: Kind, transport: Transport, name: &str) -> Vec<String> {
+pub(super) fn restart_args(
+    kind: Kind,
+    machine: Machine,
+    transport: Transport,
+    name: &str,
+) -> Vec<String> {
     [
         vec!["start".into(), "--attach".into()],
-        attach_flags(kind, transport),
+        attach_flags(kind, machine, transport),
         vec![name.into()],
     ]
     .concat()
 }
 
-fn attach_flags(kind: Kind, transport: Transport) -> Vec<String> {
+fn attach_flags(kind: Kind, machine: Machine, transport: Transport) -> Vec<String> {
     match (transport, kind) {
         (Transport::Socket, _) => Vec::new(),
         // Podman looks for its detach keys even when stdin is no terminal.
-        (Transport::Stdio, Kind::Podman) => vec!["--interactive".into(), "--detach-keys=".into()],
+        (Transport::Stdio, Kind::Podman) => {
+            let keys = if machine.needs_detach_keys {
+                UNTYPED_KEYS
+            } else {
+                ""
+            };
+            vec!["--interactive".into(), format!("--detach-keys={keys}")]
+        }
         (Transport::Stdio, _) => vec!["--interactive".into()],
     }
 }
@@ -154,14 +171,7 @@ pub(super) fn exact(path: &Path) -> Result<&str, EngineError> {
 }
 
 fn limit_flags(limits: &Limits, kind: Kind, machine: Machine) -> Vec<String> {
-    let is_given = limits
-        .engine_args
-        .iter()
-        .any(|it| it.starts_with("--memory") || it.starts_with("-m"));
-    let total = machine
-        .memory
-        .filter(|_| !is_given && !drops_limits(kind, machine));
-    let memory = limits.most_memory(total);
+    let memory = machine.memory_limit(limits);
     let processes = limits.most_processes().to_string();
     let options = [
         ("pids-limit", Some(&processes)),
@@ -192,25 +202,25 @@ fn limit_flags(limits: &Limits, kind: Kind, machine: Machine) -> Vec<String> {
     [flags, limits.engine_args.clone()].concat()
 }
 
-fn drops_limits(kind: Kind, machine: Machine) -> bool {
-    kind == Kind::Podman && !machine.root && machine.old_cgroups
-}
-
 /// Fails for a limit that the engine would drop without refusing it.
 pub(super) fn check_enforced(
     kind: Kind,
     limits: &Limits,
     machine: Machine,
 ) -> Result<(), EngineError> {
+    let drops = machine.drops;
     let asked = [
-        ("--memory", limits.memory.is_some()),
-        ("--cpus", limits.cpus.is_some()),
-        ("a cap on processes", limits.processes.is_some()),
+        ("--memory", limits.memory.is_some() && drops.memory),
+        ("--cpus", limits.cpus.is_some() && drops.cpus),
+        (
+            "a cap on processes",
+            limits.processes.is_some() && drops.processes,
+        ),
     ];
-    let dropped = asked
-        .into_iter()
-        .find(|(_, given)| *given && drops_limits(kind, machine));
-    dropped.map_or(Ok(()), |(flag, _)| Err(EngineError::Unenforced { flag }))
+    let dropped = asked.into_iter().find(|(_, is_dropped)| *is_dropped);
+    dropped.map_or(Ok(()), |(flag, _)| {
+        Err(EngineError::Unenforced { kind, flag })
+    })
 }
 
 #[cfg(test)]
@@ -219,13 +229,6 @@ mod tests {
     use cofferdam_store::Folders;
 
     use super::*;
-
-    const MACHINE: Machine = Machine {
-        root: true,
-        selinux: false,
-        old_cgroups: false,
-        memory: None,
-    };
 
     fn bind(path: &str) -> Result<String, EngineError> {
         mount_option(&Mount::read_only(Role::User, path, "/t"), Kind::Docker)
@@ -243,12 +246,11 @@ mod tests {
             transport: Some(Transport::Socket),
             kept: true,
         };
-        let args = |kind, root, selinux| {
+        let args = |kind, rootless, selinux| {
             let machine = Machine {
-                root,
+                rootless,
                 selinux,
-                old_cgroups: false,
-                memory: None,
+                ..Machine::default()
             };
             let container =
                 Container::new(kind, &spec, &Folders::below("/u".as_ref()), machine).unwrap();
@@ -257,14 +259,14 @@ mod tests {
                 .join(" ")
                 .replace(" --passwd=false", "")
         };
-        let plain = args(Kind::Docker, false, false);
+        let plain = args(Kind::Docker, true, false);
         let with = |option: &str| plain.replace("--cap-drop", &format!("{option} --cap-drop"));
         assert_eq!(
             args(Kind::Docker, false, true),
             with("--security-opt label=disable")
         );
-        assert_eq!(args(Kind::Podman, false, false), with("--userns keep-id"));
-        assert_eq!(args(Kind::Podman, true, false), plain);
+        assert_eq!(args(Kind::Podman, true, false), with("--userns keep-id"));
+        assert_eq!(args(Kind::Podman, false, false), plain);
     }
 
     #[test]
@@ -290,33 +292,9 @@ mod tests {
     }
 
     #[test]
-    fn only_rootless_podman_on_old_cgroups_drops_a_limit() {
-        let limits = Limits {
-            cpus: Some("1".into()),
-            ..Limits::default()
-        };
-        let holds = |kind, root, old_cgroups| {
-            check_enforced(
-                kind,
-                &limits,
-                Machine {
-                    root,
-                    old_cgroups,
-                    memory: None,
-                    selinux: false,
-                },
-            )
-            .is_ok()
-        };
-        assert!(!holds(Kind::Podman, false, true));
-        assert!(holds(Kind::Podman, true, true) && holds(Kind::Podman, false, false));
-        assert!(holds(Kind::Docker, false, true));
-    }
-
-    #[test]
     fn processes_are_capped_unasked() {
         assert_eq!(
-            limit_flags(&Limits::default(), Kind::Docker, MACHINE),
+            limit_flags(&Limits::default(), Kind::Docker, Machine::default()),
             ["--pids-limit=4096"]
         );
     }
@@ -328,11 +306,11 @@ mod tests {
             ..Limits::default()
         };
         assert_eq!(
-            limit_flags(&limits, Kind::Docker, MACHINE)[1..],
+            limit_flags(&limits, Kind::Docker, Machine::default())[1..],
             ["--gpus=\"device=0,2\""]
         );
         assert_eq!(
-            limit_flags(&limits, Kind::Podman, MACHINE)[1..],
+            limit_flags(&limits, Kind::Podman, Machine::default())[1..],
             ["--device=nvidia.com/gpu=0", "--device=nvidia.com/gpu=2"]
         );
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::cli::Engine;
+use super::Engine;
 use crate::error::EngineError;
 use crate::kind::Kind;
 

@@ -6,8 +6,7 @@ use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_store::{Folders, StoreError};
 use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Setup, ToGuest};
 
-use super::cli::Engine;
-use super::docker;
+use super::{Engine, docker, recognition};
 use crate::attached::{self, NotMet, Started};
 use crate::error::EngineError;
 use crate::guest;
@@ -58,7 +57,7 @@ pub(super) async fn start(
     };
     let (run, restart) = (
         &argv[1..],
-        docker::restart_args(engine.kind(), *transport, container),
+        docker::restart_args(engine.kind(), engine.machine(), *transport, container),
     );
     let started = match attempt(if reuse { &restart } else { run }, !reuse).await {
         Err(error) if reuse && error.is_not_found() => attempt(run, true).await,
@@ -75,6 +74,9 @@ pub(super) async fn start(
         let (engine, container) = (engine.clone(), container.clone());
         let removed = off_loop(move || engine.remove(&container)).await;
         removed.or_log("remove the container that was refused");
+    }
+    if started.is_err() {
+        recognition::forget(&engine.named);
     }
     started.map_err(|error| match error {
         EngineError::Failed { stderr: why, .. } => EngineError::NotStarted { why },

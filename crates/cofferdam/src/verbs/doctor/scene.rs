@@ -26,14 +26,11 @@ pub(super) struct Scene {
 }
 
 impl Scene {
-    pub(super) fn set(home: &Path, image: &str) -> io::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("cofferdam-doctor-")
-            .tempdir()?;
+    pub(super) fn set(folder: TempDir, home: &Path, image: &str) -> io::Result<Self> {
         let home_canary = tempfile::Builder::new()
             .prefix(".cofferdam-doctor-")
             .tempfile_in(home)?;
-        let root = folder.path().canonicalize()?;
+        let root = folder.path().to_owned();
         let mut scene = Self {
             _folder: folder,
             root,
@@ -83,25 +80,25 @@ impl Scene {
     }
 
     fn git(&self, args: &[&str]) -> io::Result<String> {
-        let output = (self.command(Command::new("git"), "main"))
-            .envs([
-                ("GIT_CONFIG_GLOBAL", "/dev/null"),
-                ("GIT_CONFIG_NOSYSTEM", "1"),
-            ])
-            .args([
-                "-c",
-                "user.name=cofferdam doctor",
-                "-c",
-                "user.email=doctor@cofferdam.invalid",
-            ])
-            .args([
-                "-c",
-                "core.excludesFile=/dev/null",
-                "-c",
-                "init.defaultRefFormat=files",
-            ])
-            .args(args)
-            .output()?;
+        let mut git = self.command(Command::new("git"), "main");
+        git.envs([
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+        ])
+        .args([
+            "-c",
+            "user.name=cofferdam doctor",
+            "-c",
+            "user.email=doctor@cofferdam.invalid",
+        ])
+        .args([
+            "-c",
+            "core.excludesFile=/dev/null",
+            "-c",
+            "init.defaultRefFormat=files",
+        ])
+        .args(args);
+        let output = super::finish(git, "git")?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
             false => Err(io::Error::other(

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
@@ -20,6 +20,7 @@ use walkdir::WalkDir;
 use super::error::DoctorError;
 use super::promises::Evidence;
 use super::scene::Scene;
+use super::{DEADLINE, finish};
 use crate::process_name;
 
 const PROBE: &str = include_str!("probe.sh");
@@ -43,7 +44,8 @@ pub(super) fn hold(
     image: &str,
     folders: Folders,
 ) -> Result<Evidence, Failure> {
-    let scene = Scene::set(&folders.home, image).map_err(DoctorError::from)?;
+    let folder = folders.scratch("doctor-")?;
+    let scene = Scene::set(folder, &folders.home, image).map_err(DoctorError::from)?;
     let sandboxes = Sandboxes::new(Folders {
         state: scene.root.join("state/cofferdam"),
         ..folders
@@ -78,7 +80,7 @@ impl Trial<'_> {
         let container = self.sandboxes.container(&self.name)?.unwrap_or_default();
         let inspected = self.runtime.inspect(&container)?;
         let pulse = self.kill_supervisor()?;
-        run.wait().or_log("wait for the trial");
+        end(&mut run);
         let recovery = self.sandboxes.sync(&self.name).err();
         let notices = self.notices();
         let mut leaks: Vec<String> = self
@@ -161,24 +163,24 @@ impl Trial<'_> {
     }
 
     fn await_probe(&self, run: &mut Child) -> Result<String, DoctorError> {
-        let stdout = run
-            .stdout
-            .as_mut()
-            .ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected))?;
-        let (mut reader, mut printed) = (BufReader::new(stdout.take(OUTPUT_LIMIT)), Vec::new());
-        while !printed.ends_with(b"\nready\n") {
-            if reader.read_until(b'\n', &mut printed)? == 0 {
-                run.kill().and_then(|()| run.wait()).or_log("end the trial");
-                let notices = self.notices();
-                let failure = notices
-                    .find("error[")
-                    .map_or(notices.as_str(), |start| &notices[start..]);
-                return Err(DoctorError::Probe(
-                    failure.split("\n  hint").next().unwrap_or_default().into(),
-                ));
+        let stdout = run.stdout.take();
+        let mut stdout = stdout.ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected))?;
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || sender.send((read_report(&mut stdout), stdout)));
+        let why = match receiver.recv_timeout(DEADLINE) {
+            Ok((Some(report), stdout)) => {
+                run.stdout = Some(stdout);
+                return Ok(report);
             }
-        }
-        Ok(String::from_utf8_lossy(&printed).into_owned())
+            Ok((None, _)) => {
+                let notices = self.notices();
+                let failure = &notices[notices.find("error[").unwrap_or(0)..];
+                failure.split("\n  hint").next().unwrap_or_default().into()
+            }
+            Err(_) => format!("the probe did not end in {} s", DEADLINE.as_secs()),
+        };
+        end(run);
+        Err(DoctorError::Probe(why))
     }
 
     fn notices(&self) -> String {
@@ -214,12 +216,27 @@ impl Trial<'_> {
 
     /// `None` if the next run did not get far enough to tell.
     fn planted_config_is_used(&self) -> io::Result<Option<bool>> {
-        let output = self
-            .run()
-            .args(["--", "bash", "-c", "echo ${DOCTOR_PLANTED-no}"])
-            .output()?;
+        let mut run = self.run();
+        run.args(["--", "bash", "-c", "echo ${DOCTOR_PLANTED-no}"]);
+        let output = finish(run, "the second sandbox")?;
         Ok(output.status.success().then(|| output.stdout != b"no\n"))
     }
+}
+
+/// `None` if the output ends before the probe is ready.
+fn read_report(stdout: &mut ChildStdout) -> Option<String> {
+    let (mut reader, mut printed) = (BufReader::new(stdout.take(OUTPUT_LIMIT)), Vec::new());
+    while !printed.ends_with(b"\nready\n") {
+        reader
+            .read_until(b'\n', &mut printed)
+            .ok()
+            .filter(|count| *count > 0)?;
+    }
+    Some(String::from_utf8_lossy(&printed).into_owned())
+}
+
+fn end(run: &mut Child) {
+    run.kill().and_then(|()| run.wait()).or_log("end the trial");
 }
 
 fn listen() -> io::Result<TcpListener> {

@@ -42,6 +42,9 @@ static BOOKKEEPING: LazyLock<Regex> = LazyLock::new(|| {
 static NUMBERED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^#[0-9]+ (?:[0-9]+\.[0-9]+(?: |$)(.*)|(ERROR.*))?"));
 
+/// A step can print what looks like any number of further ones.
+const MAX_STEPS: usize = 2000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     /// It may yet prove to be cached.
@@ -147,7 +150,9 @@ impl<'a> Output<'a> {
         } else {
             State::Quiet
         };
-        self.states.entry(heading.to_owned()).or_insert(state);
+        if self.states.len() < MAX_STEPS {
+            self.states.entry(heading.to_owned()).or_insert(state);
+        }
     }
 
     /// A step that ends with no word of the cache has run, unless it is of a kind that is never
@@ -238,6 +243,12 @@ mod tests {
             ];
             assert_eq!(reported(lines), expected, "{lines}");
         }
+    }
+
+    #[test]
+    fn steps_that_a_step_makes_up_are_not_all_remembered() {
+        let lines = String::from_iter((0..2 * MAX_STEPS).map(|n| format!("STEP 1/1: RUN {n}|")));
+        assert_eq!(reported(&lines).len(), MAX_STEPS);
     }
 
     #[test]

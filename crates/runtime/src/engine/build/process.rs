@@ -22,6 +22,7 @@ const TAIL_BYTES: usize = 4000;
 const SHORT_LIMIT: Duration = Duration::from_secs(60);
 /// A silence of this length is passed on as a pause.
 const PAUSE: Duration = Duration::from_secs(1);
+const EXIT_POLL: Duration = Duration::from_millis(2);
 
 /// Stops the process group `$1` and removes the folder `$2` once its input closes without a line.
 /// That covers Ctrl-C and SIGKILL alike, and leaves this process's signal handlers to its owner.
@@ -115,8 +116,11 @@ pub(super) fn run(
     let is_late = loop {
         let remaining = limit.saturating_sub(began.elapsed());
         match lines.recv_timeout(remaining.min(PAUSE)) {
-            Err(RecvTimeoutError::Disconnected) => break false,
+            Err(RecvTimeoutError::Disconnected) if child.try_wait()?.is_some() => break false,
             _ if remaining.is_zero() => break true,
+            Err(RecvTimeoutError::Disconnected) => thread::sleep(EXIT_POLL),
+            // A daemon that it started may keep its output open.
+            Err(RecvTimeoutError::Timeout) if child.try_wait()?.is_some() => break false,
             Ok(line) => on_line(Some(&line)),
             Err(RecvTimeoutError::Timeout) => on_line(None),
         }
