@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::feature::files::digest;
-use crate::toolchain::{ALL, Asked, Hint, Toolchain};
+use crate::toolchain::{AGENT, ALL, Asked, Hint, TOOLS, Toolchain};
 use crate::{Feature, Recipe};
 
 const SYSTEM: &str = "system";
@@ -36,6 +36,8 @@ struct Open<'a> {
     feature: &'a Feature,
     hint: Option<&'a Hint>,
     mirror: &'a Mirror,
+    /// Another Feature of the recipe installs the same program.
+    is_provided: bool,
 }
 
 impl Mirror {
@@ -89,7 +91,7 @@ impl Mirror {
                 continue;
             }
             let probe = open.probe().filter(|_| silent.contains(open.toolchain.id));
-            if !open.is_named(open.toolchain.version_option) {
+            if !open.is_named(open.toolchain.version_option) && !open.is_provided {
                 phrases.push(open.phrase(probe.is_some()));
             }
             features.push(open.settled(probe.is_some()));
@@ -117,7 +119,9 @@ impl Mirror {
             .into_iter()
             .find(|it| feature.is_built_in && it.id == feature.metadata.id)?;
         let hint = recipe.hints.iter().find(|hint| hint.id == toolchain.id);
+        let has_tools = |it: &Feature| it.is_built_in && it.metadata.id == TOOLS.id;
         Some(Open {
+            is_provided: toolchain.id == AGENT.id && recipe.features.iter().any(has_tools),
             toolchain,
             feature,
             hint,
@@ -153,6 +157,9 @@ impl Open<'_> {
     /// The user's, else the project's, else the Feature's default.
     fn version(&self) -> String {
         let option = self.toolchain.version_option;
+        if self.is_provided && !self.is_named(option) {
+            return SYSTEM.into();
+        }
         let asked = self
             .asked()
             .filter(|_| !self.is_named(option))
@@ -311,6 +318,18 @@ mod tests {
             choice.summary.unwrap(),
             "using the distribution's Node (not 22, for .nvmrc), Rust 1.92.0; no answer from b"
         );
+    }
+
+    #[test]
+    fn an_agent_gets_a_current_gh_once() {
+        let choose = |features, silent| Mirror::Vendors.choose(&recipe(features), &[], &silent);
+        let alone = choose(&["builtin:agent"], Silent::new());
+        assert_eq!(options(&alone), "ghVersion=2.102.0");
+        let offline = choose(&["builtin:agent"], Silent::from(["agent".into()]));
+        assert_eq!(options(&offline), "ghVersion=system");
+        let both = choose(&["builtin:tools", "builtin:agent"], Silent::new());
+        assert_eq!(options(&both), "ghVersion=2.102.0 ghVersion=system");
+        assert_eq!(both.summary, alone.summary);
     }
 
     #[test]

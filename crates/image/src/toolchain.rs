@@ -42,9 +42,24 @@ pub(crate) struct Toolchain {
     pub(crate) in_path: &'static [&'static str],
 }
 
-pub(crate) const ALL: [&Toolchain; 6] = [&TOOLS, &PYTHON, &NODE, &RUST, &GO, &CONTAINER_RUNTIME];
+pub(crate) const ALL: [&Toolchain; 7] = [
+    &AGENT,
+    &TOOLS,
+    &PYTHON,
+    &NODE,
+    &RUST,
+    &GO,
+    &CONTAINER_RUNTIME,
+];
 
-const TOOLS: Toolchain = Toolchain {
+/// No toolchain to its users, but its gh is chosen in the same way. A distribution's is too old for
+/// github.com.
+pub(crate) const AGENT: Toolchain = Toolchain {
+    id: "agent",
+    ..TOOLS
+};
+
+pub(crate) const TOOLS: Toolchain = Toolchain {
     id: "tools",
     title: "gh",
     version_option: "ghVersion",

@@ -26,7 +26,9 @@ add_node() {
 }
 
 add_python() {
-  python_environment /usr/bin/python3 $home/python "uv==$UVVERSION" "mcp==$MCPVERSION"
+  # mcp needs Python 3.11 since its version 2.4, and has always needed 3.10.
+  python_environment /usr/bin/python3 $home/python "uv==$UVVERSION" \
+    "mcp==$MCPVERSION; python_version >= '3.11'" "mcp<=$MCPVERSION; python_version == '3.10'"
   ln -sf $home/python/bin/uv $home/python/bin/uvx $home/bin/
   launcher agent-python $home/python/bin/python
 }
