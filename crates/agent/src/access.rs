@@ -7,6 +7,8 @@ use crate::profile::{Key, Profile};
 pub(crate) enum Access<'a> {
     /// The user's options provide for it, by this key if by any of the profile's.
     Given(Option<&'a Key>),
+    /// The user passes a variable that gives it a model in another way.
+    Keyless,
     /// These are exported on the host, and stay there.
     Brokered(Vec<&'a Key>),
     Login,
@@ -20,9 +22,14 @@ pub(crate) fn choose(
     logged_in: bool,
 ) -> Result<Access<'_>, ProfileError> {
     let key = profile.keys.iter().find(|key| given(&key.variable));
-    let needs_nothing = profile.keys.is_empty() && profile.login.is_none();
-    if key.is_some() || needs_nothing || profile.keyless.iter().any(|name| given(name)) {
+    if key.is_some() {
         return Ok(Access::Given(key));
+    }
+    if profile.keyless.iter().any(|name| given(name)) {
+        return Ok(Access::Keyless);
+    }
+    if profile.keys.is_empty() && profile.login.is_none() {
+        return Ok(Access::Given(None));
     }
     let mut brokered: Vec<&Key> = Vec::new();
     for key in profile.keys.iter().filter(|key| exported(&key.variable)) {
@@ -70,7 +77,7 @@ mod tests {
             .ok()
         };
         assert_eq!(with("B", "A", true), Some(Access::Given(Some(b))));
-        assert_eq!(with("CLOUD", "A", true), Some(Access::Given(None)));
+        assert_eq!(with("CLOUD", "A", true), Some(Access::Keyless));
         assert_eq!(with("", "A B C", true), Some(Access::Brokered(vec![a, c])));
         assert_eq!(with("", "CLOUD", true), Some(Access::Login));
         assert_eq!(with("", "CLOUD", false), None);

@@ -1,6 +1,7 @@
 //! An agent's profile, as its file has it.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
 use std::path::{Component, Path, PathBuf};
 
 use cofferdam_broker::{BrokerError, Secret};
@@ -83,6 +84,7 @@ pub(crate) struct File {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum When {
     Key,
+    Keyless,
     Login,
 }
 
@@ -95,6 +97,12 @@ pub(crate) struct Login {
     pub(crate) file: HomePath,
     /// Where the agent looks for that file, unless `env` tells it.
     pub(crate) link: Option<HomePath>,
+    /// The login's command does not get the stored login.
+    #[serde(default)]
+    pub(crate) fresh: bool,
+    /// Where the browser calls the login's command back.
+    #[serde(default)]
+    pub(crate) ports: Vec<NonZeroU16>,
     #[serde(default)]
     pub(crate) env: BTreeMap<String, String>,
     #[serde(default)]
@@ -177,6 +185,11 @@ impl Profile {
             .collect())
     }
 
+    pub fn login_ports(&self) -> impl Iterator<Item = u16> {
+        let ports = self.login.iter().flat_map(|login| &login.ports);
+        ports.map(|port| port.get())
+    }
+
     pub(crate) fn own_login(&self) -> Result<&Login, ProfileError> {
         self.login.as_ref().ok_or_else(|| ProfileError::NoLogin {
             agent: self.name.clone(),
@@ -205,7 +218,12 @@ impl Profile {
             };
             return Err(format!("{} {why}", path.display()));
         }
-        Ok(profile)
+        match &profile.login {
+            Some(login) if login.fresh && login.link.is_none() => {
+                Err("a `fresh` login needs `link`, which says where it is left".into())
+            }
+            _ => Ok(profile),
+        }
     }
 }
 
@@ -290,6 +308,10 @@ mod tests {
     #[test]
     fn a_faulty_profile_is_named_with_the_cause() {
         for (more, cause) in [
+            (
+                "login = { args = [], file = 'f', fresh = true }",
+                "needs `link`",
+            ),
             ("host = []", "unknown field `host`"),
             ("copy = ['../x']", "relative to the home"),
             ("copy = ['~/x']", "relative to the home"),

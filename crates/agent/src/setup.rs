@@ -83,14 +83,14 @@ impl AgentSetup {
                 setup.hosts.extend(login.hosts.clone());
                 preset.extend(login.env.clone());
                 let content = Content::Link(Path::new(LOGIN_FOLDER).join(&login.file.0));
-                setup.files.extend(
-                    login
-                        .link
-                        .clone()
-                        .map(|HomePath(path)| HomeFile { path, content }),
-                );
+                let gets_it = !(login.fresh && purpose == Purpose::LogIn);
+                let link = login.link.clone().filter(|_| gets_it);
+                setup
+                    .files
+                    .extend(link.map(|HomePath(path)| HomeFile { path, content }));
                 if purpose == Purpose::LogIn {
-                    setup.mount = Some(Mount::writable(Role::Login, stored.folder, LOGIN_FOLDER));
+                    setup.mount =
+                        gets_it.then(|| Mount::writable(Role::Login, stored.folder, LOGIN_FOLDER));
                 } else {
                     let hosts = setup.hosts.iter().map(|host| host.parse());
                     let headers = profile.keys.iter().map(|key| key.header.to_lowercase());
@@ -104,6 +104,7 @@ impl AgentSetup {
                 }
                 (Some(When::Login), None)
             }
+            Access::Keyless => (Some(When::Keyless), None),
             Access::Given(key) => (key.map(|_| When::Key), key),
             Access::Brokered(keys) => {
                 setup.secrets = keys
@@ -155,7 +156,7 @@ impl AgentSetup {
 
 fn choose<'a>(
     profile: &'a Profile,
-    login: &StoredLogin,
+    login: &StoredLogin<'_>,
     env: &Environment,
     secrets: &[Secret],
 ) -> Result<Access<'a>, ProfileError> {

@@ -12,8 +12,7 @@ use cofferdam_diagnostic::{Failure, log};
 use cofferdam_git::Workspace;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::{Additions, Mount, Name};
-use cofferdam_store::StoreError;
-use cofferdam_supervisor::{Network, Sandboxes, Session, Supervision};
+use cofferdam_supervisor::{Network, Publish, Sandboxes, Session, Supervision};
 use cofferdam_wire::{Environment, Job, Transport};
 use serde::Serialize;
 
@@ -116,8 +115,8 @@ pub fn log_in(
         argv.splice(1.., args);
     }
     // A login needs no project, and gets none.
-    let empty = tempfile::tempdir().map_err(StoreError::from)?;
-    let root = empty.path().canonicalize().map_err(StoreError::from)?;
+    let empty = user.folders.scratch("login-")?;
+    let root = empty.path().to_owned();
     let nowhere = Workspace {
         cwd: root.clone(),
         root,
@@ -127,6 +126,12 @@ pub fn log_in(
     // It has no project to leak, and each provider's login has hosts of its own.
     let mut options = options;
     options.network.mode.get_or_insert(Mode::Public);
+    for port in profile.login_ports() {
+        if options.network.publish.iter().all(|own| own.port != port) {
+            let host_port = port;
+            options.network.publish.push(Publish { port, host_port });
+        }
+    }
     let options = RunOptions {
         agent,
         command,
@@ -137,9 +142,15 @@ pub fn log_in(
     let (launch, _) = decide(user, options, &nowhere, Purpose::LogIn)?;
     let login = StoredLogin::of(profile, &user.folders);
     login.make_room()?;
-    let Ready { session, job, .. } = start(user, launch, supervision)?;
-    let status = session.run(job, &|text| user.observer.notice(text))?.status;
-    if status != 0 || !login.exists() {
+    let Ready { name, session, job } = start(user, launch, supervision)?;
+    let sandboxes = Sandboxes::new(user.folders.clone());
+    let tell = |text: &str| user.observer.notice(text);
+    // The home goes with the last session.
+    let _hold = Session::join(&sandboxes, &name, &tell)?;
+    let status = session.run(job, &tell)?.status;
+    let is_logged_in = status == 0 && login.collect(&sandboxes.home(&name))?;
+    sandboxes.stop(&name)?;
+    if !is_logged_in {
         return Err(ProfileError::LoginFailed {
             agent: profile.name.clone(),
             status,

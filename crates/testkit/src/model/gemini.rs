@@ -6,7 +6,19 @@ use super::{LAST_WORDS, items, question, wants_question};
 
 const SHELL: &str = "run_shell_command";
 
-pub(super) fn response(request: &Value, command: &str) -> Value {
+/// Code Assist, which serves a Google login, wraps the request and the response.
+pub(super) fn answer(request: &Value, command: &str) -> Value {
+    match request.get("request") {
+        Some(inner) => json!({"response": response(inner, command)}),
+        None => response(request, command),
+    }
+}
+
+pub(super) fn account() -> Value {
+    json!({"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "made-up"})
+}
+
+fn response(request: &Value, command: &str) -> Value {
     let mut functions = items(&request["tools"])
         .iter()
         .flat_map(|tool| items(&tool["functionDeclarations"]));

@@ -24,11 +24,17 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use super::openai::Conversation;
 use super::{ModelRequest, Shared, anthropic, gemini};
 
-const PLAYED: [&str; 4] = [
+const PLAYED: [&str; 10] = [
     "api.anthropic.com",
     "platform.claude.com",
     "api.openai.com",
+    "auth.openai.com",
+    "chatgpt.com",
     "generativelanguage.googleapis.com",
+    "aiplatform.googleapis.com",
+    "cloudcode-pa.googleapis.com",
+    "oauth2.googleapis.com",
+    "www.googleapis.com",
 ];
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -71,7 +77,9 @@ async fn route(request: Request<Incoming>, shared: Arc<Shared>) -> Fallible<Resp
         return Ok(response.body(String::new())?);
     }
     let (head, body) = request.into_parts();
-    let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+    let body = body.collect().await?.to_bytes();
+    let body =
+        serde_json::from_slice(&body).unwrap_or_else(|_| form_urlencoded::parse(&body).collect());
     answer(head.uri.path(), &head.headers, &body, &shared)
 }
 
@@ -85,8 +93,25 @@ fn answer(
     let response = match path.rsplit(['/', ':']).next() {
         Some("messages") => stream(&anthropic::events(body, command)),
         Some("responses") => stream(&Conversation::default().events(body, command)),
-        Some("streamGenerateContent") => stream(&[gemini::response(body, command)]),
-        Some("generateContent") => reply(200, &gemini::response(body, command)),
+        Some("streamGenerateContent") => stream(&[gemini::answer(body, command)]),
+        Some("generateContent") => reply(200, &gemini::answer(body, command)),
+        // Codex sends nothing until it knows which host serves the account.
+        Some("check") => {
+            let account = json!({
+                "id": "made-up", "workspace_backend_origin": "https://chatgpt.com",
+                "account_routing_override": "NO_CONSTRAINT",
+            });
+            return reply(200, &json!({"accounts": [account]}));
+        }
+        Some("loadCodeAssist") => return reply(200, &gemini::account()),
+        Some("tokeninfo" | "userinfo") => {
+            let known = json!({"email": "test@example.invalid", "expires_in": 3600, "scope": ""});
+            return reply(200, &known);
+        }
+        Some("revoke") => {
+            shared.tokens.lock().unwrap().revoked += 1;
+            return reply(200, &json!({}));
+        }
         Some("token") => {
             return match shared.tokens.lock().unwrap().grant(body) {
                 Some(tokens) => reply(200, &tokens),

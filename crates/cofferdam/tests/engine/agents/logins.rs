@@ -1,9 +1,11 @@
 //! Subscriptions: a token that stays on the host, and a login that sandboxes share.
 
+use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
 
-use cofferdam_testkit::Finish;
 use cofferdam_testkit::model::{LAST_WORDS, Tokens};
+use cofferdam_testkit::{Finish, Pane, eventually};
 
 use super::{COMMIT, KEY, Project};
 
@@ -66,7 +68,7 @@ fn three_sandboxes_share_a_login_and_refresh_it_once() {
         project.model.tokens(),
         Tokens {
             issued: 2,
-            reused: 0
+            ..Tokens::default()
         }
     );
     assert!(
@@ -85,7 +87,7 @@ fn three_sandboxes_share_a_login_and_refresh_it_once() {
 }
 
 #[test]
-fn a_login_file_reaches_later_sandboxes_through_its_link() {
+fn a_key_that_a_login_stored_reaches_later_sandboxes() {
     let project = Project::new(COMMIT);
     project
         .start("login", &["codex", "--", "login", "status"])
@@ -104,4 +106,141 @@ fn a_login_file_reaches_later_sandboxes_through_its_link() {
         format!("Bearer {KEY}")
     );
     assert_eq!(project.commits(), 1);
+}
+
+/// OpenAI's login calls back to one fixed port.
+static CALLBACK_PORT: Mutex<()> = Mutex::new(());
+
+/// Does what the browser does once the user has signed in.
+fn call_back(project: &Project, pane: &Pane<'_>) {
+    let screen = pane.expect("state=").replace(['\n', '│'], "");
+    let (_, state) = screen.rsplit_once("state=").unwrap();
+    let state = state.split(['&', ' ']).next().unwrap();
+    let url = format!("http://127.0.0.1:1455/auth/callback?code=made-up&state={state}");
+    project.command("curl").args(["-fsSL", &url]).ok();
+}
+
+/// The agent commits with the newest token, which no sandbox's files hold.
+fn works_with_its_login(project: &Project, args: &[&str]) {
+    let (before, shown) = (project.commits(), project.start("run", args).ok());
+    assert!(shown.contains(LAST_WORDS), "{shown}");
+    assert_eq!(project.commits(), before + 1);
+    let token = format!("access-{}", project.model.tokens().issued);
+    for request in project.model.take_requests() {
+        assert_eq!(request.headers["authorization"], format!("Bearer {token}"));
+    }
+    let holds_it = |folder| {
+        let folder = project.path("home/.local/state/cofferdam").join(folder);
+        let found = project
+            .command("grep")
+            .args(["-rqF", &token])
+            .arg(folder)
+            .finish();
+        found.status == Some(0)
+    };
+    assert!(holds_it("logins") && !holds_it("sandboxes"));
+}
+
+fn expire(project: &Project, file: &str, member: &str, value: serde_json::Value) {
+    let stored = format!("home/.local/state/cofferdam/logins/{file}");
+    let mut login: serde_json::Value = serde_json::from_str(&project.read(&stored)).unwrap();
+    *login.pointer_mut(member).unwrap() = value;
+    project.write(&stored, login.to_string());
+}
+
+#[test]
+fn codex_logs_in_by_the_browser_and_a_login_that_is_given_up_keeps_the_last() {
+    let (project, _port) = (Project::new(COMMIT), CALLBACK_PORT.lock());
+    let pane = project.open_terminal(&project.start("login", &["codex"]));
+    call_back(&project, &pane);
+    pane.expect("codex will use this login");
+    works_with_its_login(&project, &["codex", "exec", "Go"]);
+
+    pane.enter("clear; echo again-$?");
+    pane.expect("again-0");
+    pane.enter("sh ../launch");
+    pane.expect("state=");
+    pane.tmux(&["send-keys", "C-c"]);
+    pane.expect("login_failed");
+    expire(
+        &project,
+        "codex/auth.json",
+        "/last_refresh",
+        "2020-01-01T00:00:00Z".into(),
+    );
+    works_with_its_login(&project, &["codex", "exec", "Go"]);
+    assert_eq!(
+        project.model.tokens(),
+        Tokens {
+            issued: 2,
+            ..Tokens::default()
+        }
+    );
+}
+
+#[test]
+fn opencode_logs_in_by_the_browser() {
+    let (project, _port) = (Project::new(COMMIT), CALLBACK_PORT.lock());
+    let method = "--method=ChatGPT Pro/Plus (browser)";
+    let login = project.start(
+        "login",
+        &[
+            "opencode",
+            "--",
+            "auth",
+            "login",
+            "--provider=openai",
+            method,
+        ],
+    );
+    let pane = project.open_terminal(&login);
+    call_back(&project, &pane);
+    pane.expect("opencode will use this login");
+    works_with_its_login(&project, &["opencode", "run", "Go"]);
+}
+
+#[test]
+fn gemini_logs_in_by_a_code_and_its_login_is_refreshed() {
+    let project = Project::new(COMMIT);
+    let pane = project.open_terminal(&project.start("login", &["gemini"]));
+    pane.expect("authorization code");
+    pane.enter("made-up");
+    pane.expect("Type your message");
+    pane.tmux(&["send-keys", "-l", "/quit"]);
+    pane.expect("/quit");
+    // It disregards an Enter that comes right after a paste.
+    eventually("it quits", || {
+        thread::sleep(Duration::from_millis(300));
+        pane.tmux(&["send-keys", "Enter"]);
+        pane.expect("").contains("gemini will use this login")
+    });
+    works_with_its_login(&project, &["gemini", "-p", "Go"]);
+    expire(
+        &project,
+        "gemini/oauth_creds.json",
+        "/expiry_date",
+        1.into(),
+    );
+    works_with_its_login(&project, &["gemini", "-p", "Go"]);
+    assert_eq!(
+        project.model.tokens(),
+        Tokens {
+            issued: 2,
+            ..Tokens::default()
+        }
+    );
+}
+
+#[test]
+fn gemini_moves_from_a_key_to_vertex() {
+    let project = Project::new("true");
+    let mut with_key = project.start("run", &["--agent", "gemini", "--", "true"]);
+    with_key.env("GEMINI_API_KEY", KEY).ok();
+    let vertex = "--env GOOGLE_GENAI_USE_VERTEXAI=true \
+        --secret GOOGLE_API_KEY=aiplatform.googleapis.com,header=x-goog-api-key gemini -p Go";
+    let mut run = project.start("run", &Vec::from_iter(vertex.split(' ')));
+    assert!(run.env("GOOGLE_API_KEY", KEY).ok().contains(LAST_WORDS));
+    let request = &project.model.take_requests()[0];
+    assert_eq!(request.headers["host"], "aiplatform.googleapis.com");
+    assert_eq!(request.headers["x-goog-api-key"], KEY);
 }
