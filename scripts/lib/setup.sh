@@ -3,7 +3,7 @@
 
 provide_packages() {
   need docker-registry:docker-registry git-lfs:git-lfs jq:jq openssl:openssl ps:procps setpriv:util-linux tmux:tmux \
-    fish:fish mandoc:mandoc strace:strace zsh:zsh /usr/share/doc/busybox-static:busybox-static \
+    fish:fish ssh:openssh-client mandoc:mandoc strace:strace zsh:zsh /usr/share/doc/busybox-static:busybox-static \
     /usr/bin/python3:python3 /usr/share/doc/python3-venv:python3-venv \
     /usr/lib/python3/dist-packages/jsonschema:python3-jsonschema /usr/lib/python3/dist-packages/wheel:python3-wheel
 }
@@ -12,6 +12,7 @@ provide_the_rest() {
   provide_base trixie
   provide_network_tools &
   provide_buildx
+  provide_glab
   provide_feature_base
   wait $!
 }
@@ -21,6 +22,13 @@ provide_buildx() {
   command -v micromamba >/dev/null || die "install Docker's buildx plugin, or micromamba to fetch it, then run this again"
   say "installing Docker's buildx plugin in $COFFERDAM_TEST_TOOLS/buildx"
   micromamba create --yes --quiet --prefix "$COFFERDAM_TEST_TOOLS/buildx" --channel conda-forge docker-buildx >/dev/null
+}
+
+provide_glab() {
+  [ ! -x "$COFFERDAM_TEST_TOOLS/glab/bin/glab" ] || return 0
+  command -v micromamba >/dev/null || die "install micromamba, which provides glab from conda-forge, then run this again"
+  say "installing glab in $COFFERDAM_TEST_TOOLS/glab"
+  micromamba create --yes --quiet --prefix "$COFFERDAM_TEST_TOOLS/glab" --channel conda-forge glab=1.91 >/dev/null
 }
 
 # The reference CLI, and the base on which the built-in Features are compared under it.

@@ -13,6 +13,7 @@ use crate::certificate::Authority;
 use crate::gate::{Gate, Owner};
 use crate::http::{self, Entrance, Passage, Protocol};
 use crate::leads::Leads;
+use crate::lfs::Seal;
 use crate::log::Log;
 use crate::pool::Pool;
 use crate::refusal::Refusal;
@@ -63,6 +64,7 @@ impl Broker {
             login,
             known_login: Mutex::new(known_login.unwrap_or_default()),
             authority: Authority::new()?,
+            seal: Seal::new(),
             leads: Leads::default(),
             signposts: Mutex::default(),
             log,

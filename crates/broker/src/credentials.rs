@@ -1,6 +1,7 @@
 //! Swaps placeholders for values in a request, and lets no other credential through beside them.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::Uri;
 use hyper::header::{ACCEPT_ENCODING, COOKIE, HeaderName, HeaderValue, SEC_WEBSOCKET_EXTENSIONS};
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
@@ -27,21 +28,26 @@ const CREDENTIAL_PARAMETERS: [&str; 6] = [
     "private_token",
 ];
 
-/// `secrets` are those for the request's host. Returns the mask for the response.
-pub(crate) fn swap(request: &mut Parts, secrets: &[&Unlocked]) -> Result<Mask, Refusal> {
+/// `secrets` are those for the request's host. `issued` is a login that the host itself gave out, for the
+/// `Authorization` header. Returns the mask for the response.
+pub(crate) fn swap(
+    request: &mut Parts,
+    secrets: &[&Unlocked],
+    issued: Option<String>,
+) -> Result<Mask, Refusal> {
     let foreign = || {
         let each = secrets
             .iter()
             .map(|own| format!("${} in the {} header", own.secret.name, own.secret.header));
         Refusal::ForeignCredential(each.collect::<Vec<_>>().join(" or "))
     };
-    let mut swapped: Vec<(&str, String)> = Vec::new();
+    let mut swapped = Vec::from_iter(issued.clone().map(|login| ("authorization", login)));
     for own in secrets {
-        let offers = request.headers.get_all(&own.secret.header).into_iter();
-        let real = offers
-            .filter_map(|offer| real_value(offer.to_str().ok()?, own))
-            .next();
-        swapped.extend(real.map(|value| (own.secret.header.as_str(), value)));
+        for header in own.secret.headers() {
+            let mut offers = request.headers.get_all(header).into_iter();
+            let real = offers.find_map(|offer| real_value(offer.to_str().ok()?, own));
+            swapped.extend(real.map(|value| (header, value)));
+        }
     }
     let mut offered = false;
     for header in CREDENTIAL_HEADERS
@@ -50,21 +56,25 @@ pub(crate) fn swap(request: &mut Parts, secrets: &[&Unlocked]) -> Result<Mask, R
     {
         offered |= request.headers.remove(header).is_some();
     }
-    if (offered && swapped.is_empty()) || has_credential(request.uri.query().unwrap_or_default()) {
+    if (offered && swapped.is_empty()) || has_credential(&request.uri) {
         return Err(foreign());
     }
     // Git offers nothing until it is asked, and then needs a helper, which some agents switch off.
     if swapped.is_empty() && is_git(request.uri.path()) {
-        let token = secrets
-            .iter()
-            .find(|own| own.secret.header == "authorization");
+        let token = secrets.iter().find(|own| own.secret.serves_git());
         swapped.extend(token.map(|own| ("authorization", basic("x-access-token", &own.value))));
     }
 
     let encoded = swapped
         .iter()
         .filter_map(|(_, value)| value.strip_prefix("Basic "));
-    let mask = Mask::new(secrets.iter().map(|own| own.value.as_str()).chain(encoded));
+    let mask = Mask::new(
+        secrets
+            .iter()
+            .map(|own| own.value.as_str())
+            .chain(encoded)
+            .chain(issued.as_deref()),
+    );
     request.headers.remove(COOKIE);
     // The mask cannot see into compressed bytes.
     request
@@ -115,17 +125,24 @@ fn basic(user: &str, password: &str) -> String {
     )
 }
 
-fn has_credential(query: &str) -> bool {
-    query.split(['&', ';']).any(|pair| {
-        let name =
-            percent_decode_str(pair.split('=').next().unwrap_or_default()).decode_utf8_lossy();
-        CREDENTIAL_PARAMETERS
-            .iter()
-            .any(|known| name.eq_ignore_ascii_case(known))
-    })
+fn has_credential(uri: &Uri) -> bool {
+    // In GitHub's list of a repository's caches, `key` is a cache's name.
+    let path = uri.path().trim_start_matches("/api/v3");
+    let parts = Vec::from_iter(path.splitn(7, '/'));
+    let lists_caches = matches!(parts[..], ["", "repos", _, _, "actions", "caches"]);
+    let pairs = uri.query().unwrap_or_default().split(['&', ';']);
+    pairs
+        .filter(|pair| !(lists_caches && pair.starts_with("key=")))
+        .any(|pair| {
+            let name =
+                percent_decode_str(pair.split('=').next().unwrap_or_default()).decode_utf8_lossy();
+            CREDENTIAL_PARAMETERS
+                .iter()
+                .any(|known| name.eq_ignore_ascii_case(known))
+        })
 }
 
-fn is_git(path: &str) -> bool {
+pub(crate) fn is_git(path: &str) -> bool {
     ["/info/refs", "/git-upload-pack", "/git-receive-pack"]
         .iter()
         .any(|end| path.ends_with(end))
@@ -154,7 +171,7 @@ mod tests {
                 request.header(*name, *value)
             });
         let mut parts = request.body(()).unwrap().into_parts().0;
-        swap(&mut parts, &[&own]).map_err(|refusal| refusal.code())?;
+        swap(&mut parts, &[&own], None).map_err(|refusal| refusal.code())?;
         assert_eq!(parts.headers.remove(ACCEPT_ENCODING).unwrap(), "identity");
         let mut lines: Vec<_> = parts
             .headers
@@ -223,6 +240,28 @@ mod tests {
             ),
             Err("foreign_credential")
         );
+    }
+
+    #[test]
+    fn the_key_of_a_cache_is_no_credential() {
+        let status = |path| sent("K=a.test", path, &[("authorization", PLACEHOLDER)]).is_ok();
+        assert!(
+            status("/repos/a/b/actions/caches?key=x")
+                && status("/api/v3/repos/a/b/actions/caches?key=x")
+        );
+        assert!(
+            !status("/repos/a/b/actions/caches?access_token=x")
+                && !status("/v1/x/actions/caches?key=x")
+        );
+    }
+
+    #[test]
+    fn a_forges_token_serves_git_and_glab_whichever_header_it_names() {
+        for secret in ["K=a.test", "K=a.test,header=private-token"] {
+            let lines = sent(secret, "/api/v4/user", &[("private-token", PLACEHOLDER)]);
+            assert_eq!(lines.unwrap(), ["private-token: real-value"]);
+            assert_eq!(sent(secret, "/r.git/info/refs", &[]).unwrap().len(), 1);
+        }
     }
 
     #[test]

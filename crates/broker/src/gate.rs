@@ -11,6 +11,7 @@ use crate::certificate::Authority;
 use crate::dial::Pending;
 use crate::host::Target;
 use crate::leads::Leads;
+use crate::lfs::Seal;
 use crate::log::Log;
 use crate::login::Login;
 use crate::policy::{Grant, Policy, Scope};
@@ -45,6 +46,7 @@ pub(crate) struct Gate {
     pub(crate) login: Option<Login>,
     /// The digest of the stored login, as of the last time that the sandbox heard of it.
     pub(crate) known_login: Mutex<String>,
+    pub(crate) seal: Seal,
     pub(crate) authority: Authority,
     pub(crate) leads: Leads,
     /// Those that have answered, and when the others were last asked.

@@ -16,6 +16,7 @@ mod headers;
 mod host;
 mod http;
 mod leads;
+mod lfs;
 pub mod log;
 mod login;
 mod lookup;

@@ -23,6 +23,8 @@ pub(crate) enum Refusal {
     NameMismatch,
     #[error("the only credential that may go to this host is {0}")]
     ForeignCredential(String),
+    #[error("the repository needs a login, which the user can give with --secret {}", secret_for(.0))]
+    NeedsLogin(String),
     #[error("this host gets a secret, so it must be reached over HTTPS")]
     PlainHttp,
     #[error("{0}")]
@@ -32,6 +34,13 @@ pub(crate) enum Refusal {
     /// It was allowed, and failed.
     #[error("{0}")]
     Unreachable(String),
+}
+
+fn secret_for(host: &str) -> String {
+    match host {
+        "github.com" => "'GH_TOKEN=command=gh auth token'".into(),
+        _ => format!("NAME={host}, where the variable NAME holds a token"),
+    }
 }
 
 /// The codes of the refusals that an allow rule lifts.
@@ -48,6 +57,7 @@ impl Refusal {
             Self::NetworkOff => "network_off",
             Self::NameMismatch => "name_mismatch",
             Self::ForeignCredential(_) => "foreign_credential",
+            Self::NeedsLogin(_) => "needs_login",
             Self::PlainHttp => "plain_http",
             Self::Push(_) => "push_refused",
             Self::BadRequest(_) => "bad_request",

@@ -56,7 +56,7 @@ impl Rule {
     }
 
     /// As an allow rule, it opens the web's ports unless it names another.
-    pub(crate) fn allows(&self, target: &Target) -> bool {
+    pub fn allows(&self, target: &Target) -> bool {
         self.matches(&target.host)
             && self
                 .port

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::host::HTTPS;
 use crate::{BrokerError, Rule, Target};
 
+/// git sends a token in the first. GitLab takes the same token in either, and glab uses the second.
+const FORGE_HEADERS: [&str; 2] = ["authorization", "private-token"];
 const MAX_VALUE: usize = 16 << 10;
 
 /// Everything about a secret but its value.
@@ -53,12 +55,8 @@ impl Secret {
         let mut hosts: Vec<Target> = hosts
             .collect::<Result<_, _>>()
             .map_err(|why| bad(&format!("it needs exact hosts, and {why}")))?;
-        let is_github = |target: &Target| target.to_string() == "github.com:443";
-        if ["GH_TOKEN", "GITHUB_TOKEN"].contains(&name)
-            && (hosts.is_empty() || hosts.iter().any(is_github))
-        {
-            let github = ["github.com", "api.github.com", "uploads.github.com"];
-            hosts.extend(github.iter().flat_map(|host| Target::parse(host, HTTPS)));
+        if ["GH_TOKEN", "GITHUB_TOKEN"].contains(&name) {
+            complete_for_github(&mut hosts);
         }
         if hosts.is_empty() {
             return Err(bad("it names no host"));
@@ -81,6 +79,18 @@ impl Secret {
     /// sandbox.
     pub fn placeholder(&self) -> String {
         placeholder(&self.name)
+    }
+
+    pub fn serves_git(&self) -> bool {
+        FORGE_HEADERS.contains(&self.header.as_str())
+    }
+
+    /// Those that may carry it.
+    pub(crate) fn headers(&self) -> Vec<&str> {
+        match self.serves_git() {
+            true => FORGE_HEADERS.to_vec(),
+            false => vec![&self.header],
+        }
     }
 
     pub fn goes_to(&self, target: &Target) -> bool {
@@ -137,6 +147,22 @@ impl FromStr for Secret {
             });
         }
         Ok(Self { command, ..secret })
+    }
+}
+
+/// gh reads these variables for github.com and the hosts under ghe.com, whose APIs have hosts of
+/// their own.
+fn complete_for_github(hosts: &mut Vec<Target>) {
+    let mut forges = Vec::from_iter(hosts.iter().map(|target| target.authority(true)));
+    if forges.is_empty() {
+        forges.push("github.com".into());
+    }
+    for forge in forges {
+        let tenant = forge.strip_suffix(".ghe.com");
+        if forge == "github.com" || tenant.is_some_and(|name| !name.contains('.')) {
+            let names = ["", "api.", "uploads."].map(|part| format!("{part}{forge}"));
+            hosts.extend(names.iter().flat_map(|name| Target::parse(name, HTTPS)));
+        }
     }
 }
 
@@ -197,6 +223,14 @@ mod tests {
             ]
         );
         assert_eq!(hosts("GH_TOKEN=github.com"), hosts("GH_TOKEN"));
+        assert_eq!(
+            hosts("GH_TOKEN=acme.ghe.com"),
+            [
+                "acme.ghe.com:443",
+                "api.acme.ghe.com:443",
+                "uploads.acme.ghe.com:443"
+            ]
+        );
         assert_eq!(hosts("GH_TOKEN=git.test"), ["git.test:443"]);
     }
 

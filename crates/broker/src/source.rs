@@ -1,8 +1,14 @@
 //! Where a package manager fetches from. No host is known here: each is read from some setting.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::host::{Target, default_port};
+
+/// No more are taken from one text, which a repository may have written.
+const MAX_SOURCES: usize = 256;
+const MAX_KEY: usize = 1024;
 
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
@@ -52,12 +58,21 @@ impl Address {
         })
     }
 
-    /// Each URL in a text, with all that stands before it.
+    /// The first URL of each word in a text, with all that stands before it.
     pub(crate) fn all_in(text: &str) -> impl Iterator<Item = (&str, Self)> {
         let is_end = |c: char| c.is_whitespace() || "\"'`<>(),|\\".contains(c);
-        text.match_indices("http").filter_map(move |(at, _)| {
-            let (before, rest) = text.split_at(at);
-            Some((before, Self::parse(rest.split(is_end).next()?)?))
+        let mut next = 0;
+        text.split_inclusive(is_end).filter_map(move |word| {
+            let start = next;
+            next += word.len();
+            let at = ["http://", "https://"]
+                .iter()
+                .filter_map(|it| word.find(it))
+                .min()?;
+            Some((
+                &text[..start + at],
+                Self::parse(word[at..].trim_end_matches(is_end))?,
+            ))
         })
     }
 }
@@ -76,7 +91,7 @@ impl Source {
     /// One for each URL in the text.
     pub fn all_in(text: &str, index: Index) -> Vec<Self> {
         let found = Address::all_in(text).map(|(_, address)| Self::at(address, index));
-        found.collect()
+        found.take(MAX_SOURCES).collect()
     }
 
     /// Those that a package manager's settings name, in INI, TOML, YAML or as options. A comment,
@@ -92,6 +107,7 @@ impl Source {
                     .next()
                     .unwrap_or_default()
                     .to_lowercase();
+                key.truncate(key.floor_char_boundary(MAX_KEY));
             }
             let name = key.split('=').next().unwrap_or_default().trim();
             let names_source = ["registry", "index", "goproxy"]
@@ -106,6 +122,8 @@ impl Source {
                 key.clear();
             }
         }
+        let mut seen = HashSet::new();
+        found.retain(|source: &Self| seen.len() < MAX_SOURCES && seen.insert(source.url.clone()));
         found
     }
 
@@ -118,6 +136,19 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_megabyte_of_urls_gives_few_sources() {
+        let many = String::from_iter((0..40_000).map(|n| format!("http://a/{n}\n")));
+        for (key, value, count) in [
+            ("registry".into(), "http".repeat(250_000), 0),
+            ("registry".into(), "http://a/".repeat(100_000), 1),
+            ("index".repeat(100_000), many, MAX_SOURCES),
+        ] {
+            let found = Source::in_settings(&format!("{key}={value}"), Index::Other);
+            assert_eq!(found.len(), count);
+        }
+    }
 
     #[test]
     fn settings_give_their_sources_and_no_other_url() {

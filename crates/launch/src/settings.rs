@@ -72,8 +72,12 @@ impl Settings {
             (Command::Agent(argv) | Command::Program(argv), _) => argv.clone(),
         };
 
-        let mut network =
-            network::resolve(&options.network, &config.network, &here.remote_urls()?)?;
+        let mut network = network::resolve(
+            &options.network,
+            &config.network,
+            &here.remote_urls()?,
+            &folders.home,
+        )?;
         network.saved = config.rules_of(here.project(), folders);
         network::add_denials(&mut network, &options.network, &config.network);
         let mut env = variables(user, &options, profile.as_ref(), &mut network)?;

@@ -1,8 +1,11 @@
 //! A mock of a forge with one private repository: the real `git http-backend`, and as much of
 //! GitHub's API as `gh pr create` asks for. It plays any host, as the proxy of a command.
 
+pub mod gitlab;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -18,6 +21,7 @@ pub const REPOSITORY: &str = "team/app";
 pub struct MockForge {
     web: MockWeb,
     root: PathBuf,
+    is_public: Arc<AtomicBool>,
     pull_requests: Arc<Mutex<Vec<Value>>>,
 }
 
@@ -42,20 +46,32 @@ impl MockForge {
 
         let pull_requests = Arc::new(Mutex::default());
         let (served, made) = (root.clone(), Arc::clone(&pull_requests));
-        let web = MockWeb::start(
-            move |seen| match credential(seen).as_deref() == Some(token) {
+        let is_public = Arc::new(AtomicBool::new(false));
+        let is_open = Arc::clone(&is_public);
+        let web = MockWeb::start(move |seen| {
+            if let Some((_, rest)) = seen.path.split_once("/gitlab-lfs/objects/") {
+                return gitlab::transfer(seen, &served, rest);
+            }
+            let is_fetch = [&seen.path, &seen.query]
+                .iter()
+                .any(|it| it.ends_with("git-upload-pack"));
+            match credential(seen).as_deref() == Some(token) {
+                false if is_fetch && is_open.load(Ordering::Relaxed) => git_backend(&served, seen),
                 false => Response::builder()
                     .status(401)
                     .header("www-authenticate", "Basic realm=forge")
                     .body(vec![])
                     .unwrap(),
                 true if seen.path.ends_with("/graphql") => graphql(seen, &served, &made),
+                true if seen.path.starts_with("/api/v4/") => gitlab::api(seen, &served, &made),
+                true if seen.path.ends_with("/info/lfs/objects/batch") => gitlab::batch(seen),
                 true => git_backend(&served, seen),
-            },
-        );
+            }
+        });
         let forge = Self {
             web,
             root,
+            is_public,
             pull_requests,
         };
         forge
@@ -75,12 +91,17 @@ impl MockForge {
             .env("GIT_SSH_VARIANT", "simple")
     }
 
+    /// Anyone may fetch from now on.
+    pub fn make_public(&self) {
+        self.is_public.store(true, Ordering::Relaxed);
+    }
+
     /// The bare repository.
     pub fn folder(&self) -> PathBuf {
         folder(&self.root)
     }
 
-    /// The input of each that was made, with `title`, `body`, `baseRefName` and `headRefName`.
+    /// The input of each that was made, in the words of the API that made it.
     pub fn pull_requests(&self) -> Vec<Value> {
         self.pull_requests.lock().unwrap().clone()
     }
@@ -91,6 +112,9 @@ fn folder(root: &Path) -> PathBuf {
 }
 
 fn credential(seen: &Seen) -> Option<String> {
+    if seen.path.starts_with("/api/v4/") {
+        return Some(seen.header("private-token").to_owned());
+    }
     match seen.header("authorization").split_once(' ')? {
         ("Basic", login) => {
             let login = String::from_utf8(BASE64_STANDARD.decode(login).ok()?).ok()?;

@@ -22,7 +22,7 @@ use crate::policy::Scope;
 use crate::pool::{Body, Origin};
 use crate::push::{self, Push};
 use crate::refusal::Refusal;
-use crate::{Target, credentials, reading, tunnel};
+use crate::{Target, credentials, lfs, reading, tunnel};
 
 /// `None` if a kept connection broke.
 type Answered = Result<Option<Response<Body>>, Refusal>;
@@ -61,9 +61,14 @@ impl Forwarder {
         } else {
             whole(Bytes::new())
         };
+        let is_git = credentials::is_git(head.uri.path());
         let Some(response) = self.exchange.send(origin, head, body).await? else {
             return Ok(None);
         };
+        // Git would ask for a password, which would not be passed on.
+        if is_git && response.status() == StatusCode::UNAUTHORIZED {
+            return Err(Refusal::NeedsLogin(origin.target.authority(true)));
+        }
         if response.status().is_redirection()
             && let Some(Ok(location)) = response
                 .headers()
@@ -111,11 +116,40 @@ impl Forwarder {
         };
         let mut secrets = self.gate.secrets_for(target);
         secrets.extend(&tokens);
-        let mask = credentials::swap(&mut head, &secrets)?;
-        let response = self.exchange.send(&origin, head, body).await?;
-        response
-            .map(|it| pass_back(it, upgrade, Some(mask)))
-            .transpose()
+        let offer = head.headers.get(header::AUTHORIZATION);
+        let issued = offer.and_then(|it| self.gate.seal.open(it.to_str().ok()?, target));
+        let mask = credentials::swap(&mut head, &secrets, issued)?;
+        let is_batch = lfs::is_batch(&head);
+        match self.exchange.send(&origin, head, body).await? {
+            Some(response) if is_batch => self.seal(response, mask).await.map(Some),
+            response => response
+                .map(|it| pass_back(it, upgrade, Some(mask)))
+                .transpose(),
+        }
+    }
+
+    async fn seal(
+        &self,
+        response: Response<Incoming>,
+        mut mask: Mask,
+    ) -> Result<Response<Body>, Refusal> {
+        let (mut head, body) = response.into_parts();
+        let answer = read_up_to(body, lfs::MAX_BATCH).await?;
+        let sealed = self
+            .gate
+            .seal
+            .batch(&answer, |target| self.gate.has_credential(target));
+        let answer = [
+            mask.push(sealed.as_deref().unwrap_or(&answer)),
+            mask.finish(),
+        ]
+        .concat();
+        head.version = Version::HTTP_11;
+        strip_hop_headers(&mut head.headers, false);
+        head.headers.remove(header::CONTENT_LENGTH);
+        mask.headers(&mut head.headers);
+        head.extensions.remove::<ReasonPhrase>();
+        Ok(Response::from_parts(head, whole(answer)))
     }
 
     async fn objection(&self, push: &Push) -> Option<String> {

@@ -1,6 +1,7 @@
 //! What a sandbox may reach, from the options, the config, the agent and the repository's remotes.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use cofferdam_broker::{Access, BrokerError, Login, Mode, Permit, Policy, Secret};
 use cofferdam_diagnostic::Failure;
@@ -17,6 +18,7 @@ pub(super) fn resolve(
     options: &NetworkOptions,
     config: &NetworkSettings,
     remote_urls: &[String],
+    home: &Path,
 ) -> Result<Network, Failure> {
     let mode = options.mode.unwrap_or(config.mode);
     check_effect(options, mode)?;
@@ -41,9 +43,10 @@ pub(super) fn resolve(
         let remotes: Vec<Remote> = remote_urls
             .iter()
             .filter_map(|url| Remote::parse(url))
+            .map(|remote| remote.unaliased(home, &network.secrets))
             .collect();
         network.policy.implied = sorted(remotes.iter().map(|remote| remote.target.clone().into()));
-        network.git_rewrites = remote::rewrites(&remotes, &network.secrets);
+        network.git_rewrites = remote::rewrites(&remotes, &network.secrets, &network.policy.allow);
     }
     network.publish = sorted(options.publish.iter().chain(&config.publish).copied());
     for rule in network

@@ -1,9 +1,9 @@
-//! The real git and gh deliver a task to a mock forge, whose remote is an ssh URL.
+//! The real git, Git LFS, gh and glab deliver a task to a mock forge, whose remote is an ssh URL.
 
 use std::process::Command;
 
-use cofferdam_testkit::forge::MockForge;
-use cofferdam_testkit::{Finish, Scratch};
+use cofferdam_testkit::forge::{MockForge, gitlab};
+use cofferdam_testkit::{Finish, Scratch, engine};
 use serde_json::json;
 
 use super::{CANARY, TOOLS};
@@ -143,4 +143,70 @@ fn only_the_tasks_branches_move_at_the_forge_and_nothing_is_deleted() {
     task.run(&unguarded, &format!("git push -q {url} HEAD:main :task"))
         .ok();
     assert!(task.at_forge(&["rev-parse", "main"]) != first && !refs().contains("task"));
+}
+
+#[test]
+fn an_ssh_remote_is_fetched_with_no_token_and_a_private_one_names_the_option() {
+    let task = Task::new();
+    task.scratch
+        .write("home/.ssh/config", "Host work\nHostName forge.test\n");
+    task.scratch.git(
+        "main",
+        &["remote", "add", "aliased", "git@work:team/app.git"],
+    );
+    let refused = task.run(&[], "git fetch origin").finish();
+    assert!(
+        refused.status == Some(128) && refused.stderr.contains("--secret NAME=forge.test"),
+        "{refused:?}"
+    );
+
+    task.forge.make_public();
+    task.at_forge(&["branch", "news", "main"]);
+    let script = "git fetch -q --multiple origin aliased && git branch -r --list '*/news' | xargs";
+    assert_eq!(task.run(&[], script).ok(), "aliased/news origin/news");
+}
+
+#[test]
+fn large_files_and_glab_reach_gitlab_and_no_token_comes_in() {
+    let task = Task::new();
+    let programs = [
+        which::which("git-lfs").unwrap(),
+        engine::tool("glab/bin/glab"),
+    ];
+    let [lfs, glab] = programs.map(|program| {
+        let name = program.file_name().unwrap().display();
+        format!("--mount={}:/usr/local/bin/{name}:ro", program.display())
+    });
+    let script = r#"set -e; git lfs install >/dev/null; git lfs track large >/dev/null
+        head -c 3000000 /dev/urandom >large; git add .; git commit -qm ours; git push -qu origin task >&2
+        git clone -qb task git@forge.test:team/app.git /tmp/copy; cmp large /tmp/copy/large
+        glab mr create --title 'Add a file' --description Done --yes >&2
+        curl -s https://forge.test/team/app.git/info/lfs/objects/batch \
+            -d "{\"operation\": \"download\", \"objects\": [{\"oid\": \"$(sha256sum <large | cut -c-64)\"}]}""#;
+    let options = [
+        &lfs,
+        &glab,
+        "--secret=GITLAB_TOKEN=forge.test",
+        "--env=GITLAB_HOST=forge.test",
+    ];
+    let batch = task.run(&options, script).env("GITLAB_TOKEN", CANARY).ok();
+    let login = |batch: &str| {
+        let batch: serde_json::Value = serde_json::from_str(batch).unwrap();
+        let header = &batch["objects"][0]["actions"]["download"]["header"]["Authorization"];
+        header.as_str().unwrap().to_owned()
+    };
+    assert!(login(&batch).starts_with("Cofferdam-Sealed "), "{batch}");
+    assert_eq!(task.forge.pull_requests()[0]["title"], "Add a file");
+    assert!(
+        task.at_forge(&["show", "task:large"])
+            .ends_with("size 3000000")
+    );
+
+    // With the token inside, the forge's own comes in too.
+    let script = r#"curl -su "me:$GH_ENTERPRISE_TOKEN" https://forge.test/team/app.git/info/lfs/objects/batch \
+        -d '{"operation": "download", "objects": [{"oid": "0"}]}'"#;
+    let batch = task
+        .run(&["--allow=forge.test", "--env=GH_ENTERPRISE_TOKEN"], script)
+        .ok();
+    assert_eq!(login(&batch), gitlab::lfs_login());
 }
