@@ -17,7 +17,7 @@ use cofferdam_store::files;
 use serde::{Deserialize, Serialize};
 
 /// An inode, with its change time in seconds and nanoseconds. A sandbox cannot set that time back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Stamp(u64, i64, i64);
 
 impl Stamp {

@@ -57,3 +57,21 @@ fn bad_options_and_settings_are_named() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_workspace_that_no_engine_can_name_is_refused() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let scratch = scratch();
+    let folder = scratch.path(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    std::fs::create_dir(&folder).unwrap();
+    let refused = dry_run(&scratch, &["--", "true"])
+        .current_dir(folder)
+        .finish();
+    refused.failed(125, "unsafe_workspace");
+    assert!(
+        refused.stderr.contains(r#"caf\xE9" is not UTF-8"#),
+        "{refused:?}"
+    );
+}

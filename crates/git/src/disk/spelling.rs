@@ -46,34 +46,65 @@ pub(crate) fn shown(path: &[u8]) -> String {
     str::from_utf8(path).map_or_else(|_| spell(path).into_owned(), str::to_owned)
 }
 
-/// Stores a list of paths. One that is not UTF-8 becomes a list of numbers.
+/// Stores a path, for `#[serde(with)]`.
+pub(crate) mod path {
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&super::spell(crate::disk::bytes_of(path)))
+    }
+
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<PathBuf, D::Error> {
+        Ok(super::os(&String::deserialize(from)?).into())
+    }
+}
+
+/// Stores a list of paths.
 pub(crate) mod paths {
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(
+            paths
+                .iter()
+                .map(|it| super::spell(crate::disk::bytes_of(it))),
+        )
+    }
+
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+        let spelled = Vec::<String>::deserialize(from)?;
+        Ok(spelled.iter().map(|it| super::os(it).into()).collect())
+    }
+}
+
+/// Stores a map by path.
+pub(crate) mod keys {
+    use std::collections::BTreeMap;
     use std::path::PathBuf;
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use crate::disk::{bytes_of, path_of};
-
-    #[derive(Serialize, Deserialize)]
-    #[serde(untagged)]
-    enum Stored {
-        Text(PathBuf),
-        Bytes(Vec<u8>),
+    pub(crate) fn serialize<S: Serializer>(
+        map: &BTreeMap<PathBuf, impl Serialize>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_map(
+            map.iter()
+                .map(|(path, it)| (super::spell(crate::disk::bytes_of(path)), it)),
+        )
     }
 
-    pub(crate) fn serialize<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(paths.iter().map(|path| match path.to_str() {
-            Some(_) => Stored::Text(path.clone()),
-            None => Stored::Bytes(bytes_of(path).to_vec()),
-        }))
-    }
-
-    pub(crate) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
-        let path = |stored| match stored {
-            Stored::Text(path) => path,
-            Stored::Bytes(bytes) => path_of(&bytes).to_owned(),
-        };
-        Ok(Vec::deserialize(from)?.into_iter().map(path).collect())
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>, T: Deserialize<'a>>(
+        from: D,
+    ) -> Result<BTreeMap<PathBuf, T>, D::Error> {
+        let spelled = BTreeMap::<String, T>::deserialize(from)?.into_iter();
+        Ok(spelled
+            .map(|(path, it)| (super::os(&path).into(), it))
+            .collect())
     }
 }
 

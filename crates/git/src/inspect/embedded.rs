@@ -23,6 +23,8 @@ pub(crate) fn is_armed(repository: &Repository, old: Option<&Oid>, new: &Oid) ->
             .git()
             .bounded()
             .args([verb, "-r", "--name-only", "-z"]);
+        // Git would read the index, for attributes that it has no use for.
+        let git = git.env("GIT_INDEX_FILE", repository.git_dir.join("no-index"));
         git.args(trees.iter().map(|oid| oid.as_str())).run()
     };
     let changed = match old {

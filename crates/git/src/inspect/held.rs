@@ -70,7 +70,7 @@ const HARMLESS: [&str; 18] = [
 
 /// What a file held, by its path in the workspace.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Versions(BTreeMap<PathBuf, Version>);
+pub(crate) struct Versions(#[serde(with = "disk::spelling::keys")] BTreeMap<PathBuf, Version>);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Version {
@@ -78,7 +78,7 @@ enum Version {
         hex: String,
         mode: u32,
     },
-    Link(PathBuf),
+    Link(#[serde(with = "disk::spelling::path")] PathBuf),
     /// It is too large to keep, and this is its change time.
     Large(i64, i64),
 }
@@ -105,12 +105,11 @@ fn settings(top: &Confined) -> Vec<PathBuf> {
         .flat_map(|it| Path::new(it).ancestors());
     let below = FOLDERS.iter().flat_map(|it| files_below(top, it.as_ref()));
     let below = below.map(|path| {
-        path.to_str()
-            .and_then(|it| it.strip_suffix(".held"))
-            .map_or(path.clone(), PathBuf::from)
+        let stem = disk::bytes_of(&path).strip_suffix(b".held");
+        stem.map_or(&*path, disk::path_of).to_owned()
     });
     let mut all = Vec::from_iter(named.map(Path::to_owned).chain(below));
-    all.retain(|path| path.to_str().is_some_and(|it| !it.is_empty()));
+    all.retain(|path| !path.as_os_str().is_empty());
     all.sort();
     all.dedup();
     all

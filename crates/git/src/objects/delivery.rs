@@ -89,6 +89,21 @@ impl Quarantine {
         Ok(refused)
     }
 
+    /// As [`Self::deliver`], for the usual case. It spares the walk that shows the host's history to
+    /// be whole, which grows with the repository: git takes no object that leads to one it lacks.
+    pub(crate) fn deliver_quickly(&self, wanted: &BTreeSet<Oid>, known: &BTreeSet<Oid>) -> bool {
+        let attempt = || {
+            self.send(lines(wanted, known), Load::New)?;
+            let git = self.repository.git().args(["cat-file", "--batch-check"]);
+            git.input(lines(wanted, [])).text()
+        };
+        // A partial clone's git checks no links.
+        !self.partial
+            && attempt()
+                .or_log("deliver objects")
+                .is_some_and(|it| !it.contains("missing"))
+    }
+
     /// Puts `tips`, which refs lead to by now, out of the reach of a gc that is under way. It deletes
     /// only the packs that it found before it read the refs.
     pub(crate) fn shelter(&self, tips: &BTreeSet<Oid>, start: Option<&Oid>) -> Result<()> {
@@ -101,6 +116,11 @@ impl Quarantine {
 
     fn transfer(&self, wanted: &[&Oid], known: &BTreeSet<Oid>, load: Load) -> Result<()> {
         let revisions = lines(wanted.iter().copied(), known);
+        self.send(revisions.clone(), load)?;
+        self.check(revisions)
+    }
+
+    fn send(&self, revisions: String, load: Load) -> Result<()> {
         let mut pack = tempfile::tempfile_in(self.path())?;
         let options: &[&str] = match load {
             Load::New => &["--local"],
@@ -118,7 +138,7 @@ impl Quarantine {
             .args(packer)
             .args(options)
             .args(self.partial.then_some("--missing=allow-any"))
-            .input(revisions.clone())
+            .input(revisions)
             .output_file(pack.try_clone()?)
             .run()?;
 
@@ -135,7 +155,7 @@ impl Quarantine {
             let git = self.repository.git().memory(MEMORY_LIMIT);
             git.args(receiver).input_file(pack).run()?;
         }
-        self.check(revisions)
+        Ok(())
     }
 
     fn check(&self, revisions: String) -> Result<()> {

@@ -53,6 +53,8 @@ pub(crate) struct LargeFiles {
     /// Those that did not match, by name, with their stamps at the time.
     bad: BTreeMap<String, Option<Stamp>>,
     wasted: u64,
+    /// Whether the last look ended before it had seen every file.
+    pub(crate) gave_up: bool,
 }
 
 impl LargeFiles {
@@ -61,6 +63,7 @@ impl LargeFiles {
             host_objects: objects(repository, config),
             bad: BTreeMap::new(),
             wasted: 0,
+            gave_up: false,
         }
     }
 
@@ -74,6 +77,8 @@ impl LargeFiles {
     /// A bad file gets a second look only with `retry`, and only if it has changed.
     pub(crate) fn deliver(&mut self, private: &Confined, retry: bool) -> io::Result<()> {
         let (present, wasted_before) = (list(private)?, self.wasted);
+        self.gave_up = present.is_none();
+        let present = present.unwrap_or_default();
         self.bad.retain(|oid, _| present.contains_key(oid));
         for (oid, path) in present {
             let home = self.host_objects.join(&oid[..2]).join(&oid[2..4]);
@@ -91,11 +96,8 @@ impl LargeFiles {
                 continue;
             }
             if self.wasted - wasted_before >= WASTE_LIMIT {
-                let why = format!(
-                    "over {} GiB of LFS files do not match their names",
-                    WASTE_LIMIT >> 30
-                );
-                return Err(io::Error::other(why));
+                self.gave_up = true;
+                break;
             }
             let stamp = Stamp::settled(&found);
             if copy(&file, found.len(), &home, &oid)? {
@@ -109,19 +111,15 @@ impl LargeFiles {
     }
 }
 
-/// The sandbox's files, by name.
-fn list(private: &Confined) -> io::Result<BTreeMap<String, PathBuf>> {
+/// The sandbox's files, by name. `None` if there are too many.
+fn list(private: &Confined) -> io::Result<Option<BTreeMap<String, PathBuf>>> {
     let (top, mut listed) = (Path::new("lfs/objects"), BTreeMap::new());
     let mut seen = 0;
     let mut entries = |folder: &Path| {
-        let entries = private.entries(folder)?;
+        let entries = (seen <= MAX_ENTRIES).then(|| private.entries(folder));
+        let entries = entries.transpose()?.unwrap_or_default();
         seen += entries.len();
-        if seen > MAX_ENTRIES {
-            return Err(io::Error::other(format!(
-                "the sandbox has over {MAX_ENTRIES} LFS files"
-            )));
-        }
-        Ok(entries)
+        io::Result::Ok(entries)
     };
     for first in entries(top)? {
         for second in entries(&top.join(&first.name))? {
@@ -137,7 +135,7 @@ fn list(private: &Confined) -> io::Result<BTreeMap<String, PathBuf>> {
             }
         }
     }
-    Ok(listed)
+    Ok((seen <= MAX_ENTRIES).then_some(listed))
 }
 
 /// False if it does not match `oid`. It is checked first, so that a bad file takes none of the

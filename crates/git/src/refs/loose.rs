@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use cofferdam_store::confined::{Confined, is_refusal};
+use cofferdam_store::confined::{Confined, is_refusal, refusal};
 use cofferdam_store::files;
 use rustix::fs::{AtFlags, FileType, statat};
 
@@ -36,7 +36,9 @@ impl Content {
 
 /// Remembers each file, so that only those that have changed are opened again.
 #[derive(Default)]
-pub(crate) struct LooseRefs(HashMap<Stamp, Oid>);
+pub(crate) struct LooseRefs(Known);
+
+type Known = HashMap<String, (Stamp, Oid)>;
 
 impl LooseRefs {
     /// Reads the files under `top`, a `refs` folder. The packed refs must be read afterwards, as
@@ -58,7 +60,7 @@ impl LooseRefs {
                 spent += name.len().max(LEAST_COST);
                 if spent > BUDGET {
                     let why = format!("the loose refs' names take over {} MiB", BUDGET >> 20);
-                    return Err(io::Error::other(why));
+                    return Err(refusal(why));
                 } else if !scope.covers(&name) || name.ends_with(".lock") {
                     continue;
                 }
@@ -70,7 +72,7 @@ impl LooseRefs {
                 } else if !is_ref_name(&name) {
                     continue;
                 } else {
-                    match self.content(&folder, entry.name.as_ref(), &mut known)? {
+                    match self.content(&folder, entry.name.as_ref(), &name, &mut known)? {
                         Some(content) => content,
                         None => continue,
                     }
@@ -92,22 +94,25 @@ impl LooseRefs {
     fn content(
         &mut self,
         folder: &Confined,
-        name: &std::path::Path,
-        known: &mut HashMap<Stamp, Oid>,
+        file: &Path,
+        name: &str,
+        known: &mut Known,
     ) -> io::Result<Option<Content>> {
-        let found = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
+        let found = statat(folder, file, AtFlags::SYMLINK_NOFOLLOW).ok();
         let stamp = found.as_ref().map(Stamp::of_stat);
-        if let Some((stamp, oid)) = stamp.and_then(|stamp| known.remove_entry(&stamp)) {
-            self.0.insert(stamp, oid.clone());
+        if let Some((name, (was, oid))) = known.remove_entry(name)
+            && Some(was) == stamp
+        {
+            self.0.insert(name, (was, oid.clone()));
             return Ok(Some(Content::Object(oid)));
         }
         let stamp = stamp.filter(|stamp| stamp.is_settled());
-        let content = match folder.read(name, REF_LIMIT) {
+        let content = match folder.read(file, REF_LIMIT) {
             Err(error) if is_refusal(&error) => Some(Content::Broken(error.to_string())),
             bytes => bytes?.map(|bytes| Content::parse(&bytes)),
         };
         if let (Some(stamp), Some(Content::Object(oid))) = (stamp, &content) {
-            self.0.insert(stamp, oid.clone());
+            self.0.insert(name.into(), (stamp, oid.clone()));
         }
         Ok(content)
     }

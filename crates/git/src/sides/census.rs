@@ -74,10 +74,9 @@ impl Census {
 
     fn loose(&mut self, top: &Confined, admin: &Path) -> io::Result<Refs> {
         let folder = cofferdam_store::files::optional(top.folder(admin.join("refs")));
-        match self.readable(folder)? {
-            Some(folder) => LooseRefs::default().read(&folder, &Scope::ALL),
-            None => Ok(Refs::default()),
-        }
+        let read = |folder: Confined| LooseRefs::default().read(&folder, &Scope::ALL);
+        let refs = folder.and_then(|folder| folder.map(read).transpose());
+        Ok(self.readable(refs)?.unwrap_or_default())
     }
 
     fn add(&mut self, refs: &Refs, is_known: impl Fn(&str, &str) -> bool) {

@@ -204,6 +204,24 @@ impl Host {
         answer
     }
 
+    /// As [`Self::contains`], for any of very many tips.
+    pub(crate) fn any_contains(&self, tips: &BTreeSet<&Oid>, commit: &Oid) -> bool {
+        let beyond = || {
+            let git = self
+                .repository
+                .git()
+                .args(["rev-list", "-1", commit.as_str(), "--stdin"]);
+            git.input(String::from_iter(
+                tips.iter().map(|tip| format!("^{tip}\n")),
+            ))
+            .run()
+        };
+        tips.contains(commit)
+            || beyond()
+                .or_log("look for a commit")
+                .is_some_and(|it| it.is_empty())
+    }
+
     /// The branches that other worktrees have checked out, or are rebasing. `head` is this
     /// worktree's.
     pub(crate) fn branches_in_use(&self, head: Option<&Head>) -> Result<BTreeSet<String>> {

@@ -108,12 +108,12 @@ impl Private {
         if head.is_none() && damage.is_empty() {
             damage.push("HEAD: it names no branch and no commit".into());
         }
-        let folder = files::optional(self.top.folder("refs")).and_then(required);
-        let folder = tolerate(folder, "refs", &mut damage)?;
-        let mut refs = match folder {
-            Some(top) => self.loose.read(&top, &self.scope)?,
-            None => Refs::default(),
-        };
+        let folder = files::optional(self.top.folder("refs"))
+            .and_then(|top| top.ok_or_else(|| refusal("it is missing")));
+        let loose = folder
+            .and_then(|top| self.loose.read(&top, &self.scope))
+            .map(Some);
+        let loose = tolerate(loose, "refs", &mut damage)?;
         self.packed_stamp.take_if(|(_, settled)| !*settled);
         let packed = tolerate(self.packed_refs().map(Some), "packed-refs", &mut damage)?;
         if packed
@@ -122,7 +122,12 @@ impl Private {
         {
             damage.push("packed-refs: it is missing, or has a line that is no ref".into());
         }
-        refs.packed = packed.unwrap_or_default();
+        // Alone, the packed ones may be out of date.
+        let packed = packed.filter(|_| loose.is_some()).unwrap_or_default();
+        let refs = Refs {
+            packed,
+            ..loose.unwrap_or_default()
+        };
         damage.extend(
             refs.broken
                 .iter()
@@ -376,10 +381,6 @@ pub(crate) fn autostashes(top: &Confined, admin: &Path) -> BTreeMap<String, Oid>
 /// The commit in one line of the stash's log.
 pub(crate) fn stash_of(line: &str) -> Option<Oid> {
     Oid::parse(line.split(' ').nth(1)?)
-}
-
-fn required<T>(found: Option<T>) -> io::Result<Option<T>> {
-    found.map(Some).ok_or_else(|| refusal("it is missing"))
 }
 
 /// A file that is refused counts as absent, and is noted.

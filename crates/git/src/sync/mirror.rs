@@ -157,6 +157,13 @@ impl Mirror {
                     "a sparse checkout took files away ({error}); {remedy}"
                 ));
             }
+            if large_files.gave_up {
+                return Err(GitError::InDoubt {
+                    why: "it has too many LFS files, or too many that do not match their names"
+                        .into(),
+                    git_dir: pair.private.path.join("lfs"),
+                });
+            }
         }
         Ok(())
     }
@@ -250,6 +257,11 @@ fn deliver(
     wanted: &BTreeSet<Oid>,
 ) -> Result<BTreeMap<Oid, Refusal>> {
     let (known, start) = (round.known_commits(), pair.journal.ledger.start.clone());
+    if wanted.is_empty()
+        || (round.mode == Mode::Live && pair.quarantine.deliver_quickly(wanted, &known))
+    {
+        return Ok(BTreeMap::new());
+    }
     let refused = pair.quarantine.deliver(wanted, &known, start.as_ref())?;
     if refused.is_empty() || round.mode == Mode::Live {
         return Ok(refused);

@@ -70,11 +70,11 @@ fn release(pair: &mut Pair, round: &Round) -> Vec<Update> {
             continue;
         }
         let branches = [&name].into_iter().chain(ledger.owned());
-        let tips: Vec<_> = branches
+        let tips = branches
             .filter_map(|name| round.host.refs.get(name))
             .collect();
         if (parked.reason == Reason::Stash && !in_doubt)
-            || tips.iter().any(|tip| pair.host.contains(tip, &parked.oid))
+            || pair.host.any_contains(&tips, &parked.oid)
         {
             deletions.push(Update {
                 name: parked.at,

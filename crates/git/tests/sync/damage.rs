@@ -133,3 +133,13 @@ fn a_submodule_that_was_committed_to_and_put_away_is_kept() {
     let kept = check_disposable(&world.store()).unwrap_err();
     assert!(matches!(&kept, GitError::InDoubt { git_dir, .. } if git_dir.ends_with("module")));
 }
+
+#[test]
+fn without_its_loose_refs_no_branch_goes_back_to_a_packed_one() {
+    let world = World::linked();
+    let mut sandbox = world.start();
+    sandbox.inside("save one; git pack-refs --all; save two");
+    sandbox.inside("rm -r $P/refs");
+    assert!(sandbox.finish().to_string().contains("refs: it is missing"));
+    assert_eq!(world.host("git log -1 --format=%s"), "two");
+}

@@ -48,7 +48,7 @@ fn branches_that_differ_in_one_such_byte_stay_apart_in_both_directions() {
 fn such_files_are_synced_stored_and_told_apart() {
     let world = World::linked();
     world.host(&format!(
-        "{NAMES}; mkdir -p ../main/.git/hooks; touch ../main/.git/hooks/$a"
+        "{NAMES}; mkdir -p ../main/.git/hooks; touch ../main/.git/hooks/$a; mkdir -p .claude/hooks; ln -s $a .claude/hooks/$b; echo .claude >>../main/.git/info/exclude"
     ));
     world.start().unsynced(&format!(
         "{NAMES}; mkdir .github; save .github/$a; save .github/$b"

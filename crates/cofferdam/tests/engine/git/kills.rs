@@ -103,3 +103,28 @@ fn rm_keeps_a_sandbox_whose_work_the_host_refused() {
     scratch.cofferdam(&["rm", "box"]).ok();
     assert_eq!(host(&scratch, "git status -sb"), "## task");
 }
+
+#[test]
+fn a_lost_record_strands_no_commit_and_leaves_no_container() {
+    let scratch = laid_out(LINKED);
+    let folder = "../home/.local/state/cofferdam/sandboxes/box";
+    for damage in ["truncate -s0 sandbox.json", "rm sandbox.json git/run.json"] {
+        let mut client = hold(&scratch, &["--name", "box"], LOOP);
+        eventually("it commits", || made(&scratch) > 2);
+        let container = host(&scratch, &format!("cat {folder}/sandbox.json"));
+        let container: serde_json::Value = serde_json::from_str(&container).unwrap();
+        let inspect = || docker(&["inspect", container["container"].as_str().unwrap()]).finish();
+        let (supervisor, synced) = (supervisor(&scratch), made(&scratch));
+        signal(supervisor, Signal::STOP);
+        eventually("it commits more", || made(&scratch) > synced + 5);
+        signal(supervisor, Signal::KILL);
+        client.status();
+        host(&scratch, &format!("cd {folder}; {damage}"));
+        scratch.cofferdam(&["sync", "box"]).ok();
+        assert_nothing_lost(&scratch);
+        host(&scratch, &format!("test -d {folder}/home"));
+        assert_eq!(inspect().status, Some(0));
+        scratch.cofferdam(&["rm", "box"]).ok();
+        assert_ne!(inspect().status, Some(0));
+    }
+}
