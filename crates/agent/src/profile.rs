@@ -36,6 +36,12 @@ pub struct Profile {
     /// Whether `files` sets up hooks that report its state.
     #[serde(default)]
     pub reports_state: bool,
+    /// The arguments that continue its last conversation.
+    #[serde(default)]
+    pub resume: Vec<String>,
+    /// Those of its options that `resume` repeats. Each takes one value.
+    #[serde(default)]
+    pub lasting: Vec<String>,
     #[serde(default)]
     pub(crate) env: BTreeMap<String, String>,
     #[serde(default)]

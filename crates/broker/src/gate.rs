@@ -37,6 +37,9 @@ pub trait Owner: Send + Sync {
 
     /// A connection was allowed, and could not be made. It is called for each, of maybe thousands.
     fn failed(&self, _target: &Target, _why: &str) {}
+
+    /// A connection was made.
+    fn reached(&self, _target: &Target) {}
 }
 
 pub(crate) struct Gate {
@@ -100,6 +103,7 @@ impl Gate {
     pub(crate) async fn open(&self, target: &Target, cargo: Cargo) -> Result<Link, Refusal> {
         let (policy, reach) = (self.policy(), self.judge(target)?.reach);
         let link = in_time(self.outside.open(&policy, reach, target, cargo)).await?;
+        self.owner.reached(target);
         // The sandbox reads this, so it names no path of the host.
         let unlogged = |error: io::Error| {
             Refusal::Unreachable(format!(

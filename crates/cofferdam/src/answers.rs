@@ -12,7 +12,7 @@ use cofferdam_git::Summary;
 use cofferdam_project::Request;
 use cofferdam_registry::Published;
 use cofferdam_spec::Name;
-use cofferdam_supervisor::Status;
+use cofferdam_supervisor::{Port, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -31,6 +31,12 @@ pub(crate) struct Ended<'a> {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Detached<'a> {
     pub(crate) name: &'a Name,
+    /// The exit status of a command that failed at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) status: Option<u8>,
+    /// Its last lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) output: Option<Vec<String>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -84,6 +90,16 @@ pub(crate) struct Item {
     pub(crate) error: Option<Failure>,
 }
 
+impl Item {
+    pub(crate) fn new(kind: &str, name: &str) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+            error: None,
+        }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Allowed {
     pub(crate) name: Name,
@@ -102,9 +118,19 @@ pub(crate) struct Ports {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(crate) struct Port {
-    pub(crate) port: u16,
-    pub(crate) host_port: u16,
+pub(crate) struct Sent {
+    pub(crate) name: Name,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Logged {
+    pub(crate) line: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Located<'a> {
+    pub(crate) name: &'a Name,
+    pub(crate) worktree: Cow<'a, str>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_git::Workspace;
-use cofferdam_launch::{Observer, User};
+use cofferdam_launch::{Naming, Observer, Task, User};
 use cofferdam_runtime::Runtime;
 use cofferdam_spec::Name;
 use cofferdam_store::Folders;
 use cofferdam_supervisor::Sandboxes;
+
+use crate::build_progress::Style;
+use crate::observer::Stderr;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]
@@ -64,12 +66,16 @@ impl Context {
 
     /// The named sandbox, or else the current worktree's.
     pub(crate) fn sandbox(&self, name: Option<&str>) -> Result<Name, Failure> {
-        match name {
-            Some(name) => Ok(name.parse()?),
-            None => Ok(self
-                .sandboxes()?
-                .locate(&Workspace::around(".".as_ref())?.root)?),
-        }
+        Ok(self.task(name, Naming::OrPrefix)?.name)
+    }
+
+    pub(crate) fn task(&self, name: Option<&str>, naming: Naming) -> Result<Task, Failure> {
+        Task::find(&self.sandboxes()?, ".".as_ref(), name, naming)
+    }
+
+    /// For a verb that builds nothing.
+    pub(crate) fn observer(&self) -> Stderr {
+        Stderr::new(Style::Auto, self.json)
     }
 
     pub(crate) fn folders(&self) -> Result<Folders, Failure> {

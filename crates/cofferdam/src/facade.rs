@@ -3,6 +3,7 @@
 pub(crate) mod error;
 pub(crate) mod image;
 pub(crate) mod sandbox;
+pub(crate) mod task;
 
 use std::sync::{Mutex, PoisonError};
 

@@ -14,12 +14,17 @@
 //! ```
 //!
 //! The calls block. They use the same state, cache and `config.toml` as the `cofferdam` command,
-//! which need not be installed. For a terminal or a detached sandbox, run the command and read its
-//! JSON.
+//! which need not be installed. A [`Task`] steers, reviews and lands the work of any sandbox, one that
+//! the command started too. For a terminal, run the command.
 #![warn(missing_docs)]
 
 mod facade;
 
+pub use cofferdam_git::{
+    Change, ChangedFile, Checkpoint, Diff, Merged, Method, Moment, Removed, Restored,
+};
+pub use cofferdam_supervisor::{Attention, Concern, Port, State, Status};
 pub use facade::error::Error;
 pub use facade::image::Image;
 pub use facade::sandbox::{Output, Sandbox};
+pub use facade::task::Task;

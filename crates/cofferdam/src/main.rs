@@ -2,11 +2,13 @@
 
 mod answers;
 mod build_progress;
+mod completion;
 mod context;
 mod flags;
 mod observer;
 mod output;
 mod process_name;
+mod rows;
 mod teardown;
 mod verbs;
 
@@ -18,6 +20,7 @@ use cofferdam_diagnostic::log::{self, OrLog};
 use crate::verbs::Cli;
 
 fn main() -> ExitCode {
+    completion::answer(Cli::command);
     let parsed = Cli::command().try_get_matches().and_then(|given| {
         Ok((
             Cli::from_arg_matches(&given)?,
@@ -35,12 +38,21 @@ fn main() -> ExitCode {
     if context.verbose && !matches!(verb, verbs::Verb::Supervise) {
         tracing::dispatcher::set_global_default(log::to(output::log_line)).or_log("start the log");
     }
-    context
+    let status = context
         .enter()
         .and_then(|()| verb.run(&context))
         .unwrap_or_else(|failure| {
             failure.log();
             output::failure(&failure, context.json);
             verbs::failure_status(&failure, runs_a_command)
-        })
+        });
+    let Some(error) = output::loss() else {
+        return status;
+    };
+    output::notice(format_args!("the output is not complete: {error}"));
+    ExitCode::from(if runs_a_command {
+        verbs::OWN_FAILURE
+    } else {
+        1
+    })
 }

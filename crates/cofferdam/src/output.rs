@@ -3,15 +3,45 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use cofferdam_diagnostic::{Failure, printable};
 use cofferdam_supervisor::Report;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
 use crate::answers;
 
+static LOSS: OnceLock<io::Error> = OnceLock::new();
+
 pub(crate) fn line(text: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
+    note(writeln!(io::stdout(), "{}", printable(&text.to_string())));
+}
+
+/// For a verb that would otherwise go on for ever.
+pub(crate) fn reader_has_gone() -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|count| count > 0)
+}
+
+/// Why data did not reach stdout, other than for a reader that has gone.
+pub(crate) fn loss() -> Option<&'static io::Error> {
+    LOSS.get()
+}
+
+fn note(written: io::Result<()>) {
+    if let Some(error) = written
+        .err()
+        .filter(|it| it.kind() != io::ErrorKind::BrokenPipe)
+    {
+        LOSS.get_or_init(|| error);
+    }
+}
+
+pub(crate) fn bytes(bytes: &[u8]) {
+    let mut stdout = io::stdout().lock();
+    note(stdout.write_all(bytes).and_then(|()| stdout.flush()));
 }
 
 pub(crate) fn lines(texts: impl IntoIterator<Item: Display>) {
@@ -42,9 +72,8 @@ pub(crate) fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) {
 
 pub(crate) fn json(value: &impl Serialize) {
     let mut stdout = io::stdout().lock();
-    if serde_json::to_writer(&mut stdout, value).is_ok() {
-        let _ = writeln!(stdout);
-    }
+    let written = serde_json::to_writer(&mut stdout, value).map_err(io::Error::from);
+    note(written.and_then(|()| writeln!(stdout)));
 }
 
 pub(crate) fn notice(text: impl Display) {

@@ -23,9 +23,8 @@ impl Teardown {
     /// `Ok(false)` is for what was gone already.
     pub(crate) fn note(&mut self, kind: &str, name: &str, result: Result<bool, Failure>) {
         let item = |error| Item {
-            kind: kind.to_owned(),
-            name: name.to_owned(),
             error,
+            ..Item::new(kind, name)
         };
         match result {
             Ok(false) => {}

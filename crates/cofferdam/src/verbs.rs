@@ -3,19 +3,26 @@
 mod attach;
 mod build;
 mod config;
+mod diff;
 mod doctor;
 mod exec;
 mod feature;
 mod generate;
 mod init;
 mod login;
+mod logs;
+mod merge;
 mod net;
+mod path;
 mod prune;
 mod ps;
+mod resume;
 mod rm;
 mod run;
+mod send;
 mod stop;
 mod sync;
+mod top;
 mod trust;
 mod undo;
 pub(crate) mod usage;
@@ -45,16 +52,23 @@ pub(crate) struct Cli {
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Verb {
     Run(Box<run::Run>),
+    Resume(resume::Resume),
     Build(Box<build::Build>),
     Wrap(Box<wrap::Wrap>),
     Config(config::Config),
     Init(init::Init),
     Trust(trust::Trust),
     Ps(ps::Ps),
+    Top(top::Top),
     Exec(exec::Exec),
     Attach(attach::Attach),
+    Send(send::Send),
+    Logs(logs::Logs),
     Wait(wait::Wait),
     Sync(sync::Sync),
+    Path(path::Path),
+    Diff(diff::Diff),
+    Merge(merge::Merge),
     Checkpoints(undo::Checkpoints),
     Undo(undo::Undo),
     Stop(stop::Stop),
@@ -73,6 +87,13 @@ impl Verb {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         match self {
             Self::Run(verb) => verb.run(context),
+            Self::Resume(verb) => verb.run(context),
+            Self::Top(verb) => verb.run(context),
+            Self::Send(verb) => verb.run(context),
+            Self::Logs(verb) => verb.run(context),
+            Self::Path(verb) => verb.run(context),
+            Self::Diff(verb) => verb.run(context),
+            Self::Merge(verb) => verb.run(context),
             Self::Build(verb) => verb.run(context),
             Self::Wrap(verb) => verb.run(context),
             Self::Config(verb) => verb.run(context),
@@ -113,7 +134,7 @@ impl Verb {
 
 /// Whether the verb's exit status is a command's.
 pub(crate) fn runs_a_command(verb: &str) -> bool {
-    matches!(verb, "run" | "exec" | "attach")
+    matches!(verb, "run" | "resume" | "exec" | "attach")
 }
 
 pub(crate) fn failure_status(failure: &Failure, runs_a_command: bool) -> ExitCode {

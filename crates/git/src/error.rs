@@ -32,6 +32,8 @@ pub enum GitError {
     BadPattern { pattern: String, why: String },
     #[error("`{name}` cannot name a branch")]
     BadBranch { name: String },
+    #[error("`{name}` names no commit")]
+    NoCommit { name: String },
     #[error("a branch named `{name}` would shadow the remote's")]
     RemoteBranch { name: String, own: String },
     #[error("{} cannot be a workspace: {source}", path.display())]
@@ -69,7 +71,9 @@ impl Diagnose for GitError {
             Self::Layout { .. } => "git_layout",
             Self::Unguardable { .. } => "git_unguardable",
             Self::BadPattern { .. } => "bad_pattern",
-            Self::BadBranch { .. } | Self::RemoteBranch { .. } => "bad_branch",
+            Self::BadBranch { .. } | Self::NoCommit { .. } | Self::RemoteBranch { .. } => {
+                "bad_branch"
+            }
             Self::NoFolder { .. } => "unsafe_workspace",
             Self::NoRepository { .. } => "no_repository",
             Self::RepositoryGone { .. } => "repository_gone",
@@ -96,6 +100,7 @@ impl Diagnose for GitError {
                 "write a glob relative to the worktree, such as .env or config/*.key".into()
             }
             Self::BadBranch { .. } => "choose a name that `git check-ref-format --branch` accepts".into(),
+            Self::NoCommit { .. } => "give --from a branch, a tag or a commit of this repository".into(),
             Self::RemoteBranch { own, .. } => format!("name it `{own}`; a new branch starts at the remote's"),
             Self::NoFolder { .. } => "change to a project's folder, or name one with -C".into(),
             Self::NoRepository { .. } => "change to a checkout, or name one with -C".into(),

@@ -4,7 +4,7 @@
 //! [`Isolation`], which a [`Watcher`] syncs until the run ends. After a crash, [`recover`] does the
 //! last sync.
 //!
-//! Each module imports only from those after it: `run`, `checkpoint`, `sync`, `summary`, `inspect`, `setup`,
+//! Each module imports only from those after it: `task`, `run`, `checkpoint`, `sync`, `summary`, `inspect`, `setup`,
 //! `sides`, `objects`, `state`, `repo`, `refs`, `disk`, `retry`, `error`.
 
 mod checkpoint;
@@ -23,6 +23,7 @@ mod sides;
 mod state;
 mod summary;
 mod sync;
+mod task;
 
 pub use checkpoint::{Checkpoint, Checkpoints, Moment, Restored, unused};
 pub use error::GitError;
@@ -36,6 +37,8 @@ pub use run::isolation::{Isolation, Prepared, recover};
 pub use run::post::{Author, Breach};
 pub use run::sentry::Keeper;
 pub use run::undo::undo;
+pub use run::unfinished::unfinished;
 pub use run::watch::{Trigger, Watcher};
 pub use setup::layout::IsolationPlan;
 pub use summary::{Change, ParkedRef, Summary, Work};
+pub use task::{ChangedFile, Diff, Landing, Merged, Method, Progress, Removed, Task, TaskError};

@@ -8,4 +8,5 @@ pub(crate) mod post;
 mod record;
 pub(crate) mod sentry;
 pub(crate) mod undo;
+pub(crate) mod unfinished;
 pub(crate) mod watch;

@@ -3,6 +3,6 @@
 pub(crate) mod clones;
 pub(crate) mod first_refs;
 pub(crate) mod git_dir;
-mod guards;
+pub(crate) mod guards;
 pub(crate) mod hints;
 pub(crate) mod layout;

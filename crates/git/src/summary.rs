@@ -25,6 +25,9 @@ pub struct Summary {
     /// Settings and hooks whose changes wait beside them, as `NAME.held`.
     #[serde(default)]
     pub held: Vec<String>,
+    /// Worktrees that were added inside, and that the host's git cannot read.
+    #[serde(default)]
+    pub inner_worktrees: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -131,6 +134,7 @@ impl Summary {
     /// Whether it holds more than the news of commits, and so belongs in a log too.
     pub fn needs_attention(&self) -> bool {
         self.works().any(Work::needs_attention)
+            || !self.inner_worktrees.is_empty()
             || !(self.disarmed.is_empty() && self.held.is_empty() && self.warnings.is_empty())
     }
 }
@@ -166,6 +170,12 @@ impl fmt::Display for Summary {
             )
         };
         list(&mut text, self.held.iter().map(held))?;
+        let inner = |path: &String| {
+            format!(
+                "{path} is a worktree that was added inside, so the host's git cannot read it; its commits have arrived. For one that both can use, write `cofferdam run --worktree BRANCH AGENT`"
+            )
+        };
+        list(&mut text, self.inner_worktrees.iter().map(inner))?;
         list(&mut text, self.warnings.iter().cloned())?;
         f.write_str(text.trim_end())
     }

@@ -174,6 +174,7 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
         }
         ToGuest::Activity => message::send(&mut stream, &meter.activity()).await,
         ToGuest::WatchDisks => disks::watch(places, stream).await,
+        ToGuest::WatchMemory => crate::memory::watch(stream).await,
         ToGuest::Dismiss => {
             processes.dismiss();
             Ok(())

@@ -8,9 +8,12 @@ use crate::names::OWNER_LABEL;
 use crate::{Budget, DockerfileBase, ImageError};
 
 /// Of these, only the secrets' ids are part of an image's tag.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Settings {
+    #[serde(skip)]
     pub budget: Budget,
+    #[serde(skip)]
     pub no_cache: bool,
     pub cache_from: Vec<String>,
     pub secrets: Vec<Secret>,

@@ -21,6 +21,8 @@ const FILE: &str = "config.toml";
 #[schemars(title = "cofferdam's config.toml")]
 pub struct Config {
     pub(crate) network: NetworkSettings,
+    /// A shell command that is run when a detached agent needs input or finishes.
+    pub(crate) notify: Option<String>,
     /// What carries the channel to the container.
     #[schemars(
         schema_with = "transport_schema",

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Diagnose;
+use cofferdam_spec::Name;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
@@ -24,6 +25,16 @@ pub enum LaunchError {
     SecretWithoutBroker { name: String },
     #[error("with --net direct there is no broker to keep the stored login on the host")]
     LoginWithoutBroker,
+    #[error("the sandbox {name} is running")]
+    StillRunning { name: Name },
+    #[error("{name} cannot be resumed: {why}")]
+    NotResumable {
+        name: Name,
+        worktree: PathBuf,
+        why: String,
+    },
+    #[error("the value of {variable} may be a secret, so {name} has not stored it")]
+    ValueWithheld { name: Name, variable: String },
     #[error("--agent-version is given, but no agent")]
     VersionWithoutAgent,
     #[error("the agent's profile names the Feature `{feature}`: {reason}")]
@@ -38,6 +49,8 @@ impl Diagnose for LaunchError {
             Self::BadVariable { .. } => "bad_variable",
             Self::BadBridge { .. } => "bad_hook",
             Self::SecretWithoutBroker { .. } | Self::LoginWithoutBroker => "network_conflict",
+            Self::StillRunning { .. } => "sandbox_busy",
+            Self::NotResumable { .. } | Self::ValueWithheld { .. } => "not_resumable",
             Self::VersionWithoutAgent => "no_agent",
             Self::ProfileFeature { .. } => "invalid_profile",
         }
@@ -60,6 +73,13 @@ impl Diagnose for LaunchError {
                 return format!("use another mode, or let it in with --env {name}");
             }
             Self::LoginWithoutBroker => "use another mode, or let a key in with --env",
+            Self::StillRunning { name } => return format!("see it with `cofferdam attach {name}`"),
+            Self::NotResumable { name, worktree, .. } => {
+                return format!("repeat its `cofferdam run --name {name}` in {}; its history is kept", worktree.display());
+            }
+            Self::ValueWithheld { variable, .. } => {
+                return format!("set that variable, or add --env {variable}=VALUE");
+            }
             Self::VersionWithoutAgent => "name one with --agent NAME",
             Self::ProfileFeature { .. } => "write the profile's `feature` as for --feature",
         }

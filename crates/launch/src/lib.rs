@@ -8,11 +8,15 @@ mod config;
 mod error;
 mod image;
 mod init;
+mod memo;
 mod options;
+mod overview;
 mod plan;
+mod resume;
 mod run;
 mod settings;
 mod sources;
+mod task;
 mod user;
 
 pub use build::{BuildOptions, BuildOutcome, build, preview_build};
@@ -23,5 +27,8 @@ pub use options::{
     BridgeOptions, Command, ConfigChoice, ImageOptions, NetworkOptions, RunOptions, Variable,
     VariableOptions, read_allowlist,
 };
+pub use overview::{Work, overview};
+pub use resume::{resumable, resume};
 pub use run::{Preview, Ready, launch, log_in, prepare, preview};
+pub use task::{Naming, Task};
 pub use user::{Observer, User};

@@ -1,4 +1,6 @@
 //! What a user asks for, whether on the command line or through the library.
+//!
+//! A sandbox stores these for `resume`, so a member keeps its name and form.
 
 mod variables;
 mod zone;
@@ -14,17 +16,27 @@ use cofferdam_registry::Freshness;
 use cofferdam_spec::{Limits, Name};
 use cofferdam_supervisor::Publish;
 use cofferdam_wire::Transport;
+use serde::{Deserialize, Serialize};
 
 pub use self::variables::{Variable, VariableOptions, read_allowlist};
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RunOptions {
     /// Where the command starts. The worktree around it is the workspace.
     pub folder: PathBuf,
     /// Run in this branch's worktree instead. Both are made if need be.
     pub branch: Option<String>,
+    /// Where that branch starts, if it is new.
+    pub from: Option<String>,
     pub name: Option<Name>,
     pub remove: bool,
+    pub detach: bool,
+    /// A shell command that tells the user of a detached one.
+    pub notify: Option<String>,
+    /// Whether these are the stored ones.
+    #[serde(skip)]
+    pub resumes: bool,
     pub agent: Option<String>,
     pub command: Command,
     pub variables: VariableOptions,
@@ -45,6 +57,7 @@ pub struct RunOptions {
     pub bridges: BridgeOptions,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Command {
     Program(Vec<OsString>),
     /// The agent, with its prompts off and then these arguments.
@@ -57,7 +70,8 @@ impl Default for Command {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ImageOptions {
     pub base: Option<String>,
     pub dockerfile: Option<PathBuf>,
@@ -77,7 +91,7 @@ pub struct ImageOptions {
 }
 
 /// Which devcontainer.json is read.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub enum ConfigChoice {
     #[default]
     Nearest,
@@ -85,7 +99,8 @@ pub enum ConfigChoice {
     None,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct NetworkOptions {
     pub mode: Option<Mode>,
     pub allow: Vec<Rule>,
@@ -95,7 +110,8 @@ pub struct NetworkOptions {
     pub publish: Vec<Publish>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct BridgeOptions {
     /// Each as `PATH[:in|:both]`.
     pub relays: Vec<String>,

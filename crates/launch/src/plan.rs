@@ -19,6 +19,7 @@ use cofferdam_supervisor::{Bridges, Kept, Network, Plan, Publish};
 use cofferdam_wire::{GUEST_PATH, Job, ZONE_RULE_VARIABLE};
 
 use self::boundary::Boundary;
+use crate::memo::Memo;
 use crate::settings::Settings;
 use crate::user::User;
 
@@ -36,6 +37,7 @@ pub(crate) struct Launch {
     pub(crate) home_files: Vec<HomeFile>,
     pub(crate) steps: Vec<Step>,
     pub(crate) job: Job,
+    pub(crate) memo: Memo,
 }
 
 /// Before a build this is called with no image and no additions, so that a mistake costs no time.
@@ -106,6 +108,7 @@ pub(crate) fn launch(
     additions: Additions,
 ) -> Result<Launch, Failure> {
     let (spec, bridges) = spec(user, &settings, image, &additions)?;
+    let memo = Memo::of(&settings);
     let Settings {
         options,
         workspace,
@@ -168,11 +171,16 @@ pub(crate) fn launch(
         bridges,
         project,
         installs: !options.no_install,
+        notify: options
+            .notify
+            .or_else(|| user.config.notify.clone())
+            .filter(|it| !it.trim().is_empty()),
         reports_state: profile.is_some_and(|profile| profile.reports_state),
     };
     Ok(Launch {
         plan,
         agent: options.agent,
+        memo,
         home_files,
         steps,
         job: Job {

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use cofferdam_agent::{Profile, ProfileError, Purpose, StoredLogin};
 use cofferdam_broker::{Mode, Source};
-use cofferdam_diagnostic::{Failure, log};
+use cofferdam_diagnostic::Failure;
+use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::Workspace;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::{Additions, Mount, Name};
-use cofferdam_supervisor::{Network, Publish, Sandboxes, Session, Supervision};
+use cofferdam_store::StoreError;
+use cofferdam_supervisor::{Kept, Network, Publish, SandboxError, Sandboxes, Session, Status, Supervision};
 use cofferdam_wire::{Environment, Job, Transport};
 use serde::Serialize;
 
@@ -28,6 +30,8 @@ pub struct Ready {
     pub name: Name,
     pub session: Session,
     pub job: Job,
+    /// Whether the job is to be detached.
+    pub detach: bool,
 }
 
 /// What `run` would do. It holds the names of variables, and never their values.
@@ -170,6 +174,7 @@ fn decide(
 ) -> Result<(Launch, Arc<dyn Runtime>), Failure> {
     let resolving = log::step("resolve and check the settings");
     let mut settings = Settings::resolve(user, options, here, purpose)?;
+    check_name(user, &settings)?;
     let (draft, _) = plan::spec(user, &settings, "", &Additions::default())?;
     let runtime = user.runtime()?;
     runtime.check(&draft, &user.folders)?;
@@ -200,6 +205,10 @@ fn decide(
         user.observer.notice(text);
     }
     let launch = plan::launch(user, settings, runtime.endpoint(), &image, additions)?;
+    let sandboxes = Sandboxes::new(user.folders.clone());
+    if let Some(text) = launch.memo.warning(&sandboxes, &launch.plan.spec.name) {
+        user.observer.notice(&text);
+    }
     match runtime.check(&launch.plan.spec, &user.folders) {
         // The user's own limits have passed already.
         Err(why @ EngineError::Unenforced { .. }) => {
@@ -211,6 +220,39 @@ fn decide(
     Ok((launch, runtime))
 }
 
+/// A sandbox keeps to its worktree, and a second one there begins with no history.
+fn check_name(
+    user: &User<'_>,
+    Settings {
+        name,
+        workspace,
+        kept,
+        ..
+    }: &Settings,
+) -> Result<(), Failure> {
+    let sandboxes = Sandboxes::new(user.folders.clone());
+    if sandboxes.exists(name) {
+        let theirs = sandboxes.workspace(name).filter(|it| *it != workspace.root);
+        return theirs.map_or(Ok(()), |workspace| {
+            Err(SandboxError::Elsewhere {
+                name: name.clone(),
+                workspace,
+            }
+            .into())
+        });
+    }
+    let is_kept = |other: &&Status| !other.name.is_throwaway_of(&workspace.name());
+    if *kept == Kept::All
+        && let Some(Status { name: other, .. }) =
+            sandboxes.within(&workspace.root).iter().find(is_kept)
+    {
+        user.observer.notice(&format!(
+            "this worktree has the sandbox {other} already, and {name} begins without its history; `cofferdam resume {other}` goes on with that one"
+        ));
+    }
+    Ok(())
+}
+
 fn make_worktree(
     user: &User<'_>,
     settings: &mut Settings,
@@ -220,11 +262,24 @@ fn make_worktree(
         return Ok(());
     };
     let config = &user.config.worktree;
-    let (made, notices) = repository_of(here)?.ensure_worktree(
-        branch,
-        &config.folder(&user.folders),
-        &config.copy,
-    )?;
+    let (repository, from) = (repository_of(here)?, settings.options.from.as_deref());
+    if from.is_some()
+        && repository
+            .commit_of(&format!("refs/heads/{branch}"))?
+            .is_some()
+    {
+        user.observer.notice(&format!(
+            "the branch {branch} exists already, so --from has no effect"
+        ));
+    }
+    if !settings.workspace.root.exists() {
+        cofferdam_trust::note_copy(&user.folders, here.project(), &settings.workspace.root)?;
+        if here.root != here.project() {
+            cofferdam_trust::note_copy(&user.folders, &here.root, &settings.workspace.root)?;
+        }
+    }
+    let (made, notices) =
+        repository.ensure_worktree(branch, from, &config.folder(&user.folders), &config.copy)?;
     for text in notices {
         user.observer.notice(&text);
     }
@@ -308,11 +363,24 @@ fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Re
         home_files,
         steps,
         job,
+        mut memo,
     } = launch;
     let (sandboxes, observer) = (Sandboxes::new(user.folders.clone()), user.observer);
-    let session = Session::open(&sandboxes, &plan, supervision, &|text| {
-        observer.notice(text)
+    let main = plan
+        .repository
+        .as_ref()
+        .filter(|it| it.git_dir() == it.common_dir());
+    let session = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            memo.began = main.and_then(|it| it.commit_of("HEAD").or_log("note the first commit")?)
+        });
+        Session::open(&sandboxes, &plan, supervision, &|text| {
+            observer.notice(text)
+        })
     })?;
+    if session.is_founder() && plan.kept != Kept::Nothing {
+        memo.save(&sandboxes, &plan.spec.name)?;
+    }
     if let Some(agent) = agent {
         let (home, record) = (
             sandboxes.home(&plan.spec.name),
@@ -329,5 +397,6 @@ fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Re
         name: plan.spec.name,
         session,
         job,
+        detach: memo.options.detach,
     })
 }

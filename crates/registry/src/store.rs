@@ -10,7 +10,7 @@ use crate::error::Fault;
 use crate::package::METADATA_FILE;
 use crate::{RegistryError, archive, digest, oci, transfer};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Freshness {
     /// Only what has been downloaded.
     #[default]

@@ -89,7 +89,7 @@ pub enum Source<'a> {
 }
 
 /// Appears as `/run/secrets/ID` while a step runs. Only the builder reads its value.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Secret {
     pub id: String,
     /// Without a file, the value is that of the variable named like the id.

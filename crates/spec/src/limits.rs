@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 const DEFAULT_PROCESSES: u32 = 4096;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Limits {
     pub memory: Option<String>,
     pub cpus: Option<String>,

@@ -8,7 +8,7 @@ mod pump;
 mod steps;
 mod terminal;
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
@@ -18,9 +18,9 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_runtime::Connect;
 use cofferdam_spec::{Name, Step};
+use cofferdam_store::StoreError;
 use cofferdam_wire::{Job, Size, Terminal, message};
 
-use self::filter::LastKey;
 use self::foreground::{Ended, Foreground};
 pub use self::job::Captured;
 use self::job::Role;
@@ -29,10 +29,13 @@ use crate::control::{self, Call, CutShort, Leave, Reply, Report};
 use crate::error::SandboxError;
 use crate::manage::Sandboxes;
 use crate::plan::Plan;
-use crate::state::SandboxFolder;
+use crate::state::{OWN_FAILURE, SandboxFolder};
 use crate::supervisor;
+use crate::transcript::Transcript;
 
 const KILLED: u8 = 128 + 9;
+/// What is shown of a detached command that has ended.
+const LAST_LINES: usize = 200;
 
 /// Shows a notice. It is not called while a job has the terminal.
 pub type Tell<'a> = &'a (dyn Fn(&str) + Sync);
@@ -42,6 +45,7 @@ pub struct Session {
     folder: SandboxFolder,
     supervisor: UnixStream,
     role: Role,
+    is_founder: bool,
     _log: Option<LogTail>,
 }
 
@@ -62,7 +66,19 @@ pub struct Outcome {
     pub report: Report,
 }
 
+/// A detached command that failed at once.
+#[derive(Debug)]
+pub struct FalseStart {
+    pub status: u8,
+    pub output: Vec<String>,
+}
+
 impl Session {
+    /// Whether it started the sandbox, and did not join it.
+    pub fn is_founder(&self) -> bool {
+        self.is_founder
+    }
+
     /// Joins the plan's sandbox, and starts it if need be.
     pub fn open(
         sandboxes: &Sandboxes,
@@ -75,8 +91,10 @@ impl Session {
         let folder = plan.folder();
         let _log = LogTail::start(folder.log());
         let join = Call::Join(Some(Box::new(plan.clone())));
+        let mut is_founder = false;
         let (reply, supervisor) = control::retry(&folder, || {
-            if folder.is_claimed() {
+            is_founder = !folder.is_claimed();
+            if !is_founder {
                 return control::ask(&folder, &join);
             }
             let broken = |error| with_log(SandboxError::NoSupervisor(error), &folder);
@@ -95,6 +113,7 @@ impl Session {
             folder,
             supervisor,
             role: Role::Run,
+            is_founder,
             _log,
         })
     }
@@ -111,14 +130,18 @@ impl Session {
             Ok(session) => return session.run(Job::default(), tell),
             Err(failure) => failure,
         };
-        let last_output = std::fs::File::open(sandboxes.folder(name).console_log()).ok();
-        let Some(output) = last_output.filter(|_| failure.code == "sandbox_not_running") else {
+        let Some(output) = sandboxes
+            .transcript(name)
+            .ok()
+            .filter(|_| failure.code == "sandbox_not_running")
+        else {
             return Err(failure);
         };
-        pump::output(output, io::stdout(), LastKey::default()).or_log("show the last output");
-        if terminal::detect().is_some() {
-            terminal::reset_screen();
-        }
+        let lines = output.last_lines(LAST_LINES).map_err(StoreError::from)?;
+        let shown = lines
+            .iter()
+            .try_for_each(|line| writeln!(io::stdout(), "{line}"));
+        shown.or_log("show the last output");
         let status = sandboxes
             .status(name)?
             .and_then(|status| status.exit_status)
@@ -148,6 +171,7 @@ impl Session {
             folder,
             supervisor,
             role,
+            is_founder: false,
             _log,
         })
     }
@@ -165,7 +189,7 @@ impl Session {
     }
 
     /// Starts a job that the supervisor then holds, on a terminal of its own.
-    pub fn detach(self, mut job: Job) -> Result<(), Failure> {
+    pub fn detach(self, mut job: Job) -> Result<Option<FalseStart>, Failure> {
         let usual = Size {
             rows: 24,
             columns: 80,
@@ -184,7 +208,16 @@ impl Session {
             .or_insert_with(|| "xterm-256color".into());
         match control::ask(&self.folder, &Call::Detach(job.clone()))? {
             Some((Reply::Detached(started), _)) => {
-                Ok(started.map_err(|why| job::refusal(&job, why))?)
+                let Some(status) = started.map_err(|why| job::refusal(&job, why))? else {
+                    return Ok(None);
+                };
+                let output = Transcript::open(self.folder.console_logs())
+                    .and_then(|log| log.map_or(Ok(Vec::new()), |it| it.last_lines(LAST_LINES)));
+                let output = output.map_err(StoreError::from)?;
+                // The user's next try must not meet this one's sandbox.
+                self.leave(None);
+                listen(&self.supervisor, &|_| {});
+                Ok(Some(FalseStart { status, output }))
             }
             _ => Err(self.lost("its supervisor died".into())),
         }
@@ -196,7 +229,16 @@ impl Session {
         self.leave(captured.as_ref().ok().map(|captured| captured.status));
         match listen(&self.supervisor, tell) {
             Some(Reply::Failed(failure)) => Err(failure),
-            Some(Reply::Done(report)) => Ok((captured?, *report)),
+            Some(Reply::Done(report)) => {
+                let captured = captured?;
+                Ok((
+                    Captured {
+                        status: self.status_with(captured.status, &report),
+                        ..captured
+                    },
+                    *report,
+                ))
+            }
             _ => Err(self.lost("its supervisor died".into())),
         }
     }
@@ -233,7 +275,19 @@ impl Session {
             (None, Some(CutShort::Lost(why))) => return Err(self.lost(why)),
             (None, None) => return Err(self.lost("the command's stream was closed".into())),
         };
-        Ok(Outcome { status, report })
+        Ok(Outcome {
+            status: self.status_with(status, &report),
+            report,
+        })
+    }
+
+    /// A run whose work did not arrive has failed, whatever its command says.
+    fn status_with(&self, status: u8, report: &Report) -> u8 {
+        if self.role == Role::Run && report.missing().is_some() {
+            OWN_FAILURE
+        } else {
+            status
+        }
     }
 
     fn leave(&self, status: Option<u8>) {

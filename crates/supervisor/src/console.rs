@@ -2,10 +2,12 @@
 //!
 //! Towards a viewer it plays the guest's part, so `attach` is `run` with another counterpart.
 
+mod recorder;
 mod screen;
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -19,8 +21,11 @@ use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, mpsc, watch};
 
+use self::recorder::Recorder;
 use self::screen::Screen;
+use crate::journal::Journal;
 use crate::off_loop::off_loop;
+use crate::state::Attention;
 
 /// Undoes what a full-screen program had no time to: the alternate screen, mouse and focus reports,
 /// bracketed paste, extended keys, a hidden cursor and colours.
@@ -32,6 +37,8 @@ const CHUNK: usize = 16 << 10;
 pub(crate) struct Console {
     /// The command chooses how long drawing takes, so that is done off the event loop.
     screen: Arc<tokio::sync::Mutex<Screen>>,
+    recorder: Arc<Mutex<Recorder>>,
+    journal: Journal,
     output: broadcast::Sender<Vec<u8>>,
     input: mpsc::Sender<Vec<u8>>,
     controls: mpsc::Sender<Control>,
@@ -58,11 +65,14 @@ impl Console {
     pub(crate) async fn start(
         channel: &Channel,
         job: Job,
+        logs: [PathBuf; 2],
+        journal: Journal,
     ) -> io::Result<Result<(Self, Command), NotStarted>> {
         let size = job
             .terminal
             .map(|terminal| terminal.size)
             .unwrap_or_default();
+        let recorder = off_loop(move || Recorder::start(logs, size)).await;
         let mut events = channel.open(&ToGuest::Start(job)).await?;
         let process = match message::receive(&mut events, Author::Sandbox).await? {
             Event::Started { process } => process,
@@ -84,6 +94,8 @@ impl Console {
         let ((to_input, input), (to_controls, controls)) = (mpsc::channel(16), mpsc::channel(16));
         let console = Self {
             screen: Arc::new(Screen::new(size).into()),
+            recorder: Arc::new(recorder.into()),
+            journal,
             output: broadcast::Sender::new(64),
             input: to_input,
             controls: to_controls,
@@ -103,9 +115,8 @@ impl Console {
         )))
     }
 
-    /// Returns the command's exit status, unless the sandbox ended first, and the last of its
-    /// output.
-    pub(crate) async fn drive(&self, command: Command) -> (Option<u8>, Vec<u8>) {
+    /// Returns the command's exit status, unless the sandbox ended first.
+    pub(crate) async fn drive(&self, command: Command) -> Option<u8> {
         let Command {
             events,
             mut stdin,
@@ -131,7 +142,32 @@ impl Console {
             _ = async { tokio::join!(typing, steering) } => None,
         };
         self.ended.send_replace(Some(status.unwrap_or(u8::MAX)));
-        (status, self.screen.lock().await.tail())
+        status
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ended.borrow().is_some()
+    }
+
+    pub(crate) fn is_watched(&self) -> bool {
+        !lock(&self.viewers).is_empty()
+    }
+
+    /// The screen's text, and whether the command tells a paste from keys.
+    pub(crate) async fn picture(&self) -> (String, bool) {
+        self.screen.lock().await.picture()
+    }
+
+    pub(crate) async fn paste(&self, text: &str) {
+        let keys = match self.picture().await {
+            (_, true) => format!("\x1b[200~{text}\x1b[201~"),
+            (_, false) => text.to_owned(),
+        };
+        self.input.send(keys.into()).await.or_log("type a text");
+    }
+
+    pub(crate) async fn press_enter(&self) {
+        self.input.send(b"\r".into()).await.or_log("press Enter");
     }
 
     async fn record(&self, mut stdout: Stream) {
@@ -142,7 +178,14 @@ impl Console {
                 buffer[..count].to_vec(),
             );
             // It stays locked, so that a new viewer gets these bytes either drawn or sent.
-            let (replies, _screen) = off_loop(move || (screen.feed(&bytes), screen)).await;
+            let recorder = self.recorder.clone();
+            let work = move || (lock(&recorder).add(&bytes), screen.feed(&bytes), screen);
+            let (recorded, replies, _screen) = off_loop(work).await;
+            if let Err(error) = recorded {
+                self.journal.notice(format!(
+                    "the log of the command's output has a gap: {error}"
+                ));
+            }
             // With a viewer, its own terminal answers.
             if self.output.send(buffer[..count].to_vec()).is_err() && !replies.is_empty() {
                 self.input
@@ -163,10 +206,8 @@ impl Console {
                     .await
                     .ok()?,
                 Event::OutOfMemory => {
-                    self.screen
-                        .lock()
-                        .await
-                        .feed(b"\r\ncofferdam: the sandbox ran out of memory\r\n");
+                    self.journal.raise(Attention::out_of_memory());
+                    self.journal.notice(Attention::out_of_memory().detail);
                 }
                 _ => {}
             }
@@ -219,6 +260,7 @@ impl Console {
                 // A viewer's signals are not for the command.
                 if let Some(Control::Resize(size)) = order {
                     self.screen.lock().await.resize(size);
+                    lock(&self.recorder).resize(size);
                     self.controls
                         .send(Control::Resize(size))
                         .await

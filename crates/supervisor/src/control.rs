@@ -19,7 +19,7 @@ use crate::plan::{Plan, Publish};
 use crate::state::{History, SandboxFolder};
 
 /// The number is the protocol's version. Raise it when a message changes, or a type that one holds.
-const SOCKET: &str = "control-2.sock";
+const SOCKET: &str = "control-3.sock";
 /// How long a sandbox may be held by a process that does not answer, such as an `rm`.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -41,8 +41,10 @@ pub(crate) enum Call {
     Attach(ToGuest),
     /// Brings the host's git up to date.
     Sync,
-    /// Adds these network rules, if any, and asks for the published ports.
-    Network(Vec<Permit>),
+    /// Adds these network rules and ports, if any, and asks for the published ports.
+    Network(Vec<Permit>, Vec<Publish>),
+    /// Types a prompt into the detached command. The reply comes when it has been taken.
+    Send(String),
     /// Answered at once, with `Done` unless the sandbox is ending.
     Ping,
     /// Ends the sandbox. The reply comes when it has ended.
@@ -65,7 +67,8 @@ pub(crate) enum Reply {
     /// Another process has the sandbox, or it is ending.
     Retry,
     Notice(String),
-    Detached(Result<(), NotStarted>),
+    /// With its status, if it failed at once.
+    Detached(Result<Option<u8>, NotStarted>),
     Ports(Vec<Publish>),
     Failed(Failure),
     Done(Box<Report>),
@@ -90,6 +93,14 @@ pub(crate) enum CutShort {
 }
 
 impl Report {
+    /// Why some of the sandbox's work is not on the host.
+    pub fn missing(&self) -> Option<String> {
+        let git = self.git.as_ref()?;
+        let mut works = git.repository.iter().chain(git.submodules.values());
+        let (name, why) = works.find_map(|work| work.unsynced.first_key_value())?;
+        Some(format!("{name} is not on the host: {why}"))
+    }
+
     pub(crate) fn warn(&mut self, text: &str) {
         (self.text, self.urgent) = (format!("{text}\n{}", self.text), true);
     }
@@ -140,7 +151,7 @@ pub(crate) fn ask(
         Err(_) if another_version_listens(folder) => {
             let pid = History::read(folder)
                 .ok()
-                .and_then(|history| history.status()?.pid);
+                .and_then(|history| history.status(true)?.pid);
             Err(SandboxError::OtherVersion {
                 name: folder.name.clone(),
                 pid,

@@ -23,7 +23,7 @@ use crate::git::Git;
 use crate::journal::Journal;
 use crate::off_loop::off_loop;
 use crate::plan::{Network, Plan, Publish};
-use crate::state::{Rules, SandboxFolder};
+use crate::state::{Attention, Concern, Event, Port, Ports, Rules, SandboxFolder};
 
 /// Every name takes connections on these, so that a refusal is explained and logged.
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];
@@ -45,8 +45,8 @@ struct Shared {
     refusals: Told,
     failures: Told,
     git: OnceLock<Git>,
-    /// Held while rules are added.
-    turn: tokio::sync::Mutex<()>,
+    /// It is held while rules are added, too.
+    published: tokio::sync::Mutex<Vec<Publish>>,
 }
 
 /// The hosts that the user has heard of.
@@ -96,7 +96,7 @@ impl Egress {
         raise_descriptor_limit();
 
         let (sandbox, log_folder) = (folder.name.to_string(), folder.path().to_owned());
-        let (refusals, failures, git, turn) = Default::default();
+        let (refusals, failures, git, published) = Default::default();
         let shared = Arc::new(Shared {
             network,
             folder,
@@ -104,7 +104,7 @@ impl Egress {
             refusals,
             failures,
             git,
-            turn,
+            published,
         });
         let broker = Broker::new(Config {
             sandbox,
@@ -177,26 +177,89 @@ impl Egress {
         }
     }
 
-    /// Publishes the ports, and returns them as they turned out. `git` says what a push may move.
-    pub(crate) async fn attach(
-        &self,
-        channel: &Channel,
-        git: Git,
-    ) -> Result<Vec<Publish>, SandboxError> {
+    /// Publishes the ports. `git` says what a push may move.
+    pub(crate) async fn attach(&self, channel: &Channel, git: Git) -> Result<(), Failure> {
         self.shared.git.get_or_init(|| git);
-        let mut published = Vec::new();
-        for wanted in &self.shared.network.publish {
-            let (got, listener) = ports::listen(*wanted).await.map_err(SandboxError::Port)?;
-            if got != *wanted {
-                self.shared.journal.notice(format!(
+        let folder = self.shared.folder.clone();
+        let mut wanted = self.shared.network.publish.clone();
+        for (port, host_port) in off_loop(move || Ports::load(&folder)).await?.added {
+            let added = Publish { port, host_port };
+            if wanted.iter().all(|it| it.port != port) && self.check_no_loop(added).is_ok() {
+                wanted.push(added);
+            }
+        }
+        self.publish(&wanted, false, channel).await.map(drop)
+    }
+
+    /// Returns all that are published, as they turned out. Those that are `added` last until `rm`.
+    pub(crate) async fn publish(
+        &self,
+        wanted: &[Publish],
+        added: bool,
+        channel: &Channel,
+    ) -> Result<Vec<Publish>, Failure> {
+        let Shared {
+            folder,
+            journal,
+            published,
+            ..
+        } = &*self.shared;
+        let mut published = published.lock().await;
+        if wanted.is_empty() {
+            return Ok(published.clone());
+        }
+        wanted.iter().try_for_each(|it| self.check_no_loop(*it))?;
+        let of = folder.clone();
+        let mut stored = off_loop(move || Ports::load(&of)).await?;
+        let before = stored.clone();
+        for wanted in wanted {
+            let earlier = stored
+                .moved
+                .get(&wanted.port)
+                .filter(|it| it.0 == wanted.host_port)
+                .map(|it| it.1);
+            let place = Publish {
+                host_port: earlier.unwrap_or(wanted.host_port),
+                ..*wanted
+            };
+            stored
+                .added
+                .extend(added.then_some((wanted.port, wanted.host_port)));
+            if published.contains(&place) {
+                continue;
+            }
+            let (got, listener) = ports::listen(*wanted, earlier)
+                .await
+                .map_err(SandboxError::Port)?;
+            if got != place {
+                journal.notice(format!(
                     "the host's port {} is not free, so port {} is at localhost:{}",
-                    wanted.host_port, got.port, got.host_port
+                    place.host_port, got.port, got.host_port
                 ));
+                stored
+                    .moved
+                    .insert(got.port, (wanted.host_port, got.host_port));
             }
             tokio::spawn(ports::forward(listener, got.port, channel.clone()));
             published.push(got);
         }
-        Ok(published)
+        let ports = published
+            .iter()
+            .map(|&Publish { port, host_port }| Port { port, host_port });
+        journal.record(Event::Published {
+            ports: ports.collect(),
+        });
+        if stored != before {
+            let of = folder.clone();
+            off_loop(move || stored.save(&of)).await?;
+        }
+        Ok(published.clone())
+    }
+
+    fn check_no_loop(&self, wanted: Publish) -> Result<(), SandboxError> {
+        let policy = self.broker.policy();
+        let mut rules = policy.allow.iter().chain(&policy.allow_read);
+        rules.try_for_each(|rule| Publish::check_free(&[wanted], rule))
     }
 
     pub(crate) async fn serve(self, mut stream: Stream) {
@@ -239,11 +302,11 @@ impl Egress {
     }
 
     pub(crate) async fn allow(&self, rules: Vec<Permit>, channel: &Channel) -> Result<(), Failure> {
-        let _turn = self.shared.turn.lock().await;
+        let published = self.shared.published.lock().await;
         let mut policy = self.broker.policy().as_ref().clone();
         for permit in &rules {
             policy.add(permit.clone())?;
-            Publish::check_free(&self.shared.network.publish, &permit.rule)?;
+            Publish::check_free(&published, &permit.rule)?;
         }
         for permit in &rules {
             open(route(&permit.rule), channel)
@@ -252,8 +315,16 @@ impl Egress {
         }
         let folder = self.shared.folder.clone();
         if !rules.is_empty() {
-            off_loop(move || Rules::add(&folder, &rules)).await?;
+            let kept = rules.clone();
+            off_loop(move || Rules::add(&folder, &kept)).await?;
             self.broker.set_policy(policy);
+            let is_allowed = |host: &str| {
+                let target = Target::parse(host, 443);
+                target.is_ok_and(|target| rules.iter().any(|it| it.rule.allows(&target)))
+            };
+            self.shared.journal.relieve(|it| {
+                it.kind == Concern::Refused && it.host.as_deref().is_some_and(is_allowed)
+            });
         }
         Ok(())
     }
@@ -276,12 +347,38 @@ impl Owner for Shared {
 
     fn refused(&self, target: &Target, why: &str, remedy: &str) {
         let text = format!("refused {target}: {why}. To allow it{remedy}");
+        self.raise(Concern::Refused, target, &text);
         self.refusals.once(remedy, text, &self.journal);
     }
 
     fn failed(&self, target: &Target, why: &str) {
         let text = format!("could not reach {target}: {why}");
+        // A page that the agent mistyped is nothing to see to.
+        if self
+            .network
+            .policy
+            .allow
+            .iter()
+            .any(|rule| rule.allows(target))
+        {
+            self.raise(Concern::Unreachable, target, &text);
+        }
         self.failures.once(&target.to_string(), text, &self.journal);
+    }
+
+    fn reached(&self, target: &Target) {
+        self.journal
+            .relieve(|it| it.kind == Concern::Unreachable && it.host == Some(target.to_string()));
+    }
+}
+
+impl Shared {
+    fn raise(&self, kind: Concern, target: &Target, detail: &str) {
+        let host = Some(target.to_string());
+        self.journal.raise(Attention {
+            host,
+            ..Attention::new(kind, detail)
+        });
     }
 }
 

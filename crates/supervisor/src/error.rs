@@ -22,7 +22,15 @@ pub enum SandboxError {
     NotRunning { name: Name },
     #[error("the sandbox {name} has no detached command")]
     NotDetached { name: Name },
-    #[error("several sandboxes run in this worktree: {}", names.iter().map(Name::as_str).collect::<Vec<_>>().join(", "))]
+    #[error("{name} has a question or a menu open")]
+    DialogOpen { name: Name },
+    #[error("the agent in {name} has not taken the prompt")]
+    NotTaken { name: Name },
+    #[error("{why}")]
+    BadPrompt { why: &'static str },
+    #[error("the work of {name} is not all on the host: {why}")]
+    WorkMissing { name: Name, why: String },
+    #[error("several sandboxes fit: {}", names.iter().map(Name::as_str).collect::<Vec<_>>().join(", "))]
     Ambiguous { names: Vec<Name> },
     #[error("the time is up, and the state of {name} is {state}")]
     WaitTimeout { name: Name, state: &'static str },
@@ -40,6 +48,8 @@ pub enum SandboxError {
     ProgramMissing { program: String },
     #[error("cannot run `{program}` in the sandbox: {why}")]
     ProgramUnrunnable { program: String, why: String },
+    #[error("this needs a terminal")]
+    NoTerminal,
     #[error("cannot use the terminal: {0}")]
     Terminal(#[source] io::Error),
     #[error("{text:?} is not a port to publish")]
@@ -59,6 +69,10 @@ impl Diagnose for SandboxError {
             Self::OtherVersion { .. } => "other_version",
             Self::NotRunning { .. } => "sandbox_not_running",
             Self::NotDetached { .. } => "sandbox_not_detached",
+            Self::DialogOpen { .. } => "dialog_open",
+            Self::NotTaken { .. } => "prompt_not_taken",
+            Self::BadPrompt { .. } => "bad_prompt",
+            Self::WorkMissing { .. } => "unsynced_work",
             Self::Ambiguous { .. } => "ambiguous_sandbox",
             Self::WaitTimeout { .. } => "wait_timeout",
             Self::StepFailed { .. } => "step_failed",
@@ -68,7 +82,7 @@ impl Diagnose for SandboxError {
             Self::Lost { .. } => "sandbox_lost",
             Self::ProgramMissing { .. } => "program_missing",
             Self::ProgramUnrunnable { .. } => "program_unrunnable",
-            Self::Terminal(_) => "terminal",
+            Self::Terminal(_) | Self::NoTerminal => "terminal",
             Self::BadPublish { .. } => "bad_publish",
             Self::PortTwice { .. } => "network_conflict",
             Self::Port(_) => "port_unavailable",
@@ -78,13 +92,20 @@ impl Diagnose for SandboxError {
     fn hint(&self) -> String {
         match self {
             Self::Unknown { .. } => {
-                "change to the sandbox's worktree, or give the name that it was started with"
+                "change to the sandbox's worktree, or give a name or a branch that `cofferdam ps` lists"
             }
             Self::Elsewhere { name, .. } => {
-                return format!("choose another --name, or remove that sandbox with `cofferdam rm {name}`");
+                return format!("go on with it by `cofferdam resume {name}`, or run in its folder with -C; for a new one here, choose another --name");
+            }
+            Self::DialogOpen { name } | Self::NotTaken { name } => {
+                return format!("see to it with `cofferdam attach {name}`");
+            }
+            Self::BadPrompt { .. } => "give up to 1 MiB of UTF-8 text, or name a file for the agent to read",
+            Self::WorkMissing { name, .. } => {
+                return format!("the sandbox keeps it; correct the cause, and run `cofferdam sync {name}`");
             }
             Self::Busy { .. } => {
-                "repeat its options to join it, or start a second sandbox with --name or --rm"
+                "join it with `cofferdam exec` or by repeating its options, or stop it first, which keeps its history"
             }
             Self::Running { .. } => "stop it first with `cofferdam stop`, or use `cofferdam rm --force`",
             Self::OtherVersion { pid: Some(pid), .. } => {
@@ -93,9 +114,9 @@ impl Diagnose for SandboxError {
                 );
             }
             Self::OtherVersion { .. } => "let its command end, then try again",
-            Self::NotRunning { .. } => "start it with `cofferdam run`; `cofferdam ps` lists all sandboxes",
+            Self::NotRunning { name } => return format!("start it again with `cofferdam resume {name}`"),
             Self::NotDetached { .. } => {
-                "use the terminal that started it, or open a shell with `cofferdam exec bash`"
+                "use the terminal that started it, or open a shell with `cofferdam exec`; for the next time, add --detach"
             }
             Self::Ambiguous { .. } => "name one of them",
             Self::WaitTimeout { .. } => "wait again, or allow more time with --timeout",
@@ -108,6 +129,7 @@ impl Diagnose for SandboxError {
                 "check the name, or install it with --apt, --toolchain, --feature or another --base"
             }
             Self::ProgramUnrunnable { .. } => "make it executable, or name its interpreter first",
+            Self::NoTerminal => "use `cofferdam ps`, or add --json",
             Self::Terminal(_) => "run it in the foreground, or redirect stdin and stdout",
             Self::BadPublish { .. } => "write --publish PORT or --publish HOSTPORT:PORT, from 1 to 65535",
             Self::PortTwice { .. } => "move one of the two servers to another port",

@@ -8,6 +8,7 @@ use cofferdam_wire::Transport;
 use crate::control::Report;
 use crate::journal::Journal;
 use crate::off_loop::off_loop;
+use crate::state::{Attention, Concern};
 
 #[derive(Clone)]
 pub(crate) struct Git(Watcher);
@@ -20,9 +21,17 @@ impl Git {
         } else {
             Trigger::Polling
         };
-        Self(Watcher::spawn(isolation, trigger, move |text| {
-            journal.notice(text)
-        }))
+        Self(Watcher::spawn(
+            isolation,
+            trigger,
+            move |failure| match failure {
+                Some(text) => {
+                    journal.raise(Attention::new(Concern::Sync, &text));
+                    journal.notice(text);
+                }
+                None => journal.relieve(|it| it.kind == Concern::Sync),
+            },
+        ))
     }
 
     pub(crate) async fn checkpoint(&self, moment: Moment) {

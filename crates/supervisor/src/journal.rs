@@ -5,10 +5,12 @@ use std::sync::mpsc;
 use cofferdam_diagnostic::log::{self, OrLog};
 use tokio::sync::{oneshot, watch};
 
-use crate::state::{Event, History, Line, State};
+use crate::state::{Attention, Event, History, Line, State};
 
 /// The sandbox can provoke notices, so their number is limited.
 const MAX_NOTICES: usize = 100;
+/// Of one kind.
+const MAX_ATTENTION: usize = 5;
 
 enum Order {
     Add(Line),
@@ -22,6 +24,7 @@ pub(crate) struct Journal {
     orders: mpsc::Sender<Order>,
     notices: watch::Sender<Vec<String>>,
     state: watch::Sender<State>,
+    attention: watch::Sender<Vec<Attention>>,
 }
 
 impl Journal {
@@ -38,6 +41,7 @@ impl Journal {
             orders,
             notices: watch::Sender::default(),
             state: watch::Sender::new(State::Starting),
+            attention: watch::Sender::default(),
         }
     }
 
@@ -71,6 +75,34 @@ impl Journal {
 
     pub(crate) fn notices(&self) -> watch::Receiver<Vec<String>> {
         self.notices.subscribe()
+    }
+
+    /// It stands until it is relieved. A second one of its kind and host is passed over.
+    pub(crate) fn raise(&self, new: Attention) {
+        self.change_attention(|all| {
+            let alike = || all.iter().filter(|it| it.kind == new.kind);
+            if alike().count() < MAX_ATTENTION && alike().all(|it| it.host != new.host) {
+                all.push(new);
+            }
+        });
+    }
+
+    pub(crate) fn relieve(&self, is_over: impl Fn(&Attention) -> bool) {
+        self.change_attention(|all| all.retain(|it| !is_over(it)));
+    }
+
+    fn change_attention(&self, change: impl FnOnce(&mut Vec<Attention>)) {
+        self.attention.send_modify(|all| {
+            let count = all.len();
+            change(all);
+            if all.len() != count {
+                self.record(Event::Attention { all: all.clone() });
+            }
+        });
+    }
+
+    pub(crate) fn states(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
     }
 
     pub(crate) fn state(&self) -> State {

@@ -16,13 +16,15 @@ mod off_loop;
 mod plan;
 mod state;
 mod supervisor;
+mod transcript;
 
 pub use bridge::{Bridges, HostCommand, Relayed, Way};
-pub use client::{Captured, Outcome, Session, Supervision, Tell};
+pub use client::{Captured, FalseStart, Outcome, Session, Supervision, Tell};
 pub use control::Report;
 pub use egress::from_variable as secret_from_variable;
 pub use error::SandboxError;
 pub use manage::{Leftover, Sandboxes};
 pub use plan::{Network, Plan, Publish};
-pub use state::{Kept, State, Status};
+pub use state::{Attention, Concern, Kept, Port, State, Status, low_disk};
 pub use supervisor::supervise;
+pub use transcript::Transcript;

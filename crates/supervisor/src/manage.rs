@@ -5,6 +5,7 @@ mod news;
 mod prune;
 mod record;
 mod status;
+mod steer;
 
 use std::path::{Path, PathBuf};
 
@@ -91,7 +92,13 @@ impl Sandboxes {
     fn report(&self, name: &Name, call: &Call) -> Result<Option<Report>, Failure> {
         match self.reach(name, call)? {
             Reached::Live(Reply::Done(report)) => Ok(Some(*report)),
-            Reached::Idle(claim) => self.recover(&claim).map(Some),
+            Reached::Idle(claim) => {
+                let report = self.recover(&claim)?;
+                let noted =
+                    History::read(&claim.folder).and_then(|mut it| it.note_sync(report.missing()));
+                noted.or_log("record the sync");
+                Ok(Some(report))
+            }
             Reached::Live(_) | Reached::Absent => Ok(None),
         }
     }

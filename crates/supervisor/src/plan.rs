@@ -38,6 +38,8 @@ pub struct Plan {
     pub reports_state: bool,
     /// Whether commands may have the distribution's packages installed.
     pub installs: bool,
+    /// The user's shell command that tells them of a detached command.
+    pub notify: Option<String>,
 }
 
 impl Plan {

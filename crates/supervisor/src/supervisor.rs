@@ -6,9 +6,12 @@
 
 mod callbacks;
 mod clients;
+mod detached;
 mod finish;
 mod install;
+mod notify;
 mod places;
+mod prompt;
 mod refused;
 mod renewal;
 mod shared;
@@ -131,6 +134,7 @@ pub(crate) fn serve(
         tokio::time::timeout(FAREWELL, callers.join_all())
             .await
             .or_log("see every client off");
+        notify::at_end(&shared).await;
     });
     event_loop.shutdown_background();
     Ok(())

@@ -15,4 +15,4 @@ pub use error::TrustError;
 pub use grants::{GrantFile, Grants, Judge};
 pub use inputs::Inputs;
 pub use request::{Privilege, Request};
-pub use writes::WritePeriod;
+pub use writes::{WritePeriod, note_copy, note_landing};

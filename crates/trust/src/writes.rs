@@ -65,6 +65,27 @@ impl WritePeriod {
     }
 }
 
+/// A merge is about to bring a sandbox's versions of these paths to the checkout at `top`.
+pub fn note_landing(folders: &Folders, top: &Path, paths: &[PathBuf]) -> Result<(), TrustError> {
+    let _turn = Writes::take_turn(folders)?;
+    Ledger::file(folders, top).update(|ledger| {
+        for path in paths {
+            ledger.mark(&top.join(path), None, None);
+        }
+    })?;
+    Ok(())
+}
+
+/// A new worktree at `to` may have what sandboxes wrote to the one at `from`, or landed there.
+pub fn note_copy(folders: &Folders, from: &Path, to: &Path) -> Result<(), TrustError> {
+    let _turn = Writes::take_turn(folders)?;
+    let source = Ledger::file(folders, from).load()?;
+    if source != Ledger::default() {
+        Ledger::file(folders, to).update(|ledger| ledger.inherit(&source, from, to))?;
+    }
+    Ok(())
+}
+
 /// While one exists, no period begins or ends elsewhere.
 pub(crate) struct Writes<'a> {
     folders: &'a Folders,

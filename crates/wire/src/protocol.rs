@@ -83,6 +83,8 @@ pub enum ToGuest {
     Activity,
     /// Stops every process while a disk is nearly full. [`Disk`] messages follow.
     WatchDisks,
+    /// An empty message follows whenever the kernel has killed a process for want of memory.
+    WatchMemory,
     /// Asks every command to end.
     Dismiss,
 }

@@ -9,6 +9,7 @@ use cofferdam_supervisor::{Captured, Supervision};
 
 use super::Kept;
 use super::error::Error;
+use super::task::Task;
 
 /// A container on one worktree. Each method stands for the option of `cofferdam run` that has its
 /// name.
@@ -20,6 +21,9 @@ pub struct Sandbox {
     base: Option<String>,
     secrets: Vec<String>,
     name: Option<String>,
+    branch: Option<String>,
+    from: Option<String>,
+    notify: Option<String>,
     variables: Vec<OsString>,
     mounts: Vec<String>,
     mode: Option<String>,
@@ -73,6 +77,24 @@ impl Sandbox {
     /// Keeps the home between commands, until `cofferdam rm NAME`. Without a name, nothing is kept.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
+        self
+    }
+
+    /// Runs in this branch's worktree. Both are made if need be.
+    pub fn worktree(mut self, branch: impl Into<String>) -> Self {
+        self.branch = Some(branch.into());
+        self
+    }
+
+    /// Where that branch starts, if it is new.
+    pub fn from(mut self, reference: impl Into<String>) -> Self {
+        self.from = Some(reference.into());
+        self
+    }
+
+    /// A shell command to run when a detached agent needs input or finishes.
+    pub fn notify(mut self, command: impl Into<String>) -> Self {
+        self.notify = Some(command.into());
         self
     }
 
@@ -143,6 +165,39 @@ impl Sandbox {
         )
     }
 
+    /// Starts a program on a terminal of its own, in a sandbox that is kept until it is removed.
+    ///
+    /// It runs until it ends, or this process does. It is an error if it fails at once.
+    pub fn detach(&self, command: impl IntoIterator<Item: Into<OsString>>) -> Result<Task, Error> {
+        self.start(
+            None,
+            Command::Program(command.into_iter().map(Into::into).collect()),
+        )
+    }
+
+    /// Starts an agent as [`Self::detach`] does a program.
+    pub fn detach_agent(
+        &self,
+        agent: &str,
+        args: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Result<Task, Error> {
+        self.start(
+            Some(agent.to_owned()),
+            Command::Agent(args.into_iter().map(Into::into).collect()),
+        )
+    }
+
+    fn start(&self, agent: Option<String>, command: Command) -> Result<Task, Error> {
+        Task::start(self.engine.as_deref(), |user| {
+            let options = RunOptions {
+                remove: false,
+                detach: true,
+                ..self.options(agent, command)?
+            };
+            cofferdam_launch::launch(user, options, Supervision::Thread)
+        })
+    }
+
     fn run(&self, agent: Option<String>, command: Command) -> Result<Output, Error> {
         let kept = Kept::default();
         let captured = super::as_user(self.engine.as_deref(), &kept, |user: &User<'_>| {
@@ -206,6 +261,9 @@ impl Sandbox {
         Ok(RunOptions {
             folder: self.folder.clone(),
             name: self.name.as_deref().map(str::parse).transpose()?,
+            branch: self.branch.clone(),
+            from: self.from.clone(),
+            notify: self.notify.clone(),
             remove: true,
             agent,
             command,

@@ -65,6 +65,9 @@ struct WorktreeFlags {
     /// Run in BRANCH's worktree; the branch and the worktree are made if need be
     #[arg(long, value_name = "BRANCH")]
     worktree: Option<String>,
+    /// Where that branch starts, if it is new [default: HEAD]
+    #[arg(long, value_name = "REF", requires = "worktree")]
+    from: Option<String>,
     /// Show the matching files and folders of the worktree as empty and read-only
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
@@ -118,6 +121,7 @@ impl RunFlags {
         Ok(RunOptions {
             folder: ".".into(),
             branch: self.worktree.worktree,
+            from: self.worktree.from,
             name: self.name.as_deref().map(str::parse).transpose()?,
             remove: self.rm,
             agent: self.agent,
@@ -137,6 +141,7 @@ impl RunFlags {
             network: self.network.options()?,
             limits: self.limits.limits(),
             bridges: self.bridges.options(),
+            ..RunOptions::default()
         })
     }
 }

@@ -11,11 +11,11 @@ use crate::context::Context;
 use crate::flags::VariableFlags;
 use crate::output;
 
-/// Run one more command in a sandbox that is running
+/// Open a shell, or run one more command, in a sandbox that is running
 #[derive(Debug, clap::Args)]
 pub(crate) struct Exec {
-    /// The program and its arguments
-    #[arg(trailing_var_arg = true, required = true, value_name = "COMMAND")]
+    /// The program and its arguments [default: a shell]
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     /// The sandbox [default: this worktree's]
     #[arg(long)]
@@ -28,7 +28,12 @@ pub(crate) struct Exec {
 }
 
 impl Exec {
-    pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
+    pub(crate) fn run(mut self, context: &Context) -> Result<ExitCode, Failure> {
+        if self.command.is_empty() {
+            self.command = ["/bin/sh", "-c", r#"exec "${SHELL:-/bin/sh}""#]
+                .map(Into::into)
+                .into();
+        }
         let first = self.command[0].to_string_lossy().into_owned();
         self.execute(context).map_err(|failure| {
             // The other verbs take a sandbox's name in this place.

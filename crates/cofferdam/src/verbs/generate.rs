@@ -13,7 +13,7 @@ use cofferdam_diagnostic::{Diagnose, Failure};
 
 use super::Cli;
 use crate::context::Context;
-use crate::output;
+use crate::{completion, output};
 
 /// Make shell completions, man pages or a JSON schema
 #[derive(Debug, clap::Args)]
@@ -65,7 +65,10 @@ impl Generate {
         let mut text = Vec::new();
         match self.product {
             Product::Completions { shell } => {
-                clap_complete::generate(shell, &mut command, "cofferdam", &mut text)
+                completion::script(shell, &mut text).map_err(|source| Unwritable {
+                    place: "stdout".into(),
+                    source,
+                })?;
             }
             Product::Man { folder } => {
                 let pages = write_pages(&command, &folder).map_err(|source| Unwritable {

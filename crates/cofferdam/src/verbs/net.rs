@@ -8,6 +8,7 @@ use cofferdam_broker::{Access, Permit, Policy, Rule};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_spec::Name;
+use cofferdam_supervisor::Port;
 
 use crate::context::Context;
 use crate::flags::parse_all;
@@ -41,6 +42,12 @@ enum Action {
     },
     /// Turn the log into an allowlist for config.toml
     Suggest,
+    /// Make ports of a running sandbox appear on the host's loopback, until it is removed
+    Publish {
+        /// A port inside, and its place on the host if that differs
+        #[arg(required = true, value_name = "[HOSTPORT:]PORT")]
+        ports: Vec<String>,
+    },
     /// Show where the published ports are on the host
     Ports,
 }
@@ -78,21 +85,9 @@ impl Net {
                 }),
                 (used, refused) => show_settings(&used, &refused),
             },
-            Action::Ports => {
-                let ports = sandboxes.published(&name)?.into_iter();
-                if context.json {
-                    let ports = ports.map(|it| answers::Port {
-                        port: it.port,
-                        host_port: it.host_port,
-                    });
-                    output::json(&answers::Ports {
-                        ports: ports.collect(),
-                    });
-                } else {
-                    for it in ports {
-                        output::line(format_args!("{}\tlocalhost:{}", it.port, it.host_port));
-                    }
-                }
+            Action::Ports => show_ports(sandboxes.publish(&name, &[])?, context.json),
+            Action::Publish { ports } => {
+                show_ports(sandboxes.publish(&name, &parse_all(&ports)?)?, context.json)
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -115,6 +110,17 @@ fn allow_for_project(context: &Context, name: &Name, permits: &[Permit]) -> Resu
         workspace.project(),
         permits,
     )?)
+}
+
+fn show_ports(ports: Vec<Port>, as_json: bool) {
+    if as_json {
+        return output::json(&answers::Ports { ports });
+    }
+    output::lines(
+        ports
+            .iter()
+            .map(|it| format!("{}\tlocalhost:{}", it.port, it.host_port)),
+    );
 }
 
 fn show_log(entries: &[Entry]) {

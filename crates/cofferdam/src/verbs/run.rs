@@ -6,7 +6,7 @@ use std::process::{self, ExitCode};
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_launch::{Command, Preview, Ready, RunOptions};
-use cofferdam_supervisor::{Outcome, Supervision};
+use cofferdam_supervisor::{FalseStart, Outcome, Supervision};
 
 use crate::context::Context;
 use crate::flags::RunFlags;
@@ -37,6 +37,9 @@ pub(crate) struct Run {
     /// Return once the command has started, and print the sandbox's name. `attach` shows it
     #[arg(long, short)]
     detach: bool,
+    /// Run this shell command, with a message added, when a detached agent needs input or finishes
+    #[arg(long, value_name = "COMMAND", requires = "detach")]
+    notify: Option<String>,
     /// Print the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -56,27 +59,21 @@ impl Run {
             show(&cofferdam_launch::preview(&user, options)?, context.json);
             return Ok(ExitCode::SUCCESS);
         }
-        let Ready { name, session, job } = cofferdam_launch::launch(&user, options, SUPERVISION)?;
-        if !detach {
-            return Ok(conclude(
-                &session.run(job, &|text| output::notice(text))?,
-                context.json,
-            ));
-        }
         // A terminal's input is the shell's, and a file or a pipe with nothing in it loses nothing.
         let stdin = std::io::stdin();
-        if !stdin.is_terminal() && rustix::io::ioctl_fionread(&stdin).is_ok_and(|count| count > 0) {
+        if detach
+            && !stdin.is_terminal()
+            && rustix::io::ioctl_fionread(&stdin).is_ok_and(|count| count > 0)
+        {
             output::notice(
                 "a detached command reads its own terminal, so stdin is not passed on; give it a file's name",
             );
         }
-        session.detach(job)?;
-        if context.json {
-            output::json(&answers::Detached { name: &name });
-        } else {
-            output::line(name);
-        }
-        Ok(ExitCode::SUCCESS)
+        go(
+            cofferdam_launch::launch(&user, options, SUPERVISION)?,
+            context.json,
+        )
+        .map(ExitCode::from)
     }
 
     /// Orchestrators tell that an agent is alive by the name of the pane's foreground process.
@@ -98,11 +95,73 @@ impl Run {
             (Some(string), _) => Command::Program(vec!["/bin/sh".into(), "-c".into(), string]),
             (None, Some((agent, args))) if !follows_dashes(&self.command) => {
                 self.flags.agent = Some(agent.to_string_lossy().into_owned());
+                warn_of_own_options(args);
                 Command::Agent(args.to_vec())
             }
             (None, _) => Command::Program(self.command),
         };
-        self.flags.options(command)
+        Ok(RunOptions {
+            detach: self.detach,
+            notify: self.notify,
+            ..self.flags.options(command)?
+        })
+    }
+}
+
+/// Runs the job or detaches it, and returns the exit status.
+pub(super) fn go(
+    Ready {
+        name,
+        session,
+        job,
+        detach,
+    }: Ready,
+    as_json: bool,
+) -> Result<u8, Failure> {
+    if !detach {
+        let outcome = session.run(job, &|text| output::notice(text))?;
+        conclude(&outcome, as_json);
+        return Ok(outcome.status);
+    }
+    let failed = session.detach(job)?;
+    let status = failed.as_ref().map(|it| it.status);
+    if as_json {
+        output::json(&answers::Detached {
+            name: &name,
+            status,
+            output: failed.map(|it| it.output),
+        });
+    } else if let Some(FalseStart { status, output }) = failed {
+        let said = String::from_iter(output.iter().map(|line| format!("\n{line}")));
+        output::notice(format_args!(
+            "the command in {name} failed at once, with status {status}{said}"
+        ));
+    } else {
+        output::line(name);
+    }
+    Ok(status.unwrap_or(0))
+}
+
+/// Whatever follows an agent's name is the agent's.
+fn warn_of_own_options(args: &[OsString]) {
+    let words = args
+        .iter()
+        .filter_map(|word| word.to_str())
+        .take_while(|word| *word != "--");
+    let mut names = words
+        .filter_map(|word| word.strip_prefix("--")?.split('=').next())
+        .peekable();
+    if names.peek().is_none() {
+        return;
+    }
+    let run = <Run as clap::Args>::augment_args(clap::Command::new("run"));
+    // Agents have one of that name, and ours is of no use here.
+    let is_ours =
+        |name: &&str| *name != "agent" && run.get_arguments().any(|it| it.get_long() == Some(name));
+    for name in names.filter(is_ours) {
+        output::notice(format_args!(
+            "--{name} goes to the agent, since it follows the agent's name; to give it to cofferdam, put it first"
+        ));
     }
 }
 

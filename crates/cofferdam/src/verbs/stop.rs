@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_spec::Name;
-use cofferdam_supervisor::{Report, Sandboxes};
+use cofferdam_launch::{Naming, Task};
+use cofferdam_supervisor::SandboxError;
 
+use crate::answers::Item;
 use crate::context::Context;
 use crate::output;
 use crate::teardown::Teardown;
@@ -29,48 +30,77 @@ pub(super) struct Selection {
 
 impl Stop {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        self.selection.tear_down(context, Sandboxes::stop)
+        self.selection.tear_down(context, |task| {
+            let report = task.sandboxes.stop(&task.name)?;
+            let done = report
+                .as_ref()
+                .map(|_| Item::new("sandbox", task.name.as_str()));
+            report.iter().for_each(output::report);
+            match report.and_then(|it| it.missing()) {
+                Some(why) => Err(SandboxError::WorkMissing {
+                    name: task.name.clone(),
+                    why,
+                }
+                .into()),
+                None => Ok(Vec::from_iter(done)),
+            }
+        })
     }
 }
 
 impl Selection {
-    /// Acts on all at once, since each may take seconds. A sandbox that does not exist is no
-    /// failure.
+    /// Acts on all at once, since each may take seconds. `act` returns what it has ended. A sandbox
+    /// that does not exist is no failure.
     pub(super) fn tear_down(
         &self,
         context: &Context,
-        act: impl Fn(&Sandboxes, &Name) -> Result<Option<Report>, Failure> + Sync,
+        act: impl Fn(&Task) -> Result<Vec<Item>, Failure> + Sync,
     ) -> Result<ExitCode, Failure> {
         let sandboxes = context.sandboxes()?;
-        let names = match self.names.as_slice() {
-            [] if self.all => sandboxes.names().iter().map(Name::to_string).collect(),
-            [] => vec![context.sandbox(None)?.to_string()],
-            names => names.to_vec(),
+        let names: Vec<Option<String>> = match self.names.as_slice() {
+            [] if self.all => sandboxes
+                .names()
+                .iter()
+                .map(|it| Some(it.to_string()))
+                .collect(),
+            [] => vec![None],
+            names => names.iter().cloned().map(Some).collect(),
+        };
+        // All are found first, since removing a worktree may take our own folder away.
+        let mut tasks = Vec::new();
+        for name in names {
+            tasks.push(match (context.task(name.as_deref(), Naming::Whole), name) {
+                (Ok(task), _) => (task.name.to_string(), Ok(task)),
+                (Err(failure), Some(name)) => (name, Err(failure)),
+                (Err(failure), None) => return Err(failure),
+            });
+        }
+        let act = |task: &Result<Task, Failure>| {
+            let task = task.as_ref().map_err(Clone::clone)?;
+            let (existed, done) = (sandboxes.exists(&task.name), act(task)?);
+            output::notices(sandboxes.take_news(&task.name)?);
+            if done.is_empty() && !existed && !context.json {
+                output::notice(format_args!("there is no sandbox named {}", task.name));
+            }
+            Ok(done)
         };
         let mut teardown = Teardown::new(context.json);
         std::thread::scope(|scope| {
-            let act = |name: &str| {
-                let name = name.parse()?;
-                let report = act(&sandboxes, &name)?;
-                output::notices(sandboxes.take_news(&name)?);
-                Ok(report)
-            };
-            let running: Vec<_> = names
-                .iter()
-                .map(|name| scope.spawn(move || act(name)))
-                .collect();
-            for (name, thread) in names.iter().zip(running) {
-                let result = thread
+            let running = Vec::from_iter(
+                tasks
+                    .iter()
+                    .map(|(name, task)| (name, scope.spawn(|| act(task)))),
+            );
+            for (name, thread) in running {
+                match thread
                     .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                if let Ok(Some(report)) = &result {
-                    output::report(report);
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                {
+                    Ok(done) => done
+                        .iter()
+                        .for_each(|it| teardown.note(&it.kind, &it.name, Ok(true))),
+                    Err(failure) => teardown.note("sandbox", name, Err(failure)),
                 }
-                let is_known = || sandboxes.names().iter().any(|it| it.to_string() == *name);
-                if matches!(result, Ok(None)) && !context.json && !is_known() {
-                    output::notice(format_args!("there is no sandbox named {name}"));
-                }
-                teardown.note("sandbox", name, result.map(|report| report.is_some()));
             }
         });
         Ok(teardown.finish())

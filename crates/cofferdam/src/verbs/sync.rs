@@ -20,7 +20,7 @@ impl Sync {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         // The worktree's own name also stands for its throwaway sandboxes.
         let name = match &self.name {
-            Some(name) => name.parse()?,
+            Some(name) => context.sandbox(Some(name))?,
             None => Workspace::around(".".as_ref())?.name(),
         };
         let sandboxes = context.sandboxes()?;
@@ -43,6 +43,11 @@ impl Sync {
                 output::line(report.text.trim_end());
             }
         }
-        Ok(ExitCode::SUCCESS)
+        let is_whole = reports.iter().all(|(_, report)| report.missing().is_none());
+        Ok(if is_whole {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

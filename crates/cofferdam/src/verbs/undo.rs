@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::{Checkpoint, Moment, Workspace};
-use cofferdam_supervisor::SandboxError;
+use cofferdam_git::{Checkpoint, Moment};
+use cofferdam_launch::Naming;
 
 use crate::context::Context;
 use crate::{answers, output};
@@ -27,24 +27,11 @@ pub(crate) struct Undo {
     to: Option<u64>,
 }
 
-fn workspace(context: &Context, name: Option<&str>) -> Result<Workspace, Failure> {
-    let Some(name) = name.map(str::parse).transpose()? else {
-        return Ok(Workspace::around(".".as_ref())?);
-    };
-    let status = context.sandboxes()?.status(&name)?;
-    Ok(Workspace::around(
-        &status.ok_or(SandboxError::Unknown { name })?.worktree,
-    )?)
-}
-
 impl Checkpoints {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let Workspace {
-            root, repository, ..
-        } = workspace(context, self.name.as_deref())?;
-        let all =
-            cofferdam_git::Checkpoints::of(&context.folders()?.state, &root, repository.as_ref());
-        let checkpoints = all.list()?;
+        let checkpoints = context
+            .task(self.name.as_deref(), Naming::OrPrefix)?
+            .checkpoints()?;
         if context.json {
             output::json(&answers::Checkpoints { checkpoints });
             return Ok(ExitCode::SUCCESS);
@@ -69,15 +56,9 @@ impl Checkpoints {
 
 impl Undo {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let Workspace {
-            root, repository, ..
-        } = workspace(context, self.name.as_deref())?;
-        let restored = cofferdam_git::undo(
-            &context.folders()?.state,
-            &root,
-            repository.as_ref(),
-            self.to,
-        )?;
+        let restored = context
+            .task(self.name.as_deref(), Naming::Whole)?
+            .undo(self.to)?;
         if context.json {
             output::json(&restored);
             return Ok(ExitCode::SUCCESS);
@@ -86,10 +67,11 @@ impl Undo {
             output::notice(text);
         }
         output::notice(format_args!(
-            "back at checkpoint {}, taken {}; files changed: {}. `cofferdam undo --to {}` reverses this",
+            "back at checkpoint {}, taken {}; files changed: {}. `cofferdam undo {}--to {}` reverses this",
             restored.to.id,
             moment(&restored.to),
             restored.files,
+            self.name.map(|name| name + " ").unwrap_or_default(),
             restored.from
         ));
         Ok(ExitCode::SUCCESS)

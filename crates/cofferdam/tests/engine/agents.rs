@@ -2,7 +2,9 @@
 //! mock plays as the host's proxy.
 
 mod clis;
+mod day;
 mod logins;
+mod steering;
 
 use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;

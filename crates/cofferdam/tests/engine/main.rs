@@ -24,6 +24,7 @@ mod parity;
 mod project;
 mod run;
 mod schemas;
+mod tasks;
 mod terminal;
 mod upgrade;
 mod vibesys;

@@ -74,14 +74,28 @@ const COMMANDS: &[(&str, &str)] = &[
     ("net-log", "net log"),
     ("net-suggest", "net suggest"),
     ("net-ports", "net ports"),
+    ("net-publish", "net publish 3001"),
+    ("send", "send task typed"),
     ("ps", "ps"),
+    ("path", "path"),
+    ("diff", "diff"),
     ("sync", "sync"),
     ("stop", "stop"),
     ("wait", "wait"),
+    ("logs", "logs"),
+    ("resume-detach", "resume"),
+    ("stop", "stop"),
     (
         "run",
         "run --image IMAGE -- git commit --quiet --allow-empty --message done",
     ),
+    ("resume", "resume"),
+    (
+        "run",
+        "run --image IMAGE --worktree other -- git commit --quiet --allow-empty --message more",
+    ),
+    ("merge", "merge other"),
+    ("rm", "rm --worktree other"),
     ("checkpoints", "checkpoints"),
     ("undo", "undo"),
     ("prune", "prune --dry-run"),
@@ -89,8 +103,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("rm", "rm Not-A-Name!"),
 ];
 
-/// The first prints what `run` does, and the second needs a registry.
-const NOT_RUN: [&str; 2] = ["attach", "feature-publish"];
+/// These print what `run` and `ps` do, and the last needs a registry.
+const NOT_RUN: [&str; 3] = ["attach", "top", "feature-publish"];
 
 #[test]
 fn what_each_command_prints_fits_its_definition() {

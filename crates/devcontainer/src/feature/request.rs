@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::Options;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Request {
     pub reference: String,
     pub options: Options,

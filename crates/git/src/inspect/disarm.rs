@@ -93,6 +93,7 @@ pub(crate) fn disarm(
     survey: &Survey,
     trusted: &BTreeSet<String>,
     checkouts: &[Checkout],
+    unreadable: &mut Vec<PathBuf>,
 ) -> Outcomes {
     if survey.pointers.is_empty() && survey.git_dirs.is_empty() && survey.elevated.is_empty() {
         return Vec::new();
@@ -109,6 +110,7 @@ pub(crate) fn disarm(
     {
         match classify(&tree, pointer, checkouts) {
             Pointer::Harmless => {}
+            Pointer::Worktree => unreadable.extend(pointer.parent().map(Path::to_owned)),
             Pointer::Submodule(private, git_dir) => match adopt(&tree, pointer, &private, &git_dir)
             {
                 Ok(()) => {
@@ -353,6 +355,8 @@ fn pointer_key(tree: &Tree, pointer: &Path) -> String {
 
 enum Pointer {
     Harmless,
+    /// It was added inside. On the host it leads nowhere.
+    Worktree,
     /// It was cloned inside. Holds a private git dir, and the submodule's own below it.
     Submodule(PathBuf, PathBuf),
     Foreign,
@@ -387,8 +391,7 @@ fn classify(tree: &Tree, pointer: &Path, checkouts: &[Checkout]) -> Pointer {
             .is_ok()
     };
     match (holds("HEAD"), holds("commondir")) {
-        // A worktree that was added inside. On the host it leads nowhere.
-        (true, true) => Pointer::Harmless,
+        (true, true) => Pointer::Worktree,
         (true, false) => Pointer::Submodule(checkout.private(), relative.to_owned()),
         (false, _) => Pointer::Foreign,
     }

@@ -83,6 +83,12 @@ enum Version {
     Large(i64, i64),
 }
 
+/// Whether a change at this path in the workspace is one that waits. A link could take a folder's place.
+pub(crate) fn is_setting(path: &Path) -> bool {
+    let mut all = FILES.iter().chain(&FOLDERS);
+    FOLDERS.iter().any(|it| path.starts_with(it)) || all.any(|it| Path::new(it).starts_with(path))
+}
+
 /// The files below a folder. No link is followed.
 fn files_below(top: &Confined, folder: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), vec![folder.to_owned()]);

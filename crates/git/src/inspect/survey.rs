@@ -240,6 +240,13 @@ impl Listing {
     }
 }
 
+/// Whether a survey would list this file, whose path is in lower case.
+pub(crate) fn is_to_review(path: &Path) -> bool {
+    let mut parts = path.iter().filter_map(OsStr::to_str);
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    parts.any(|it| FOLDERS.contains(it)) || is_sensitive(path.parent().unwrap_or(path), name)
+}
+
 fn is_sensitive(folder: &Path, name: &str) -> bool {
     FILES.contains(name)
         || name.ends_with(".code-workspace")

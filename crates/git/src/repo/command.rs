@@ -193,6 +193,12 @@ impl Git {
         Ok(self.output(&[0, 1])?.status.success())
     }
 
+    /// As [`Self::answer`], with what it printed.
+    pub(crate) fn reply(self) -> Result<(bool, Vec<u8>)> {
+        let Output { status, stdout, .. } = self.output(&[0, 1])?;
+        Ok((status.success(), stdout))
+    }
+
     fn output(self, expected: &[i32]) -> Result<Output> {
         judge(self.verb, self.child.run(), expected)
     }

@@ -8,6 +8,7 @@ use cofferdam_store::{Confined, Lock, files};
 
 use super::command::{Git, records};
 use super::hide;
+use super::origin::Origin;
 use super::repository::Repository;
 use crate::disk::lock::LockFile;
 use crate::disk::path_of;
@@ -29,24 +30,11 @@ impl Repository {
             .replace('+', "%2b")
             .replace('/', "+");
         let place = files::real(&folder.join(self.label()).join(&name));
-        let listed = self
-            .git()
-            .args(["worktree", "list", "--porcelain", "-z"])
-            .run()?;
-        let (mut top, mut candidates) = (PathBuf::new(), vec![place.clone()]);
-        for record in records(&listed) {
-            if let Some(path) = record.strip_prefix(b"worktree ") {
-                top = files::real(path_of(path));
-            } else if record.strip_prefix(b"branch ") == Some(full.as_bytes()) {
-                candidates.insert(0, top.clone());
-            }
-        }
-        for top in candidates.iter().filter(|top| top.join(".git").exists()) {
-            if let Some(found) =
-                Self::discover(top)?.filter(|found| found.common_dir == self.common_dir)
-            {
-                return Ok(found);
-            }
+        if let Some(found) = self
+            .checkout_of(&full)?
+            .map_or_else(|| self.worktree_at(&place), |it| Ok(Some(it)))?
+        {
+            return Ok(found);
         }
         Ok(Self {
             worktree: place,
@@ -55,12 +43,13 @@ impl Repository {
         })
     }
 
-    /// Reuses the branch's worktree, or makes one under `folder`, and the branch too if need be. A
-    /// new one gets this worktree's ignored files that match `copy`. Also returns what the user is
+    /// Reuses the branch's worktree, or makes one under `folder`, and the branch too if need be,
+    /// at `from`. A new one gets this worktree's ignored files that match `copy`. Also returns what the user is
     /// to be told.
     pub fn ensure_worktree(
         &self,
         branch: &str,
+        from: Option<&str>,
         folder: &Path,
         copy: &[String],
     ) -> Result<(Self, Vec<String>)> {
@@ -82,11 +71,19 @@ impl Repository {
             .args(["show-ref", "--verify", &format!("{BRANCHES}{branch}")])
             .run()
             .is_ok();
+        let from = from.filter(|_| !exists);
+        let start = from.map(|name| {
+            self.commit_of(name)?.ok_or_else(|| GitError::NoCommit {
+                name: name.to_owned(),
+            })
+        });
+        let start = start.transpose()?;
         let tracked = if exists {
             None
         } else {
             self.remote_branch(branch)?
         };
+        let tracked = tracked.filter(|_| start.is_none());
         // One that was deleted by hand is still listed.
         let add = git()
             .args(["worktree", "add", "--quiet"])
@@ -97,11 +94,27 @@ impl Repository {
             add.args(["-b", branch])
         };
         let add = add.args(tracked.is_some().then_some("--track")).args([top]);
-        add.args(tracked.as_deref().or(exists.then_some(branch)))
-            .run()?;
+        add.args(
+            start
+                .as_deref()
+                .or(tracked.as_deref())
+                .or(exists.then_some(branch)),
+        )
+        .run()?;
 
         let made =
             Self::discover(top)?.ok_or_else(|| GitError::NoRepository { path: top.clone() })?;
+        let is_new = !exists && tracked.is_none();
+        let origin = Origin {
+            made_worktree: true,
+            made_branch: (!exists).then(|| format!("{BRANCHES}{branch}")),
+            onto: from
+                .and_then(|name| self.local_branch(name))
+                .or_else(|| self.branch()),
+            start: made.commit_of("HEAD")?.filter(|_| is_new),
+            landings: Vec::new(),
+        };
+        origin.save(&made)?;
         let mut notices = vec![format!("made a worktree for {branch} at {}", top.display())];
         let steps = [
             made.check_out_submodules(),
@@ -113,6 +126,23 @@ impl Repository {
             }),
         );
         Ok((made, notices))
+    }
+
+    /// The full name of the branch that `name` is, or is a remote's copy of.
+    fn local_branch(&self, name: &str) -> Option<String> {
+        let git = self.git().args([
+            "rev-parse",
+            "--verify",
+            "--symbolic-full-name",
+            "--end-of-options",
+            name,
+        ]);
+        let full = git.text().ok()?;
+        let full = match full.strip_prefix(REMOTES) {
+            Some(rest) => format!("{BRANCHES}{}", rest.split_once('/')?.1),
+            None => full,
+        };
+        (full.starts_with(BRANCHES) && self.commit_of(&full).ok()?.is_some()).then_some(full)
     }
 
     /// The remote-tracking ref that a new branch of this name starts at.

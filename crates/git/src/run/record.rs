@@ -171,12 +171,18 @@ impl Record {
             let new = survey.git_dirs.iter().filter(|it| !known.contains(it));
             self.made_inside = new.cloned().collect();
         }
+        let mut unreadable = Vec::new();
         self.note_disarmed(disarm::disarm(
             &self.workspace,
             &survey,
             &inventory.hazards,
             &self.checkouts,
+            &mut unreadable,
         ));
+        let inner = unreadable
+            .iter()
+            .filter_map(|it| it.strip_prefix(&self.workspace).ok());
+        self.summary.inner_worktrees = inner.map(|it| it.display().to_string()).collect();
         let Summary {
             warnings,
             sensitive_files,

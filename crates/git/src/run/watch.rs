@@ -58,11 +58,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Watcher {
-    /// `tell` gets failures that last.
+    /// `tell` gets failures that last, and then `None` once a sync succeeds.
     pub fn spawn(
         isolation: Isolation,
         trigger: Trigger,
-        tell: impl Fn(String) + Send + 'static,
+        tell: impl Fn(Option<String>) + Send + 'static,
     ) -> Self {
         let tops = isolation.checkouts().iter().flat_map(|checkout| {
             let repository = &checkout.repository;
@@ -184,7 +184,7 @@ fn watch(
     shared: &Weak<Shared>,
     tops: &[(PathBuf, PathBuf)],
     trigger: Trigger,
-    tell: impl Fn(String),
+    tell: impl Fn(Option<String>),
 ) {
     let events = Events::new().filter(|_| trigger == Trigger::Events);
     let (mut setbacks, mut failures, mut changed) = (0, 0, true);
@@ -201,11 +201,14 @@ fn watch(
         let Some((outcome, questions)) = synced else {
             return;
         };
+        if outcome.is_ok() && failures >= FAILURES_TO_TELL {
+            tell(None);
+        }
         failures = if outcome.is_err() { failures + 1 } else { 0 };
         if let (Err(error), FAILURES_TO_TELL) = (&outcome, failures) {
-            tell(format!(
+            tell(Some(format!(
                 "the host is not up to date with the sandbox's git: {error}"
-            ));
+            )));
         }
         setbacks = if outcome.unwrap_or(true) {
             setbacks + 1

@@ -124,7 +124,7 @@ fn the_watcher_needs_no_prompting_with_events_or_by_polling() {
     for trigger in [Trigger::Events, Trigger::Polling] {
         let world = World::linked();
         let sandbox = world.start();
-        let watcher = Watcher::spawn(sandbox.isolation, trigger, |failure| panic!("{failure}"));
+        let watcher = Watcher::spawn(sandbox.isolation, trigger, |failure| panic!("{failure:?}"));
         let inside = |script: &str| world.shell_inside(&sandbox.door, script).ok();
         for name in ["a", "b"] {
             inside(&format!("git switch -qc deep/{name}/x; save {name}"));

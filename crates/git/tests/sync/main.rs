@@ -14,6 +14,7 @@ mod names;
 mod ownership;
 mod pushes;
 mod recovery;
+mod tasks;
 mod workspace;
 mod worktrees;
 mod world;

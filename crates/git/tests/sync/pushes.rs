@@ -12,7 +12,7 @@ fn a_real_push_is_recorded_while_the_sandbox_runs() {
     let world = World::linked();
     let sandbox = world.start();
     let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| {
-        panic!("{failure}")
+        panic!("{failure:?}")
     });
     for (name, push) in [("one", "-u origin task"), ("two", "")] {
         world
@@ -88,7 +88,7 @@ fn a_local_sync_does_not_wait_for_a_remote() {
     let sandbox = world.start();
     sandbox.unsynced("save one; git push -qu origin task");
     let watcher = Watcher::spawn(sandbox.isolation, Trigger::Events, |failure| {
-        panic!("{failure}")
+        panic!("{failure:?}")
     });
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| watcher.sync().unwrap());

@@ -18,7 +18,11 @@ fn a_worktree_is_made_once_with_the_listed_ignored_files() {
     let planned = repository.worktree_for("fm/1", &folder).unwrap();
     assert!(!folder.exists());
 
-    let make = || repository.ensure_worktree("fm/1", &folder, &copy).unwrap();
+    let make = || {
+        repository
+            .ensure_worktree("fm/1", None, &folder, &copy)
+            .unwrap()
+    };
     let made = thread::scope(|scope| {
         [(); 3]
             .map(|()| scope.spawn(make))
@@ -53,7 +57,7 @@ fn an_existing_branch_or_worktree_is_used() {
     let ensure = |branch| {
         world
             .repository()
-            .ensure_worktree(branch, &world.scratch.path("made"), &[])
+            .ensure_worktree(branch, None, &world.scratch.path("made"), &[])
     };
     assert_eq!(
         ensure("main").unwrap().0.worktree(),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use cofferdam_diagnostic::Failure;
 use cofferdam_store::text;
 use cofferdam_wire::Environment;
+use serde::{Deserialize, Serialize};
 
 use crate::error::LaunchError;
 
@@ -28,10 +29,10 @@ const FLOOR: [&str; 12] = [
 ];
 
 /// Without a value, it takes the host's, and stays unset if the host has none.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Variable {
     name: String,
-    value: Option<OsString>,
+    pub(crate) value: Option<OsString>,
 }
 
 impl Variable {
@@ -87,7 +88,8 @@ pub fn read_allowlist(path: &Path) -> Result<Vec<Variable>, Failure> {
         .collect()
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct VariableOptions {
     pub named: Vec<Variable>,
     /// As if they were in the allowlist. An agent's key among those stays on the host.

@@ -29,7 +29,7 @@ pub struct Choices {
     pub folders: Vec<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Locking {
     /// Obey the lockfile, if there is one.
     #[default]

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Control, Event, Job, Signal, Terminal};
+use rustix::io::Errno;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
 
@@ -23,7 +24,7 @@ use super::job::{self, Role, Streams};
 use super::terminal::{self, Raw};
 use super::{Tell, pump};
 use crate::error::SandboxError;
-use crate::state::SandboxFolder;
+use crate::state::{Attention, OWN_FAILURE, SandboxFolder};
 
 /// What a command gets to end by itself after SIGTERM or SIGHUP. All must be over within a second.
 const GRACE: Duration = Duration::from_millis(300);
@@ -58,12 +59,14 @@ enum Happening {
     Event(Event),
     Cut,
     Signal(i32),
-    OutputEnded,
+    /// With the reason, if some of it was lost.
+    OutputEnded(Option<Errno>),
 }
 
 pub(super) struct Foreground {
     role: Role,
     out_of_memory: Cell<bool>,
+    loss: Cell<Option<Errno>>,
     terminal: Option<Terminal>,
     last_key: LastKey,
     sender: SyncSender<Happening>,
@@ -93,6 +96,7 @@ impl Foreground {
         Ok(Self {
             role,
             out_of_memory: Cell::new(false),
+            loss: Cell::new(None),
             terminal: terminal::detect(),
             last_key: LastKey::default(),
             sender,
@@ -138,12 +142,16 @@ impl Foreground {
         }
         drop(raw);
         if self.out_of_memory.get() {
-            tell(
-                "the sandbox ran out of memory, and a process was killed; give it more with --memory",
-            );
+            tell(&Attention::out_of_memory().detail);
         }
         self.over.store(true, Ordering::Relaxed);
-        ended
+        match self.loss.get() {
+            Some(error) => {
+                tell(&format!("some of the command's output is lost: {error}"));
+                Ok(Ended::Exited(OWN_FAILURE))
+            }
+            None => ended,
+        }
     }
 
     /// Starts the command, and the threads that carry its streams and events.
@@ -181,9 +189,15 @@ impl Foreground {
     /// If our own output closes, so does the stream, and the command gets SIGPIPE.
     fn copy_output(&self, stream: UnixStream, to: impl AsFd + Send + 'static) {
         let (sender, last_key) = (self.sender.clone(), self.last_key.clone());
+        let is_terminal = rustix::termios::isatty(&to);
         thread::spawn(move || {
-            pump::output(stream, to, last_key).or_log("pass on all output");
-            sender.send(Happening::OutputEnded)
+            let failed = pump::output(stream, to, last_key).err();
+            // A reader or a terminal that has gone wants no more, and the sandbox's end is told elsewhere.
+            let is_loss = |error: &Errno| {
+                ![Errno::PIPE, Errno::CONNRESET].contains(error)
+                    && !(is_terminal && *error == Errno::IO)
+            };
+            sender.send(Happening::OutputEnded(failed.filter(is_loss)))
         });
     }
 
@@ -204,7 +218,10 @@ impl Foreground {
             let dismissed = dismissal.map_or(Ended::Cut, |(_, signalled)| signalled);
             match next {
                 None => return ended.unwrap_or(dismissed),
-                Some(Happening::OutputEnded) => open_outputs -= 1,
+                Some(Happening::OutputEnded(loss)) => {
+                    self.loss.set(self.loss.get().or(loss));
+                    open_outputs -= 1;
+                }
                 Some(Happening::Cut) => ended = ended.or(Some(dismissed)),
                 Some(Happening::Event(Event::Exited { status })) => {
                     ended = Some(Ended::Exited(status))

@@ -1,12 +1,9 @@
 //! What a detached command has drawn, for viewers that come later.
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cofferdam_wire::Size;
 
-/// How much of the latest output is kept for after the command's end.
-const TAIL: usize = 256 << 10;
 const LONGEST_SEQUENCE: usize = 1 << 20;
 const CANCEL: u8 = 0x18;
 const SUBSTITUTE: u8 = 0x1a;
@@ -14,7 +11,6 @@ const ESCAPE: u8 = 0x1b;
 
 pub(super) struct Screen {
     parser: vt100::Parser<Replies>,
-    tail: VecDeque<u8>,
     since_escape: usize,
     place: Place,
 }
@@ -114,7 +110,6 @@ impl Screen {
     pub(super) fn new(size: Size) -> Self {
         Self {
             parser: parser(grid(size)),
-            tail: VecDeque::new(),
             since_escape: 0,
             place: Place::Text,
         }
@@ -122,8 +117,6 @@ impl Screen {
 
     /// Returns what a terminal would answer.
     pub(super) fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
-        self.tail.extend(bytes);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
         self.since_escape = bytes
             .iter()
             .rev()
@@ -156,6 +149,12 @@ impl Screen {
         screen.set_size(rows, columns);
     }
 
+    /// Its text, and whether the command tells a paste from keys.
+    pub(super) fn picture(&self) -> (String, bool) {
+        let screen = self.parser.screen();
+        (screen.contents(), screen.bracketed_paste())
+    }
+
     /// Brings a terminal to this picture and these modes.
     pub(super) fn redraw(&self) -> Vec<u8> {
         let screen = self.parser.screen();
@@ -174,10 +173,6 @@ impl Screen {
         } else {
             b"\r\n"
         }
-    }
-
-    pub(super) fn tail(&self) -> Vec<u8> {
-        self.tail.iter().copied().collect()
     }
 }
 

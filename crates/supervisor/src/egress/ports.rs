@@ -1,7 +1,7 @@
 //! Carries connections from the host's loopback to a published port.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use cofferdam_wire::{Channel, NetworkCall, ToGuest};
@@ -9,12 +9,14 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::plan::Publish;
 
-/// Returns the port as it was published, which is a free one if the wanted one is not to be had.
-pub(super) async fn listen(wanted: Publish) -> io::Result<(Publish, TcpListener)> {
-    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, wanted.host_port)).await {
-        Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
-        Ok(listener) => listener,
-    };
+/// Returns the port as it was published: the `earlier` one, the wanted one, or else any that is free.
+pub(super) async fn listen(
+    wanted: Publish,
+    earlier: Option<u16>,
+) -> io::Result<(Publish, TcpListener)> {
+    let ports = earlier.into_iter().chain([wanted.host_port, 0]);
+    let places = Vec::from_iter(ports.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port))));
+    let listener = TcpListener::bind(places.as_slice()).await?;
     Ok((
         Publish {
             host_port: listener.local_addr()?.port(),

@@ -9,7 +9,7 @@ use super::{Reached, Sandboxes};
 use crate::control::{Call, Reply};
 use crate::error::SandboxError;
 use crate::plan::Publish;
-use crate::state::Rules;
+use crate::state::{Port, Rules};
 
 impl Sandboxes {
     pub fn network_log(&self, name: &Name) -> Result<Vec<Entry>, Failure> {
@@ -26,16 +26,18 @@ impl Sandboxes {
         for rule in rules {
             trial.add(rule.clone())?;
         }
-        match self.reach(name, &Call::Network(rules.to_vec()))? {
+        match self.reach(name, &Call::Network(rules.to_vec(), Vec::new()))? {
             Reached::Live(_) => Ok(()),
             Reached::Idle(claim) => Ok(Rules::add(&claim.folder, rules)?),
             Reached::Absent => Err(SandboxError::Unknown { name: name.clone() }.into()),
         }
     }
 
-    pub fn published(&self, name: &Name) -> Result<Vec<Publish>, Failure> {
-        match self.reach(name, &Call::Network(Vec::new()))? {
-            Reached::Live(Reply::Ports(ports)) => Ok(ports),
+    /// Adds these, if any, and returns all that are published.
+    pub fn publish(&self, name: &Name, more: &[Publish]) -> Result<Vec<Port>, Failure> {
+        let shown = |Publish { port, host_port }| Port { port, host_port };
+        match self.reach(name, &Call::Network(Vec::new(), more.to_vec()))? {
+            Reached::Live(Reply::Ports(ports)) => Ok(ports.into_iter().map(shown).collect()),
             Reached::Absent => Err(SandboxError::Unknown { name: name.clone() }.into()),
             _ => Err(SandboxError::NotRunning { name: name.clone() }.into()),
         }

@@ -27,7 +27,7 @@ impl Sandboxes {
         let mut news = control::retry(&folder, || {
             let history = History::read(&folder)?;
             let has_ended = history
-                .status()
+                .status(true)
                 .is_some_and(|status| status.state == State::Exited);
             if history.untold().is_empty() || (folder.is_claimed() && !has_ended) {
                 return Ok(Some(Vec::new()));

@@ -1,95 +1,21 @@
 //! The one record of what happened in a sandbox's latest run: a file with an event on each line.
 
-use std::fmt;
+use std::collections::HashSet;
 use std::io::Write;
+use std::mem;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::SystemTime;
 
-use cofferdam_spec::Name;
 use cofferdam_store::{StoreError, files, versioned};
-use cofferdam_wire::AgentState;
 use serde::{Deserialize, Serialize};
 
 use super::folder::SandboxFolder;
+use super::status::{Attention, Concern, OWN_FAILURE, Port, State, Status};
 
-/// Past this many events, the earlier states are dropped. The others are few.
+/// Past this many events, only the latest of each kind stays, and the untold notices.
 const MAX_LINES: usize = 1000;
 /// What format 1 stored in place of events.
 const STATUS_FILE: &str = "status.json";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    Starting,
-    Working,
-    Idle,
-    NeedsInput,
-    Exited,
-}
-
-impl State {
-    const ALL: [Self; 5] = [
-        Self::Starting,
-        Self::Working,
-        Self::Idle,
-        Self::NeedsInput,
-        Self::Exited,
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Starting => "starting",
-            Self::Working => "working",
-            Self::Idle => "idle",
-            Self::NeedsInput => "needs-input",
-            Self::Exited => "exited",
-        }
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for State {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|state| state.name() == name);
-        known.ok_or_else(|| format!("choose from {}", Self::ALL.map(Self::name).join(", ")))
-    }
-}
-
-impl From<AgentState> for State {
-    fn from(state: AgentState) -> Self {
-        match state {
-            AgentState::Working => Self::Working,
-            AgentState::Idle => Self::Idle,
-            AgentState::NeedsInput => Self::NeedsInput,
-        }
-    }
-}
-
-/// One row of `ps`.
-#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Status {
-    pub name: Name,
-    pub state: State,
-    /// The status of the last `run` that ended. Null while it runs, and if it was cut off.
-    pub exit_status: Option<u8>,
-    /// The supervisor's, while it runs.
-    pub pid: Option<u32>,
-    pub worktree: PathBuf,
-    pub branch: Option<String>,
-    #[schemars(schema_with = "cofferdam_runtime::name_schema")]
-    pub engine: String,
-    pub image: String,
-    /// Seconds since 1970.
-    pub started: u64,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -107,6 +33,15 @@ pub(crate) enum Event {
     },
     /// A user has been shown the notices so far.
     Told,
+    /// All that wants attention from now on.
+    Attention {
+        all: Vec<Attention>,
+    },
+    Published {
+        ports: Vec<Port>,
+    },
+    /// By `stop`, or a signal.
+    Stopped,
     /// What the last sync found.
     Synced {
         summary: String,
@@ -236,25 +171,17 @@ impl History {
                 .open(self.folder.events())?;
             return Ok(file.write_all(&bytes)?);
         }
-        let (status, untold) = (self.status(), self.untold());
-        self.lines.truncate(1);
-        let latest = status.map(|it| {
-            [
-                Event::Exited {
-                    status: it.exit_status,
-                },
-                Event::State { state: it.state },
-            ]
-        });
-        let notices = untold.into_iter().map(|text| Event::Notice { text });
-        self.lines.extend(
-            latest
-                .into_iter()
-                .flatten()
-                .chain(notices)
-                .map(Line::from)
-                .chain([line]),
-        );
+        self.lines.push(line);
+        let (mut kinds, mut is_told) = (HashSet::new(), false);
+        let is_kept = |line: &Line| {
+            is_told |= matches!(line.event, Event::Told);
+            match line.event {
+                Event::Notice { .. } => !is_told,
+                _ => kinds.insert(mem::discriminant(&line.event)),
+            }
+        };
+        self.lines = self.lines.drain(..).rev().filter(is_kept).collect();
+        self.lines.reverse();
         self.rewrite()
     }
 
@@ -280,37 +207,78 @@ impl History {
         }
     }
 
-    /// As its supervisor last saw it, and with no branch. `None` if it has never started.
-    pub(crate) fn status(&self) -> Option<Status> {
-        let (
+    /// With nothing that git knows. `None` if it has never started. `is_held` says whether its
+    /// supervisor may still live.
+    pub(crate) fn status(&self, is_held: bool) -> Option<Status> {
+        let (started, start) = self.start()?;
+        let mut status = Status {
+            name: self.folder.name.clone(),
+            state: State::Starting,
+            exit_status: None,
+            pid: start.pid,
+            worktree: start.worktree.clone(),
+            branch: None,
+            engine: start.engine.clone(),
+            image: start.image.clone(),
             started,
-            Start {
-                pid,
-                worktree,
-                engine,
-                image,
-                ..
-            },
-        ) = self.start().map(|(at, it)| (at, it.clone()))?;
-        let (name, mut state, mut exit_status) = (self.folder.name.clone(), State::Starting, None);
-        for line in &self.lines {
-            match line.event {
-                Event::State { state: now } => state = now,
-                Event::Exited { status } => exit_status = status,
+            since: started,
+            ahead: None,
+            uncommitted: None,
+            ports: Vec::new(),
+            attention: Vec::new(),
+            interrupted: false,
+        };
+        let mut is_synced = false;
+        for Line { time, event } in &self.lines {
+            match event {
+                Event::State { state } => (status.state, status.since) = (*state, *time),
+                Event::Exited { status: code } => status.exit_status = *code,
+                Event::Attention { all } => status.attention.clone_from(all),
+                Event::Published { ports } => status.ports.clone_from(ports),
+                Event::Stopped => status.interrupted = true,
+                Event::Synced { .. } => is_synced = true,
                 _ => {}
             }
         }
-        Some(Status {
-            name,
-            state,
-            exit_status,
-            pid,
-            worktree,
-            branch: None,
-            engine,
-            image,
-            started,
-        })
+        if !is_held && status.state != State::Exited {
+            (status.state, status.interrupted) = (State::Exited, true);
+            status.since = self.lines.last()?.time;
+            if !is_synced {
+                status.attention.push(Attention::new(
+                    Concern::Sync,
+                    "it was cut off before its last sync",
+                ));
+            }
+        }
+        if status.state == State::NeedsInput {
+            status.attention.push(Attention::new(
+                Concern::Question,
+                "the agent waits for an answer",
+            ));
+        } else if status.state == State::Exited {
+            (status.pid, status.ports) = (None, Vec::new());
+        }
+        if status.missing_work().is_some() {
+            status.exit_status = status.exit_status.and(Some(OWN_FAILURE));
+        }
+        Some(status)
+    }
+
+    /// Notes the outcome of a sync after the run's end: why work is `missing`, if any is.
+    pub(crate) fn note_sync(&mut self, missing: Option<String>) -> Result<(), StoreError> {
+        let Some(status) = self
+            .status(false)
+            .filter(|it| it.missing_work() != missing.as_deref())
+        else {
+            return Ok(());
+        };
+        let mut all = status.attention;
+        all.retain(|it| it.kind != Concern::Sync);
+        all.extend(missing.map(|why| Attention::new(Concern::Sync, why)));
+        let summary = String::new();
+        self.lines
+            .extend([Event::Attention { all }, Event::Synced { summary }].map(Line::from));
+        self.rewrite()
     }
 
     /// The notices that no user has seen.
@@ -381,7 +349,7 @@ mod tests {
         history.add(notice("after a crash").into()).unwrap();
 
         let read = History::read(&folder).unwrap();
-        let status = read.status().unwrap();
+        let status = read.status(true).unwrap();
         assert!(read.lines.len() < MAX_LINES);
         assert_eq!((status.state, status.exit_status), (State::Idle, Some(3)));
         assert_eq!(read.untold(), ["unseen", "after a crash"]);

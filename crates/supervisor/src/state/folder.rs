@@ -112,9 +112,14 @@ impl SandboxFolder {
         self.path.join("supervisor.log")
     }
 
-    /// The last output of a detached command.
-    pub(crate) fn console_log(&self) -> PathBuf {
-        self.path.join("console.log")
+    /// The output of a detached command: the earlier part, and the latest.
+    pub(crate) fn console_logs(&self) -> [PathBuf; 2] {
+        ["console.1.log", "console.log"].map(|name| self.path.join(name))
+    }
+
+    /// It is there once an agent has taken a prompt, and so has a conversation to continue.
+    pub(crate) fn prompted(&self) -> PathBuf {
+        self.path.join("prompted")
     }
 
     /// `None` if someone else holds it. The folder is made if need be.

@@ -17,7 +17,7 @@ use super::refused;
 use super::shared::{Running, Shared};
 use crate::bridge::{REFUSED, Relay, refusal};
 use crate::off_loop::off_loop;
-use crate::state::State;
+use crate::state::{Concern, State};
 
 /// How many callbacks are served at once. Others wait inside.
 const WORKERS: usize = 4;
@@ -147,17 +147,29 @@ async fn answer(
                 .catch_up()
                 .await
                 .or_log("sync before a change of state");
-            match (shared.journal.state(), state) {
-                (State::Starting | State::Idle, AgentState::Working) => {
-                    running.git.checkpoint(Moment::Prompt).await
-                }
-                (State::Working | State::NeedsInput, AgentState::Idle) => {
-                    running.git.checkpoint(Moment::Turn).await
-                }
-                _ => {}
+            let moment = match (shared.journal.state(), state) {
+                (State::Starting | State::Idle, AgentState::Working) => Some(Moment::Prompt),
+                (State::Working | State::NeedsInput, AgentState::Idle) => Some(Moment::Turn),
+                _ => None,
+            };
+            if let Some(moment) = moment {
+                running.git.checkpoint(moment).await;
+            }
+            if moment == Some(Moment::Prompt) {
+                // Whoever gave the prompt has seen to these.
+                shared
+                    .journal
+                    .relieve(|it| matches!(it.kind, Concern::Refused | Concern::Memory));
+                let mark = shared.plan.folder().prompted();
+                off_loop(|| fs_err::write(mark, ""))
+                    .await
+                    .or_log("note the conversation");
             }
             shared.journal.set_state(state.into());
             shared.journal.flush().await;
+            if moment == Some(Moment::Prompt) {
+                running.prompts.send_modify(|count| *count += 1);
+            }
             Answer::default()
         }
         Callback::Ready => {

@@ -8,14 +8,14 @@ use std::time::Duration;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Job, NotStarted, ToGuest};
+use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::WriteHalf;
 
 use super::shared::{Phase, Running, Shared};
-use crate::console::Console;
-use crate::control::{Call, Leave, Reply};
+use super::{detached, prompt};
+use crate::control::{Call, Leave, Reply, Report};
 use crate::error::SandboxError;
-use crate::off_loop::off_loop;
 use crate::state::{Event, State};
 
 /// What commands get to end by themselves after `stop`.
@@ -33,7 +33,7 @@ pub(super) async fn answer(shared: Arc<Shared>, mut caller: UnixStream) -> io::R
         ),
         Err(error) => return Err(error),
         Ok(Call::Stop) => stop(&shared).await,
-        Ok(Call::Join(_) | Call::Ping | Call::Network(_)) if shared.is_ending() => Reply::Retry,
+        Ok(Call::Join(_) | Call::Ping | Call::Network(..)) if shared.is_ending() => Reply::Retry,
         Ok(Call::Ping) => Reply::Done(Box::default()),
         Ok(Call::Join(Some(plan))) if let Some(difference) = shared.plan.difference(&plan) => {
             Reply::Failed(SandboxError::Busy { name, difference }.into())
@@ -44,7 +44,7 @@ pub(super) async fn answer(shared: Arc<Shared>, mut caller: UnixStream) -> io::R
         }
         Ok(call) => match shared.running().await {
             Some(running) => return obey(&shared, &running, call, caller).await,
-            None if matches!(call, Call::Sync | Call::Network(_)) => Reply::Retry,
+            None if matches!(call, Call::Sync | Call::Network(..) | Call::Send(_)) => Reply::Retry,
             None => return Ok(()),
         },
     };
@@ -75,7 +75,28 @@ async fn obey(
                 .collect();
             return connect(running, caller, ToGuest::Start(job)).await;
         }
-        Call::Detach(job) => return detach(shared, running, caller, job).await,
+        Call::Send(text) => {
+            let mut byte = [0];
+            tokio::select! {
+                sent = prompt::send(shared, running, &text) => sent.map(|()| Report::default()).map_err(Into::into).into(),
+                // A caller that has given up must not have its prompt typed later.
+                _ = caller.read(&mut byte) => return Ok(()),
+            }
+        }
+        Call::Detach(mut job) => {
+            log_start(&job);
+            running.egress.conceal(&mut job);
+            let Ok(_turn) = running.console_turn.try_lock() else {
+                let reason = "it has a detached command already; choose another --name".into();
+                return message::send(
+                    &mut caller,
+                    &Reply::Detached(Err(NotStarted::Other { reason })),
+                )
+                .await;
+            };
+            begin(shared, running, &job).await;
+            return detached::run(shared, running, caller, job).await;
+        }
         Call::Attach(purpose) => {
             let console = running
                 .console
@@ -84,10 +105,18 @@ async fn obey(
                 .ok_or(io::ErrorKind::NotFound)?;
             return console.serve(purpose, caller).await;
         }
-        Call::Network(rules) => match running.egress.allow(rules, &running.channel).await {
-            Ok(()) => Reply::Ports(running.published.clone()),
-            Err(failure) => Reply::Failed(failure),
-        },
+        Call::Network(rules, ports) => {
+            let Running {
+                egress, channel, ..
+            } = running;
+            let changed = async {
+                egress.allow(rules, channel).await?;
+                egress.publish(&ports, true, channel).await
+            };
+            let reply = changed.await.map_or_else(Reply::Failed, Reply::Ports);
+            shared.journal.flush().await;
+            reply
+        }
         Call::Sync => sync(shared, running).await,
         Call::Join(_) | Call::Ping | Call::Stop => Reply::Retry,
     };
@@ -134,6 +163,9 @@ fn log_start(job: &Job) {
 async fn stop(shared: &Shared) -> Reply {
     tracing::debug!("asked to stop");
     shared.stop_waits.store(true, Ordering::Relaxed);
+    if !shared.is_ending() {
+        shared.journal.record(Event::Stopped);
+    }
     if let Phase::Running(running) = shared.phase() {
         let willingly = async {
             running
@@ -157,40 +189,6 @@ async fn begin(shared: &Shared, running: &Running, job: &Job) {
         shared.journal.set_state(State::Working);
         shared.journal.flush().await;
     }
-}
-
-/// The command keeps the sandbox alive for as long as it runs.
-async fn detach(
-    shared: &Shared,
-    running: &Running,
-    mut caller: UnixStream,
-    mut job: Job,
-) -> io::Result<()> {
-    log_start(&job);
-    running.egress.conceal(&mut job);
-    let turn = running.console_turn.try_lock();
-    let started = if turn.is_ok() {
-        begin(shared, running, &job).await;
-        Console::start(&running.channel, job).await?
-    } else {
-        Err(NotStarted::Other {
-            reason: "it has a detached command already; choose another --name".into(),
-        })
-    };
-    let (console, command) = match started {
-        Ok((console, command)) => (Arc::new(console), command),
-        Err(why) => return message::send(&mut caller, &Reply::Detached(Err(why))).await,
-    };
-    shared.holders.send_modify(|count| *count += 1);
-    running.console.send_replace(Some(console.clone()));
-    message::send(&mut caller, &Reply::Detached(Ok(())))
-        .await
-        .or_log("say that the command has started");
-    let (status, output) = console.drive(command).await;
-    shared.journal.record(Event::Exited { status });
-    shared.holders.send_modify(|count| *count -= 1);
-    let path = shared.plan.folder().console_log();
-    off_loop(|| fs_err::write(path, output)).await
 }
 
 /// Serves a client that has been counted, until it leaves or the sandbox ends.

@@ -14,7 +14,7 @@ use super::start::Held;
 use crate::control::{CutShort, Report};
 use crate::manage::Sandboxes;
 use crate::off_loop::off_loop;
-use crate::state::{Claim, Event, Kept, Record, State};
+use crate::state::{Attention, Claim, Concern, Event, Kept, Record, State};
 
 pub(super) enum Cause {
     AllLeft,
@@ -38,7 +38,20 @@ pub(super) async fn finish(
         .description
         .as_ref()
         .is_some_and(|(_, description)| description.kept);
+    if matches!(cause, Cause::Stopped | Cause::ChannelClosed) {
+        shared.journal.record(Event::Stopped);
+    }
     let closed = close(&mut held).await;
+    let missing = closed.as_ref().map_or_else(
+        |failure| ran.then(|| failure.message.clone()),
+        Report::missing,
+    );
+    shared
+        .journal
+        .relieve(|it| matches!(it.kind, Concern::Sync | Concern::Unreachable));
+    if let Some(why) = missing {
+        shared.journal.raise(Attention::new(Concern::Sync, why));
+    }
     let outcome = match cause {
         Cause::Failed(failure) => Err(failure),
         Cause::Stopped => closed.map(|report| Report {

@@ -25,7 +25,6 @@ const STORE_SETTINGS: [(&str, &str); 2] = [
 pub(super) fn make(plan: &Plan) -> io::Result<Relay> {
     let folder = plan.folder();
     fs_err::create_dir_all(folder.home())?;
-    files::remove(&folder.console_log())?;
     for mount in &plan.spec.mounts {
         if let (Role::Cache | Role::Private, Some(source)) = (mount.role, mount.writable_source()) {
             fs_err::create_dir_all(source)?;

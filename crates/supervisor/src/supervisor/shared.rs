@@ -13,7 +13,7 @@ use crate::egress::Egress;
 use crate::git::Git;
 use crate::journal::Journal;
 use crate::manage::Sandboxes;
-use crate::plan::{Plan, Publish};
+use crate::plan::Plan;
 
 #[derive(Clone)]
 pub(super) enum Phase {
@@ -32,13 +32,16 @@ pub(super) struct Running {
     pub(super) channel: Channel,
     pub(super) egress: Egress,
     pub(super) git: Git,
-    pub(super) published: Vec<Publish>,
     /// The first command's variables.
     pub(super) variables: OnceLock<Environment>,
     pub(super) console: watch::Sender<Option<Arc<Console>>>,
     /// Held while a detached command runs.
     pub(super) console_turn: Mutex<()>,
     pub(super) install_turn: Mutex<()>,
+    /// Held while a prompt is typed.
+    pub(super) prompt_turn: Mutex<()>,
+    /// How many the agent has taken.
+    pub(super) prompts: watch::Sender<u64>,
 }
 
 pub(super) struct Shared {
@@ -53,12 +56,14 @@ pub(super) struct Shared {
     /// Whether a `stop` will show the report.
     pub(super) stop_waits: AtomicBool,
     pub(super) stopping: watch::Sender<bool>,
+    /// Whether a detached command has ended by itself, with nobody watching.
+    pub(super) ended_unseen: AtomicBool,
 }
 
 impl Shared {
     pub(super) fn new(plan: Plan, sandboxes: Sandboxes, journal: Journal) -> Self {
         let (phase, holders) = (watch::Sender::new(Phase::Preparing), watch::Sender::new(1));
-        let (audience, stop_waits, stopping) = Default::default();
+        let (audience, stop_waits, stopping, ended_unseen) = Default::default();
         Self {
             plan,
             sandboxes,
@@ -68,6 +73,7 @@ impl Shared {
             audience,
             stop_waits,
             stopping,
+            ended_unseen,
         }
     }
 

@@ -16,13 +16,13 @@ use tokio::sync::{Mutex, RwLock};
 use super::callbacks::Callbacks;
 use super::shared::{Phase, Running, Shared};
 use super::walls::{self, Walls};
-use super::{places, renewal};
+use super::{notify, places, renewal};
 use crate::bridge::Relay;
 use crate::egress::Egress;
 use crate::git::Git;
 use crate::off_loop::off_loop;
 use crate::plan::Plan;
-use crate::state::{Claim, Record, steps};
+use crate::state::{Claim, Record, low_disk, steps};
 
 /// All that the start has taken so far, and that the finish must let go of.
 pub(super) struct Held {
@@ -123,17 +123,18 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         shared.journal.notice(text);
     }
     let git = Git::watch(isolation, description.transport, shared.journal.clone());
-    let published = egress.attach(&channel, git.clone()).await?;
+    egress.attach(&channel, git.clone()).await?;
     let (variables, console, console_turn) = Default::default();
     let running = Arc::new(Running {
         channel,
         egress,
         git,
-        published,
         variables,
         console,
         console_turn,
         install_turn: Mutex::default(),
+        prompt_turn: Mutex::default(),
+        prompts: Default::default(),
     });
     let mut callbacks = Callbacks::start(shared, &running, relay);
     let walls = Walls {
@@ -144,6 +145,8 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     };
     callbacks.add(walls.keep());
     callbacks.add(walls::watch_disks(shared.clone(), running.channel.clone()));
+    callbacks.add(walls::watch_memory(shared.clone(), running.channel.clone()));
+    callbacks.add(notify::follow(shared.clone(), running.clone()));
     held.running = Some((running.clone(), callbacks));
     Ok(running)
 }
@@ -167,6 +170,9 @@ fn clear_the_way(shared: &Shared, earlier: Option<&Record>) -> Result<Arc<dyn Ru
 
 fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Result<Ready, Failure> {
     let (plan, folder) = (&shared.plan, shared.plan.folder());
+    if let Some(low) = low_disk(&[folder.path(), &plan.workspace]) {
+        shared.journal.notice(low.detail);
+    }
     let relay = places::make(plan).map_err(StoreError::from)?;
     if let Some(login) = &plan.network.login {
         places::give_login(&folder.login(), &login.file, &login.stand_in()?)

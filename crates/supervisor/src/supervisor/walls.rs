@@ -13,6 +13,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::shared::{Running, Shared};
 use crate::off_loop::off_loop;
+use crate::state::Attention;
 
 pub(super) struct Walls {
     pub(super) shared: Arc<Shared>,
@@ -134,5 +135,13 @@ pub(super) async fn watch_disks(shared: Arc<Shared>, channel: Channel) -> io::Re
             ),
             Disk::Resumed => "there is room again, and the sandbox goes on".into(),
         });
+    }
+}
+
+pub(super) async fn watch_memory(shared: Arc<Shared>, channel: Channel) -> io::Result<()> {
+    let mut news = channel.open(&ToGuest::WatchMemory).await?;
+    loop {
+        message::receive::<()>(&mut news, Author::Sandbox).await?;
+        shared.journal.raise(Attention::out_of_memory());
     }
 }

@@ -84,7 +84,7 @@ fn a_supervisor_of_another_version_is_named_with_what_to_do() {
         sandboxes.stop(name).err(),
         sandboxes.sync(name).err(),
         sandboxes.remove(name).err(),
-        sandboxes.published(name).err(),
+        sandboxes.publish(name, &[]).err(),
     ] {
         let failure = failure.unwrap();
         assert!(

@@ -51,6 +51,7 @@ impl World {
             groups: Vec::new(),
             project: Default::default(),
             installs: true,
+            notify: None,
             reports_state: false,
         };
         Self {
@@ -110,7 +111,11 @@ impl World {
 
     pub(crate) fn await_end(&self) -> Status {
         self.sandboxes
-            .wait(&self.name, &[State::Exited], Some(Duration::from_secs(100)))
+            .wait(
+                std::slice::from_ref(&self.name),
+                &[State::Exited],
+                Some(Duration::from_secs(100)),
+            )
             .unwrap()
     }
 

@@ -79,6 +79,13 @@ impl Ledger {
         mark.written.truncate(MAX_VERSIONS);
     }
 
+    pub(super) fn inherit(&mut self, source: &Self, from: &Path, to: &Path) {
+        let moved = |(path, mark): (&PathBuf, &Mark)| {
+            Some((to.join(path.strip_prefix(from).ok()?), mark.clone()))
+        };
+        self.marks.extend(source.marks.iter().filter_map(moved));
+    }
+
     /// Marks what differs at or below `top`, except where the user has approved the result.
     pub(super) fn record(
         &mut self,

@@ -1,0 +1,145 @@
+//! Makes a tree of the worktree as it is, without touching its index.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::Task;
+use super::status::Pending;
+use crate::disk::bytes_of;
+use crate::error::Result;
+use crate::repo::command::{Git, terminated};
+
+/// Of one file, and of all.
+const LIMITS: (u64, u64) = (128 << 20, 1 << 30);
+
+pub(super) struct Snapshot<'a> {
+    task: &'a Task,
+    scratch: TempDir,
+    /// Otherwise its objects go with it.
+    is_kept: bool,
+    pub(super) tree: String,
+    /// What is too large, and repositories of their own.
+    pub(super) omitted: Vec<PathBuf>,
+}
+
+impl<'a> Snapshot<'a> {
+    /// HEAD, with these changes.
+    pub(super) fn take(task: &'a Task, pending: &[Pending], is_kept: bool) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        fs_err::create_dir_all(scratch.path().join("objects/info"))?;
+        fs_err::create_dir(scratch.path().join("empty"))?;
+        let objects = task.repository.common_dir.join("objects");
+        fs_err::write(
+            scratch.path().join("objects/info/alternates"),
+            bytes_of(&objects),
+        )?;
+        let mut snapshot = Self {
+            task,
+            scratch,
+            is_kept,
+            tree: String::new(),
+            omitted: Vec::new(),
+        };
+        let head = task.head()?.unwrap_or("--empty".into());
+        snapshot.git().args(["read-tree", &head]).run()?;
+
+        let (mut gone, mut present, mut total) = (Vec::new(), Vec::new(), 0);
+        for Pending { path, held, code } in pending {
+            let found = task.repository.worktree.join(path).symlink_metadata().ok();
+            let is_submodule =
+                *code != *b"??" && task.repository.worktree.join(path).join(".git").exists();
+            match (held, found) {
+                (Some(content), _) => snapshot.put(path, content)?,
+                (None, None) => gone.push(bytes_of(path)),
+                _ if code[1] == b'D' => gone.push(bytes_of(path)),
+                (None, Some(found)) if found.is_file() || found.is_symlink() || is_submodule => {
+                    if found.len() > LIMITS.0 || total + found.len() > LIMITS.1 {
+                        snapshot.omitted.push(path.clone());
+                    } else {
+                        total += found.len();
+                        present.push(bytes_of(path));
+                    }
+                }
+                _ => snapshot.omitted.push(path.clone()),
+            }
+        }
+        for (how, paths) in [
+            (&["--force-remove"][..], gone),
+            (&["--add", "--remove", "--replace"], present),
+        ] {
+            if !paths.is_empty() {
+                let git = snapshot.git().args(["update-index", "-z"]).args(how);
+                git.args(["--stdin"]).input(terminated(paths)).run()?;
+            }
+        }
+        snapshot.tree = snapshot.git().args(["write-tree", "--missing-ok"]).text()?;
+        Ok(snapshot)
+    }
+
+    fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
+        let beside = self
+            .task
+            .repository
+            .worktree
+            .join(path)
+            .with_added_extension("held");
+        let is_program = beside
+            .symlink_metadata()
+            .is_ok_and(|it| it.mode() & 0o100 != 0);
+        let mode = if is_program { "100755" } else { "100644" };
+        let id = self
+            .git()
+            .args(["hash-object", "-w", "--stdin"])
+            .input(content)
+            .text()?;
+        let git = self.git().args([
+            "update-index",
+            "--add",
+            "--replace",
+            "--cacheinfo",
+            mode,
+            &id,
+        ]);
+        git.args([path]).run().map(drop)
+    }
+
+    fn git(&self) -> Git {
+        let git = self
+            .task
+            .git()
+            .set("core.splitIndex=false")
+            .set("core.sparseCheckout=false");
+        let git = git
+            .set("core.safecrlf=false")
+            .env("GIT_INDEX_FILE", self.scratch.path().join("index"));
+        if self.is_kept {
+            return git;
+        }
+        git.set(&format!("lfs.storage={}", self.scratch.path().display()))
+            .env("GIT_OBJECT_DIRECTORY", self.scratch.path().join("objects"))
+    }
+
+    /// Compares a commit with it. No attribute of the worktree's can pass a text off as binary.
+    pub(super) fn compare(&self, base: &str, options: &[&str]) -> Result<Vec<u8>> {
+        let empty = self.scratch.path().join("empty");
+        let git = self
+            .git()
+            .work_tree(&empty)
+            .env("GIT_INDEX_FILE", empty.join("index"));
+        let plain = [
+            "diff-tree",
+            "-r",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--no-color",
+            "--ignore-submodules=none",
+        ];
+        git.set("core.quotePath=false")
+            .args(plain)
+            .args(options)
+            .args([base, &self.tree])
+            .run()
+    }
+}
