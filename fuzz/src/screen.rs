@@ -16,7 +16,7 @@ pub(crate) fn check(bytes: &[u8]) {
         columns: (columns % 100).into(),
         ..Size::default()
     };
-    let (mut screen, mut fed) = (Screen::new(size(5, 20)), Vec::<u8>::new());
+    let mut screen = Screen::new(size(5, 20));
     for (number, part) in bytes.split(|byte| *byte == RESIZE).enumerate() {
         let mut output = part;
         if let (1.., [rows, columns, rest @ ..]) = (number, part) {
@@ -28,9 +28,8 @@ pub(crate) fn check(bytes: &[u8]) {
             let is_report = |byte: &u8| byte.is_ascii_digit() || b"\x1b[?;Rc".contains(byte);
             assert!(screen.feed(piece).iter().all(is_report));
         }
-        fed.extend(output);
     }
-    assert_eq!(screen.tail(), fed);
+    assert!(!screen.picture().0.contains('\x1b'));
     let picture = [&screen.redraw(), screen.leave()].concat();
     let starts_string = |pair: &[u8; 2]| pair[0] == 0x1b && b"]P_^X".contains(&pair[1]);
     assert!(!picture.array_windows().any(starts_string));

@@ -10,7 +10,7 @@ mod take;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use cofferdam_store::files;
+use cofferdam_store::{Listings, files};
 
 pub use self::restore::Restored;
 use self::shelf::Shelf;
@@ -28,6 +28,8 @@ pub struct Checkpoints {
     workspace: PathBuf,
     /// The workspace's own comes first, and then its submodules'.
     repositories: Vec<Repository>,
+    /// What a walk just before has seen.
+    pub(crate) listings: Listings,
 }
 
 impl Checkpoints {
@@ -44,6 +46,7 @@ impl Checkpoints {
                 .join(disk::digest(disk::bytes_of(workspace))),
             workspace: workspace.to_owned(),
             repositories,
+            listings: Listings::default(),
         }
     }
 

@@ -6,6 +6,7 @@ mod error;
 pub mod files;
 mod folders;
 pub mod keyed;
+pub mod listings;
 pub mod lock;
 pub mod socket;
 pub mod text;
@@ -15,6 +16,7 @@ pub use confined::Confined;
 pub use error::StoreError;
 pub use folders::{Folders, make_private};
 pub use keyed::Keyed;
+pub use listings::Listings;
 pub use lock::Lock;
 
 use sha2::{Digest, Sha256};

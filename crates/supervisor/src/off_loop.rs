@@ -16,3 +16,17 @@ pub(crate) fn off_loop<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
         }
     }
 }
+
+/// Runs `work` at a low priority, so that the engine, which the user waits for, gets a core first.
+pub(crate) fn giving_way<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // On a thread of its own, since a priority cannot be raised again. Only on Linux is it a thread's.
+    let thread = log::spawn(|| {
+        if cfg!(target_os = "linux") {
+            log::OrLog::or_log(rustix::process::nice(8), "give way to the engine");
+        }
+        work()
+    });
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -2,10 +2,10 @@
 
 use std::fs::Metadata;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use cofferdam_store::listings;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::OFlags;
 use sha2::{Digest, Sha256};
@@ -17,22 +17,21 @@ pub(crate) const ABSENT: &str = "absent";
 pub(crate) type Stat = (u64, u64, i64);
 
 pub(crate) fn change_time(metadata: &Metadata) -> i64 {
-    metadata
-        .ctime()
-        .saturating_mul(1_000_000_000)
-        .saturating_add(metadata.ctime_nsec())
+    listings::Stat::of(metadata).changed
 }
 
 /// `None` where a write could leave it as it is: with no change time, or in the clock's present
 /// tick.
 pub(crate) fn stat(metadata: &Metadata) -> Option<Stat> {
-    let time = change_time(metadata);
-    let changed = UNIX_EPOCH + Duration::from_nanos(time.try_into().ok().filter(|time| *time > 0)?);
-    let age = SystemTime::now()
-        .duration_since(changed)
-        .unwrap_or_else(|ahead| ahead.duration());
-    let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
-    (age > tick).then_some((metadata.ino(), metadata.len(), time))
+    settled(listings::Stat::of(metadata), listings::now())
+}
+
+pub(crate) fn settled(found: listings::Stat, now: i64) -> Option<Stat> {
+    found.is_settled(now, Duration::from_millis(20)).then_some((
+        found.inode,
+        found.len,
+        found.changed,
+    ))
 }
 
 /// Engines leave sockets, pipes and devices out of a build.
@@ -40,25 +39,25 @@ pub(crate) fn is_buildable(metadata: &Metadata) -> bool {
     metadata.is_file() || metadata.is_dir() || metadata.is_symlink()
 }
 
-/// A file's bytes also go to `copy`. One that has grown since `metadata` is not read to its end.
-pub(crate) fn read(path: &Path, metadata: &Metadata, mut copy: impl Write) -> io::Result<String> {
-    if metadata.is_dir() {
+/// A file's bytes also go to `copy`. One that has grown since it was `found` is not read to its end.
+pub(crate) fn read(path: &Path, found: listings::Stat, mut copy: impl Write) -> io::Result<String> {
+    if found.kind().is_dir() {
         return Ok("folder".into());
     }
-    if metadata.is_symlink() {
+    if found.kind().is_symlink() {
         let target = fs_err::read_link(path)?;
         return Ok(format!(
             "link {:x}",
             Sha256::digest(target.as_os_str().as_encoded_bytes())
         ));
     }
-    let mut file = open_regular(path)?.take(metadata.len() + 1);
+    let mut file = open_regular(path)?.take(found.len + 1);
     let (mut digest, mut buffer) = (Sha256::new(), [0; 1 << 14]);
     while let length @ 1.. = file.read(&mut buffer)? {
         digest.update(&buffer[..length]);
         copy.write_all(&buffer[..length])?;
     }
-    let kind = if metadata.mode() & 0o100 == 0 {
+    let kind = if found.mode & 0o100 == 0 {
         "file"
     } else {
         "program"

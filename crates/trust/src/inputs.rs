@@ -69,7 +69,11 @@ impl Inputs {
             // A folder's stat changes with each file that is made in it.
             None => Stamp {
                 stat: stat.filter(|_| !metadata.is_dir()),
-                content: content::read(path, &metadata, io::sink())?,
+                content: content::read(
+                    path,
+                    cofferdam_store::listings::Stat::of(&metadata),
+                    io::sink(),
+                )?,
             },
         };
         self.0.insert(name.to_owned(), stamp);
@@ -156,9 +160,17 @@ impl Inputs {
                 target.parent().unwrap_or(to)
             })?;
             let copied = if metadata.is_file() {
-                content::read(source, &metadata, fs_err::File::create(&target)?)?
+                content::read(
+                    source,
+                    cofferdam_store::listings::Stat::of(&metadata),
+                    fs_err::File::create(&target)?,
+                )?
             } else {
-                content::read(source, &metadata, io::sink())?
+                content::read(
+                    source,
+                    cofferdam_store::listings::Stat::of(&metadata),
+                    io::sink(),
+                )?
             };
             if copied != self.content(source) {
                 return Err(TrustError::Moving(source.to_owned()));

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_store::keyed::Envelope;
-use cofferdam_store::{Folders, Keyed, Lock, files, versioned};
+use cofferdam_store::{Folders, Keyed, Listings, Lock, files, versioned};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,7 @@ pub struct WritePeriod {
     file: PathBuf,
     /// As the file has it.
     period: Period,
+    listings: Listings,
     _alive: Lock,
 }
 
@@ -45,9 +46,14 @@ struct Period {
 
 impl WritePeriod {
     /// No command may run in the sandbox until this has returned.
-    pub fn begin(folders: &Folders, writable: Vec<PathBuf>) -> io::Result<Self> {
+    /// What it lists, now and at its end, is left in `listings`.
+    pub fn begin(
+        folders: &Folders,
+        writable: Vec<PathBuf>,
+        listings: Listings,
+    ) -> io::Result<Self> {
         let _step = log::step("note the writable folders' content");
-        let begun = Writes::take_turn(folders).and_then(|writes| writes.begin(&writable));
+        let begun = Writes::take_turn(folders).and_then(|writes| writes.begin(&writable, listings));
         begun.map_err(io::Error::other)
     }
 
@@ -56,7 +62,7 @@ impl WritePeriod {
         let _step = log::step("note what the sandbox wrote");
         let writes = Writes::take_turn(&self.folders).map_err(io::Error::other)?;
         writes
-            .end(&self.file, &self.period)
+            .end(&self.file, &self.period, &self.listings)
             .map_err(io::Error::other)?;
         for file in files::children(&self.folders.state.join(LEDGERS)) {
             remove_if_abandoned(&file).or_log("tidy a ledger");
@@ -181,12 +187,12 @@ impl<'a> Writes<'a> {
         Ok(())
     }
 
-    fn begin(&self, writable: &[PathBuf]) -> Result<WritePeriod, TrustError> {
+    fn begin(&self, writable: &[PathBuf], listings: Listings) -> Result<WritePeriod, TrustError> {
         self.end_abandoned()?;
         let (running, mut snapshots) = (self.snapshots()?, Vec::new());
         for top in watched(self.folders, writable) {
             let known = self.known(&top)?;
-            let snapshot = Snapshot::take(&top, &known, None);
+            let snapshot = Snapshot::take(&top, &known, None, &listings);
             // Otherwise one sandbox could plant a file for as long as the other takes to start.
             for before in &running {
                 if top.starts_with(&before.top) || before.top.starts_with(&top) {
@@ -204,15 +210,16 @@ impl<'a> Writes<'a> {
             _alive: Lock::wait(&file)?,
             file,
             period,
+            listings,
         })
     }
 
-    fn end(&self, file: &Path, period: &Period) -> Result<(), TrustError> {
+    fn end(&self, file: &Path, period: &Period, listings: &Listings) -> Result<(), TrustError> {
         for before in &period.snapshots {
             let known = self.known(&before.top)?;
             self.record(
                 before,
-                &Snapshot::take(&before.top, &known, Some(before)),
+                &Snapshot::take(&before.top, &known, Some(before), listings),
                 &known,
             )?;
         }
@@ -226,7 +233,11 @@ impl<'a> Writes<'a> {
         for file in self.period_files()? {
             if !Lock::is_held(&file) {
                 tracing::debug!("end the abandoned period {}", file.display());
-                self.end(&file, &versioned::load(&file)?.unwrap_or_default())?;
+                self.end(
+                    &file,
+                    &versioned::load(&file)?.unwrap_or_default(),
+                    &Listings::default(),
+                )?;
             }
         }
         Ok(())

@@ -47,7 +47,7 @@ impl World {
     }
 
     fn begin(&self) -> WritePeriod {
-        WritePeriod::begin(&self.folders, vec![self.root.clone()]).unwrap()
+        WritePeriod::begin(&self.folders, vec![self.root.clone()], Default::default()).unwrap()
     }
 
     fn sandbox(&self, work: impl FnOnce()) {
@@ -163,7 +163,12 @@ fn overlapping_periods_do_not_hide_a_change_from_each_other() {
         world.write("sub/file", "mine");
         let first = world.begin();
         world.write("sub/file", "theirs");
-        let second = WritePeriod::begin(&world.folders, vec![world.root.join(second_top)]).unwrap();
+        let second = WritePeriod::begin(
+            &world.folders,
+            vec![world.root.join(second_top)],
+            Default::default(),
+        )
+        .unwrap();
         world.write("sub/file", "mine");
         first.end().unwrap();
         world.write("sub/file", "theirs");

@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use cofferdam_diagnostic::{Failure, printable};
 use cofferdam_git::ChangedFile;
@@ -137,7 +139,7 @@ fn page(pager: &str, text: &str) -> bool {
         return false;
     };
     // Ctrl-C is for the pager, which must not lose the terminal to the shell.
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGINT, Default::default());
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::<AtomicBool>::default());
     // The user may leave it before the end.
     let _ = child
         .stdin

@@ -1,9 +1,10 @@
 //! The files of one checkpoint.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use cofferdam_store::listings::Stat;
 
 use crate::disk;
 use crate::repo::command::{records, terminated};
@@ -28,25 +29,26 @@ pub(super) enum Content {
     Committed(String),
 }
 
-pub(super) fn stamp(found: &Metadata) -> String {
-    let settled = disk::Stamp::settled(found);
-    settled.map_or(String::new(), |_| {
-        format!(
-            "{:x}.{:x}.{:x}",
-            found.ino(),
-            found.ctime(),
-            found.ctime_nsec()
-        )
-    })
+const TICK: Duration = Duration::from_millis(200);
+
+/// `now` must have been taken before the file is read.
+pub(super) fn stamp(found: Stat, now: i64) -> String {
+    let (seconds, rest) = (found.changed / 1_000_000_000, found.changed % 1_000_000_000);
+    if found.is_settled(now, TICK) {
+        format!("{:x}.{seconds:x}.{rest:x}", found.inode)
+    } else {
+        String::new()
+    }
 }
 
 /// One number for all these files' stamps, in any order. `None` if one cannot be relied on.
-pub(super) fn stamps(files: &[(Vec<u8>, Metadata)]) -> Option<u64> {
-    files.iter().try_fold(0, |sum: u64, (path, found)| {
-        disk::Stamp::settled(found)?;
+pub(super) fn stamps(files: &[(Vec<u8>, Stat)], now: i64) -> Option<u64> {
+    files.iter().try_fold(0, |sum: u64, file| {
         let mut hasher = DefaultHasher::new();
-        (path, found.ino(), found.ctime(), found.ctime_nsec()).hash(&mut hasher);
-        Some(sum.wrapping_add(hasher.finish()))
+        file.hash(&mut hasher);
+        file.1
+            .is_settled(now, TICK)
+            .then(|| sum.wrapping_add(hasher.finish()))
     })
 }
 

@@ -2,13 +2,14 @@
 //! not as committed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_store::Confined;
+use cofferdam_store::listings::{self, Stat};
+
+use rustix::fs::FileType;
 
 use super::Checkpoints;
 use super::listing::{self, Content, Entry, Listing};
@@ -23,7 +24,10 @@ use crate::repo::scan::holds_packages;
 const PART_LIMIT: (usize, u64) = (10_000, 128 << 20);
 const TOTAL_LIMIT: (usize, u64) = (50_000, 512 << 20);
 
-type Files = BTreeMap<Vec<u8>, Metadata>;
+/// By path in the workspace.
+type Files = [(Vec<u8>, Stat)];
+/// Those that the last checkpoint does not vouch for, each with its stamp.
+type New<'a> = BTreeMap<&'a [u8], (Stat, String)>;
 
 /// With no `hidden`, those of the last one stand. Also returns what is newly too large.
 pub(super) fn take(
@@ -52,6 +56,7 @@ pub(super) fn take(
     };
     let mut too_large = Vec::from_iter(earlier.flat_map(|it| it.too_large.clone()).filter(stays));
 
+    let began = listings::now();
     let files = walk(of, hidden.iter().chain(&too_large));
     let (branch, commit, index) = of
         .repositories
@@ -59,7 +64,7 @@ pub(super) fn take(
         .map(head_and_index)
         .transpose()?
         .unwrap_or_default();
-    let stamps = listing::stamps(&files);
+    let stamps = listing::stamps(&files, began);
     if let Some(last) = &last
         && (moment != Moment::Start || last.moment == moment)
         && (&last.branch, &last.commit) == (&branch, &commit)
@@ -72,16 +77,7 @@ pub(super) fn take(
     let before = last
         .as_ref()
         .and_then(|it| shelf.listing(it.id).or_log("read the last checkpoint"));
-    let (before, files) = (before.unwrap_or_default(), Files::from_iter(files));
-    let (mut listing, mut new) = (Listing::new(), Files::new());
-    for (path, found) in &files {
-        match before.get(path) {
-            Some(entry) if !entry.stamp.is_empty() && entry.stamp == listing::stamp(found) => {
-                listing.insert(path.clone(), entry.clone());
-            }
-            _ => drop(new.insert(path.clone(), found.clone())),
-        }
-    }
+    let (mut listing, new) = sort_out(&files, before.unwrap_or_default(), began);
     if !new.is_empty() {
         let left_out = add_new(of, shelf, &files, new, &mut listing)?;
         too_large.extend(left_out.iter().map(|it| short(it)));
@@ -120,15 +116,24 @@ pub(super) fn take(
     Ok((checkpoint, news))
 }
 
+fn sort_out(files: &Files, mut before: Listing, began: i64) -> (Listing, New<'_>) {
+    let (mut kept, mut new) = (Vec::new(), Vec::new());
+    for (path, found) in files {
+        let stamp = listing::stamp(*found, began);
+        match before.remove_entry(path) {
+            Some(known) if !stamp.is_empty() && known.1.stamp == stamp => kept.push(known),
+            _ => new.push((path.as_slice(), (*found, stamp))),
+        }
+    }
+    (kept.into_iter().collect(), new.into_iter().collect())
+}
+
 /// Whether it is still past the limit, as far as a short walk shows.
 fn is_crowded(folder: &Path) -> bool {
     walkdir::WalkDir::new(folder).into_iter().nth(200).is_some()
 }
 
-fn walk<'a>(
-    of: &Checkpoints,
-    left_out: impl Iterator<Item = &'a String>,
-) -> Vec<(Vec<u8>, Metadata)> {
+fn walk<'a>(of: &Checkpoints, left_out: impl Iterator<Item = &'a String>) -> Vec<(Vec<u8>, Stat)> {
     let own = of
         .repositories
         .iter()
@@ -139,19 +144,20 @@ fn walk<'a>(
     // Each folder's path in the workspace, with its slash.
     let (mut files, mut pending) = (Vec::new(), vec![Vec::new()]);
     while let Some(folder) = pending.pop() {
-        let entries = std::fs::read_dir(of.workspace.join(path_of(&folder)));
-        for entry in entries.into_iter().flatten().flatten() {
-            let path = [&folder, entry.file_name().as_encoded_bytes()].concat();
-            let (Ok(found), false) = (entry.metadata(), skipped.contains(&path)) else {
-                continue;
-            };
-            if found.is_dir() && !holds_packages(&entry.path()) {
-                pending.push([&path, &b"/"[..]].concat());
-            } else if found.is_file() || found.is_symlink() {
-                files.push((path, found));
+        let place = of.workspace.join(path_of(&folder));
+        for (name, found) in of.listings.recall(&place).unwrap_or_default().iter() {
+            let path = [&folder, name.as_encoded_bytes()].concat();
+            match found.kind() {
+                _ if skipped.contains(&path) => {}
+                FileType::Directory if !holds_packages(&place.join(name)) => {
+                    pending.push([&path, &b"/"[..]].concat())
+                }
+                FileType::RegularFile | FileType::Symlink => files.push((path, *found)),
+                _ => {}
             }
         }
     }
+    of.listings.forget();
     files
 }
 
@@ -160,26 +166,29 @@ fn add_new(
     of: &Checkpoints,
     shelf: &mut Shelf,
     all: &Files,
-    mut new: Files,
+    mut new: New<'_>,
     listing: &mut Listing,
 ) -> Result<Vec<PathBuf>> {
-    let entry = |found: &Metadata, content| Entry {
-        mode: found.mode(),
+    let entry = |(found, stamp): (Stat, String), content| Entry {
+        mode: found.mode,
         content,
-        stamp: listing::stamp(found),
+        stamp,
     };
     let mut ignored = BTreeSet::new();
     for repository in &of.repositories {
-        let (committed, folders) = survey(of, shelf, repository)
-            .or_log("compare with HEAD")
-            .unwrap_or_default();
-        for (path, found) in new.extract_if(.., |path, _| committed.contains_key(path)) {
-            listing.insert(
-                path.clone(),
-                entry(&found, Content::Committed(committed[&path].clone())),
-            );
-        }
-        ignored.extend(folders);
+        let committed = |path: &[u8], id: &str| {
+            if let Some(found) = new.remove(path) {
+                listing.insert(
+                    path.to_vec(),
+                    entry(found, Content::Committed(id.to_owned())),
+                );
+            }
+        };
+        ignored.extend(
+            survey(of, shelf, repository, committed)
+                .or_log("compare with HEAD")
+                .unwrap_or_default(),
+        );
     }
 
     // Each part is kept whole or not at all. What git does not ignore comes first, then the small.
@@ -198,7 +207,7 @@ fn add_new(
         let (count, bytes) = parts
             .entry((folder.is_some(), folder.unwrap_or(path_of(path))))
             .or_default();
-        (*count, *bytes) = (*count + 1, *bytes + found.len());
+        (*count, *bytes) = (*count + 1, *bytes + found.len);
     }
     let mut parts = Vec::from_iter(parts);
     parts.sort_by_key(|((is_ignored, path), (_, bytes))| (*is_ignored, *bytes, *path));
@@ -220,29 +229,28 @@ fn add_new(
         .retain(|path, entry| matches!(entry.content, Content::Committed(_)) || !is_left_out(path));
     let top = Confined::open(&of.workspace)?;
     for (path, found) in new.into_iter().filter(|(path, _)| !is_left_out(path)) {
-        let read = if found.is_symlink() {
-            top.read_link(path_of(&path))
+        let read = if found.0.kind().is_symlink() {
+            top.read_link(path_of(path))
                 .map(|it| Some(bytes_of(&it).to_vec()))
         } else {
-            top.read(path_of(&path), PART_LIMIT.1)
+            top.read(path_of(path), PART_LIMIT.1)
         };
         // It has changed again, or is another user's.
         if let Some(bytes) = read.or_log("read a file to keep").flatten() {
-            listing.insert(path, entry(&found, shelf.keep(&bytes)?));
+            listing.insert(path.to_vec(), entry(found, shelf.keep(&bytes)?));
         }
     }
     Ok(too_large.into_iter().map(Path::to_owned).collect())
 }
 
-type IdsByPath = HashMap<Vec<u8>, String>;
-
-/// The id of each file that is as committed, and the paths that are ignored. Git gets none of the
-/// user's settings, so it runs no filter that the worktree selects.
+/// Gives each file that is as `committed`, with its id, and returns the paths that are ignored. Git
+/// gets none of the user's settings, so it runs no filter that the worktree selects.
 fn survey(
     of: &Checkpoints,
     shelf: &Shelf,
     repository: &Repository,
-) -> Result<(IdsByPath, Vec<PathBuf>)> {
+    mut committed: impl FnMut(&[u8], &str),
+) -> Result<Vec<PathBuf>> {
     let (scratch, top) = (
         shelf.scratch(),
         repository
@@ -274,7 +282,7 @@ fn survey(
         .run()?;
     let ignored = records(&ignored).map(full).collect();
     let Ok(head) = repository.git().args(["rev-parse", "HEAD"]).text() else {
-        return Ok((HashMap::new(), ignored));
+        return Ok(ignored);
     };
     // Listed first: an entry that changes after that shows as changed.
     let entries = git().args(["ls-files", "-z", "--stage", "-v"]).run()?;
@@ -288,18 +296,22 @@ fn survey(
         ])
         .run()?;
     let changed = BTreeSet::from_iter(records(&changed));
-    let committed = |record: &[u8]| {
-        let (fields, path) = record.split_at(record.iter().position(|byte| *byte == b'\t')?);
+    for record in records(&entries) {
+        let (fields, path) = record.split_at(
+            record
+                .iter()
+                .position(|byte| *byte == b'\t')
+                .map_or(0, |at| at + 1),
+        );
         // With any other mark, git does not look at the file.
         let id = str::from_utf8(fields)
-            .ok()?
-            .strip_prefix("H ")?
-            .split(' ')
-            .nth(1)?;
-        (!changed.contains(&path[1..]))
-            .then(|| (bytes_of(&full(&path[1..])).to_vec(), id.to_owned()))
-    };
-    Ok((records(&entries).filter_map(committed).collect(), ignored))
+            .ok()
+            .and_then(|it| it.strip_prefix("H ")?.split(' ').nth(1));
+        if let (Some(id), false) = (id, changed.contains(path)) {
+            committed(bytes_of(&full(path)), id);
+        }
+    }
+    Ok(ignored)
 }
 
 type HeadAndIndex = (Option<String>, Option<String>, Vec<u8>);

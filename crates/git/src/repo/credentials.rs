@@ -1,7 +1,10 @@
 //! Tells a file that holds a credential, by its name and then by its content.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use rustix::fs::{Mode, OFlags};
 
@@ -96,6 +99,36 @@ fn sign(name: &str) -> Option<Sign> {
     })
 }
 
+/// A quick test, for each of very many files. Most have an ending that no such file has.
+pub(crate) fn may_name_one(name: &OsStr) -> bool {
+    static LAST_WORDS: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| {
+        let all = [
+            &ALWAYS[..],
+            &ALWAYS_ENDS,
+            &KEY_ENDS,
+            &SETTINGS,
+            &SETTINGS_ENDS,
+            &["bak", "backup"],
+        ];
+        all.into_iter()
+            .flatten()
+            .filter_map(|it| it.rsplit('.').next())
+            .map(str::as_bytes)
+            .collect()
+    });
+    let name = name.as_encoded_bytes();
+    let is_plain = |end: &[u8]| {
+        end.iter()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    };
+    match name.iter().rposition(|byte| *byte == b'.') {
+        Some(at) if name[0] != b'.' && is_plain(&name[at + 1..]) => {
+            LAST_WORDS.contains(&name[at + 1..])
+        }
+        _ => sign(&String::from_utf8_lossy(name)).is_some(),
+    }
+}
+
 /// A file that cannot be read may hold one. A link holds none.
 pub(crate) fn holds_one(path: &Path) -> bool {
     let sign = path
@@ -150,7 +183,9 @@ mod tests {
 
     #[test]
     fn credentials_are_told_from_examples_and_plain_settings() {
-        let holds = |name, text| sign(name).is_some_and(|sign| shows(sign, text));
+        let holds = |name: &str, text| {
+            may_name_one(name.as_ref()) && sign(name).is_some_and(|sign| shows(sign, text))
+        };
         let key = "-----begin openssh private key-----";
         for name in [
             ".env",
@@ -159,6 +194,9 @@ mod tests {
             ".env~",
             "id_ed25519",
             "a.pem",
+            "a.PEM",
+            "credentials.json",
+            "pip.conf",
             "deploy_key",
             "a.tfstate.backup",
         ] {

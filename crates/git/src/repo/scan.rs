@@ -44,14 +44,15 @@ impl Scan {
             enter(&folder);
             let (mut below, mut has_head) = (Vec::new(), false);
             for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
-                let (name, path) = (entry.file_name(), entry.path());
+                let name = entry.file_name();
                 has_head |= name.eq_ignore_ascii_case("HEAD");
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    below.push(path);
+                    below.push(entry.path());
                 } else if name == ".git" {
                     scan.worktrees.push(folder.clone());
-                } else if credentials::holds_one(&path) {
-                    scan.credentials.push(path);
+                } else if credentials::may_name_one(&name) && credentials::holds_one(&entry.path())
+                {
+                    scan.credentials.push(entry.path());
                 }
             }
             if folder.ends_with(".git") || (has_head && is_git_dir(&folder)) {

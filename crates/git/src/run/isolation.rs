@@ -134,6 +134,11 @@ impl IsolationPlan<'_> {
 }
 
 impl Prepared {
+    /// The checkpoints of the start and of the end take what has just been listed here.
+    pub fn listings(&self) -> cofferdam_store::Listings {
+        self.checkpoints.listings.clone()
+    }
+
     /// Does the work that grows with the repository, and can be done while the container starts.
     /// Also returns what the user is to be told.
     pub fn start(self) -> Result<(Isolation, Vec<String>)> {

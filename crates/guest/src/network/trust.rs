@@ -7,7 +7,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
-use pem::Pem;
 
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -91,18 +90,20 @@ fn read(path: &Path) -> Option<String> {
     path.is_file().then(|| std::fs::read_to_string(path).ok())?
 }
 
-/// A bundle that does not parse counts as empty: a certificate twice over does no harm.
+/// Each is compared as text, which is many times quicker than decoding all.
 fn missing_from(bundle: &str, certificates: &[String]) -> String {
-    if certificates.is_empty() {
-        return String::new();
-    }
-    let known: HashSet<_> = pem::parse_many(bundle)
-        .into_iter()
-        .flatten()
-        .map(Pem::into_contents)
-        .collect();
-    let is_known =
-        |text: &str| pem::parse(text).is_ok_and(|block| known.contains(block.contents()));
+    let bodies = |text: &str| {
+        let blocks = text.split("-----BEGIN CERTIFICATE-----").skip(1);
+        Vec::from_iter(
+            blocks.map(|block| String::from_iter(block.split('-').take(1).flat_map(str::lines))),
+        )
+    };
+    let known: HashSet<String> = bodies(bundle).into_iter().collect();
+    let is_known = |text: &&str| {
+        bodies(text)
+            .first()
+            .is_some_and(|body| known.contains(body))
+    };
     certificates
         .iter()
         .map(String::as_str)

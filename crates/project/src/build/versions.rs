@@ -119,7 +119,8 @@ mod tests {
             )
         };
         let in_sandbox = |node, name| {
-            let period = WritePeriod::begin(&folders, vec![root.clone()]).unwrap();
+            let period =
+                WritePeriod::begin(&folders, vec![root.clone()], Default::default()).unwrap();
             write(node, name).unwrap();
             period.end().unwrap();
         };

@@ -20,7 +20,7 @@ use super::{notify, places, renewal};
 use crate::bridge::Relay;
 use crate::egress::Egress;
 use crate::git::Git;
-use crate::off_loop::off_loop;
+use crate::off_loop::{giving_way, off_loop};
 use crate::plan::Plan;
 use crate::state::{Claim, Record, low_disk, steps};
 
@@ -87,14 +87,28 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         git,
     } = ready.await?;
 
+    let (record, reuse) = replace_container(shared, held, &description).await?;
+    let claim = held.claim.clone();
+    let mut saved = Box::pin(held.write("save the record", move || {
+        steps::reset(&claim.folder, When::Start)?;
+        if !reuse {
+            steps::reset(&claim.folder, When::Create)?;
+        }
+        claim.save(&record)
+    }));
+    // A container that no record names would be left behind by a crash.
+    if !reuse {
+        (&mut saved).await?;
+    }
     // These grow with the repository, so they go on while the container starts.
-    let git = held.write("set up git", move || git.start());
     let (on, slot) = (shared.clone(), held.period.clone());
-    let period = held.write("note what can be written", move || {
-        *slot.blocking_lock() = Some(WritePeriod::begin(&on.plan.folders, writable(&on.plan))?);
-        Ok::<(), io::Error>(())
+    let git = held.write("set up git, and note what can be written", move || {
+        giving_way(move || {
+            let period = WritePeriod::begin(&on.plan.folders, writable(&on.plan), git.listings());
+            *slot.blocking_lock() = Some(period.map_err(StoreError::from)?);
+            Ok::<_, Failure>(git.start()?)
+        })
     });
-    let reuse = replace_record(shared, held, &description).await?;
 
     shared.enter(Phase::Starting);
     held.description = Some((runtime.clone(), description.clone()));
@@ -108,6 +122,9 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         shared.journal.notice(text.clone());
     }
     held.container = Some(started);
+    if reuse {
+        saved.await?;
+    }
     if vanished {
         shared.journal.notice(renewal::notice("it is gone"));
         let folder = shared.plan.folder();
@@ -117,7 +134,6 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         .await
         .map_err(StoreError::from)?;
     }
-    period.await.map_err(StoreError::from)?;
     let (isolation, notices) = git.await?;
     for text in notices {
         shared.journal.notice(text);
@@ -178,9 +194,20 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
         places::give_login(&folder.login(), &login.file, &login.stand_in()?)
             .map_err(StoreError::from)?;
     }
-    let egress = Egress::new(plan, shared.journal.clone(), cancel)?;
-    cofferdam_git::lend_identity(&plan.workspace, &folder.home());
-    let (git, mounts) = plan.isolation(&folder.git()).prepare()?;
+    let (egress, prepared) = std::thread::scope(|scope| {
+        let egress = scope.spawn(log::carried(|| {
+            Egress::new(plan, shared.journal.clone(), cancel)
+        }));
+        cofferdam_git::lend_identity(&plan.workspace, &folder.home());
+        let prepared = plan.isolation(&folder.git()).prepare();
+        (
+            egress
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            prepared,
+        )
+    });
+    let (egress, (git, mounts)) = (egress?, prepared?);
     Ok(Ready {
         description: plan.describe_with(mounts, runtime)?,
         relay,
@@ -201,12 +228,13 @@ fn writable(plan: &Plan) -> Vec<std::path::PathBuf> {
         .collect()
 }
 
-/// Removes the last container unless it can be started again, and says whether it can.
-async fn replace_record(
+/// Removes the last container unless it can be started again. Returns the new record, and whether
+/// it can.
+async fn replace_container(
     shared: &Arc<Shared>,
     held: &Held,
     description: &Description,
-) -> Result<bool, Failure> {
+) -> Result<(Record, bool), Failure> {
     let plan = &shared.plan;
     let record = Record {
         workspace: plan.workspace.clone(),
@@ -233,16 +261,7 @@ async fn replace_record(
             shared.journal.notice(text);
         }
     }
-    let claim = held.claim.clone();
-    let saved = held.write("save the record", move || {
-        steps::reset(&claim.folder, When::Start)?;
-        if !reuse {
-            steps::reset(&claim.folder, When::Create)?;
-        }
-        claim.save(&record)
-    });
-    saved.await?;
-    Ok(reuse)
+    Ok((record, reuse))
 }
 
 fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {

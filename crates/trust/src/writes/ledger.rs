@@ -95,12 +95,8 @@ impl Ledger {
         known: &Inputs,
     ) {
         // Nearly all are as they were, and those need no mark, unless the ledger doubts them.
-        let is_settled = |path: &&Path| {
-            let both = before.listed(path).zip(after.listed(path));
-            both.is_some_and(|(was, now)| was.is_same(now)) && !is_below(path, &self.unlisted)
-        };
-        let mut paths: Vec<&Path> = (before.paths().chain(after.paths()))
-            .filter(|path| !is_settled(path))
+        let doubted = after.paths_below(&self.unlisted);
+        let mut paths: Vec<&Path> = (before.paths_unlike(after).into_iter().chain(doubted))
             .chain(known.paths())
             .filter(|path| path.starts_with(top))
             .collect();
@@ -178,7 +174,7 @@ mod tests {
         for index in 0..3 * MAX_ENTRIES {
             ledger.mark(&top.join(index.to_string()), None, None);
         }
-        let snapshot = Snapshot::take(top, &known, None);
+        let snapshot = Snapshot::take(top, &known, None, &Default::default());
         ledger.record(top, &snapshot, &snapshot, &known);
         assert_eq!(ledger.marks.len(), 1);
         assert!(ledger.suspects(&top.join("7"), "any") && !ledger.suspects(&approved, "edited"));

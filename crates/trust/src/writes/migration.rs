@@ -61,7 +61,7 @@ pub(super) fn run(folders: &Folders) -> Result<(), TrustError> {
         let mut known = old.known.clone();
         known.retain(|path| path.starts_with(&top));
         known.extend(&Approved::file(folders, &top).load()?.known);
-        let now = Snapshot::take(&top, &known, None);
+        let now = Snapshot::take(&top, &known, None, &cofferdam_store::Listings::default());
         let paths = now
             .paths()
             .chain(old.build.used.iter().map(PathBuf::as_path))

@@ -1,12 +1,13 @@
 //! What a folder holds at one moment, as far as a bounded amount of work can tell.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_store::{Folders, files};
+use cofferdam_store::{Folders, Listings, files, listings};
+use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use crate::Inputs;
@@ -58,12 +59,12 @@ impl Entry {
 
 impl Snapshot {
     /// Goes from the top down, through the folders of `known` first. It follows no link.
-    pub(super) fn take(top: &Path, known: &Inputs, earlier: Option<&Self>) -> Self {
-        let mut snapshot = Self {
-            top: top.to_owned(),
-            entries: BTreeMap::new(),
-            unlisted: BTreeSet::new(),
-        };
+    pub(super) fn take(
+        top: &Path,
+        known: &Inputs,
+        earlier: Option<&Self>,
+        listings: &Listings,
+    ) -> Self {
         let bytes = if earlier.is_some() {
             LATER_READ
         } else {
@@ -74,57 +75,86 @@ impl Snapshot {
             earlier,
             bytes,
             bytes_without_stat: LATER_READ,
+            now: listings::now(),
         };
         let favoured: HashSet<&Path> = known.paths().flat_map(Path::ancestors).collect();
         let mut room = MAX_ENTRIES + 2 * favoured.len();
+        let (mut entries, mut unlisted, mut queue) = (Vec::new(), BTreeSet::new(), VecDeque::new());
         let mut found = match files::optional(fs::symlink_metadata(top)) {
-            Ok(metadata) => Vec::from_iter(metadata.map(|metadata| (top.to_owned(), metadata))),
+            Ok(metadata) => {
+                Vec::from_iter(metadata.map(|it| (top.to_owned(), listings::Stat::of(&it))))
+            }
             Err(_) => {
-                snapshot.entries.insert(
+                entries.push((
                     top.to_string_lossy().into_owned(),
                     Entry {
                         stat: None,
                         content: None,
                     },
-                );
-                snapshot.unlisted.insert(top.to_owned());
+                ));
+                unlisted.insert(top.to_owned());
                 Vec::new()
             }
         };
-        let mut queue = VecDeque::new();
         loop {
-            for (path, metadata) in found.drain(..) {
-                snapshot.entries.insert(
-                    path.to_string_lossy().into_owned(),
-                    reader.entry(&path, &metadata),
-                );
-                if !metadata.is_dir() {
-                    continue;
+            for (path, stat) in found.drain(..) {
+                let entry = reader.entry(&path, stat);
+                let is_first =
+                    |it: &Path| it == top || favoured.contains(it) || it.ends_with(".devcontainer");
+                match stat.kind().is_dir().then(|| path.clone()) {
+                    Some(folder) if is_first(&folder) => queue.push_front(folder),
+                    Some(folder) if is_bulk(&folder) => drop(unlisted.insert(folder)),
+                    folder => queue.extend(folder),
                 }
-                if path == top
-                    || favoured.contains(path.as_path())
-                    || path.ends_with(".devcontainer")
-                {
-                    queue.push_front(path);
-                } else if is_bulk(&path) {
-                    snapshot.unlisted.insert(path);
-                } else {
-                    queue.push_back(path);
-                }
+                let name = path.into_os_string().into_string();
+                entries.push((
+                    name.unwrap_or_else(|it| it.to_string_lossy().into_owned()),
+                    entry,
+                ));
             }
             let Some(folder) = queue.pop_front() else {
-                return snapshot;
+                return Self {
+                    top: top.to_owned(),
+                    entries: entries.into_iter().collect(),
+                    unlisted,
+                };
             };
-            match list(&folder, &mut room)
+            match list(&folder, &mut room, listings)
                 .or_log("list a writable folder")
                 .flatten()
             {
                 Some(entries) => found = entries,
-                None => {
-                    snapshot.unlisted.insert(folder);
-                }
+                None => drop(unlisted.insert(folder)),
             }
         }
+    }
+
+    /// Those that only one of the two lists, or that are not known to be the same in both.
+    pub(super) fn paths_unlike<'a>(&'a self, other: &'a Self) -> Vec<&'a Path> {
+        let (mut unlike, mut theirs) = (Vec::new(), other.entries.iter().peekable());
+        for (path, entry) in &self.entries {
+            unlike.extend(std::iter::from_fn(|| theirs.next_if(|it| it.0 < path)).map(|it| it.0));
+            if !theirs
+                .next_if(|it| it.0 == path)
+                .is_some_and(|it| it.1.is_same(entry))
+            {
+                unlike.push(path);
+            }
+        }
+        unlike
+            .into_iter()
+            .chain(theirs.map(|it| it.0))
+            .map(Path::new)
+            .collect()
+    }
+
+    pub(super) fn paths_below<'a>(&'a self, folders: &BTreeSet<PathBuf>) -> Vec<&'a Path> {
+        let below = |folder: &PathBuf| {
+            let start = folder.join("").to_string_lossy().into_owned();
+            let after = self.entries.range(start.clone()..).map(|(path, _)| path);
+            after.take_while(move |path| path.starts_with(&start))
+        };
+        folders.iter().flat_map(below).map(Path::new).collect()
     }
 
     pub(super) fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
@@ -176,29 +206,28 @@ fn is_bulk(folder: &Path) -> bool {
 }
 
 /// `None` if it has more entries than there is room for. That costs half the room.
-fn list(folder: &Path, room: &mut usize) -> io::Result<Option<Vec<(PathBuf, Metadata)>>> {
+fn list(
+    folder: &Path,
+    room: &mut usize,
+    listings: &Listings,
+) -> io::Result<Option<Vec<(PathBuf, listings::Stat)>>> {
     if *room == 0 {
         return Ok(None);
     }
-    let entries = fs::read_dir(folder)?
-        .take(*room + 1)
-        .collect::<io::Result<Vec<_>>>()?;
-    if entries.len() > *room {
+    let Some(entries) = listings.list(folder, *room)? else {
         *room /= 2;
         return Ok(None);
-    }
+    };
     *room -= entries.len();
-    let mut found = Vec::new();
-    // No build reads a name that is not UTF-8.
-    for entry in entries
+    // No build reads a name that is not UTF-8, nor a socket, a pipe or a device.
+    let buildable = entries
         .iter()
-        .filter(|entry| entry.file_name().to_str().is_some())
-    {
-        let metadata = files::optional(entry.metadata())?.filter(content::is_buildable);
-        found.extend(metadata.map(|metadata| (entry.path(), metadata)));
-    }
-    found.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-    Ok(Some(found))
+        .filter(|(name, stat)| name.to_str().is_some() && stat.kind() != FileType::Unknown);
+    Ok(Some(
+        buildable
+            .map(|(name, stat)| (folder.join(name), *stat))
+            .collect(),
+    ))
 }
 
 struct Reader<'a> {
@@ -207,11 +236,12 @@ struct Reader<'a> {
     bytes: u64,
     /// For files that only their content can vouch for.
     bytes_without_stat: u64,
+    now: i64,
 }
 
 impl Reader<'_> {
-    fn entry(&mut self, path: &Path, metadata: &Metadata) -> Entry {
-        let stat = content::stat(metadata).filter(|_| !metadata.is_dir());
+    fn entry(&mut self, path: &Path, found: listings::Stat) -> Entry {
+        let stat = content::settled(found, self.now).filter(|_| !found.kind().is_dir());
         let earlier = self
             .earlier
             .and_then(|snapshot| snapshot.listed(path))
@@ -227,8 +257,8 @@ impl Reader<'_> {
         } else {
             &mut self.bytes_without_stat
         };
-        let cost = if metadata.is_file() {
-            metadata.len().max(LEAST_COST)
+        let cost = if found.kind().is_file() {
+            found.len.max(LEAST_COST)
         } else {
             0
         };
@@ -241,7 +271,7 @@ impl Reader<'_> {
         *bytes = rest;
         Entry {
             stat,
-            content: content::read(path, metadata, io::sink()).or_log("read a writable file"),
+            content: content::read(path, found, io::sink()).or_log("read a writable file"),
         }
     }
 }
