@@ -48,7 +48,7 @@ def installed_files(binary: Path) -> Files:
     with TemporaryDirectory() as pages:
         output(binary, "generate", "man", pages)
         files |= {f"share/man/man1/{page.name}": page.read_bytes() for page in Path(pages).iterdir()}
-    for pattern in [*LICENCES, "README.md", "docs/*.md", "docs/schemas/*.json"]:
+    for pattern in [*LICENCES, "README.md", "docs/*.md", "docs/*.svg", "docs/schemas/*.json"]:
         for path in CHECKOUT.glob(pattern):
             files[f"share/doc/cofferdam/{path.relative_to(CHECKOUT)}"] = path.read_bytes()
     return dict(sorted(files.items()))

@@ -17,3 +17,15 @@ sleep 10
 awk -v spent=$(($(nanoseconds) - before)) 'BEGIN { printf "idle supervisor: processor time in 10 s\t%.1f\tms\n", spent / 1e6 }'
 awk '/^VmRSS/ { printf "idle supervisor: resident memory\t%.1f\tMB\n", $2 * 1024 / 1e6 }
   /^RssAnon/ { printf "idle supervisor: of that, not shared with others\t%.1f\tMB\n", $2 * 1024 / 1e6 }' "/proc/$pid/status"
+
+# Git's time counts too, once `top` has waited for it.
+screen=(tmux -u -f /dev/null -S "$work/tmux")
+"${screen[@]}" new-session -d -x 160 -y 48 'exec cofferdam top'
+pid=$("${screen[@]}" display-message -p '#{pane_pid}')
+ticks() { awk '{ print $14 + $15 + $16 + $17 }' "/proc/$pid/stat"; }
+sleep 5
+before=$(ticks)
+sleep 30
+awk -v spent=$(($(ticks) - before)) -v rate="$(getconf CLK_TCK)" \
+  'BEGIN { printf "top, with 32 sandboxes running\t%.1f\t%% of a core\n", spent / rate / 30 * 100 }'
+"${screen[@]}" kill-server

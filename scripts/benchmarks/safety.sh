@@ -24,6 +24,16 @@ race 20 "docker run --rm --network none" "docker run --rm --network none $image 
   "run, with 50,000 files in node_modules" "$(start packages)" "run, with 100,000 commits" "$(start history)" \
   "run, with 10,000 untracked files" "$(start untracked)"
 
+repository turns 10000
+sleep 1
+cofferdam -C turns-task run --detach --name turns --image "$image" -- sleep 600 >/dev/null
+# shellcheck disable=SC2016
+cofferdam exec --name turns sh -c 'for n in $(seq 15); do sleep 0.3; /.cofferdam/guest state working
+  echo more >>folder1/file1$((n + 10)); /.cofferdam/guest state idle; done' >/dev/null
+sed -n 's/.*take a checkpoint took \([0-9.]*\)ms/\1/p' "$XDG_STATE_HOME/cofferdam/sandboxes/turns/supervisor.log" | tail -n 30 |
+  awk 'NR % 2 == 0' | sort -g | awk 'NR == 8 { printf "a checkpoint after an edit, with 10,000 files\t%.1f\tms\n", $1 }'
+cofferdam stop turns >/dev/null
+
 cd small-task
 echo KEY=0 >.env
 cofferdam run --detach --image "$image" -- sleep 600 >/dev/null 2>&1

@@ -52,7 +52,12 @@ pub(crate) fn script(shell: Shell, to: &mut Vec<u8>) -> io::Result<()> {
     let completer = shells
         .completer(&shell.to_string())
         .ok_or(io::ErrorKind::Unsupported)?;
-    completer.write_registration(VARIABLE, "cofferdam", "cofferdam", "cofferdam", to)
+    completer.write_registration(VARIABLE, "cofferdam", "cofferdam", "cofferdam", to)?;
+    if shell == Shell::Zsh {
+        // From a file in `fpath`, it is loaded by the first Tab, which must be answered too.
+        to.extend(b"[[ $funcstack[1] != _cofferdam ]] || _clap_dynamic_completer_cofferdam\n");
+    }
+    Ok(())
 }
 
 fn names() -> Vec<CompletionCandidate> {

@@ -93,7 +93,7 @@ impl Task {
                 _ => git,
             };
         }
-        git.env("GIT_OPTIONAL_LOCKS", "0")
+        git.env("GIT_OPTIONAL_LOCKS", "0").bounded()
     }
 
     fn head(&self) -> Result<Option<String>> {

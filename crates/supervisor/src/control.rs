@@ -95,10 +95,7 @@ pub(crate) enum CutShort {
 impl Report {
     /// Why some of the sandbox's work is not on the host.
     pub fn missing(&self) -> Option<String> {
-        let git = self.git.as_ref()?;
-        let mut works = git.repository.iter().chain(git.submodules.values());
-        let (name, why) = works.find_map(|work| work.unsynced.first_key_value())?;
-        Some(format!("{name} is not on the host: {why}"))
+        self.git.as_ref()?.shortfall()
     }
 
     pub(crate) fn warn(&mut self, text: &str) {

@@ -85,16 +85,15 @@ fn has_completions_and_man_pages(scratch: &Scratch, share: &Path) {
             .args(["-c", script])
             .ok()
     };
-    let bash =
-        ". bash-completion/completions/cofferdam; COMP_WORDS=(cofferdam net sug) COMP_CWORD=2
-        _cofferdam cofferdam sug net; echo $COMPREPLY";
-    assert_eq!(shell("bash", bash), "suggest");
-    let fish =
-        "source fish/vendor_completions.d/cofferdam.fish; complete -C 'cofferdam build --stri'";
+    let found = format!("export PATH={}/../bin:$PATH", share.display());
+    let bash = ". bash-completion/completions/cofferdam; COMP_WORDS=(cofferdam net sug) COMP_CWORD=2
+        _clap_complete_cofferdam cofferdam sug net; echo $COMPREPLY";
+    assert_eq!(shell("bash", &format!("{found}; {bash}")), "suggest");
+    let fish = "set -p PATH $PWD/../bin; source fish/vendor_completions.d/cofferdam.fish; complete -C 'cofferdam build --stri'";
     assert!(shell("fish", fish).starts_with("--strict\t"));
     let zsh = "fpath=($PWD/zsh/site-functions $fpath); autoload compinit; compinit -uD
-        autoload +X $_comps[cofferdam]; functions _cofferdam";
-    assert!(shell("zsh", zsh).contains("--strict"));
+        _describe() { print -l ${(P)3} }; words=(cofferdam build --stri) CURRENT=3; $_comps[cofferdam]";
+    assert!(shell("zsh", &format!("{found}; {zsh}; true")).contains("--strict"));
     let page = shell(
         "sh",
         "mandoc -W error -T html man/man1/cofferdam-net-allow.1",

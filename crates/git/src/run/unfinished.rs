@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use super::record::Record;
+use super::record::{FILE, Record};
+use crate::disk::stored;
 use crate::repo::tips::unfinished_in;
 
 /// Such as `rebase`. `store` is as in an [`crate::IsolationPlan`].
 pub fn unfinished(store: &Path) -> Option<&'static str> {
-    let checkout = Record::load(store).ok()??.checkouts.into_iter().next()?;
+    let record: Record = stored::load(&store.join(FILE)).ok()??;
+    let checkout = record.checkouts.into_iter().next()?;
     unfinished_in(&checkout.private().join(checkout.repository.admin()))
 }
