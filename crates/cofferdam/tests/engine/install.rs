@@ -86,7 +86,8 @@ fn has_completions_and_man_pages(scratch: &Scratch, share: &Path) {
             .ok()
     };
     let found = format!("export PATH={}/../bin:$PATH", share.display());
-    let bash = ". bash-completion/completions/cofferdam; COMP_WORDS=(cofferdam net sug) COMP_CWORD=2
+    let bash =
+        ". bash-completion/completions/cofferdam; COMP_WORDS=(cofferdam net sug) COMP_CWORD=2
         _clap_complete_cofferdam cofferdam sug net; echo $COMPREPLY";
     assert_eq!(shell("bash", &format!("{found}; {bash}")), "suggest");
     let fish = "set -p PATH $PWD/../bin; source fish/vendor_completions.d/cofferdam.fish; complete -C 'cofferdam build --stri'";
