@@ -13,8 +13,9 @@ use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::Workspace;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::{Additions, Mount, Name};
-use cofferdam_store::StoreError;
-use cofferdam_supervisor::{Kept, Network, Publish, SandboxError, Sandboxes, Session, Status, Supervision};
+use cofferdam_supervisor::{
+    Kept, Network, Publish, SandboxError, Sandboxes, Session, Status, Supervision,
+};
 use cofferdam_wire::{Environment, Job, Transport};
 use serde::Serialize;
 
@@ -146,7 +147,9 @@ pub fn log_in(
     let (launch, _) = decide(user, options, &nowhere, Purpose::LogIn)?;
     let login = StoredLogin::of(profile, &user.folders);
     login.make_room()?;
-    let Ready { name, session, job } = start(user, launch, supervision)?;
+    let Ready {
+        name, session, job, ..
+    } = start(user, launch, supervision)?;
     let sandboxes = Sandboxes::new(user.folders.clone());
     let tell = |text: &str| user.observer.notice(text);
     // The home goes with the last session.
