@@ -189,7 +189,7 @@ impl Session {
     }
 
     /// Starts a job that the supervisor then holds, on a terminal of its own.
-    pub fn detach(self, mut job: Job) -> Result<Option<FalseStart>, Failure> {
+    pub fn detach(self, mut job: Job, tell: Tell<'_>) -> Result<Option<FalseStart>, Failure> {
         let usual = Size {
             rows: 24,
             columns: 80,
@@ -216,7 +216,11 @@ impl Session {
                 let output = output.map_err(StoreError::from)?;
                 // The user's next try must not meet this one's sandbox.
                 self.leave(None);
-                listen(&self.supervisor, &|_| {});
+                match listen(&self.supervisor, tell) {
+                    Some(Reply::Failed(failure)) => return Err(failure),
+                    Some(Reply::Done(report)) if report.urgent => tell(&report.text),
+                    _ => {}
+                }
                 Ok(Some(FalseStart { status, output }))
             }
             _ => Err(self.lost("its supervisor died".into())),

@@ -30,8 +30,9 @@ fn detach(
     Ready {
         name, session, job, ..
     }: Ready,
+    kept: &Kept,
 ) -> Result<cofferdam_spec::Name, Failure> {
-    match session.detach(job)? {
+    match session.detach(job, &|text| kept.notice(text))? {
         None => Ok(name),
         Some(FalseStart { status, output }) => {
             let why = format!(
@@ -75,7 +76,7 @@ impl Task {
         launch: impl FnOnce(&User<'_>) -> Result<Ready, Failure>,
     ) -> Result<Self, Error> {
         let kept = Arc::new(Kept::default());
-        let name = public(|| detach(super::as_user(engine, &kept, launch)?))?;
+        let name = public(|| detach(super::as_user(engine, &kept, launch)?, &kept))?;
         Ok(Self {
             kept,
             ..Self::find("/", name.as_str())?
@@ -208,7 +209,7 @@ impl Task {
                 Supervision::Thread,
             )
         };
-        public(|| detach(super::as_user(None, &self.kept, resume)?).map(drop))
+        public(|| detach(super::as_user(None, &self.kept, resume)?, &self.kept).map(drop))
     }
 
     /// Stops and removes the sandbox. The worktree stays.

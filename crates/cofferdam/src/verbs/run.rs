@@ -123,7 +123,7 @@ pub(super) fn go(
         conclude(&outcome, as_json);
         return Ok(outcome.status);
     }
-    let failed = session.detach(job)?;
+    let failed = session.detach(job, &|text| output::notice(text))?;
     let status = failed.as_ref().map(|it| it.status);
     if as_json {
         output::json(&answers::Detached {

@@ -133,7 +133,7 @@ fn every_sandbox_is_listed_with_its_end_and_its_last_output() {
     let replay = cofferdam(&scratch, &["-C", "../detached", "attach"]).finish();
     assert_eq!(
         (replay.status, replay.stdout.as_str()),
-        (Some(3), "last words\r\n")
+        (Some(3), "last words\n")
     );
 }
 

@@ -337,7 +337,7 @@ fn eight_builds_at_once_do_the_work_once_and_a_warm_one_makes_one_call() {
     assert_eq!(
         calls
             .lines()
-            .filter(|verb| *verb != "image")
+            .filter(|verb| !["image", "info", "version"].contains(verb))
             .collect::<Vec<_>>(),
         ["build"]
     );

@@ -95,7 +95,7 @@ fn ps_and_wait_follow_what_hooks_report() {
     );
     let table = scratch.cofferdam(&["ps"]).ok();
     assert!(
-        table.starts_with("NAME  STATE       STARTED") && table.contains("\none   exited (4)  "),
+        table.starts_with("NAME  STATE       FOR") && table.contains("\none   exited (4)  "),
         "{table}"
     );
 

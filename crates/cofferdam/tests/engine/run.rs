@@ -299,6 +299,7 @@ fn a_sandbox_keeps_its_container_and_home_unless_told() {
         ["1 1", "1 2"]
     );
     scratch.cofferdam(&["rm"]).ok();
+    scratch.cofferdam(&["rm", "kept"]).ok();
     assert_eq!(visit(&[]), "1 1");
 }
 

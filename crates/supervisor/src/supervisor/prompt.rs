@@ -83,17 +83,23 @@ async fn await_prompt(
     console: &Console,
     check: impl Fn() -> Result<State, SandboxError>,
 ) -> Result<bool, SandboxError> {
-    let (began, mut drawn) = (Instant::now(), (String::new(), Instant::now()));
+    let (mut began, mut drawn) = (Instant::now(), (String::new(), Instant::now()));
     loop {
-        match check()? {
-            State::Idle => return Ok(true),
-            State::Starting if began.elapsed() > TO_START => return Ok(false),
-            State::Starting => match console.picture().await {
-                (text, true) if text == drawn.0 && drawn.1.elapsed() > AT_REST => return Ok(true),
-                (text, true) if text == drawn.0 => {}
-                (text, _) => drawn = (text, Instant::now()),
-            },
-            _ => {}
+        let state = check()?;
+        if matches!(state, State::Idle | State::Starting) {
+            let (text, takes_pastes) = console.picture().await;
+            // The hook of a start can come long before the first screen.
+            let is_up = takes_pastes && text.contains(char::is_alphanumeric);
+            if !is_up || text != drawn.0 {
+                drawn = (text, Instant::now());
+            }
+            if is_up && (state == State::Idle || drawn.1.elapsed() > AT_REST) {
+                return Ok(true);
+            } else if began.elapsed() > TO_START {
+                return Ok(false);
+            }
+        } else {
+            began = Instant::now();
         }
         sleep(POLL).await;
     }

@@ -11,9 +11,9 @@ const WORK: &str =
 
 const DAY: [&str; 12] = [
     "run --detach --worktree login SANDBOX claude Fix",
-    "run --detach --worktree docs SANDBOX codex --model gpt-5.5 Write",
+    "run --detach --worktree docs SANDBOX codex Write",
     "run --detach --worktree cache SANDBOX gemini --model gemini-2.5-flash -i Try",
-    "wait login docs cache --until idle --timeout 300",
+    "wait login docs cache --until idle --timeout 120",
     "diff login",
     "stop --all",
     "resume --all",

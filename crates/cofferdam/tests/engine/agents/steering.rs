@@ -78,7 +78,7 @@ fn claude_takes_prompts_and_comes_back() {
 
 #[test]
 fn codex_takes_prompts_and_comes_back() {
-    takes_prompts_and_comes_back(&["codex", "--model", "gpt-5.5"], "OPENAI_API_KEY", false);
+    takes_prompts_and_comes_back(&["codex"], "OPENAI_API_KEY", false);
 }
 
 #[test]

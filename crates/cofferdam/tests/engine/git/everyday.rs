@@ -100,7 +100,10 @@ fn a_worktree_that_is_added_inside_works_in_later_runs_and_its_branch_arrives() 
         "cd .trees/side; save two",
     ] {
         let ended = inside(&scratch, &[], script).finish();
-        assert_eq!((ended.ok(), ended.stderr), Default::default());
+        assert!(
+            ended.ok().is_empty() && ended.stderr.contains("side is a worktree that was added inside"),
+            "{ended:?}"
+        );
     }
     assert_eq!(
         host(

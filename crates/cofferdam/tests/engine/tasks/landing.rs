@@ -94,7 +94,7 @@ fn a_dockerfile_that_was_merged_still_needs_trust() {
     verb(&scratch, &["merge", "job"]).ok();
     for outcome in [verb(&scratch, &["build"]).finish(), run("after")] {
         assert!(
-            outcome.status != Some(0) && outcome.stderr.contains("trust --changes"),
+            outcome.status != Some(0) && outcome.stderr.contains("changed_in_sandbox"),
             "{outcome:?}"
         );
     }
