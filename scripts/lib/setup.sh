@@ -3,7 +3,8 @@
 
 provide_packages() {
   need docker-registry:docker-registry git-lfs:git-lfs jq:jq openssl:openssl ps:procps setpriv:util-linux tmux:tmux \
-    fish:fish ssh:openssh-client mandoc:mandoc strace:strace zsh:zsh /usr/share/doc/busybox-static:busybox-static \
+    fish:fish ssh:openssh-client mandoc:mandoc strace:strace zsh:zsh gpg:gnupg xclip:xclip Xvfb:xvfb \
+    /usr/share/doc/busybox-static:busybox-static \
     /usr/bin/python3:python3 /usr/share/doc/python3-venv:python3-venv \
     /usr/lib/python3/dist-packages/jsonschema:python3-jsonschema /usr/lib/python3/dist-packages/wheel:python3-wheel
 }
@@ -14,6 +15,7 @@ provide_the_rest() {
   provide_buildx
   provide_glab
   provide_feature_base
+  provide_servers
   wait $!
 }
 
@@ -40,6 +42,16 @@ provide_feature_base() {
   command -v rustup >/dev/null || die "install rustup, which the test of the rust Feature copies, then run this again"
   say "making the base image for the built-in Features' tests"
   scripts/feature-base "$peers/node"
+}
+
+# Real registries of npm and Python, and the MCP SDK.
+provide_servers() {
+  local python=$COFFERDAM_TEST_TOOLS/servers
+  provide_peer verdaccio verdaccio@6.10.4
+  [ ! -x "$python/bin/pypi-server" ] || return 0
+  say "installing pypiserver and the MCP SDK in $python"
+  /usr/bin/python3 -m venv "$python"
+  "$python/bin/pip" install --quiet --no-compile 'pypiserver[passlib]==2.4.3' mcp==2.4.1
 }
 
 # An image with the everyday tools that must work behind the broker.

@@ -1,38 +1,104 @@
 //! Reads the user's instructions, skills and settings, on the host.
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use cofferdam_store::text;
+use cofferdam_spec::HOME;
+use cofferdam_store::{StoreError, files, secrecy, text};
 use walkdir::WalkDir;
 
 use crate::document::{Document, Format};
+use crate::error::ProfileError;
 use crate::home::{Content, HomeFile};
 
 const BYTE_LIMIT: u64 = 64 << 20;
 const FILE_LIMIT: usize = 10_000;
+const SETTINGS_LIMIT: u64 = 16 << 20;
 
 pub(crate) struct Copier<'a> {
-    home: &'a Path,
+    pub(crate) home: &'a Path,
+    /// The host's folders that are inside too, at the same paths.
+    shown: &'a [PathBuf],
     bytes_left: u64,
+    parsed: HashMap<PathBuf, Result<Rc<Document>, String>>,
     pub(crate) files: Vec<HomeFile>,
     /// What was left out, and why.
     pub(crate) notices: Vec<String>,
 }
 
+/// Which files stay behind if they hold a token.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Search {
+    None,
+    Settings,
+    All,
+}
+
+/// The user's files and folders at these paths, and what was left out of them.
+pub fn dotfiles(
+    home: &Path,
+    paths: &[PathBuf],
+) -> Result<(Vec<HomeFile>, Vec<String>), ProfileError> {
+    let mut copier = Copier::new(home, &[]);
+    for path in paths {
+        let refusal = |why| ProfileError::Dotfile {
+            path: path.clone(),
+            why,
+        };
+        let whole = home.join(path.strip_prefix("~").unwrap_or(path));
+        let below = copier
+            .below_home(&whole)
+            .ok_or(refusal("it is not below your home"))?;
+        if !whole.exists() {
+            return Err(refusal("it does not exist"));
+        }
+        copier.copy(&below, Search::All);
+    }
+    Ok((copier.files, copier.notices))
+}
+
 impl<'a> Copier<'a> {
-    pub(crate) fn new(home: &'a Path) -> Self {
+    pub(crate) fn new(home: &'a Path, shown: &'a [PathBuf]) -> Self {
         Self {
             home,
+            shown,
             bytes_left: BYTE_LIMIT,
+            parsed: HashMap::new(),
             files: Vec::new(),
             notices: Vec::new(),
         }
     }
 
+    /// The host's path that a setting spells, if it spells one.
+    pub(crate) fn host_path(&self, text: &str) -> Option<PathBuf> {
+        let text = text.strip_prefix("file://").unwrap_or(text);
+        let in_home = ["~/", "$HOME/", "${HOME}/"]
+            .iter()
+            .find_map(|it| text.strip_prefix(it));
+        let path = in_home.or(text.starts_with('/').then_some(text))?;
+        Some(files::tidy(&self.home.join(path)))
+    }
+
+    pub(crate) fn below_home(&self, path: &Path) -> Option<PathBuf> {
+        let below = files::tidy(path).strip_prefix(self.home).ok()?.to_owned();
+        below.file_name().is_some().then_some(below)
+    }
+
+    /// Where a path of the host is inside, if it is shown there or has been copied.
+    pub(crate) fn inside(&self, path: &Path) -> Option<PathBuf> {
+        if self.shown.iter().any(|top| path.starts_with(top)) {
+            return Some(path.to_owned());
+        }
+        let below = self.below_home(path)?;
+        let is_copied = self.files.iter().any(|file| file.path.starts_with(&below));
+        is_copied.then(|| Path::new(HOME).join(below))
+    }
+
     /// Copies a file or a folder, if the user has it.
-    pub(crate) fn copy(&mut self, path: &Path) {
+    pub(crate) fn copy(&mut self, path: &Path, search: Search) {
         let top = self.home.join(path);
         if top.symlink_metadata().is_err() {
             return;
@@ -66,28 +132,36 @@ impl<'a> Copier<'a> {
                     );
                 }
                 self.bytes_left -= size;
-                if let Err(error) = self.add(entry.path(), size) {
+                if let Err(error) = self.add(entry.path(), size, search) {
                     self.leave_out(entry.path(), &error.to_string());
                 }
             }
         }
     }
 
-    /// The settings named in `keep`, from the user's file of this path.
-    pub(crate) fn settings(&mut self, path: &Path, format: Format, keep: &[String]) -> Document {
+    /// The user's file of this path, which is empty if there is none. An error quotes nothing.
+    pub(crate) fn settings(&mut self, path: &Path) -> Result<Rc<Document>, String> {
         let source = self.home.join(path);
-        if keep.is_empty() || !source.exists() {
-            return Document::new();
-        }
-        let text = text::read(&source).map_err(|error| error.to_string());
-        let mut document = text
-            .and_then(|text| format.parse_users(&text))
-            .unwrap_or_else(|why| {
-                self.leave_out(&source, &why);
-                Document::new()
-            });
-        document.retain(|name, _| keep.contains(name));
-        document
+        let read = || match Format::of(path).filter(|_| source.exists()) {
+            Some(format) => match text::read_up_to(&source, SETTINGS_LIMIT) {
+                Ok(text) => format.parse_users(&text).map(Rc::new),
+                Err(StoreError::BadFile { source, .. }) => Err(source.to_string()),
+                Err(error) => Err(error.to_string()),
+            },
+            None => Ok(Rc::default()),
+        };
+        self.parsed
+            .entry(path.to_owned())
+            .or_insert_with(read)
+            .clone()
+    }
+
+    /// As [`Self::settings`], for a file that a run can do without.
+    pub(crate) fn settings_or_none(&mut self, path: &Path) -> Rc<Document> {
+        self.settings(path).unwrap_or_else(|why| {
+            self.leave_out(&self.home.join(path), &why);
+            Rc::default()
+        })
     }
 
     /// Takes back the user's file of this path, if it was copied.
@@ -99,7 +173,7 @@ impl<'a> Copier<'a> {
         }
     }
 
-    fn add(&mut self, source: &Path, size: u64) -> std::io::Result<()> {
+    fn add(&mut self, source: &Path, size: u64, search: Search) -> std::io::Result<()> {
         let file = std::fs::File::open(source)?;
         let executable = file.metadata()?.mode() & 0o100 != 0;
         let mut bytes = Vec::new();
@@ -108,6 +182,17 @@ impl<'a> Copier<'a> {
             .strip_prefix(self.home)
             .map_err(std::io::Error::other)?
             .to_owned();
+        let is_settings = Format::of(source).is_some();
+        let is_searched = search == Search::All || (search == Search::Settings && is_settings);
+        let holds_token = || str::from_utf8(&bytes).is_ok_and(secrecy::holds_token);
+        if (search != Search::None && cofferdam_git::holds_credential(source))
+            || (is_searched && holds_token())
+        {
+            let path = path.display();
+            return Err(std::io::Error::other(format!(
+                "it may hold a secret. To let it in: --mount '~/{path}:~/{path}:ro'"
+            )));
+        }
         self.files.push(HomeFile {
             path,
             content: Content::Bytes { bytes, executable },
@@ -115,7 +200,7 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    fn leave_out(&mut self, path: &Path, why: &str) {
+    pub(crate) fn leave_out(&mut self, path: &Path, why: &str) {
         self.notices
             .push(format!("{} is not copied in: {why}", path.display()));
     }
@@ -139,12 +224,12 @@ fn is_direct(link: &Path) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
 
-    fn home_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    pub(crate) fn home_with(files: &[(&str, &str)]) -> tempfile::TempDir {
         let home = tempfile::tempdir().unwrap();
         for (path, text) in files {
             let path = home.path().join(path);
@@ -171,9 +256,9 @@ mod tests {
         ] {
             symlink(target, home.join(link)).unwrap();
         }
-        let mut copier = Copier::new(&home);
+        let mut copier = Copier::new(&home, &[]);
         for path in ["skills", "absent"] {
-            copier.copy(path.as_ref());
+            copier.copy(path.as_ref(), Search::None);
         }
         let copied: Vec<_> = copier
             .files
@@ -187,14 +272,30 @@ mod tests {
     }
 
     #[test]
+    fn a_dotfile_is_below_the_home_and_holds_no_secret() {
+        let home = home_with(&[
+            (".vim/rc", "set number"),
+            (".vim/.env", "A=b"),
+            (".zshrc", "export MY_KEY=0a1b2c3d4e5f6a7b8c9d"),
+        ]);
+        let (files, notices) =
+            dotfiles(home.path(), &["~/.vim".into(), home.path().join(".zshrc")]).unwrap();
+        assert!(matches!(&files[..], [only] if only.path == Path::new(".vim/rc")));
+        assert!(notices.len() == 2 && notices[1].ends_with("--mount '~/.zshrc:~/.zshrc:ro'"));
+        for path in ["~", "/etc/hosts", "../x", "absent"] {
+            assert!(dotfiles(home.path(), &[path.into()]).is_err(), "{path}");
+        }
+    }
+
+    #[test]
     fn a_folder_past_the_limit_is_reported() {
         let home = home_with(&[("skills/big", "")]);
         fs_err::File::create(home.path().join("skills/big"))
             .unwrap()
             .set_len(BYTE_LIMIT + 1)
             .unwrap();
-        let mut copier = Copier::new(home.path());
-        copier.copy("skills".as_ref());
+        let mut copier = Copier::new(home.path(), &[]);
+        copier.copy("skills".as_ref(), Search::None);
         assert!(copier.files.is_empty() && copier.notices[0].contains("64 MiB"));
     }
 
@@ -208,16 +309,15 @@ mod tests {
             ("empty.json", "\n"),
             ("b.toml", "model = 'm'\nkey = hunter2"),
         ]);
-        let mut copier = Copier::new(home.path());
-        let mut take =
-            |name: &str, format| copier.settings(name.as_ref(), format, &["model".into()]);
+        let mut copier = Copier::new(home.path(), &[]);
+        let mut take = |name: &str| {
+            crate::document::pick(&copier.settings_or_none(name.as_ref()), &["model".into()])
+        };
         assert_eq!(
-            serde_json::Value::from(take("a.json", Format::Json)),
+            serde_json::Value::from(take("a.json")),
             serde_json::json!({"model": "m"})
         );
-        assert!(
-            take("empty.json", Format::Json).is_empty() && take("b.toml", Format::Toml).is_empty()
-        );
+        assert!(take("empty.json").is_empty() && take("b.toml").is_empty());
         assert!(
             matches!(&copier.notices[..], [one] if one.ends_with("b.toml is not copied in: line 2 is not valid TOML"))
         );

@@ -68,19 +68,93 @@ pub(crate) fn merge(document: &mut Document, changes: &Document) {
     }
 }
 
-/// Applies `change` to every name and string.
-pub(crate) fn map_text(document: &Document, change: &impl Fn(&str) -> String) -> Document {
+/// As [`merge`], but lists are joined too.
+pub(crate) fn join(document: &mut Document, more: &Document) {
+    for (name, more) in more {
+        match (document.get_mut(name), more) {
+            (Some(Value::Object(table)), Value::Object(more)) => join(table, more),
+            (Some(Value::Array(items)), Value::Array(more)) => items.extend(more.clone()),
+            _ => drop(document.insert(name.clone(), more.clone())),
+        }
+    }
+}
+
+pub(crate) fn find<'a>(document: &'a Document, keys: &[impl AsRef<str>]) -> Option<&'a Value> {
+    let (first, rest) = keys.split_first()?;
+    rest.iter()
+        .try_fold(document.get(first.as_ref())?, |value, key| {
+            value.get(key.as_ref())
+        })
+}
+
+/// A document that holds only `value`, under these keys.
+pub(crate) fn nest(keys: &[impl AsRef<str>], value: Value) -> Document {
+    let wrap = |value, key: &str| Value::Object(Document::from_iter([(key.to_owned(), value)]));
+    match keys.iter().map(AsRef::as_ref).rfold(value, wrap) {
+        Value::Object(document) => document,
+        _ => Document::new(),
+    }
+}
+
+/// The settings of these names, such as `a.b`. `*` is all of them.
+pub(crate) fn pick(document: &Document, names: &[String]) -> Document {
+    let mut picked = Document::new();
+    for name in names {
+        let keys = Vec::from_iter(name.split('.'));
+        match find(document, &keys) {
+            Some(value) => merge(&mut picked, &nest(&keys, value.clone())),
+            None if name == "*" => return document.clone(),
+            None => {}
+        }
+    }
+    picked
+}
+
+/// Visits each string, with the name of the member that holds it.
+pub(crate) fn each_string(
+    name: &str,
+    value: &mut Value,
+    visit: &mut impl FnMut(&str, &mut String),
+) {
+    match value {
+        Value::String(text) => visit(name, text),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| each_string(name, item, visit)),
+        Value::Object(table) => table
+            .iter_mut()
+            .for_each(|(name, value)| each_string(name, value, visit)),
+        _ => {}
+    }
+}
+
+/// Applies `change` to every name and string. An item that names one of `lists` gives way to its items.
+pub(crate) fn map_text(
+    document: &Document,
+    change: &impl Fn(&str) -> String,
+    lists: &[(&str, Vec<Value>)],
+) -> Document {
     document
         .iter()
-        .map(|(name, value)| (change(name), map_value(value, change)))
+        .map(|(name, value)| (change(name), map_value(value, change, lists)))
         .collect()
 }
 
-fn map_value(value: &Value, change: &impl Fn(&str) -> String) -> Value {
+fn map_value(
+    value: &Value,
+    change: &impl Fn(&str) -> String,
+    lists: &[(&str, Vec<Value>)],
+) -> Value {
     match value {
         Value::String(text) => change(text).into(),
-        Value::Array(items) => items.iter().map(|item| map_value(item, change)).collect(),
-        Value::Object(table) => map_text(table, change).into(),
+        Value::Array(items) => {
+            let spread = |item: &Value| match lists.iter().find(|(name, _)| item == name) {
+                Some((_, list)) => list.clone(),
+                None => vec![map_value(item, change, lists)],
+            };
+            items.iter().flat_map(spread).collect()
+        }
+        Value::Object(table) => map_text(table, change, lists).into(),
         other => other.clone(),
     }
 }

@@ -28,6 +28,22 @@ pub enum ProfileError {
     NoLogin { agent: String },
     #[error("{agent} ended with status {status}, without completing a login")]
     LoginFailed { agent: String, status: u8 },
+    #[error("{}: {why}, so its deny rules cannot come in", path.display())]
+    Settings { path: PathBuf, why: String },
+    #[error("{agent} has no MCP server named `{name}` on the host")]
+    UnknownServer {
+        agent: String,
+        name: String,
+        known: Vec<String>,
+    },
+    #[error("the MCP server {name} cannot come in: {why}")]
+    Server {
+        name: String,
+        why: String,
+        remedy: String,
+    },
+    #[error("{} cannot be a dotfile: {why}", path.display())]
+    Dotfile { path: PathBuf, why: &'static str },
     #[error("cannot write ~/{} in the sandbox: {source}", path.display())]
     Home { path: PathBuf, source: io::Error },
 }
@@ -40,6 +56,9 @@ impl Diagnose for ProfileError {
             Self::MissingKey { .. } => "missing_key",
             Self::NoLogin { .. } => "no_login",
             Self::LoginFailed { .. } => "login_failed",
+            Self::Settings { .. } => "invalid_settings",
+            Self::UnknownServer { .. } | Self::Server { .. } => "bad_server",
+            Self::Dotfile { .. } => "bad_dotfile",
             Self::Home { .. } => "unusable_home",
         }
     }
@@ -76,6 +95,15 @@ impl Diagnose for ProfileError {
                 "export its key instead, or add a [login] table to its profile".into()
             }
             Self::LoginFailed { .. } => "see its own messages above, then try again".into(),
+            Self::Settings { .. } => "correct that file, and save it as UTF-8".into(),
+            Self::UnknownServer { agent, known, .. } if known.is_empty() => {
+                format!("add it to your own settings of {agent}; a repository's are not read")
+            }
+            Self::UnknownServer { known, .. } => format!("choose from {}", known.join(", ")),
+            Self::Server { remedy, .. } => remedy.clone(),
+            Self::Dotfile { .. } => {
+                "name a file or folder below your home, such as ~/.vimrc".into()
+            }
             Self::Home { .. } => {
                 "remove what is in the way from inside, or start afresh with `cofferdam rm`".into()
             }

@@ -31,6 +31,19 @@ pub(crate) enum Content {
     Link(PathBuf),
 }
 
+impl HomeFile {
+    pub fn new(path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Self {
+        let content = Content::Bytes {
+            bytes: bytes.into(),
+            executable: false,
+        };
+        Self {
+            path: path.into(),
+            content,
+        }
+    }
+}
+
 /// Leaves alone each file that is right already.
 pub fn write_home(home: &Path, files: &[HomeFile]) -> Result<(), ProfileError> {
     for file in files {

@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Confined, StoreError, versioned};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::document::Format;
+use crate::document::{Document, Format};
 use crate::home::{Content, HomeFile, SETTINGS_LIMIT};
+
+const BELOW: char = '\n';
 
 /// Kept outside the home, so that a sandbox has no say in what is removed.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -17,10 +20,10 @@ struct Record {
     agents: BTreeMap<String, Placed>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Placed {
     files: BTreeSet<PathBuf>,
-    /// The names that were set in each file of settings.
+    /// The names that were set in each file of settings, with [`BELOW`] between their keys.
     settings: BTreeMap<PathBuf, BTreeSet<String>>,
 }
 
@@ -33,13 +36,24 @@ impl Placed {
                 Content::Bytes { .. } => drop(placed.files.insert(path.clone())),
                 Content::Settings(_, changes) => {
                     let names = placed.settings.entry(path.clone()).or_default();
-                    names.extend(changes.keys().cloned());
+                    names.extend(names_in(changes));
                 }
                 Content::Link(_) => {}
             }
         }
         placed
     }
+}
+
+fn names_in(settings: &Document) -> Vec<String> {
+    let each = settings.iter().flat_map(|(key, value)| match value {
+        Value::Object(table) => names_in(table)
+            .iter()
+            .map(|it| format!("{key}{BELOW}{it}"))
+            .collect(),
+        _ => vec![key.clone()],
+    });
+    each.collect()
 }
 
 /// `files` are the agent's of this start. A path for which `is_mounted` holds is left alone.
@@ -55,6 +69,9 @@ pub fn withdraw(
         record.agents.remove(agent).unwrap_or_default(),
         Placed::of(files),
     );
+    if earlier == now {
+        return Ok(());
+    }
     let home = Confined::open(home)?;
     // What the sandbox has moved or replaced is its own by now, so a failure is only logged.
     for path in earlier
@@ -65,9 +82,19 @@ pub fn withdraw(
         remove(&home, path).or_log("remove a file that the user has deleted");
     }
     for (path, names) in earlier.settings.iter().filter(|(it, _)| !is_mounted(it)) {
-        if let Some(kept) = now.settings.get(path).filter(|kept| !names.is_subset(kept)) {
-            unset(&home, path, &(names - kept))
-                .or_log("remove a setting that the user has deleted");
+        let kept = now.settings.get(path).into_iter().flatten();
+        let holds = |name: &str, other: &str| {
+            other
+                .strip_prefix(name)
+                .is_some_and(|it| it.is_empty() || it.starts_with(BELOW))
+        };
+        let gone = Vec::from_iter(
+            names
+                .iter()
+                .filter(|name| !kept.clone().any(|it| holds(name, it))),
+        );
+        if !gone.is_empty() {
+            unset(&home, path, &gone).or_log("remove a setting that the user has deleted");
         }
     }
     record.agents.insert(agent.to_owned(), now);
@@ -86,14 +113,28 @@ fn remove(home: &Confined, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn unset(home: &Confined, path: &Path, names: &BTreeSet<String>) -> io::Result<()> {
+fn unset(home: &Confined, path: &Path, names: &[&String]) -> io::Result<()> {
     let Some((format, bytes)) = Format::of(path).zip(home.read(path, SETTINGS_LIMIT)?) else {
         return Ok(());
     };
     let mut document = format.parse_untrusted(&bytes).unwrap_or_default();
-    document.retain(|name, _| !names.contains(name));
+    for name in names {
+        take_out(&mut document, name);
+    }
     home.put(path, format.render(&document)?.as_bytes(), 0o600)
         .map(drop)
+}
+
+/// With the tables that this leaves empty.
+fn take_out(settings: &mut Document, name: &str) {
+    let (key, rest) = name.split_once(BELOW).unwrap_or((name, ""));
+    if let (Some(Value::Object(table)), false) = (settings.get_mut(key), rest.is_empty()) {
+        take_out(table, rest);
+        if !table.is_empty() {
+            return;
+        }
+    }
+    settings.shift_remove(key);
 }
 
 #[cfg(test)]
@@ -145,7 +186,7 @@ mod tests {
             "a",
             &[
                 paths.map(file).to_vec(),
-                vec![settings(json!({"gone": 1, "kept": 1}))],
+                vec![settings(json!({"gone": {"a": {"b": 1}}, "kept": 1}))],
             ]
             .concat(),
         );

@@ -42,6 +42,8 @@ pub struct Profile {
     /// Those of its options that `resume` repeats. Each takes one value.
     #[serde(default)]
     pub lasting: Vec<String>,
+    /// What is typed for a pasted image, whose place is `${path}`.
+    pub paste: Option<String>,
     #[serde(default)]
     pub(crate) env: BTreeMap<String, String>,
     #[serde(default)]
@@ -52,8 +54,15 @@ pub struct Profile {
     /// The user's files and folders that are copied in as they are.
     #[serde(default)]
     pub(crate) copy: Vec<HomePath>,
+    /// The same for folders of plugins, which can hold their own tokens.
+    #[serde(default)]
+    pub(crate) plugins: Vec<HomePath>,
+    /// Those of `copy` whose `@PATH` brings another file in.
+    #[serde(default)]
+    pub(crate) imports: Vec<HomePath>,
     #[serde(default)]
     pub(crate) files: Vec<File>,
+    pub(crate) mcp: Option<Mcp>,
     pub(crate) login: Option<Login>,
 }
 
@@ -79,11 +88,47 @@ pub(crate) struct File {
     pub(crate) path: HomePath,
     pub(crate) when: Option<When>,
     pub(crate) text: Option<String>,
-    /// The settings to take from the user's file of this path. All others stay on the host.
+    /// The user's file, if it has another path.
+    pub(crate) from: Option<HomePath>,
+    /// It is written only if the user's file has this setting.
+    pub(crate) needs: Option<String>,
+    /// Whether the user's file can hold deny rules, so that a run must not go on without it.
+    #[serde(default)]
+    pub(crate) denies: bool,
+    /// The settings to take from the user's file. All others stay on the host.
     #[serde(default)]
     pub(crate) keep: Vec<String>,
+    /// Further ones, which hold shell commands.
+    #[serde(default)]
+    pub(crate) commands: Vec<String>,
+    /// Further ones, which hold paths.
+    #[serde(default)]
+    pub(crate) paths: Vec<String>,
+    /// Settings that stay on the host, each with the way to have its effect inside.
+    #[serde(default)]
+    pub(crate) left: BTreeMap<String, String>,
     #[serde(default)]
     pub(crate) set: Map<String, Value>,
+}
+
+/// How it describes MCP servers.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Mcp {
+    /// The user's. Inside, the servers go in the first.
+    pub(crate) files: Vec<HomePath>,
+    /// The keys that lead to each table of servers. A later one wins, and the first is written.
+    pub(crate) tables: Vec<Vec<String>>,
+    /// A server's members: its variables, and its headers.
+    pub(crate) env: String,
+    pub(crate) headers: String,
+    /// Those that name variables: to pass on, for a bearer token, and for each of some headers.
+    pub(crate) passed_variables: Option<String>,
+    pub(crate) token_variable: Option<String>,
+    pub(crate) header_variables: Option<String>,
+    /// Merged into each server that is a program.
+    #[serde(default)]
+    pub(crate) stdio: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -223,6 +268,12 @@ impl Profile {
                 _ => continue,
             };
             return Err(format!("{} {why}", path.display()));
+        }
+        if let Some(Mcp { files, tables, .. }) = &profile.mcp {
+            let is_unknown = |HomePath(path): &HomePath| document::Format::of(path).is_none();
+            if files.is_empty() || tables.is_empty() || files.iter().any(is_unknown) {
+                return Err("`mcp` needs `tables`, and `files` of JSON or TOML".into());
+            }
         }
         match &profile.login {
             Some(login) if login.fresh && login.link.is_none() => {

@@ -1,7 +1,7 @@
 //! Applies a profile to one launch: its variables, keys or login, and the files of its home.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use cofferdam_broker::{Login, Secret};
 use cofferdam_diagnostic::Failure;
@@ -11,12 +11,16 @@ use cofferdam_store::Folders;
 use cofferdam_wire::Environment;
 
 use crate::access::{self, Access};
-use crate::copied::Copier;
-use crate::document::{self, Format};
+use crate::commands::Need;
+use crate::copied::{Copier, Search};
+use crate::document::Format;
 use crate::error::ProfileError;
 use crate::home::{Content, HomeFile};
+use crate::imports;
 use crate::login::StoredLogin;
-use crate::profile::{File, HomePath, Key, Profile, When};
+use crate::mcp::Chooser;
+use crate::profile::{HomePath, Key, Profile, When};
+use crate::rendering::{Values, expand, render};
 
 /// Where a login is mounted. Profiles name this path too.
 pub const LOGIN_FOLDER: &str = "/.cofferdam/login";
@@ -34,12 +38,27 @@ pub enum Purpose {
     LogIn,
 }
 
+/// What the user has asked for.
+pub struct Asked<'a> {
+    pub env: &'a Environment,
+    pub secrets: &'a [Secret],
+    /// Each as `--mcp` has it.
+    pub servers: &'a [String],
+    pub repositories: &'a [PathBuf],
+    /// The host's folders that are inside too, at the same paths.
+    pub shown: &'a [PathBuf],
+    pub dotfiles: &'a [HomeFile],
+    pub briefing: String,
+}
+
 /// What a profile adds to a launch.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct AgentSetup {
     /// The user's own variables win over these.
     pub env: Environment,
     pub secrets: Vec<Secret>,
+    /// Of the secrets that were found in the user's settings.
+    pub values: BTreeMap<String, String>,
     /// Those that it needs beside its secrets'.
     pub hosts: Vec<String>,
     /// The stored login, for the broker to use.
@@ -47,22 +66,22 @@ pub struct AgentSetup {
     /// The stored login itself, for the one command that makes it.
     pub mount: Option<Mount>,
     pub files: Vec<HomeFile>,
-    /// What had to be left out.
+    pub needs: Vec<Need>,
+    /// What of the user's set-up does not come in, and the way to bring it.
+    pub left_out: Vec<String>,
     pub notices: Vec<String>,
 }
 
 impl AgentSetup {
-    /// `env` and `secrets` are what the user asked for. It reads the user's files, and changes
-    /// nothing.
+    /// It reads the user's files, and changes nothing.
     pub fn new(
         profile: &Profile,
         purpose: Purpose,
         folders: &Folders,
         workspace: &Workspace,
-        env: &Environment,
-        secrets: &[Secret],
-        briefing: String,
+        asked: &Asked<'_>,
     ) -> Result<Self, Failure> {
+        let Asked { env, secrets, .. } = *asked;
         let (mut setup, stored) = (Self::default(), StoredLogin::of(profile, folders));
         let access = match choose(profile, &stored, env, secrets).map_err(Failure::from) {
             _ if purpose == Purpose::LogIn => Access::Login,
@@ -131,26 +150,93 @@ impl AgentSetup {
             .map(|(name, value)| (name, value.into()))
             .collect();
         let mut values = places(workspace);
-        values.push(("briefing", briefing));
+        values.push(("briefing", asked.briefing.clone()));
         if let Some(key) = key {
             values.extend(key_values(key, env, &[secrets, &setup.secrets].concat()));
         }
 
-        let mut copier = Copier::new(&folders.home);
-        for HomePath(path) in &profile.copy {
-            copier.copy(path);
+        setup.bring(profile, when, &values, asked, &folders.home)?;
+        Ok(setup)
+    }
+
+    /// The user's own set-up, and the profile's files on top.
+    fn bring(
+        &mut self,
+        profile: &Profile,
+        when: Option<When>,
+        values: &Values,
+        asked: &Asked<'_>,
+        home: &Path,
+    ) -> Result<(), ProfileError> {
+        let mut copier = Copier::new(home, asked.shown);
+        copier.files.extend_from_slice(asked.dotfiles);
+        for (paths, search) in [
+            (&profile.copy, Search::None),
+            (&profile.plugins, Search::Settings),
+        ] {
+            for HomePath(path) in paths {
+                copier.copy(path, search);
+            }
         }
+        for HomePath(top) in &profile.imports {
+            let below = copier.files.iter().filter(|it| it.path.starts_with(top));
+            for path in Vec::from_iter(below.map(|it| it.path.clone())) {
+                imports::follow(&mut copier, &path, 0);
+            }
+        }
+        let repositories = Vec::from_iter(
+            asked
+                .repositories
+                .iter()
+                .map(|it| it.to_string_lossy().into()),
+        );
         for file in profile
             .files
             .iter()
             .filter(|file| file.when.is_none() || file.when == when)
         {
-            let file = render(file, &values, &mut copier);
-            copier.files.push(file);
+            let file = render(file, values, &repositories, &mut copier, &mut self.needs)?;
+            copier.files.extend(file);
         }
-        setup.files.append(&mut copier.files);
-        setup.notices.append(&mut copier.notices);
-        Ok(setup)
+        if let Some(form) = &profile.mcp {
+            let tables = form
+                .tables
+                .iter()
+                .map(|keys| keys.iter().map(|key| expand(key, values)).collect());
+            let mut chooser = Chooser {
+                agent: &profile.name,
+                form,
+                copier: &mut copier,
+                is_passed: &|name| asked.env.contains_key(name),
+                secrets: asked.secrets,
+            };
+            let servers = chooser.choose(&Vec::from_iter(tables), asked.servers)?;
+            let place = form
+                .files
+                .first()
+                .and_then(|HomePath(path)| Some((path.clone(), Format::of(path)?)));
+            copier.files.extend(place.map(|(path, format)| HomeFile {
+                path,
+                content: Content::Settings(format, servers.settings),
+            }));
+            self.hosts.extend(servers.hosts);
+            self.secrets.extend(servers.secrets);
+            self.needs.extend(servers.needs);
+            self.values = servers.values;
+        } else if let Some(name) = asked.servers.first() {
+            let (why, remedy) = ("the agent's profile has no [mcp] table", "add one");
+            return Err(ProfileError::Server {
+                name: name.clone(),
+                why: why.into(),
+                remedy: remedy.into(),
+            });
+        }
+        self.files.extend(copier.files.drain(..).filter(|it| {
+            asked.dotfiles.iter().all(|own| own.path != it.path)
+                || matches!(it.content, Content::Settings(..))
+        }));
+        self.left_out = copier.notices;
+        Ok(())
     }
 }
 
@@ -166,8 +252,6 @@ fn choose<'a>(
     let exported = |name: &str| std::env::var_os(name).as_ref().is_some_and(filled);
     access::choose(profile, given, exported, login.exists())
 }
-
-type Values = Vec<(&'static str, String)>;
 
 fn places(workspace: &Workspace) -> Values {
     // Agents record their trust of a linked worktree under the main checkout's path.
@@ -200,64 +284,4 @@ fn key_values(key: &Key, env: &Environment, secrets: &[Secret]) -> Values {
         .skip(inside.chars().count().saturating_sub(KEY_END))
         .collect();
     vec![("key", inside), ("key_end", end)]
-}
-
-/// One pass, so that a value which looks like `${name}` stays as it is.
-fn expand(text: &str, values: &Values) -> String {
-    let mut parts = text.split("${");
-    let mut expanded = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let known = values
-            .iter()
-            .find_map(|(name, value)| Some((value, part.strip_prefix(name)?.strip_prefix('}')?)));
-        expanded.extend(known.map_or(["${", part], |(value, rest)| [value, rest]));
-    }
-    expanded
-}
-
-fn render(file: &File, values: &Values, copier: &mut Copier<'_>) -> HomeFile {
-    let HomePath(path) = &file.path;
-    let content = match (&file.text, Format::of(path)) {
-        (None, Some(format)) => {
-            let mut settings = copier.settings(path, format, &file.keep);
-            document::merge(
-                &mut settings,
-                &document::map_text(&file.set, &|text| expand(text, values)),
-            );
-            Content::Settings(format, settings)
-        }
-        (text, _) => {
-            let mut bytes = copier.take(path);
-            if !bytes.is_empty() {
-                bytes.extend(b"\n\n");
-            }
-            bytes.extend(expand(text.as_deref().unwrap_or_default(), values).bytes());
-            Content::Bytes {
-                bytes,
-                executable: false,
-            }
-        }
-    };
-    HomeFile {
-        path: path.clone(),
-        content,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_known_names_are_expanded_and_only_once() {
-        let values = vec![
-            ("workspace", "/a/${key}".to_owned()),
-            ("key", "k".to_owned()),
-            ("key_end", "e".to_owned()),
-        ];
-        assert_eq!(
-            expand("${workspace} ${key}${key_end} ${HOME} $key ${", &values),
-            "/a/${key} ke ${HOME} $key ${"
-        );
-    }
 }

@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
-use hyper::header::{ACCEPT_ENCODING, COOKIE, HeaderName, HeaderValue, SEC_WEBSOCKET_EXTENSIONS};
+use hyper::header::{
+    ACCEPT_ENCODING, AUTHORIZATION, COOKIE, HeaderName, HeaderValue, SEC_WEBSOCKET_EXTENSIONS,
+};
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
@@ -88,6 +90,30 @@ pub(crate) fn swap(
             .insert(header, HeaderValue::try_from(value).map_err(|_| foreign())?);
     }
     Ok(mask)
+}
+
+/// Whether the request holds this secret's placeholder as its login.
+pub(crate) fn offers(request: &Parts, own: &Unlocked) -> bool {
+    let offer = request
+        .headers
+        .get(AUTHORIZATION)
+        .and_then(|it| it.to_str().ok());
+    offer.is_some_and(|offer| real_value(offer, own).is_some())
+}
+
+/// Gives a read a package source's login. Returns the mask for the response.
+pub(crate) fn lend(request: &mut Parts, own: &Unlocked) -> Result<Mask, Refusal> {
+    let login = HeaderValue::try_from(&own.value).map_err(Refusal::unreachable)?;
+    request.headers.insert(AUTHORIZATION, login);
+    request
+        .headers
+        .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let token = own.value.rsplit(' ').next().unwrap_or_default();
+    let decoded = BASE64_STANDARD.decode(token).unwrap_or_default();
+    let password = str::from_utf8(&decoded)
+        .ok()
+        .and_then(|it| Some(it.split_once(':')?.1));
+    Ok(Mask::new([token].into_iter().chain(password)))
 }
 
 /// The placeholder must be the whole credential: alone, after a scheme, or as a Basic login.

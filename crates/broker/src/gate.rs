@@ -70,8 +70,14 @@ impl Gate {
     pub(crate) fn secrets_for(&self, target: &Target) -> Vec<&Unlocked> {
         self.secrets
             .iter()
-            .filter(|own| own.secret.goes_to(target))
+            .filter(|own| own.secret.goes_to(target) && !own.secret.for_reading)
             .collect()
+    }
+
+    /// The logins of the package sources on this host.
+    pub(crate) fn readers_for(&self, target: &Target) -> impl Iterator<Item = &Unlocked> {
+        let all = self.secrets.iter();
+        all.filter(|own| own.secret.goes_to(target) && own.secret.for_reading)
     }
 
     pub(crate) fn login_for(&self, target: &Target) -> Option<&Login> {
@@ -96,7 +102,7 @@ impl Gate {
     /// Whether no tunnel may reach this target, since its requests must be seen or it is refused.
     pub(crate) fn intercepts(&self, target: &Target) -> bool {
         let is_open = self.judge(target).is_ok_and(|it| it.scope == Scope::Full);
-        !is_open || self.has_credential(target)
+        !is_open || self.has_credential(target) || self.readers_for(target).next().is_some()
     }
 
     /// Every connection to the outside is judged, made and logged here.

@@ -89,6 +89,7 @@ impl Login {
                 hosts: Vec::new(),
                 header: header.clone(),
                 command: None,
+                for_reading: false,
             },
             value: token.value.clone(),
         };

@@ -23,6 +23,9 @@ pub struct Secret {
     pub header: String,
     /// A shell command that prints the value, in place of the variable.
     pub command: Option<String>,
+    /// A package source's. Its value is the whole header, and goes only with a read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub for_reading: bool,
 }
 
 impl Secret {
@@ -72,6 +75,7 @@ impl Secret {
             hosts: hosts.into_iter().map(Rule::from).collect(),
             header: header.to_string(),
             command: None,
+            for_reading: false,
         })
     }
 

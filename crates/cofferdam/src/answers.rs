@@ -193,3 +193,11 @@ pub(crate) struct Checkpoints {
     /// The oldest is first.
     pub(crate) checkpoints: Vec<cofferdam_git::Checkpoint>,
 }
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Configured {
+    #[serde(flatten)]
+    pub(crate) survey: cofferdam_project::Survey,
+    /// The user's own, as they hold in this project.
+    pub(crate) settings: Vec<cofferdam_launch::Setting>,
+}

@@ -6,24 +6,10 @@ use std::time::Duration;
 
 use cofferdam_diagnostic::printable;
 use cofferdam_image::Event;
+use cofferdam_launch::flags::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::output;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Style {
-    /// json with --json, live on a terminal, else steps
-    Auto,
-    /// A line per Feature, which shows its latest output
-    Live,
-    /// A plain line per step
-    Steps,
-    /// The steps, and all that they print
-    Plain,
-    /// A JSON object per event
-    Json,
-    None,
-}
 
 pub(crate) struct Progress {
     style: Style,

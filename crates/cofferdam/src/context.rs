@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cofferdam_diagnostic::{Diagnose, Failure};
+use cofferdam_launch::flags::Style;
 use cofferdam_launch::{Naming, Observer, Task, User};
 use cofferdam_runtime::Runtime;
 use cofferdam_spec::Name;
 use cofferdam_store::Folders;
 use cofferdam_supervisor::Sandboxes;
 
-use crate::build_progress::Style;
 use crate::observer::Stderr;
 
 #[derive(Debug, clap::Args)]
@@ -53,7 +53,14 @@ impl Context {
     }
 
     pub(crate) fn runtime(&self) -> Result<Arc<dyn Runtime>, Failure> {
-        Ok(cofferdam_runtime::find(self.engine.as_deref())?)
+        Ok(self.user(&self.observer())?.runtime()?)
+    }
+
+    /// Unless it is only the variable's.
+    pub(crate) fn given_engine(&self) -> Option<&str> {
+        self.engine
+            .as_deref()
+            .filter(|name| std::env::var("COFFERDAM_ENGINE").as_deref() != Ok(name))
     }
 
     pub(crate) fn user<'a>(&'a self, observer: &'a dyn Observer) -> Result<User<'a>, Failure> {

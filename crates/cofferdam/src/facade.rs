@@ -8,7 +8,7 @@ pub(crate) mod task;
 use std::sync::{Mutex, PoisonError};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_launch::{ImageOptions, Observer, User};
+use cofferdam_launch::{Observer, User};
 
 /// Of what the steps before a command print, this much is kept.
 const STEP_OUTPUT_LIMIT: usize = 1 << 20;
@@ -46,13 +46,4 @@ fn as_user<T>(
 ) -> Result<T, Failure> {
     let usual = std::env::var("COFFERDAM_ENGINE").ok();
     work(&User::current(engine.or(usual.as_deref()), kept)?)
-}
-
-fn image_options(base: Option<String>) -> ImageOptions {
-    let mut options = ImageOptions {
-        base,
-        ..ImageOptions::default()
-    };
-    options.building.network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
-    options
 }

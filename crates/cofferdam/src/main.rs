@@ -4,7 +4,6 @@ mod answers;
 mod build_progress;
 mod completion;
 mod context;
-mod flags;
 mod observer;
 mod output;
 mod process_name;

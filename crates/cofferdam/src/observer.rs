@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use cofferdam_image::{Concern, Event};
 use cofferdam_launch::Observer;
+use cofferdam_launch::flags::Style;
 
-use crate::build_progress::{Progress, Style};
+use crate::build_progress::Progress;
 use crate::output;
 
 pub(crate) struct Stderr {

@@ -7,6 +7,7 @@ mod pace;
 pub(crate) mod post;
 mod record;
 pub(crate) mod sentry;
+pub(crate) mod stores;
 pub(crate) mod undo;
 pub(crate) mod unfinished;
 pub(crate) mod watch;

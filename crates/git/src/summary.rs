@@ -18,6 +18,9 @@ pub struct Summary {
     pub repository: Option<Work>,
     /// By their paths in the workspace.
     pub submodules: BTreeMap<String, Work>,
+    /// Those of `--repo`, by their paths.
+    #[serde(default)]
+    pub repositories: BTreeMap<String, Summary>,
     /// Files that a tool on the host may run or obey. They are compared when the sandbox ends.
     pub sensitive_files: BTreeMap<String, Change>,
     /// Files of nested repositories that were set aside.
@@ -123,7 +126,12 @@ impl Summary {
     /// What the sandbox has that did not reach the host, in a line.
     pub fn shortfall(&self) -> Option<String> {
         let mut all = self.works().flat_map(|work| &work.unsynced);
-        let (name, why) = all.next()?;
+        let Some((name, why)) = all.next() else {
+            let mut others = self.repositories.iter();
+            return others.find_map(|(path, it)| {
+                Some(format!("in {}, {}", one_line(path), it.shortfall()?))
+            });
+        };
         let first = format!("{} is not on the host: {why}", short_branch(name));
         Some(one_line(&match all.count() {
             0 => first,
@@ -134,6 +142,10 @@ impl Summary {
     /// Whether it holds more than the news of commits, and so belongs in a log too.
     pub fn needs_attention(&self) -> bool {
         self.works().any(Work::needs_attention)
+            || self
+                .repositories
+                .values()
+                .any(|it| it.needs_attention() || !it.sensitive_files.is_empty())
             || !self.inner_worktrees.is_empty()
             || !(self.disarmed.is_empty() && self.held.is_empty() && self.warnings.is_empty())
     }
@@ -177,6 +189,11 @@ impl fmt::Display for Summary {
         };
         list(&mut text, self.inner_worktrees.iter().map(inner))?;
         list(&mut text, self.warnings.iter().cloned())?;
+        for (path, other) in &self.repositories {
+            for line in other.to_string().lines() {
+                writeln!(text, "in {}, {line}", one_line(path))?;
+            }
+        }
         f.write_str(text.trim_end())
     }
 }

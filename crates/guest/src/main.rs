@@ -70,6 +70,10 @@ fn run() -> io::Result<ExitCode> {
         ["install", ..] => callback::ask(&Callback::Install(args[1..].to_vec())),
         ["reinstall", ..] => callback::ask_quietly(&Callback::Install(args[1..].to_vec())),
         ["refused"] => callback::ask(&Callback::Refused),
+        ["--status-fd=2", "-bsau", key] => callback::sign(key),
+        words if words.contains(&"--verify") => Err(io::Error::other(
+            "the keys are on the host, so check signatures there",
+        )),
         // Some agents add a description of the event.
         ["state", "ready", ..] => callback::ask(&Callback::Ready),
         ["state", "working", ..] => report(AgentState::Working),

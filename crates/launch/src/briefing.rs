@@ -1,11 +1,18 @@
 //! What an agent is told about where it runs.
 
+use std::path::PathBuf;
+
 use cofferdam_spec::Name;
 use cofferdam_wire::GUEST_PATH;
 
 use crate::options::RunOptions;
 
-pub(crate) fn briefing(name: &Name, options: &RunOptions, is_brokered: bool) -> String {
+pub(crate) fn briefing(
+    name: &Name,
+    options: &RunOptions,
+    repositories: &[PathBuf],
+    is_brokered: bool,
+) -> String {
     let packages = if options.limits.sudo {
         format!(
             "`sudo` works. `{GUEST_PATH} install NAME...` installs the distribution's packages so that a new container gets them too."
@@ -29,13 +36,18 @@ pub(crate) fn briefing(name: &Name, options: &RunOptions, is_brokered: bool) -> 
     } else {
         String::new()
     };
+    let others = String::from_iter(
+        repositories
+            .iter()
+            .map(|it| format!("- You may work in the repository {} too.\n", it.display())),
+    );
     format!(
         "# Your sandbox\n\n\
          You run in the cofferdam sandbox `{name}`, a container on the user's machine.\n\n\
          - You may edit the worktree, build, test and commit. Your commits reach the user's repository by themselves.\n\
          - The worktree and your home last. The rest of the user's files are not here, and some in the worktree are hidden or read-only on purpose.\n\
          - Install a project's dependencies as usual. {packages}\n\
-         {network}\
+         {others}{network}\
          - Only the user can run `cofferdam`. Ask them to start it again with `--mount PATH` for a file, `--show PATH` for a hidden one, `--secret` for a credential, \
          `--publish PORT` to see your server, or `--toolchain NAME` or `--apt PACKAGE` for a tool. \
          They can run one command as root with `cofferdam exec --name {name} --root COMMAND`.\n"

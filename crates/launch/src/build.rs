@@ -40,7 +40,9 @@ pub struct BuildOutcome<T> {
 }
 
 pub fn build(user: &User<'_>, options: &BuildOptions) -> Result<BuildOutcome<Built>, Failure> {
-    let mut composition = compose(user, options)?;
+    let workspace = Workspace::around(&options.folder)?;
+    let user = &user.within(workspace.project());
+    let mut composition = compose(user, options, &workspace)?;
     judge(&composition, options, composition.recipe.concerns()?)?;
     let (result, pushed) =
         composition.build(user.runtime()?.as_ref(), |_, composer, mut built| {
@@ -69,7 +71,9 @@ pub fn preview_build(
     user: &User<'_>,
     options: &BuildOptions,
 ) -> Result<BuildOutcome<Preview>, Failure> {
-    let composition = compose(user, options)?;
+    let workspace = Workspace::around(&options.folder)?;
+    let user = &user.within(workspace.project());
+    let composition = compose(user, options, &workspace)?;
     let concerns = judge(&composition, options, composition.concerns()?)?;
     Ok(BuildOutcome {
         result: composition.preview(user.runtime().ok().as_deref())?,
@@ -78,7 +82,11 @@ pub fn preview_build(
     })
 }
 
-fn compose<'a>(user: &'a User<'a>, options: &'a BuildOptions) -> Result<Composition<'a>, Failure> {
+fn compose<'a>(
+    user: &'a User<'a>,
+    options: &'a BuildOptions,
+    workspace: &Workspace,
+) -> Result<Composition<'a>, Failure> {
     let profile = options
         .agent
         .as_ref()
@@ -90,11 +98,8 @@ fn compose<'a>(user: &'a User<'a>, options: &'a BuildOptions) -> Result<Composit
     recipe.workdir = options.workdir.clone().or(recipe.workdir.take());
     // It fails for a dependency that is not met.
     recipe.concerns()?;
-    let (workspace, hide) = (
-        Workspace::around(&options.folder)?,
-        user.config.worktree.hiding(&options.hiding)?,
-    );
-    let mut composition = Composition::new(user, &options.image, &workspace, named, hide)?;
+    let hide = user.config.worktree.hiding(&options.hiding)?;
+    let mut composition = Composition::new(user, &options.image, workspace, named, hide)?;
     composition.choices.strict = options.strict;
     composition.choices.needs_approval = true;
     composition.choices.is_explicit = true;

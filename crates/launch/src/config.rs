@@ -1,6 +1,9 @@
 //! The user's `config.toml`.
 
+mod defaults;
+mod origins;
 mod saving;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -12,14 +15,18 @@ use cofferdam_supervisor::Publish;
 use cofferdam_wire::Transport;
 use serde::Deserialize;
 
-pub use self::saving::save_rules;
+pub use self::origins::{Setting, settings};
+pub use self::saving::{save_options, save_rules};
+use self::stored::RunTable;
 
 const FILE: &str = "config.toml";
 
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "cofferdam's config.toml")]
 pub struct Config {
+    /// Defaults for the options of `run`, by their long names.
+    run: RunTable,
     pub(crate) network: NetworkSettings,
     /// A shell command that is run when a detached agent needs input or finishes.
     pub(crate) notify: Option<String>,
@@ -30,46 +37,85 @@ pub struct Config {
     )]
     pub(crate) transport: Option<Transport>,
     pub(crate) worktree: WorktreeSettings,
-    /// For one repository and its worktrees, by the path of its main checkout.
-    projects: BTreeMap<Anchored, ProjectSettings>,
-}
-
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct ProjectSettings {
-    network: ProjectRules,
-}
-
-/// `net allow --save` adds to these.
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct ProjectRules {
-    allow: Vec<Rule>,
-    allow_read: Vec<Rule>,
+    /// The same for one repository and its worktrees, by the path of its main checkout.
+    projects: BTreeMap<Anchored, Config>,
+    /// The project's rules. They can be saved while its sandbox runs, so they are kept apart.
+    #[serde(skip)]
+    pub(crate) saved: Vec<Permit>,
 }
 
 impl Config {
-    pub(crate) fn rules_of(&self, project: &Path, folders: &Folders) -> Vec<Permit> {
-        let is_its = |path: &Anchored| files::real(&path.absolute(folders)) == project;
-        let own = self.projects.iter().filter(|(path, _)| is_its(path));
-        own.flat_map(|(_, ProjectSettings { network })| {
-            let full = Permit::each(network.allow.clone(), Access::Full);
-            full.chain(Permit::each(network.allow_read.clone(), Access::Read))
-        })
-        .collect()
+    pub(crate) fn load(folder: &Path) -> Result<Self, StoreError> {
+        Self::parse(&read(folder)?, folder)
     }
 
-    pub(crate) fn load(folder: &Path) -> Result<Self, StoreError> {
-        let path = folder.join(FILE);
-        // A dangling link is an error, not an absent file: its rules would silently lapse.
-        if path.symlink_metadata().is_err() {
-            return Ok(Self::default());
+    fn parse(text: &str, folder: &Path) -> Result<Self, StoreError> {
+        let config: Self =
+            toml::from_str(text).map_err(|error| bad(folder, error.to_string().trim_end()))?;
+        if config.projects.values().any(|it| !it.projects.is_empty()) {
+            return Err(bad(folder, "a project's table cannot hold `projects`"));
         }
-        let parsed = toml::from_str(&text::read(&path)?);
-        parsed.map_err(|error| StoreError::BadFile {
-            path,
-            source: error.to_string().trim_end().into(),
-        })
+        Ok(config)
+    }
+
+    pub(crate) fn engine(&self) -> Option<&str> {
+        self.run.0.get(stored::ENGINE)?.first().map(String::as_str)
+    }
+
+    fn tables_of(&self, project: &Path, folders: &Folders) -> impl Iterator<Item = &Self> {
+        let own = self
+            .projects
+            .iter()
+            .filter(|(path, _)| path.is(project, folders));
+        own.map(|(_, tables)| tables)
+    }
+
+    /// With the project's settings on top. Lists add up.
+    pub(crate) fn within(&self, project: &Path, folders: &Folders) -> Self {
+        let mut all = self.clone();
+        for own in self.tables_of(project, folders).cloned() {
+            let Self {
+                run,
+                network,
+                notify,
+                transport,
+                worktree,
+                ..
+            } = own;
+            all.run
+                .0
+                .extend(run.0.into_iter().filter(|(name, _)| name == stored::ENGINE));
+            (all.notify, all.transport) = (notify.or(all.notify), transport.or(all.transport));
+            all.saved.extend(Permit::each(network.allow, Access::Full));
+            all.saved
+                .extend(Permit::each(network.allow_read, Access::Read));
+            all.network.mode = network.mode.or(all.network.mode);
+            all.network.deny.extend(network.deny);
+            all.network.publish.extend(network.publish);
+            all.network.secrets.extend(network.secrets);
+            all.worktree.folder = worktree.folder.or(all.worktree.folder);
+            all.worktree.copy.extend(worktree.copy);
+            all.worktree.hide.extend(worktree.hide);
+            all.worktree.show.extend(worktree.show);
+            all.worktree.shared_caches.extend(worktree.shared_caches);
+        }
+        all
+    }
+}
+
+fn read(folder: &Path) -> Result<String, StoreError> {
+    let path = folder.join(FILE);
+    // A dangling link is an error, not an absent file: its rules would silently lapse.
+    if path.symlink_metadata().is_err() {
+        return Ok(String::new());
+    }
+    text::read(&path)
+}
+
+fn bad(folder: &Path, why: impl Into<String>) -> StoreError {
+    StoreError::BadFile {
+        path: folder.join(FILE),
+        source: why.into().into(),
     }
 }
 
@@ -80,10 +126,10 @@ pub(crate) fn transport_schema(_: &mut schemars::SchemaGenerator) -> schemars::S
 }
 
 /// The `[network]` table of `config.toml`.
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NetworkSettings {
-    pub(crate) mode: Mode,
+    pub(crate) mode: Option<Mode>,
     /// Each is `HOST[:PORT]`, where HOST may start with `*.`.
     pub(crate) allow: Vec<Rule>,
     /// The same, for reading only.
@@ -96,7 +142,7 @@ pub(crate) struct NetworkSettings {
     secrets: BTreeMap<String, SecretSettings>,
 }
 
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SecretSettings {
     /// Exact hosts, on port 443 unless one is given.
@@ -119,7 +165,7 @@ impl NetworkSettings {
     }
 }
 
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WorktreeSettings {
     /// Where `--worktree` makes them.
@@ -134,11 +180,15 @@ pub(crate) struct WorktreeSettings {
 }
 
 /// An absolute path, or one that starts with `~/`.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "PathBuf")]
 struct Anchored(PathBuf);
 
 impl Anchored {
+    fn is(&self, project: &Path, folders: &Folders) -> bool {
+        files::real(&self.absolute(folders)) == project
+    }
+
     fn absolute(&self, folders: &Folders) -> PathBuf {
         folders
             .home
@@ -147,7 +197,7 @@ impl Anchored {
 }
 
 /// A folder below the sandbox's home, relative to it.
-#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "PathBuf")]
 struct InHome(PathBuf);
 

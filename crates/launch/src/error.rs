@@ -35,6 +35,14 @@ pub enum LaunchError {
     },
     #[error("the value of {variable} may be a secret, so {name} has not stored it")]
     ValueWithheld { name: Name, variable: String },
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot use --registry {tool}: {why}")]
+    Registry { tool: String, why: String },
+    #[error("cannot use --repo {}: {why}", path.display())]
+    BadRepository { path: PathBuf, why: String },
+    #[error("no command is given, and no agent is stored")]
+    NoCommand,
     #[error("--agent-version is given, but no agent")]
     VersionWithoutAgent,
     #[error("the agent's profile names the Feature `{feature}`: {reason}")]
@@ -51,6 +59,9 @@ impl Diagnose for LaunchError {
             Self::SecretWithoutBroker { .. } | Self::LoginWithoutBroker => "network_conflict",
             Self::StillRunning { .. } => "sandbox_busy",
             Self::NotResumable { .. } | Self::ValueWithheld { .. } => "not_resumable",
+            Self::Usage(_) | Self::NoCommand => "bad_usage",
+            Self::Registry { .. } => "bad_registry",
+            Self::BadRepository { .. } => "bad_repository",
             Self::VersionWithoutAgent => "no_agent",
             Self::ProfileFeature { .. } => "invalid_profile",
         }
@@ -80,6 +91,10 @@ impl Diagnose for LaunchError {
             Self::ValueWithheld { variable, .. } => {
                 return format!("set that variable, or add --env {variable}=VALUE");
             }
+            Self::Usage(_) => "see the options with `cofferdam run --help`",
+            Self::NoCommand => "write `cofferdam run claude`, or `cofferdam run -- PROGRAM`. With --save, the agent is stored",
+            Self::Registry { .. } => "set the tool up on the host, in your own settings, with an https URL for a login",
+            Self::BadRepository { .. } => "name a checkout of another repository, outside this worktree",
             Self::VersionWithoutAgent => "name one with --agent NAME",
             Self::ProfileFeature { .. } => "write the profile's `feature` as for --feature",
         }

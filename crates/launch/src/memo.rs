@@ -1,7 +1,6 @@
 //! What a sandbox remembers of its last run, so that it can be started again. It holds no secret.
 
 mod exposure;
-mod secrecy;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,12 +9,12 @@ use cofferdam_diagnostic::log::OrLog;
 use cofferdam_project::Locking;
 use cofferdam_registry::Freshness;
 use cofferdam_spec::Name;
+use cofferdam_store::secrecy::{holds_secret, is_secret};
 use cofferdam_store::{StoreError, files, versioned};
 use cofferdam_supervisor::Sandboxes;
 use serde::{Deserialize, Serialize};
 
 use self::exposure::Exposure;
-use self::secrecy::{holds_secret, is_secret};
 use crate::options::{Command, ConfigChoice, RunOptions};
 use crate::settings::Settings;
 
@@ -67,6 +66,7 @@ impl Memo {
             build,
             limits,
             notify,
+            own,
             bridges,
             ..
         } = &mut self.options;
@@ -113,6 +113,10 @@ impl Memo {
             clear_if(&mut bridges.host_commands, |it| {
                 it.iter().skip(1).any(|word| holds_secret(word))
             }),
+        );
+        note(
+            "--setup",
+            own.setup.take_if(|it| holds_secret(it)).is_some(),
         );
         note("--notify", notify.take_if(|it| holds_secret(it)).is_some());
     }
@@ -183,6 +187,7 @@ fn anchor(options: &mut RunOptions) {
     let RunOptions {
         variables,
         mounts,
+        repositories,
         build,
         bridges,
         ..
@@ -194,7 +199,12 @@ fn anchor(options: &mut RunOptions) {
         &mut build.ca_bundle,
     ];
     let secrets = build.building.secrets.iter_mut().map(|it| &mut it.file);
-    let mut paths: Vec<&mut PathBuf> = files.into_iter().chain(secrets).flatten().collect();
+    let mut paths: Vec<&mut PathBuf> = files
+        .into_iter()
+        .chain(secrets)
+        .flatten()
+        .chain(repositories)
+        .collect();
     if let ConfigChoice::File(file) = &mut build.config {
         paths.push(file);
     }
@@ -209,6 +219,7 @@ fn anchor(options: &mut RunOptions) {
     let programs = programs.filter(|it| it.split(':').next().is_some_and(|it| it.contains('/')));
     let texts = mounts
         .iter_mut()
+        .filter(|it| !it.starts_with("~/"))
         .chain(&mut bridges.relays)
         .chain(&mut bridges.programs);
     for text in texts

@@ -45,6 +45,9 @@ pub struct RunOptions {
     pub hiding: Hiding,
     /// Folders of the workspace that are the sandbox's own, each relative to `folder`.
     pub private: Vec<PathBuf>,
+    /// More repositories to work on.
+    pub repositories: Vec<PathBuf>,
+    pub own: OwnOptions,
     pub transport: Option<Transport>,
     /// An image to run as it is, in place of `build`.
     pub image: Option<String>,
@@ -67,6 +70,34 @@ pub enum Command {
 impl Default for Command {
     fn default() -> Self {
         Self::Program(Vec::new())
+    }
+}
+
+/// What of the user's own set-up comes in.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnOptions {
+    pub servers: Vec<String>,
+    pub registries: Vec<Tool>,
+    pub dotfiles: Vec<PathBuf>,
+    pub setup: Option<String>,
+    pub no_sign: bool,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Tool {
+    Npm,
+    Pip,
+    Uv,
+    Cargo,
+}
+
+impl std::fmt::Display for Tool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

@@ -3,6 +3,7 @@
 mod boundary;
 mod bridges;
 mod private;
+mod steps;
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -13,28 +14,25 @@ use cofferdam_broker::BrokerError;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Repository;
 use cofferdam_runtime::Endpoint;
-use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step, When};
+use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step};
 use cofferdam_store::digest;
 use cofferdam_supervisor::{Bridges, Kept, Network, Plan, Publish};
-use cofferdam_wire::{GUEST_PATH, Job, ZONE_RULE_VARIABLE};
+use cofferdam_wire::{Job, ZONE_RULE_VARIABLE};
 
 use self::boundary::Boundary;
 use crate::memo::Memo;
+use crate::mounts::read_mount;
+use crate::options::Tool;
 use crate::settings::Settings;
 use crate::user::User;
-
-/// Starts the image's own Docker engine, and waits up to a minute for it.
-const START_NESTED: &str =
-    "command -v dockerd >/dev/null || { echo 'add --toolchain container-runtime' >&2; exit 127; }
-rm -f /var/run/docker.pid; dockerd >/var/log/dockerd.log 2>&1 &
-for _ in $(seq 300); do docker version >/dev/null 2>&1 && exit; sleep 0.2; done
-tail /var/log/dockerd.log >&2; exit 1";
 
 /// A sandbox, and what to do in it.
 pub(crate) struct Launch {
     pub(crate) plan: Plan,
     pub(crate) agent: Option<String>,
     pub(crate) home_files: Vec<HomeFile>,
+    /// The user's own, whichever agent runs.
+    pub(crate) dotfiles: Vec<HomeFile>,
     pub(crate) steps: Vec<Step>,
     pub(crate) job: Job,
     pub(crate) memo: Memo,
@@ -58,10 +56,30 @@ pub(crate) fn spec(
     let asked: Vec<Mount> = options
         .mounts
         .iter()
-        .map(|text| boundary::read_mount(text))
+        .map(|text| read_mount(text, &user.folders.home))
         .collect::<Result<_, _>>()?;
     let asked = boundary::with_real_spellings(asked, &workspace.root);
     let mut mounts = boundary.admit(&[asked, additions.mounts.clone()].concat())?;
+    for (index, other) in settings.others.iter().enumerate() {
+        let own = Boundary::new(other, &user.folders);
+        own.check_workspace()?;
+        own.admit(
+            &mounts
+                .iter()
+                .filter(|it| it.is_requested())
+                .cloned()
+                .collect::<Vec<_>>(),
+        )?;
+        settings.others[..index]
+            .iter()
+            .chain([workspace])
+            .try_for_each(|it| own.check_apart(it))?;
+        mounts.push(Mount::writable(Role::Workspace, &other.root, &other.root));
+    }
+    let writable = boundary.writable(&mounts);
+    for path in &options.repositories {
+        boundary::check_links(&std::path::absolute(path).unwrap_or_default(), &writable)?;
+    }
     let bridges = bridges::resolve(&options.bridges, &boundary, &mounts)?;
     let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
     let (home, shelf) = (sandboxes.home(name), sandboxes.private_folders(name));
@@ -119,7 +137,9 @@ pub(crate) fn launch(
         argv,
         mut env,
         mut network,
-        secret_digests,
+        secret_values,
+        others,
+        dotfiles,
         ..
     } = settings;
     add_project(&mut network, &additions)?;
@@ -132,26 +152,37 @@ pub(crate) fn launch(
         };
         !options.variables.is_unasked(name) || project.env.iter().all(|(set, _)| set != name)
     });
-    let mut steps = Vec::from_iter(spec.limits.nested_engine.then(start_nested));
+    let mut steps = Vec::from_iter(spec.limits.nested_engine.then(steps::start_nested));
     if !options.no_install {
         let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
-        steps.extend(install_again(sandboxes.packages(&spec.name)?));
+        steps.extend(steps::install_again(sandboxes.packages(&spec.name)?));
+    }
+    if options.own.registries.contains(&Tool::Cargo) {
+        steps.push(crate::registries::link_step());
     }
     if !options.skip_project_steps {
         steps.extend(additions.steps);
+        // The main checkout is set up as its user wants it.
+        let is_linked = workspace.project() != workspace.root;
+        let setup = options
+            .own
+            .setup
+            .as_deref()
+            .filter(|it| is_linked && !it.trim().is_empty());
+        steps.extend(setup.map(|command| steps::set_up(command, &workspace.root)));
     }
+    steps.extend(steps::check_needs(agent.needs));
     if workspace
         .repository
         .as_ref()
         .is_some_and(Repository::has_hooks)
     {
-        steps.push(check_hooks());
+        steps.push(steps::check_hooks());
     }
-    let home_files = agent
-        .files
-        .into_iter()
-        .filter(|file| !is_covered(&spec, &file.path))
-        .collect();
+    let [home_files, dotfiles] = [agent.files, dotfiles].map(|mut files| {
+        files.retain(|file| !is_covered(&spec, &file.path));
+        files
+    });
     let plan = Plan {
         groups: spec
             .limits
@@ -167,7 +198,10 @@ pub(crate) fn launch(
         repository: workspace.repository,
         hide,
         network,
-        secret_digests,
+        secret_values,
+        others: others.into_iter().filter_map(|it| it.repository).collect(),
+        signs: !options.own.no_sign,
+        paste: profile.as_ref().and_then(|it| it.paste.clone()),
         bridges,
         project,
         installs: !options.no_install,
@@ -182,6 +216,7 @@ pub(crate) fn launch(
         agent: options.agent,
         memo,
         home_files,
+        dotfiles,
         steps,
         job: Job {
             argv,
@@ -243,43 +278,6 @@ pub(crate) fn is_covered(spec: &Spec, in_home: &Path) -> bool {
     spec.mounts.iter().any(|mount| {
         mount.is_requested() && mount.bind().is_some() && path.starts_with(&mount.target)
     })
-}
-
-/// It asks as any command would, so these names never reach a build.
-fn install_again(packages: Vec<String>) -> Option<Step> {
-    let command = [GUEST_PATH, "reinstall"].map(String::from).into_iter();
-    (!packages.is_empty()).then(|| Step {
-        label: "installing packages again".into(),
-        when: When::Create,
-        as_root: false,
-        optional: true,
-        commands: vec![command.chain(packages).map(Into::into).collect()],
-    })
-}
-
-fn check_hooks() -> Step {
-    Step {
-        label: "checking git's hooks".into(),
-        when: When::Start,
-        as_root: false,
-        optional: true,
-        commands: vec![
-            ["/bin/sh", "-c", include_str!("plan/hooks.sh")]
-                .map(Into::into)
-                .into(),
-        ],
-    }
-}
-
-fn start_nested() -> Step {
-    let commands = vec![["/bin/sh", "-c", START_NESTED].map(Into::into).into()];
-    Step {
-        label: "starting Docker".into(),
-        when: When::Start,
-        as_root: true,
-        optional: false,
-        commands,
-    }
 }
 
 /// Devices such as a GPU's are open to one group. A folder stands for the devices in it.

@@ -12,7 +12,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::Workspace;
 use cofferdam_runtime::{EngineError, Runtime};
-use cofferdam_spec::{Additions, Mount, Name};
+use cofferdam_spec::{Additions, Mount, Name, Role};
 use cofferdam_supervisor::{
     Kept, Network, Publish, SandboxError, Sandboxes, Session, Status, Supervision,
 };
@@ -20,10 +20,12 @@ use cofferdam_wire::{Environment, Job, Transport};
 use serde::Serialize;
 
 use crate::image::{Composition, Named};
+use crate::mounts::exposed_repository;
 use crate::options::{Command, RunOptions};
 use crate::plan::{self, Launch};
 use crate::settings::{Settings, beside, repository_of};
 use crate::sources;
+use crate::told::tell_once;
 use crate::user::User;
 
 /// A running sandbox whose steps are done, and the command that is to run in it.
@@ -175,12 +177,30 @@ fn decide(
     here: &Workspace,
     purpose: Purpose,
 ) -> Result<(Launch, Arc<dyn Runtime>), Failure> {
+    let user = &user.within(here.project());
     let resolving = log::step("resolve and check the settings");
     let mut settings = Settings::resolve(user, options, here, purpose)?;
     check_name(user, &settings)?;
     let (draft, _) = plan::spec(user, &settings, "", &Additions::default())?;
     let runtime = user.runtime()?;
     runtime.check(&draft, &user.folders)?;
+    let own = draft.mounts.iter().filter(|it| it.role == Role::User);
+    let is_guarded = |path: &PathBuf| {
+        settings
+            .others
+            .iter()
+            .chain([&settings.workspace])
+            .any(|it| path.starts_with(&it.root))
+    };
+    let exposed = own
+        .filter_map(|it| exposed_repository(it.writable_source()?))
+        .filter(|it| !is_guarded(it));
+    for path in BTreeSet::from_iter(exposed) {
+        user.observer.notice(&format!(
+            "a --mount lets the sandbox write the hooks and config of {0}, which your git runs; use --repo {0}, or add :ro",
+            path.display()
+        ));
+    }
     drop(resolving);
     if purpose != Purpose::Preview {
         runtime.check_installed(&draft)?;
@@ -206,6 +226,13 @@ fn decide(
     };
     for text in &settings.agent.notices {
         user.observer.notice(text);
+    }
+    for text in &settings.left_out {
+        match purpose {
+            Purpose::Run => tell_once(user, text),
+            Purpose::Preview => user.observer.notice(text),
+            Purpose::Prepare | Purpose::LogIn => {}
+        }
     }
     let launch = plan::launch(user, settings, runtime.endpoint(), &image, additions)?;
     let sandboxes = Sandboxes::new(user.folders.clone());
@@ -267,6 +294,7 @@ fn make_worktree(
     let config = &user.config.worktree;
     let (repository, from) = (repository_of(here)?, settings.options.from.as_deref());
     if from.is_some()
+        && !settings.workspace.root.exists()
         && repository
             .commit_of(&format!("refs/heads/{branch}"))?
             .is_some()
@@ -353,7 +381,8 @@ fn add_sources(
 ) -> Result<(), Failure> {
     if network.policy.mode == Mode::Packages {
         let own = sources::of_user(&user.folders.home, env);
-        let chosen = choose(own, sources::of_image(user, image, runtime))?;
+        let mut chosen = choose(own, sources::of_image(user, image, runtime))?;
+        chosen.append(&mut network.policy.sources);
         network.policy.sources = BTreeSet::from_iter(chosen).into_iter().collect();
     }
     Ok(())
@@ -364,6 +393,7 @@ fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Re
         plan,
         agent,
         home_files,
+        dotfiles,
         steps,
         job,
         mut memo,
@@ -384,15 +414,17 @@ fn start(user: &User<'_>, launch: Launch, supervision: Supervision) -> Result<Re
     if session.is_founder() && plan.kept != Kept::Nothing {
         memo.save(&sandboxes, &plan.spec.name)?;
     }
-    if let Some(agent) = agent {
-        let (home, record) = (
-            sandboxes.home(&plan.spec.name),
-            sandboxes.home_record(&plan.spec.name),
-        );
-        let is_covered = |path: &Path| plan::is_covered(&plan.spec, path);
-        cofferdam_agent::withdraw(&home, &record, &agent, &home_files, is_covered)?;
-        cofferdam_agent::write_home(&home, &home_files)?;
+    let (home, record) = (
+        sandboxes.home(&plan.spec.name),
+        sandboxes.home_record(&plan.spec.name),
+    );
+    let is_covered = |path: &Path| plan::is_covered(&plan.spec, path);
+    // A command that joins must not take away what the first one has.
+    let own = session.is_founder().then_some((String::new(), &dotfiles));
+    for (owner, files) in own.into_iter().chain(agent.map(|name| (name, &home_files))) {
+        cofferdam_agent::withdraw(&home, &record, &owner, files, is_covered)?;
     }
+    cofferdam_agent::write_home(&home, &[dotfiles, home_files].concat())?;
     session.run_steps(&steps, &job, &|text| observer.notice(text), &|bytes| {
         observer.step_output(bytes)
     })?;

@@ -4,18 +4,21 @@
 pub(crate) mod network;
 mod remote;
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use cofferdam_agent::{AgentSetup, Profile, Purpose};
+use cofferdam_agent::{AgentSetup, Asked, HomeFile, Profile, Purpose};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::{GitError, Hiding, Repository, Workspace};
 use cofferdam_spec::Name;
-use cofferdam_supervisor::{Kept, Network, secret_from_variable};
+use cofferdam_supervisor::{Kept, Network, SecretValues};
 use cofferdam_wire::Environment;
 
 use crate::briefing::briefing;
+use crate::error::LaunchError;
+use crate::mounts::read_mount;
 use crate::options::{Command, RunOptions};
+use crate::registries::Registries;
 use crate::user::User;
 
 pub(crate) struct Settings {
@@ -30,14 +33,19 @@ pub(crate) struct Settings {
     pub(crate) argv: Vec<OsString>,
     pub(crate) env: Environment,
     pub(crate) network: Network,
-    pub(crate) secret_digests: BTreeMap<String, String>,
+    pub(crate) secret_values: SecretValues,
+    /// Those of `--repo`.
+    pub(crate) others: Vec<Workspace>,
+    /// The user's own files for the home, whichever agent runs.
+    pub(crate) dotfiles: Vec<HomeFile>,
+    pub(crate) left_out: Vec<String>,
 }
 
 impl Settings {
     /// `here` is the workspace around the options' folder.
     pub(crate) fn resolve(
         user: &User<'_>,
-        options: RunOptions,
+        mut options: RunOptions,
         here: &Workspace,
         purpose: Purpose,
     ) -> Result<Self, Failure> {
@@ -72,48 +80,70 @@ impl Settings {
             (Command::Agent(argv) | Command::Program(argv), _) => argv.clone(),
         };
 
+        for path in &mut options.private {
+            if let Ok(below) = path.strip_prefix(&here.root) {
+                *path = workspace.root.join(below);
+            }
+        }
+        let others = others(&options.repositories, here)?;
+        let mut remote_urls = here.remote_urls()?;
+        for other in &others {
+            remote_urls.extend(other.remote_urls()?);
+        }
+
         let mut network = network::resolve(
             &options.network,
             &config.network,
-            &here.remote_urls()?,
+            &remote_urls,
             &folders.home,
         )?;
-        network.saved = config.rules_of(here.project(), folders);
+        network.saved.clone_from(&config.saved);
         network::add_denials(&mut network, &options.network, &config.network);
         let mut env = variables(user, &options, profile.as_ref(), &mut network)?;
-        let agent = match &profile {
-            Some(profile) => AgentSetup::new(
-                profile,
-                purpose,
-                folders,
-                &workspace,
-                &env,
-                &network.secrets,
-                briefing(&name, &options, !network.is_direct()),
-            )?,
+        let (mut dotfiles, mut left_out) =
+            cofferdam_agent::dotfiles(&folders.home, &options.own.dotfiles)?;
+        let repositories = Vec::from_iter(others.iter().map(|it| it.root.clone()));
+        let mounts = options
+            .mounts
+            .iter()
+            .filter_map(|text| read_mount(text, &folders.home).ok());
+        let shown = mounts
+            .map(|it| it.target)
+            .chain(repositories.clone())
+            .chain([workspace.root.clone()]);
+        let asked = Asked {
+            env: &env,
+            secrets: &network.secrets,
+            servers: &options.own.servers,
+            repositories: &repositories,
+            shown: &Vec::from_iter(shown),
+            dotfiles: &dotfiles,
+            briefing: briefing(&name, &options, &repositories, !network.is_direct()),
+        };
+        let mut agent = match &profile {
+            Some(profile) => AgentSetup::new(profile, purpose, folders, &workspace, &asked)?,
             None => AgentSetup::default(),
         };
+        left_out.append(&mut agent.left_out);
+        let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.is_empty());
+        let mut registries = Registries::of(&options.own.registries, &folders.home, &variable)?;
+        dotfiles.append(&mut registries.files);
+        registries.values.append(&mut agent.values);
+        network::add_sources(&mut network, registries.sources)?;
         network::allow(&mut network, &agent.hosts)?;
         if let Some(login) = agent.login.clone() {
             network::add_login(&mut network, login)?;
         }
-        for secret in &agent.secrets {
+        for secret in agent.secrets.iter().chain(&registries.secrets) {
             network::add_secret(&mut network, secret.clone())?;
         }
-        for (name, value) in &agent.env {
+        for (name, value) in agent.env.iter().chain(&registries.env) {
             env.entry(name.clone()).or_insert_with(|| value.clone());
         }
-        let mut secret_digests = BTreeMap::new();
-        for secret in network
-            .secrets
-            .iter()
-            .filter(|secret| secret.command.is_none() && purpose != Purpose::Prepare)
-        {
-            secret_digests.insert(
-                secret.name.clone(),
-                cofferdam_store::digest(secret_from_variable(secret)?, 64),
-            );
-        }
+        let secret_values = match purpose {
+            Purpose::Prepare => SecretValues::default(),
+            _ => network::values(&network, registries.values)?,
+        };
         let hide = config.worktree.hiding(&options.hiding)?;
         Ok(Self {
             options,
@@ -126,7 +156,10 @@ impl Settings {
             argv,
             env,
             network,
-            secret_digests,
+            secret_values,
+            others,
+            dotfiles,
+            left_out,
         })
     }
 }
@@ -161,6 +194,23 @@ fn variables(
         }
     }
     Ok(options.variables.environment_with(by_value))
+}
+
+/// Stored ones may name the repository that the run is in.
+fn others(paths: &[PathBuf], here: &Workspace) -> Result<Vec<Workspace>, Failure> {
+    let mut others: Vec<Workspace> = Vec::new();
+    for path in paths {
+        let other = Workspace::around(path)?;
+        if other.repository.is_none() {
+            let (path, why) = (path.clone(), "it is in no git repository".into());
+            return Err(LaunchError::BadRepository { path, why }.into());
+        }
+        if others.iter().chain([here]).all(|it| it.root != other.root) {
+            others.push(other);
+        }
+    }
+    others.sort_by(|one, other| one.root.cmp(&other.root));
+    Ok(others)
 }
 
 pub(crate) fn repository_of(workspace: &Workspace) -> Result<&Repository, GitError> {

@@ -250,7 +250,9 @@ impl Task {
         if let Some((name, _)) = names.iter().find(is_busy) {
             return Err(SandboxError::Running { name: name.clone() }.into());
         }
-        let folder = user.config.worktree.folder(&user.folders);
+        let project = cofferdam_git::Workspace::around(top)
+            .map_or(top.to_owned(), |it| it.project().to_owned());
+        let folder = user.within(&project).config.worktree.folder(&user.folders);
         for is_stopped in [false, true] {
             for (name, _) in &names {
                 if is_stopped {

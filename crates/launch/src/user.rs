@@ -1,5 +1,6 @@
 //! On whose behalf a use case runs.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use cofferdam_diagnostic::Failure;
@@ -51,7 +52,16 @@ impl<'a> User<'a> {
         })
     }
 
-    pub(crate) fn runtime(&self) -> Result<Arc<dyn Runtime>, EngineError> {
-        cofferdam_runtime::find(self.engine)
+    /// With the settings of the project whose main checkout that is.
+    pub(crate) fn within(&self, project: &Path) -> Self {
+        Self {
+            config: self.config.within(project, &self.folders),
+            folders: self.folders.clone(),
+            ..*self
+        }
+    }
+
+    pub fn runtime(&self) -> Result<Arc<dyn Runtime>, EngineError> {
+        cofferdam_runtime::find(self.engine.or(self.config.engine()))
     }
 }

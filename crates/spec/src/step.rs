@@ -21,6 +21,8 @@ pub struct Step {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum When {
+    /// Once for each sandbox.
+    Once,
     /// Once for each container.
     Create,
     Start,

@@ -9,14 +9,14 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::mount::{Content, Mount, Role};
 
-/// `mounts` are merged. `empty_file` is the source of each mask over a file.
-pub fn mount_walls(mounts: &[Mount], empty_file: &Path) -> Vec<MountWall> {
+/// `mounts` are merged. `empty_files` are the sources of the masks over files.
+pub fn mount_walls(mounts: &[Mount], empty_files: &[std::path::PathBuf]) -> Vec<MountWall> {
     let binds = mounts.iter().filter(|mount| mount.bind().is_some());
     let binds = BTreeSet::from_iter(binds.map(|mount| mount.target.as_path()));
     let wall = |mount: &Mount| {
         let (read_only, empty) = match &mount.content {
             Content::Hide => (false, true),
-            Content::Bind { source, read_only } => (*read_only, source == empty_file),
+            Content::Bind { source, read_only } => (*read_only, empty_files.contains(source)),
             Content::Volume { read_only, .. } | Content::Tmpfs { read_only, .. } => {
                 (*read_only, false)
             }
@@ -75,7 +75,7 @@ mod tests {
             Mount::writable(Role::Git, "/state/empty", "/work/1/\u{e9}/.env"),
             Mount::read_only(Role::User, "/data", "/work/data"),
         ];
-        let walls = mount_walls(&mounts, "/state/empty".as_ref());
+        let walls = mount_walls(&mounts, &["/state/empty".into()]);
         let seen = Vec::from_iter(
             walls
                 .iter()

@@ -8,6 +8,7 @@ mod folders;
 pub mod keyed;
 pub mod listings;
 pub mod lock;
+pub mod secrecy;
 pub mod socket;
 pub mod text;
 pub mod versioned;

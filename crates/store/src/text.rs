@@ -16,7 +16,12 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The text without its byte order mark, and with LF at each line's end.
 pub fn read(path: &Path) -> Result<String, StoreError> {
-    let text = bytes(path).and_then(|bytes| io::read_to_string(&bytes[..]));
+    read_up_to(path, LIMIT)
+}
+
+/// As [`read`], for a file in which a program keeps its state too.
+pub fn read_up_to(path: &Path, limit: u64) -> Result<String, StoreError> {
+    let text = bytes_within(path, PATIENCE, limit).and_then(|bytes| io::read_to_string(&bytes[..]));
     let text = text.map_err(|error| StoreError::BadFile {
         path: path.to_owned(),
         source: error.into(),
@@ -26,13 +31,13 @@ pub fn read(path: &Path) -> Result<String, StoreError> {
 
 /// As it is, within the same limits.
 pub fn bytes(path: &Path) -> io::Result<Vec<u8>> {
-    bytes_within(path, PATIENCE)
+    bytes_within(path, PATIENCE, LIMIT)
 }
 
-fn bytes_within(path: &Path, patience: Duration) -> io::Result<Vec<u8>> {
+fn bytes_within(path: &Path, patience: Duration, limit: u64) -> io::Result<Vec<u8>> {
     let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-    let (mut limited, mut bytes, began) = ((&file).take(LIMIT + 1), Vec::new(), Instant::now());
+    let (mut limited, mut bytes, began) = ((&file).take(limit + 1), Vec::new(), Instant::now());
     loop {
         let Some(left) = patience.checked_sub(began.elapsed()) else {
             let seconds = patience.as_secs();
@@ -50,7 +55,10 @@ fn bytes_within(path: &Path, patience: Duration) -> io::Result<Vec<u8>> {
         }
         match limited.read_to_end(&mut bytes) {
             Ok(_) if limited.limit() == 0 => {
-                return Err(io::Error::other("it is over the limit of 1 MiB"));
+                return Err(io::Error::other(format!(
+                    "it is over the limit of {} MiB",
+                    limit >> 20
+                )));
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             ended => return ended.map(|_| bytes),
@@ -77,7 +85,7 @@ mod tests {
                 .unwrap()
                 .success()
         );
-        let late = bytes_within(&pipe, Duration::from_millis(20)).unwrap_err();
+        let late = bytes_within(&pipe, Duration::from_millis(20), LIMIT).unwrap_err();
         assert!(late.to_string().contains("has not ended"));
         std::thread::scope(|scope| {
             scope.spawn(|| std::fs::write(&pipe, "\u{feff}a\r\n").unwrap());

@@ -4,6 +4,7 @@ mod filter;
 mod foreground;
 mod job;
 mod log_tail;
+mod paste;
 mod pump;
 mod steps;
 mod terminal;
@@ -25,6 +26,7 @@ use self::foreground::{Ended, Foreground};
 pub use self::job::Captured;
 use self::job::Role;
 use self::log_tail::LogTail;
+use self::paste::Paster;
 use crate::control::{self, Call, CutShort, Leave, Reply, Report};
 use crate::error::SandboxError;
 use crate::manage::Sandboxes;
@@ -46,6 +48,7 @@ pub struct Session {
     supervisor: UnixStream,
     role: Role,
     is_founder: bool,
+    paste: Option<String>,
     _log: Option<LogTail>,
 }
 
@@ -114,6 +117,7 @@ impl Session {
             supervisor,
             role: Role::Run,
             is_founder,
+            paste: plan.paste.clone(),
             _log,
         })
     }
@@ -164,7 +168,8 @@ impl Session {
                 answer => Ok(answer),
             }
         })?;
-        if !admitted(reply, &supervisor, tell)? && role == Role::Viewer {
+        let (is_detached, paste) = admitted(reply, &supervisor, tell)?;
+        if !is_detached && role == Role::Viewer {
             return Err(SandboxError::NotDetached { name }.into());
         }
         Ok(Self {
@@ -172,6 +177,7 @@ impl Session {
             supervisor,
             role,
             is_founder: false,
+            paste: paste.filter(|_| role == Role::Viewer),
             _log,
         })
     }
@@ -250,7 +256,9 @@ impl Session {
     /// Runs a job on this process's stdio and terminal, with its signals, and then leaves the
     /// sandbox.
     pub fn run(self, job: Job, tell: Tell<'_>) -> Result<Outcome, Failure> {
-        let foreground = Foreground::new(self.role)?;
+        let home = self.folder.home();
+        let paster = self.paste.clone().map(|keys| Paster { home, keys });
+        let foreground = Foreground::new(self.role, paster)?;
         let (ended, last) = thread::scope(|scope| {
             // On a terminal, the notices wait in the socket until the job has ended.
             let listener =
@@ -315,15 +323,24 @@ fn with_log(error: SandboxError, folder: &SandboxFolder) -> Failure {
     }
 }
 
-/// Follows the replies to a join. Returns whether the sandbox has a detached command.
-fn admitted(mut reply: Reply, supervisor: &UnixStream, tell: Tell<'_>) -> Result<bool, Failure> {
+/// Follows the replies to a join. Returns whether the sandbox has a detached command, and how its
+/// agent takes an image.
+fn admitted(
+    mut reply: Reply,
+    supervisor: &UnixStream,
+    tell: Tell<'_>,
+) -> Result<(bool, Option<String>), Failure> {
     loop {
         match reply {
-            Reply::Joined { detached, notices } => {
+            Reply::Joined {
+                detached,
+                notices,
+                paste,
+            } => {
                 for text in notices {
                     tell(&text);
                 }
-                return Ok(detached);
+                return Ok((detached, paste));
             }
             Reply::Notice(text) => tell(&text),
             Reply::Failed(failure) => return Err(failure),

@@ -63,6 +63,7 @@ pub(crate) enum Reply {
     Joined {
         detached: bool,
         notices: Vec<String>,
+        paste: Option<String>,
     },
     /// Another process has the sandbox, or it is ending.
     Retry,

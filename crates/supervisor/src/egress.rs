@@ -17,7 +17,6 @@ use cofferdam_wire::{
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-pub use self::secrets::from_variable;
 use crate::error::SandboxError;
 use crate::git::Git;
 use crate::journal::Journal;
@@ -87,7 +86,7 @@ impl Egress {
         }
         let mut secrets = Vec::new();
         for secret in &network.secrets {
-            secrets.push(secrets::unlock(secret, &plan.folders.home, cancel)?);
+            secrets.push(secrets::unlock(secret, plan, cancel)?);
         }
         let (outside, trouble) = Outside::system();
         if let Some(trouble) = trouble {

@@ -3,14 +3,14 @@
 mod network;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::{Hiding, IsolationPlan, Repository};
 use cofferdam_runtime::{Description, Endpoint, Runtime};
 use cofferdam_spec::{Mount, Spec};
 use cofferdam_store::Folders;
-use cofferdam_wire::ProjectSetup;
+use cofferdam_wire::{GUEST_PATH, ProjectSetup};
 use serde::{Deserialize, Serialize};
 
 pub use self::network::{Network, Publish};
@@ -26,10 +26,15 @@ pub struct Plan {
     pub folders: Folders,
     pub workspace: PathBuf,
     pub repository: Option<Repository>,
+    /// More repositories, each mounted at its own path.
+    pub others: Vec<Repository>,
+    /// Whether the host signs commits and tags, if its user does.
+    pub signs: bool,
+    /// What is typed into the agent for a pasted image, whose place is `${path}`.
+    pub paste: Option<String>,
     pub hide: Hiding,
     pub network: Network,
-    /// Of each secret that is read from a variable. They are compared at a join, and never stored.
-    pub secret_digests: BTreeMap<String, String>,
+    pub secret_values: SecretValues,
     pub bridges: Bridges,
     /// The groups that the spec's devices are open to.
     pub groups: Vec<u32>,
@@ -42,10 +47,21 @@ pub struct Plan {
     pub notify: Option<String>,
 }
 
+/// By name, of each secret that has no command. They are never stored.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SecretValues(pub BTreeMap<String, String>);
+
+impl std::fmt::Debug for SecretValues {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
 impl Plan {
     /// How the runtime would run it now. Nothing is changed.
     pub fn describe(&self, runtime: &dyn Runtime) -> Result<Description, Failure> {
-        self.describe_with(self.isolation(&self.folder().git()).mounts()?, runtime)
+        let mounts: Result<Vec<_>, _> = self.each_isolation(|it| it.mounts()).into_iter().collect();
+        self.describe_with(mounts?.concat(), runtime)
     }
 
     pub(crate) fn describe_with(
@@ -63,15 +79,28 @@ impl Plan {
         )?)
     }
 
-    pub(crate) fn isolation<'a>(&'a self, store: &'a Path) -> IsolationPlan<'a> {
-        IsolationPlan {
+    /// The workspace's comes first.
+    pub(crate) fn each_isolation<T>(&self, act: impl Fn(IsolationPlan<'_>) -> T) -> Vec<T> {
+        let store = self.folder().git();
+        let own = IsolationPlan {
             sandbox: self.spec.name.as_str(),
             workspace: &self.workspace,
             repository: self.repository.as_ref(),
-            store,
+            store: &store,
             shared: &self.folders.state,
             hide: &self.hide,
-        }
+            signing: self.signs.then_some(GUEST_PATH),
+        };
+        let first = act(own);
+        let others = self.others.iter().map(|other| {
+            act(IsolationPlan {
+                workspace: other.worktree(),
+                repository: Some(other),
+                store: &cofferdam_git::store_beside(&store, other.worktree()),
+                ..own
+            })
+        });
+        [first].into_iter().chain(others).collect()
     }
 
     pub(crate) fn folder(&self) -> SandboxFolder {
@@ -85,6 +114,8 @@ impl Plan {
                 "workspace",
                 (&self.workspace, &self.repository) != (&other.workspace, &other.repository),
             ),
+            ("set of repositories", self.others != other.others),
+            ("choice of --no-sign", self.signs != other.signs),
             ("engine", self.endpoint.name != other.endpoint.name),
             ("image", self.spec.image != other.spec.image),
             (
@@ -105,12 +136,13 @@ impl Plan {
             ),
         ];
         let changed =
-            |(name, digest): &(&String, &String)| other.secret_digests.get(*name) != Some(digest);
+            |(name, value): &(&String, &String)| other.secret_values.0.get(*name) != Some(value);
         let named = differences
             .into_iter()
             .find_map(|(what, differs)| differs.then(|| what.to_owned()));
         named.or_else(|| {
-            self.secret_digests
+            self.secret_values
+                .0
                 .iter()
                 .find(changed)
                 .map(|(name, _)| format!("value of {name}"))

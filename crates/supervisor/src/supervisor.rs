@@ -15,6 +15,7 @@ mod prompt;
 mod refused;
 mod renewal;
 mod shared;
+mod signing;
 mod start;
 mod walls;
 

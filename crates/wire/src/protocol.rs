@@ -37,6 +37,9 @@ pub const PROXY_VARIABLES: [&str; 10] = [
     "no_proxy",
 ];
 
+/// The longest commit or tag that is signed.
+pub const MAX_SIGNED: usize = 1 << 20;
+
 pub type Environment = BTreeMap<String, OsString>;
 
 /// What carries the channel. Its name is the guest's first argument.
@@ -233,6 +236,11 @@ pub enum Callback {
     Install(Vec<String>),
     /// Asks for the last connections that were refused.
     Refused,
+    /// Asks for a signature of the `length` bytes that follow. `key` is git's `user.signingkey`.
+    Sign {
+        key: String,
+        length: usize,
+    },
     /// `stub` is the number in the script that was called.
     HostCommand {
         stub: usize,

@@ -13,11 +13,11 @@ use tokio::time::{Instant, timeout};
 use super::exchange::{Exchange, read_up_to, whole};
 use crate::gate::Gate;
 use crate::host::Target;
-use crate::leads;
 use crate::policy::Grant;
 use crate::pool::Origin;
 use crate::refusal::Refusal;
 use crate::source::Address;
+use crate::{credentials, leads};
 
 const DEADLINE: Duration = Duration::from_secs(3);
 /// A source that gave no answer is not asked again sooner.
@@ -62,7 +62,11 @@ async fn read_signposts(gate: &Arc<Gate>) {
 async fn fetch(gate: Arc<Gate>, Address { target, tls, path }: Address) -> Result<Bytes, Refusal> {
     let request = Request::get(path).header(ACCEPT, "text/html, */*;q=0.1");
     let request = request.header(USER_AGENT, "cofferdam").body(());
-    let (head, ()) = request.map_err(Refusal::unreachable)?.into_parts();
+    let (mut head, ()) = request.map_err(Refusal::unreachable)?.into_parts();
+    let reader = gate.readers_for(&target).next();
+    if let Some(own) = reader.filter(|_| tls || target.host.is_local()) {
+        credentials::lend(&mut head, own)?;
+    }
     let (exchange, origin) = (Exchange::new(gate), Origin { target, tls });
     let response = exchange.once(&origin, head, whole(Bytes::new())).await?;
     match response.status() {

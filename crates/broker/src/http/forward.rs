@@ -22,7 +22,7 @@ use crate::policy::Scope;
 use crate::pool::{Body, Origin};
 use crate::push::{self, Push};
 use crate::refusal::Refusal;
-use crate::{Target, credentials, lfs, reading, tunnel};
+use crate::{Target, Unlocked, credentials, lfs, reading, tunnel};
 
 /// `None` if a kept connection broke.
 type Answered = Result<Option<Response<Body>>, Refusal>;
@@ -45,22 +45,38 @@ impl Forwarder {
         let scope = admission::judge(&self.gate, &origin.target).await?.scope;
         let (head, body) = request.into_parts();
         let path = head.uri.path_and_query().map_or("", |it| it.as_str());
+        let mut readers = self.gate.readers_for(&origin.target);
+        let reader = readers.find(|own| credentials::offers(&head, own));
+        drop(readers);
         match scope {
-            Scope::Full => self.send_whole(head, body, origin).await,
+            Scope::Full if reader.is_none() => self.send_whole(head, body, origin).await,
             Scope::Led if !self.gate.leads.lead_to(&origin.target, path) => {
                 Err(Refusal::NotAllowed)
             }
-            Scope::Read | Scope::Led => self.read(head, body, &origin).await,
+            _ => self.read(head, body, &origin, reader).await,
         }
     }
 
-    async fn read(&self, mut head: Parts, body: Incoming, origin: &Origin) -> Answered {
+    /// `reader` is the package source's login that the request asks for.
+    async fn read(
+        &self,
+        mut head: Parts,
+        body: Incoming,
+        origin: &Origin,
+        reader: Option<&Unlocked>,
+    ) -> Answered {
+        if reader.is_some() && !origin.tls && !origin.target.host.is_local() {
+            return Err(Refusal::PlainHttp);
+        }
         let body = if reading::restrict(&mut head, !body.is_end_stream())? {
             let sent = read_up_to(body, reading::MAX_BODY).await?;
             whole(reading::check_body(&mut head, &sent)?)
         } else {
             whole(Bytes::new())
         };
+        let mask = reader
+            .map(|own| credentials::lend(&mut head, own))
+            .transpose()?;
         let is_git = credentials::is_git(head.uri.path());
         let Some(response) = self.exchange.send(origin, head, body).await? else {
             return Ok(None);
@@ -77,7 +93,7 @@ impl Forwarder {
         {
             self.gate.leads.redirect(location);
         }
-        pass_back(response, None, None).map(Some)
+        pass_back(response, None, mask).map(Some)
     }
 
     async fn send_whole(&self, mut head: Parts, body: Incoming, origin: Origin) -> Answered {

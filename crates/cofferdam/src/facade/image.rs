@@ -4,7 +4,7 @@ use std::time::Duration;
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::Budget;
-use cofferdam_launch::{BuildOptions, ConfigChoice, User};
+use cofferdam_launch::{BuildOptions, ConfigChoice, ImageOptions, User};
 
 use super::error::Error;
 
@@ -66,8 +66,13 @@ impl Image {
     }
 
     fn try_build(&self) -> Result<String, Failure> {
-        let mut image = super::image_options(Some(self.base.clone()));
-        (image.config, image.toolchains) = (ConfigChoice::None, self.toolchains.clone());
+        let mut image = ImageOptions {
+            base: Some(self.base.clone()),
+            config: ConfigChoice::None,
+            toolchains: self.toolchains.clone(),
+            ..ImageOptions::default()
+        };
+        image.building.network = std::env::var("COFFERDAM_BUILD_NETWORK").ok();
         image.building.budget = Budget::start(self.timeout);
         for (folder, options) in &self.features {
             // A bare name would mean a built-in Feature.

@@ -2,9 +2,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_launch::{
-    Command, NetworkOptions, Observer, Ready, RunOptions, User, Variable, VariableOptions,
-};
+use cofferdam_launch::flags::{Given, RunFlags};
+use cofferdam_launch::{Command, Observer, Ready, RunOptions, User};
 use cofferdam_supervisor::{Captured, Supervision};
 
 use super::Kept;
@@ -17,17 +16,7 @@ use super::task::Task;
 #[must_use]
 pub struct Sandbox {
     folder: PathBuf,
-    image: Option<String>,
-    base: Option<String>,
-    secrets: Vec<String>,
-    name: Option<String>,
-    branch: Option<String>,
-    from: Option<String>,
-    notify: Option<String>,
-    variables: Vec<OsString>,
-    mounts: Vec<String>,
-    mode: Option<String>,
-    allowed: Vec<String>,
+    given: Given<RunFlags>,
     engine: Option<String>,
 }
 
@@ -49,11 +38,7 @@ impl Sandbox {
     /// Commands will start in `folder`, and can change the worktree that holds it. `image` is a
     /// name or an ID.
     pub fn new(folder: impl Into<PathBuf>, image: impl Into<String>) -> Self {
-        Self {
-            folder: folder.into(),
-            image: Some(image.into()),
-            ..Self::default()
-        }
+        Self::for_project(folder).option("image", image.into())
     }
 
     /// As [`Self::new`], with the image and the set-up of the `devcontainer.json` around `folder`,
@@ -69,63 +54,70 @@ impl Sandbox {
     }
 
     /// Builds on this base in place of the project's. It has no effect after [`Self::new`].
-    pub fn base(mut self, base: impl Into<String>) -> Self {
-        self.base = Some(base.into());
-        self
+    pub fn base(self, base: impl Into<String>) -> Self {
+        if self.given.has("image") {
+            self
+        } else {
+            self.option("base", base.into())
+        }
     }
 
     /// Keeps the home between commands, until `cofferdam rm NAME`. Without a name, nothing is kept.
-    pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.name = Some(name.into());
-        self
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.option("name", name.into())
     }
 
     /// Runs in this branch's worktree. Both are made if need be.
-    pub fn worktree(mut self, branch: impl Into<String>) -> Self {
-        self.branch = Some(branch.into());
-        self
+    pub fn worktree(self, branch: impl Into<String>) -> Self {
+        self.option("worktree", branch.into())
     }
 
     /// Where that branch starts, if it is new.
-    pub fn from(mut self, reference: impl Into<String>) -> Self {
-        self.from = Some(reference.into());
-        self
+    pub fn from(self, reference: impl Into<String>) -> Self {
+        self.option("from", reference.into())
     }
 
     /// A shell command to run when a detached agent needs input or finishes.
-    pub fn notify(mut self, command: impl Into<String>) -> Self {
-        self.notify = Some(command.into());
-        self
+    pub fn notify(self, command: impl Into<String>) -> Self {
+        self.option("notify", command.into())
     }
 
     /// Passes in `NAME=VALUE`, or this process's `NAME`.
-    pub fn env(mut self, variable: impl Into<OsString>) -> Self {
-        self.variables.push(variable.into());
-        self
+    pub fn env(self, variable: impl Into<OsString>) -> Self {
+        self.option("env", variable.into())
     }
 
     /// Mounts `PATH[:TARGET][:ro]`.
-    pub fn mount(mut self, mount: impl Into<String>) -> Self {
-        self.mounts.push(mount.into());
-        self
+    pub fn mount(self, mount: impl Into<String>) -> Self {
+        self.option("mount", mount.into())
     }
 
     /// Chooses `public`, `allowlist`, `none` or `direct`.
-    pub fn net(mut self, mode: impl Into<String>) -> Self {
-        self.mode = Some(mode.into());
-        self
+    pub fn net(self, mode: impl Into<String>) -> Self {
+        self.option("net", mode.into())
     }
 
     /// Allows `HOST[:PORT]`.
-    pub fn allow(mut self, rule: impl Into<String>) -> Self {
-        self.allowed.push(rule.into());
-        self
+    pub fn allow(self, rule: impl Into<String>) -> Self {
+        self.option("allow", rule.into())
     }
 
     /// Keeps this process's variable outside, and adds it to requests:
     /// `NAME=HOST[:PORT][,header=HEADER]`.
-    pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into());
+    pub fn secret(self, secret: impl Into<String>) -> Self {
+        self.option("secret", secret.into())
+    }
+
+    /// Gives any option of `cofferdam run` that takes a value, by its long name, as in
+    /// `option("mcp", "docs")`. Those in `config.toml` apply too.
+    pub fn option(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.given.add(name, Some(value.into()));
+        self
+    }
+
+    /// The same for one that takes no value, as in `switch("no-defaults")`.
+    pub fn switch(mut self, name: &str) -> Self {
+        self.given.add(name, None);
         self
     }
 
@@ -239,43 +231,14 @@ impl Sandbox {
     }
 
     fn options(&self, agent: Option<String>, command: Command) -> Result<RunOptions, Failure> {
-        let network = NetworkOptions {
-            mode: self.mode.as_deref().map(str::parse).transpose()?,
-            allow: self
-                .allowed
-                .iter()
-                .map(|rule| rule.parse())
-                .collect::<Result<_, _>>()?,
-            secrets: self
-                .secrets
-                .iter()
-                .map(|secret| secret.parse())
-                .collect::<Result<_, _>>()?,
-            ..NetworkOptions::default()
-        };
-        let named = self
-            .variables
-            .iter()
-            .map(|text| Variable::parse(text))
-            .collect::<Result<_, _>>()?;
+        let flags = self
+            .given
+            .clone()
+            .for_run(&self.folder, agent.as_deref(), true)?;
         Ok(RunOptions {
             folder: self.folder.clone(),
-            name: self.name.as_deref().map(str::parse).transpose()?,
-            branch: self.branch.clone(),
-            from: self.from.clone(),
-            notify: self.notify.clone(),
             remove: true,
-            agent,
-            command,
-            variables: VariableOptions {
-                named,
-                ..VariableOptions::default()
-            },
-            mounts: self.mounts.clone(),
-            image: self.image.clone(),
-            build: super::image_options(self.base.clone()),
-            network,
-            ..RunOptions::default()
+            ..flags.options(command)?
         })
     }
 }
@@ -285,7 +248,7 @@ impl std::fmt::Debug for Sandbox {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Sandbox")
             .field("folder", &self.folder)
-            .field("image", &self.image)
+            .field("image", &self.given.value("image"))
             .finish_non_exhaustive()
     }
 }

@@ -6,7 +6,9 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_git::{Checkpoint, Diff, Merged, Method, Removed, Restored};
 use cofferdam_launch::{Naming, Observer, Ready, User, Work};
 use cofferdam_store::{Folders, StoreError};
-use cofferdam_supervisor::{FalseStart, Port, SandboxError, Sandboxes, State, Status, Supervision};
+use cofferdam_supervisor::{
+    FalseStart, Port, SandboxError, Sandboxes, Signature, State, Status, Supervision,
+};
 
 use super::Kept;
 use super::error::Error;
@@ -105,6 +107,11 @@ impl Task {
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner),
         )
+    }
+
+    /// Those that the host has made for it.
+    pub fn signatures(&self) -> Result<Vec<Signature>, Error> {
+        public(|| Ok(self.inner.sandboxes.signatures(&self.inner.name)?))
     }
 
     /// Its row of `ps`.

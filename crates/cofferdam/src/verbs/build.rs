@@ -6,9 +6,9 @@ use std::time::Duration;
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::{Budget, Preview};
 use cofferdam_launch::BuildOptions;
+use cofferdam_launch::flags::{Given, ImageFlags};
 
 use crate::context::Context;
-use crate::flags::ImageFlags;
 use crate::observer::Stderr;
 use crate::output;
 
@@ -49,7 +49,7 @@ pub(crate) struct Build {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    image: ImageFlags,
+    image: Given<ImageFlags>,
 }
 
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -61,7 +61,8 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Build {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let mut observer = Stderr::new(self.image.building.progress, context.json);
+        let flags = self.image.for_build(".".as_ref(), self.agent.is_some())?;
+        let mut observer = Stderr::new(flags.building.progress, context.json);
         observer.shows_concerns = !context.json;
         let Self {
             agent,
@@ -75,7 +76,7 @@ impl Build {
             show: shown,
             ..
         } = self;
-        let (folder, image) = (".".into(), self.image.options(Budget::start(self.timeout)));
+        let (folder, image) = (".".into(), flags.options(Budget::start(self.timeout)));
         let options = BuildOptions {
             folder,
             image,

@@ -7,13 +7,15 @@ use std::process::ExitCode;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
 use cofferdam_image::Base;
+use cofferdam_launch::ConfigChoice;
+use cofferdam_launch::flags::{Given, ImageFlags};
 use cofferdam_project::{Choices, Project, Request, Survey};
 
 use crate::context::Context;
-use crate::output;
+use crate::{answers, output};
 
-/// Print the project's resolved configuration, and what is withheld. It needs no engine and no
-/// network
+/// Print the project's resolved configuration, what is withheld, and where each of your settings
+/// comes from. It needs no engine and no network
 #[derive(Debug, clap::Args)]
 pub(crate) struct Config {
     #[command(flatten)]
@@ -37,9 +39,26 @@ pub(super) struct Subject {
 impl Subject {
     pub(super) fn survey(&self, context: &Context) -> Result<(Project, Survey), Failure> {
         let workspace = Workspace::around(".".as_ref())?;
-        let project = Project::inspect(&workspace, &context.folders()?, self.config.as_deref())?;
+        let mut given = Given::<ImageFlags>::default();
+        for (name, value) in [
+            ("config", self.config.clone().map(Into::into)),
+            ("base", self.base.clone().map(Into::into)),
+        ] {
+            if value.is_some() {
+                given.add(name, value);
+            }
+        }
+        let image = given
+            .for_build(".".as_ref(), false)?
+            .options(Default::default());
+        let file = if let ConfigChoice::File(file) = &image.config {
+            Some(file.as_path())
+        } else {
+            None
+        };
+        let project = Project::inspect(&workspace, &context.folders()?, file)?;
         let choices = Choices {
-            base: self.base.clone().map(Base::Image),
+            base: image.base.map(Base::Image),
             ..Choices::default()
         };
         if self.fetch {
@@ -53,8 +72,9 @@ impl Subject {
 impl Config {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let (_, survey) = self.subject.survey(context)?;
+        let settings = cofferdam_launch::settings(&context.folders()?, ".".as_ref())?;
         if context.json {
-            output::json(&survey);
+            output::json(&answers::Configured { survey, settings });
             return Ok(ExitCode::SUCCESS);
         }
         output::notices(&survey.warnings);
@@ -97,6 +117,12 @@ impl Config {
         );
         section("unsupported", &survey.unsupported);
         section("unresolved", &survey.unresolved);
+        section(
+            "settings",
+            settings
+                .iter()
+                .map(|it| format!("{} = {} ({})", it.key, it.value, it.origin)),
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

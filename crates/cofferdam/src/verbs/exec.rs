@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
+use cofferdam_launch::flags::VariableFlags;
 use cofferdam_supervisor::{SandboxError, Session};
 use cofferdam_wire::Job;
 
 use crate::context::Context;
-use crate::flags::VariableFlags;
 use crate::output;
 
 /// Open a shell, or run one more command, in a sandbox that is running

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
+use cofferdam_launch::flags::Style;
 use cofferdam_launch::{ImageOptions, Initialised};
 
-use crate::build_progress::Style;
 use crate::context::Context;
 use crate::observer::Stderr;
 use crate::{answers, output};

@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use cofferdam_agent::{Profile, StoredLogin};
 use cofferdam_diagnostic::Failure;
 use cofferdam_launch::Command;
+use cofferdam_launch::flags::{Given, RunFlags};
 
 use super::run;
 use crate::context::Context;
-use crate::flags::RunFlags;
 use crate::observer::Stderr;
 use crate::output;
 
@@ -29,12 +29,13 @@ pub(crate) struct Login {
     #[arg(long, conflicts_with = "args")]
     forget: bool,
     #[command(flatten)]
-    flags: RunFlags,
+    flags: Given<RunFlags>,
 }
 
 impl Login {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let observer = Stderr::new(self.flags.progress(), context.json);
+        let flags = self.flags.for_login(&self.profile)?;
+        let observer = Stderr::new(flags.progress(), context.json);
         let user = context.user(&observer)?;
         let profile = Profile::load(&self.profile, &user.folders.config)?;
         if self.forget {
@@ -47,7 +48,7 @@ impl Login {
                 "there was no login"
             });
         } else {
-            let options = self.flags.options(Command::default())?;
+            let options = flags.options(Command::default())?;
             cofferdam_launch::log_in(&user, &profile, self.args, options, run::SUPERVISION)?;
             output::notice(format_args!(
                 "{} will use this login whenever none of its keys is set",

@@ -20,11 +20,24 @@ pub(crate) struct Logs {
     /// Go on printing until the command ends
     #[arg(long, short)]
     follow: bool,
+    /// List the commits and tags that the host has signed for it, in place of its output
+    #[arg(long, conflicts_with = "follow")]
+    signatures: bool,
 }
 
 impl Logs {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
         let (sandboxes, name) = (context.sandboxes()?, context.sandbox(self.name.as_deref())?);
+        if self.signatures {
+            for it in sandboxes.signatures(&name)? {
+                if context.json {
+                    output::json(&it);
+                } else {
+                    output::line(format_args!("{} {:.12} {}", it.kind, it.object, it.title));
+                }
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
         let (mut transcript, mut printed) = (sandboxes.transcript(&name)?, Printed::default());
         let print = |lines: Vec<String>| {
             for line in lines {

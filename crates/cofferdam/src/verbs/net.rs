@@ -7,11 +7,11 @@ use cofferdam_broker::log::{self, Entry, Verdict};
 use cofferdam_broker::{Access, Permit, Policy, Rule};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
+use cofferdam_launch::flags::parse_all;
 use cofferdam_spec::Name;
 use cofferdam_supervisor::Port;
 
 use crate::context::Context;
-use crate::flags::parse_all;
 use crate::{answers, output};
 
 /// Show a sandbox's connections, or let it reach more

@@ -5,26 +5,22 @@ use std::io::IsTerminal;
 use std::process::{self, ExitCode};
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_launch::{Command, Preview, Ready, RunOptions};
+use cofferdam_launch::flags::{Given, RunFlags, Style};
+use cofferdam_launch::{Command, LaunchError, Preview, Ready, RunOptions};
 use cofferdam_supervisor::{FalseStart, Outcome, Supervision};
 
 use crate::context::Context;
-use crate::flags::RunFlags;
 use crate::observer::Stderr;
 use crate::{answers, output, process_name};
 
 /// Run an agent, a program or a shell string in this worktree's sandbox
 #[derive(Debug, clap::Args)]
-#[command(override_usage = "cofferdam run [OPTIONS] AGENT [ARGS]...
+#[command(override_usage = "cofferdam run [OPTIONS] [AGENT [ARGS]...]
        cofferdam run [OPTIONS] -- PROGRAM [ARGS]...
        cofferdam run [OPTIONS] -c STRING")]
 pub(crate) struct Run {
     /// An agent and its arguments; or, after `--`, any program and its arguments
-    #[arg(
-        trailing_var_arg = true,
-        required_unless_present = "string",
-        value_name = "COMMAND"
-    )]
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     /// Run STRING with /bin/sh -c
     #[arg(
@@ -37,25 +33,39 @@ pub(crate) struct Run {
     /// Return once the command has started, and print the sandbox's name. `attach` shows it
     #[arg(long, short)]
     detach: bool,
-    /// Run this shell command, with a message added, when a detached agent needs input or finishes
-    #[arg(long, value_name = "COMMAND", requires = "detach")]
-    notify: Option<String>,
+    /// Store these options and the agent for this project, in config.toml. With no command, do only that
+    #[arg(long, conflicts_with = "dry_run")]
+    save: bool,
     /// Print the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    flags: RunFlags,
+    flags: Given<RunFlags>,
 }
 
 impl Run {
     pub(crate) fn run(self, context: &Context) -> Result<ExitCode, Failure> {
-        let (observer, detach, dry_run) = (
-            Stderr::new(self.flags.progress(), context.json),
-            self.detach,
-            self.dry_run,
-        );
-        let (user, options) = (context.user(&observer)?, self.options()?);
-        if dry_run {
+        let (style, options) = self.options()?;
+        let (observer, detach) = (Stderr::new(style, context.json), self.detach);
+        let user = context.user(&observer)?;
+        let save = || {
+            let mut given = self.flags.clone();
+            for (name, value) in [("agent", self.agent()), ("engine", context.given_engine())] {
+                value.inspect(|value| given.add(name, Some(value.into())));
+            }
+            cofferdam_launch::save_options(
+                &user.folders,
+                &|text| output::notice(text),
+                &given,
+                ".".as_ref(),
+            )
+        };
+        if self.save && !self.has_command() {
+            cofferdam_launch::preview(&user, options)?;
+            return save().map(|()| ExitCode::SUCCESS);
+        } else if !self.has_command() && options.agent.is_none() {
+            return Err(LaunchError::NoCommand.into());
+        } else if self.dry_run {
             show(&cofferdam_launch::preview(&user, options)?, context.json);
             return Ok(ExitCode::SUCCESS);
         }
@@ -69,42 +79,59 @@ impl Run {
                 "a detached command reads its own terminal, so stdin is not passed on; give it a file's name",
             );
         }
-        go(
-            cofferdam_launch::launch(&user, options, SUPERVISION)?,
-            context.json,
-        )
-        .map(ExitCode::from)
+        let ready = cofferdam_launch::launch(&user, options, SUPERVISION)?;
+        if self.save {
+            save()?;
+        }
+        go(ready, context.json).map(ExitCode::from)
+    }
+
+    fn has_command(&self) -> bool {
+        self.string.is_some() || !self.command.is_empty()
+    }
+
+    /// The one that the command names.
+    fn agent(&self) -> Option<&str> {
+        let first = self
+            .command
+            .first()
+            .filter(|_| !follows_dashes(&self.command));
+        first.map(|word| word.to_str().unwrap_or("\u{fffd}"))
     }
 
     /// Orchestrators tell that an agent is alive by the name of the pane's foreground process.
     pub(crate) fn process_name(&self) -> Option<&str> {
-        let agent = self
-            .command
-            .first()
-            .filter(|_| !follows_dashes(&self.command))
-            .and_then(|word| word.to_str());
         self.flags
-            .shown_as
-            .as_deref()
-            .or(agent)
-            .or(self.flags.agent.as_deref())
+            .value("as")
+            .or(self.agent())
+            .or(self.flags.value("agent"))
     }
 
-    pub(super) fn options(mut self) -> Result<RunOptions, Failure> {
-        let command = match (self.string, self.command.split_first()) {
-            (Some(string), _) => Command::Program(vec!["/bin/sh".into(), "-c".into(), string]),
-            (None, Some((agent, args))) if !follows_dashes(&self.command) => {
-                self.flags.agent = Some(agent.to_string_lossy().into_owned());
+    /// With the stored ones beneath.
+    pub(super) fn options(&self) -> Result<(Style, RunOptions), Failure> {
+        let flags = self
+            .flags
+            .clone()
+            .for_run(".".as_ref(), self.agent(), self.has_command())?;
+        let command = match (&self.string, self.command.split_first()) {
+            (Some(string), _) => {
+                Command::Program(vec!["/bin/sh".into(), "-c".into(), string.clone()])
+            }
+            (None, Some((_, args))) if self.agent().is_some() => {
                 warn_of_own_options(args);
                 Command::Agent(args.to_vec())
             }
-            (None, _) => Command::Program(self.command),
+            (None, Some(_)) => Command::Program(self.command.clone()),
+            (None, None) => Command::Agent(Vec::new()),
         };
-        Ok(RunOptions {
-            detach: self.detach,
-            notify: self.notify,
-            ..self.flags.options(command)?
-        })
+        let (style, detach) = (flags.progress(), self.detach);
+        Ok((
+            style,
+            RunOptions {
+                detach,
+                ..flags.options(command)?
+            },
+        ))
     }
 }
 

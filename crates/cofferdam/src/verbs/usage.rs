@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use cofferdam_diagnostic::{Diagnose, Failure};
+use cofferdam_launch::flags::summary;
 
 use super::Cli;
 use crate::{output, verbs};
@@ -39,16 +40,6 @@ pub(crate) fn report(error: &clap::Error) -> ExitCode {
             BAD_USAGE
         },
     )
-}
-
-/// The first paragraph, as one line.
-pub(crate) fn summary(error: &clap::Error) -> String {
-    let text = error.to_string();
-    let lines = text
-        .trim_start_matches("error: ")
-        .lines()
-        .take_while(|line| !line.is_empty());
-    lines.map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
 impl Diagnose for BadUsage {

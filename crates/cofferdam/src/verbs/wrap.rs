@@ -8,29 +8,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::parser::ValueSource;
-use clap::{ArgMatches, CommandFactory, Parser};
+use clap::{CommandFactory, Parser};
 use cofferdam_agent::Profile;
 use cofferdam_diagnostic::Failure;
+use cofferdam_launch::flags::{Given, RunFlags, summary};
 
 use self::crew::{Crew, CrewError};
-use super::{Cli, Verb, usage};
+use super::{Cli, Verb};
 use crate::context::Context;
-use crate::flags::RunFlags;
 use crate::observer::Stderr;
 use crate::{answers, output};
-
-/// These are the wrapper's own, or are written anew.
-const NOT_FORWARDED: [&str; 8] = [
-    "build",
-    "verbose",
-    "string",
-    "config_dir",
-    "rm",
-    "json",
-    "directory",
-    "engine",
-];
 
 /// Print a launch string that runs STRING in a sandbox, or STRING itself if DIR has no
 /// crew-container file
@@ -46,7 +33,7 @@ pub(crate) struct Wrap {
     #[arg(long)]
     build: bool,
     #[command(flatten)]
-    flags: RunFlags,
+    flags: Given<RunFlags>,
 }
 
 impl Wrap {
@@ -85,7 +72,7 @@ impl Wrap {
         words.extend(["run", "--rm", &format!("--engine={}", crew.engine)].map(Into::into));
         if let Some(image) = &crew.image {
             // An agent's Feature needs something to be installed on.
-            let flag = if self.flags.agent.is_some() {
+            let flag = if self.flags.has("agent") {
                 "base"
             } else {
                 "image"
@@ -98,7 +85,9 @@ impl Wrap {
             let is_key = agents.iter().any(|agent| agent.secret(name).is_some());
             words.push(format!("--{}={name}", if is_key { "env-listed" } else { "env" }).into());
         }
-        words.extend(crew.args.iter().map(Into::into).chain(forwarded(given)));
+        let mut forwarded = self.flags.clone();
+        forwarded.remove("rm");
+        words.extend(crew.args.iter().map(Into::into).chain(forwarded.words()));
         let command = ["-c".into(), self.string.clone()];
         self.check(words.iter().chain(&command), context)?;
 
@@ -123,46 +112,20 @@ impl Wrap {
         words: impl Iterator<Item = &'a OsString>,
         context: &Context,
     ) -> Result<(), Failure> {
-        let parsed = Cli::try_parse_from(words)
-            .map_err(|error| CrewError::Options(usage::summary(&error)))?;
+        let parsed =
+            Cli::try_parse_from(words).map_err(|error| CrewError::Options(summary(&error)))?;
         let Verb::Run(run) = parsed.verb else {
             return Ok(());
         };
-        let options = run.options()?;
+        let (style, options) = run.options()?;
         if self.build {
-            let observer = Stderr::new(self.flags.progress(), context.json);
+            let observer = Stderr::new(style, context.json);
             cofferdam_launch::prepare(&parsed.context.user(&observer)?, options)?;
         } else if let Some(agent) = options.agent {
             Profile::load(&agent, &context.folders()?.config)?;
         }
         Ok(())
     }
-}
-
-/// The options of `run` that this command was given, each as one word.
-fn forwarded(given: &ArgMatches) -> Vec<OsString> {
-    let cli = Cli::command();
-    let mut words = Vec::new();
-    for option in cli
-        .find_subcommand("wrap")
-        .into_iter()
-        .flat_map(clap::Command::get_arguments)
-    {
-        let (id, long) = (
-            option.get_id().as_str(),
-            option.get_long().unwrap_or_default(),
-        );
-        if NOT_FORWARDED.contains(&id) || given.value_source(id) != Some(ValueSource::CommandLine) {
-            continue;
-        }
-        if option.get_action().takes_values() {
-            let assigned = |value| [format!("--{long}=").as_ref(), value].join(OsStr::new(""));
-            words.extend(given.get_raw(id).into_iter().flatten().map(assigned));
-        } else {
-            words.push(format!("--{long}").into());
-        }
-    }
-    words
 }
 
 /// Only NUL cannot be quoted, and no argument holds one.

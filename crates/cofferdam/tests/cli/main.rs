@@ -5,6 +5,7 @@ mod agents;
 mod apple;
 mod authoring;
 mod build;
+mod defaults;
 mod doctor;
 mod generated;
 mod git;

@@ -145,7 +145,7 @@ fn the_files_and_options_become_a_run_with_names_and_no_values() {
         )
         .unwrap()
     };
-    let start = "run|--rm|--engine=podman|--image=localhost/tools|--env=KEPT|--mount|/a b:ro|--sudo|--name=a|--env=B|--as=claude|--relay=/s/x y";
+    let start = "run|--rm|--engine=podman|--image=localhost/tools|--env=KEPT|--mount|/a b:ro|--sudo|--as=claude|--env=B|--name=a|--relay=/s/x y";
     assert_eq!(
         words(&variables),
         format!("{start}|--secret=GH_TOKEN|-c|go")

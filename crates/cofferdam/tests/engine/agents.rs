@@ -4,6 +4,9 @@
 mod clis;
 mod day;
 mod logins;
+mod mcp;
+mod pasting;
+mod settings;
 mod steering;
 
 use std::ops::Deref;
@@ -65,6 +68,75 @@ impl Project {
         pane.enter("LANG=C.UTF-8 sh ../launch");
         pane
     }
+}
+
+/// Each agent, its key's variable, and the arguments of one turn with no terminal.
+const AGENTS: [(&str, &str, &[&str]); 4] = [
+    ("claude", "ANTHROPIC_API_KEY", &["-p", "Go."]),
+    ("codex", "OPENAI_API_KEY", &["exec", "Go."]),
+    (
+        "gemini",
+        "GEMINI_API_KEY",
+        &["--model", "gemini-2.5-flash", "-p", "Go."],
+    ),
+    (
+        "opencode",
+        "OPENAI_API_KEY",
+        &["run", "--model", "openai/gpt-5", "Go."],
+    ),
+];
+
+impl Project {
+    /// One turn. Returns what cofferdam and the agent said on stderr, and all that the model got.
+    fn turn(&self, agent: &str, options: &[&str]) -> (String, String) {
+        let (_, key, args) = AGENTS.into_iter().find(|it| it.0 == agent).unwrap();
+        let outcome = self
+            .start("run", options)
+            .arg(agent)
+            .args(args)
+            .env(key, KEY)
+            .finish();
+        assert!(outcome.ok().contains(LAST_WORDS), "{outcome:#?}");
+        (outcome.stderr, self.sent())
+    }
+
+    fn sent(&self) -> String {
+        self.model
+            .take_requests()
+            .into_iter()
+            .map(|it| it.body)
+            .collect()
+    }
+
+    /// Runs a recipe of the manual, whose agent is Claude Code.
+    fn follow(&self, heading: &str) -> cofferdam_testkit::Outcome {
+        let mut recipe = crate::own::recipe(self, heading, all_agents());
+        self.model
+            .intercept(&mut recipe)
+            .env("ANTHROPIC_API_KEY", KEY)
+            .finish()
+    }
+}
+
+#[test]
+fn stored_options_hold_in_each_new_worktree() {
+    let project = Project::new("echo $NODE_ENV >>made");
+    project.write_program("work/bootstrap", "#!/bin/sh\necho set-up >>made\n");
+    project.git("work", &["add", "."]);
+    project.git("work", &["commit", "-qm", "bootstrap"]);
+    let shown = project.follow("Store a project's options").ok();
+    assert!(
+        shown.contains("run.setup = ./bootstrap (project)"),
+        "{shown}"
+    );
+    project.turn("claude", &["--worktree", "fix"]);
+    let worktree = project.cofferdam(&["path", "fix"]).ok();
+    assert_eq!(
+        project.read(format!("{worktree}/made")),
+        "set-up\ntest\ntest\n"
+    );
+    project.turn("claude", &["-C", "../main"]);
+    assert_eq!(project.read("main/made"), "test\n");
 }
 
 impl Deref for Project {

@@ -19,6 +19,7 @@ mod lifeline;
 mod log;
 mod mounts;
 mod network;
+mod own;
 mod packages;
 mod parity;
 mod project;

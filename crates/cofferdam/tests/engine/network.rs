@@ -13,7 +13,7 @@ use cofferdam_testkit::{Finish, Scratch, eventually};
 use serde_json::Value;
 
 /// Made by scripts/lib/setup.sh.
-const TOOLS: &str = "localhost/cofferdam-network-tools:1";
+pub(crate) const TOOLS: &str = "localhost/cofferdam-network-tools:1";
 /// The value of the host's KEY and GH_TOKEN.
 const CANARY: &str = "canary-5f2c9d41e7b3";
 

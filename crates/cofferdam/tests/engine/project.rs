@@ -27,9 +27,16 @@ fn engine_calls(scratch: &Scratch, command: &mut Command) -> Vec<String> {
     let (name, log) = (engine::name(), scratch.write("calls", ""));
     let shim = format!("#!/bin/sh\necho \"$1\" >>{log:?}\nPATH=${{PATH#*:}} exec {name} \"$@\"\n");
     scratch.write_program(format!("shim/{name}"), shim);
-    let path = format!("{}:{}", scratch.path("shim").display(), env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        scratch.path("shim").display(),
+        env::var("PATH").unwrap()
+    );
     // A new command is asked once what engine it is.
-    scratch.cofferdam(&["prune", "--dry-run"]).env("PATH", &path).ok();
+    scratch
+        .cofferdam(&["prune", "--dry-run"])
+        .env("PATH", &path)
+        .ok();
     scratch.write("calls", "");
     let outcome = command.env("PATH", path).finish();
     assert_eq!((outcome.status, outcome.stderr.as_str()), (Some(0), ""));

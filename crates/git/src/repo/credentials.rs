@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use cofferdam_store::secrecy;
 use rustix::fs::{Mode, OFlags};
 
 /// Of a file, only this much is looked at.
@@ -130,7 +131,7 @@ pub(crate) fn may_name_one(name: &OsStr) -> bool {
 }
 
 /// A file that cannot be read may hold one. A link holds none.
-pub(crate) fn holds_one(path: &Path) -> bool {
+pub fn holds_one(path: &Path) -> bool {
     let sign = path
         .file_name()
         .and_then(|name| sign(&name.to_string_lossy()));
@@ -140,17 +141,7 @@ pub(crate) fn holds_one(path: &Path) -> bool {
 
 /// Whether it has a token in the form that some service issues, which a sandbox has no way to make.
 pub(crate) fn holds_issued_token(path: &Path) -> bool {
-    head(path).is_some_and(|text| has_issued_token(&text))
-}
-
-fn has_issued_token(text: &str) -> bool {
-    const STARTS: &str = "AIza AKIA ASIA SG. dop_v1_ gho_ ghp_ ghs_ github_pat_ glpat- gsk_ hf_ npm_ pypi- rk_live_ sk- sk_live_ xai- xox";
-    let is_issued = |word: &str| {
-        let is_random = word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit());
-        is_random && STARTS.split(' ').any(|start| word.starts_with(start))
-    };
-    text.split(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))
-        .any(is_issued)
+    head(path).is_some_and(|text| secrecy::holds_issued_token(&text))
 }
 
 fn head(path: &Path) -> Option<String> {
@@ -217,8 +208,8 @@ mod tests {
                 && !holds(".npmrc", "//a.test/:_authtoken=${t}")
         );
         assert!(
-            has_issued_token("A=\"sk-0123456789abcdefghij\"")
-                && !has_issued_token("A=sk-put-your-own-key-here")
+            secrecy::holds_issued_token("A=\"sk-0123456789abcdefghij\"")
+                && !secrecy::holds_issued_token("A=sk-put-your-own-key-here")
         );
         assert!(!holds("ca.pem", "-----begin certificate-----") && !holds(".env", "\r\n"));
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::record::{self, Record};
+use super::stores::stores_beside;
 use crate::error::{GitError, Result};
 use crate::sides::census;
 use crate::state::checkout;
@@ -15,6 +16,7 @@ pub fn has_run(store: &Path) -> bool {
 
 /// Fails unless a last sync has shown that deleting `store` loses no work.
 pub fn check_disposable(store: &Path) -> Result<()> {
+    stores_beside(store).try_for_each(|other| check_disposable(&other))?;
     let unsynced = |what| {
         Err(GitError::Unsynced {
             what,

@@ -16,6 +16,7 @@ use crate::inspect::held::{self, Versions};
 use crate::inspect::links;
 use crate::inspect::survey::Surveyor;
 use crate::repo::config::Config;
+use crate::repo::signer::Signer;
 use crate::setup::layout::{self, IsolationPlan, Layout};
 use crate::setup::{clones, git_dir, hints};
 use crate::state::checkout::Checkout;
@@ -42,6 +43,7 @@ pub struct Prepared {
     copies: Vec<(PathBuf, PathBuf, Versions)>,
     post: Post,
     checkpoints: Checkpoints,
+    signers: Vec<Signer>,
     notices: Vec<String>,
 }
 
@@ -61,13 +63,13 @@ impl IsolationPlan<'_> {
     /// running.
     pub fn prepare(&self) -> Result<(Prepared, Vec<Mount>)> {
         let _step = log::step("prepare the private git dir");
-        let recovered = match recover(self.store) {
+        let recovered = match recover_one(self.store) {
             Err(GitError::Unplaced { .. }) => {
                 let checkouts = self.layout()?.checkouts;
                 for (checkout, _) in checkouts.iter().filter(|(it, _)| it.folder.exists()) {
                     checkout.save()?;
                 }
-                recover(self.store)
+                recover_one(self.store)
             }
             recovered => recovered,
         };
@@ -89,10 +91,15 @@ impl IsolationPlan<'_> {
             workspace: self.workspace.to_owned(),
             ..Record::default()
         };
-        let mut begun = Vec::new();
+        let (mut begun, mut signers) = (Vec::new(), Vec::new());
         for (checkout, config) in checkouts {
             let mut journal = Journal::open(&checkout.folder)?;
-            git_dir::renew(&checkout, &config, &mut journal.ledger)?;
+            let signer = self
+                .signing
+                .zip(Signer::of(&checkout.repository.worktree, &config.all));
+            let signing = signer.iter().flat_map(|(program, it)| it.settings(program));
+            git_dir::renew(&checkout, &config, signing.collect(), &mut journal.ledger)?;
+            signers.extend(signer.map(|(_, signer)| signer));
             journal.draft()?;
             record.checkouts.push(checkout);
             begun.push((config.all, journal));
@@ -122,6 +129,7 @@ impl IsolationPlan<'_> {
             Prepared {
                 checkpoints: Checkpoints::with(self.shared, self.workspace, repositories),
                 copies: given,
+                signers,
                 post,
                 store: self.store.to_owned(),
                 record,
@@ -139,6 +147,11 @@ impl Prepared {
         self.checkpoints.listings.clone()
     }
 
+    /// One for each checkout whose user signs.
+    pub fn signers(&self) -> &[Signer] {
+        &self.signers
+    }
+
     /// Does the work that grows with the repository, and can be done while the container starts.
     /// Also returns what the user is to be told.
     pub fn start(self) -> Result<(Isolation, Vec<String>)> {
@@ -151,6 +164,7 @@ impl Prepared {
             post,
             checkpoints,
             mut notices,
+            ..
         } = self;
         let mut mirrors = Vec::new();
         for (checkout, (config, journal)) in record.checkouts.iter().zip(begun) {
@@ -324,7 +338,7 @@ impl Isolation {
         Ok(first)
     }
 
-    /// The last sync. Nothing may be running in the container. After an error, [`recover`] tries
+    /// The last sync. Nothing may be running in the container. After an error, a recovery tries
     /// again.
     pub fn finish(&mut self) -> Result<Summary> {
         self.record.inspect(&mut self.surveyor);
@@ -375,9 +389,8 @@ impl Isolation {
     }
 }
 
-/// Finishes the last run in `store`, if its process did not. The container must not be running.
-/// Returns that run's summary, and whether it was finished only now.
-pub fn recover(store: &Path) -> Result<Option<(Summary, bool)>> {
+/// As [`super::stores::recover`], without the stores of other repositories.
+pub(super) fn recover_one(store: &Path) -> Result<Option<(Summary, bool)>> {
     let Some(mut record) = Record::load_or_rebuild(store)? else {
         return Ok(None);
     };

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::objects::lfs;
 use crate::refs::names::Oid;
 use crate::repo::config::{Config, Setting};
+use crate::repo::preferences::preferences;
 use crate::repo::repository::HostConfig;
 use crate::sides::private::{STASH_LOG, TEXT_LIMIT};
 use crate::state::checkout::Checkout;
@@ -56,7 +57,12 @@ const HISTORY: [&str; 8] = [
 ];
 
 /// The part that works by path, and so needs the container to be stopped.
-pub(crate) fn renew(checkout: &Checkout, host: &HostConfig, ledger: &mut Ledger) -> Result<()> {
+pub(crate) fn renew(
+    checkout: &Checkout,
+    host: &HostConfig,
+    signing: Vec<Setting>,
+    ledger: &mut Ledger,
+) -> Result<()> {
     let (repository, private) = (&checkout.repository, checkout.private());
     fs_err::create_dir_all(&private)?;
     fs_err::create_dir_all(&checkout.pin)?;
@@ -89,7 +95,8 @@ pub(crate) fn renew(checkout: &Checkout, host: &HostConfig, ledger: &mut Ledger)
         [disk::bytes_of(&checkout.pin_inside), b"\n"].concat(),
     )?;
     put(&private.join(STASH_LOG), stashes)?;
-    let given = settings(checkout, host);
+    let mut given = settings(checkout, host);
+    given.0.extend(signing);
     put(
         &private.join("config"),
         with_changes(&given, &ledger.given, &config).render(),
@@ -251,7 +258,15 @@ fn settings(checkout: &Checkout, host: &HostConfig) -> Config {
         Setting::new("gc.auto", "0"),
         Setting::new("maintenance.auto", "false"),
     ]);
-    Config([settings, host.all.for_sandbox().0, lfs::settings(&host.all)].concat())
+    Config(
+        [
+            settings,
+            host.all.for_sandbox().0,
+            preferences(&host.all),
+            lfs::settings(&host.all),
+        ]
+        .concat(),
+    )
 }
 
 /// `given`, and on top of it what was set inside since the sandbox was `given_before`.

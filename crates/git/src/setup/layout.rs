@@ -31,6 +31,8 @@ pub struct IsolationPlan<'a> {
     /// Another, for what outlasts the sandbox: checkpoints, and packs that others use too.
     pub shared: &'a Path,
     pub hide: &'a Hiding,
+    /// The program inside that has the host sign, if it may.
+    pub signing: Option<&'a str>,
 }
 
 /// By target. They go on top of the workspace, which is mounted at its own path.

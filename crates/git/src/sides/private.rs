@@ -135,6 +135,17 @@ impl Private {
                 .map(|(name, why)| format!("{name}: {why}")),
         );
 
+        if let Some(Head::Branch(name)) = &head
+            && damage.is_empty()
+            && refs.get(name).is_none()
+            && self
+                .top
+                .stat(Path::new("logs").join(spelling::os(name)))
+                .is_ok()
+        {
+            damage.push(format!("{name}: it has a log, and is missing"));
+        }
+
         let log = tolerate(self.top.read(STASH_LOG, TEXT_LIMIT), STASH_LOG, &mut damage)?
             .unwrap_or_default();
         let logged = Vec::from_iter(String::from_utf8_lossy(&log).lines().filter_map(stash_of));

@@ -25,6 +25,10 @@ pub(super) fn send(pair: &mut Pair, round: &mut Round) -> Result<Follow> {
         return Ok(Follow::Nothing);
     };
     let (commit, switched) = (round.head_commit().cloned(), inside != last.inside);
+    // Its branch only looks unborn.
+    if switched && commit.is_none() && round.inside.in_doubt {
+        return Ok(Follow::Nothing);
+    }
     let host = round.host.head.clone();
     let host_moved = host.as_ref() != Some(&last.host);
     if !switched && host_moved && host.is_some() {

@@ -95,6 +95,17 @@ fn a_commit_that_no_synced_ref_leads_to_is_rescued() {
 }
 
 #[test]
+fn the_host_does_not_follow_to_a_branch_that_is_damaged() {
+    let world = World::linked();
+    for damage in [": >", "rm "] {
+        let sandbox = world.start();
+        sandbox.unsynced(&format!("git switch -qc side; {damage}$P/refs/heads/side"));
+        sandbox.finish();
+        assert_eq!(world.host("git status -sb"), "## task");
+    }
+}
+
+#[test]
 fn what_was_dropped_on_purpose_is_not_rescued() {
     let world = World::linked();
     let mut sandbox = world.start();

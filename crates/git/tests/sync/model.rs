@@ -59,7 +59,8 @@ const HOST: [&str; 4] = [
 ];
 const TIPS: &str = "git show-ref --head";
 /// The tips, the branch, and the status.
-const VIEW: &str = "git show-ref --head; echo ---; git --no-optional-locks status --porcelain -b";
+const VIEW: &str =
+    "git show-ref --head 2>&1; echo ---; git --no-optional-locks status --porcelain -b";
 
 type Tips = BTreeMap<String, String>;
 
@@ -82,7 +83,10 @@ impl View {
         let (branch, status) = status.split_once('\n').unwrap_or((status, ""));
         let (tips, branch) = (tips(listed), branch.split("...").next().unwrap().to_owned());
         Self {
-            files: format!("{}\n{status}", tips["HEAD"]),
+            files: format!(
+                "{}\n{status}",
+                tips.get("HEAD").map_or(shown, String::as_str)
+            ),
             tips,
             branch,
         }
@@ -324,6 +328,12 @@ impl<'a> Game<'a> {
             self.heal(&mut sandbox);
         }
         let last = View::of(world, &sandbox);
+        for view in [&last.0, &last.1] {
+            self.check(
+                view.tips.contains_key("HEAD"),
+                &format!("HEAD is sound:\n{}", view.files),
+            );
+        }
         if ending != Ending::Sync {
             self.started_on
                 .insert(last.1.branch.replace("## ", "refs/heads/"));

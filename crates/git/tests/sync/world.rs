@@ -149,6 +149,7 @@ pub(crate) fn start_in(
         store: &store,
         shared: &root.join("shared"),
         hide: &Hiding::new(hide.into(), Vec::new())?,
+        signing: None,
     };
     let (prepared, mounts) = site.prepare()?;
     let (isolation, notices) = prepared.start()?;

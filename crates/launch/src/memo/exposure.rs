@@ -42,6 +42,13 @@ impl Exposure {
             each("--secret", asked.secrets.iter().map(|it| &it.name)),
             each("--show", &hide.show),
             each("--mount", &options.mounts),
+            each("--repo", options.repositories.iter().map(|it| it.display())),
+            each("--mcp", &options.own.servers),
+            each("--registry", &options.own.registries),
+            each(
+                "--dotfile",
+                options.own.dotfiles.iter().map(|it| it.display()),
+            ),
             each("--relay", &options.bridges.relays),
             each(
                 "--host-command",
@@ -61,6 +68,7 @@ impl Exposure {
             each("--runtime", &limits.oci_runtime),
             each("--memory", limits.memory.as_ref().map(|_| "")),
             each("--cpus", limits.cpus.as_ref().map(|_| "")),
+            each("--no-sign", options.own.no_sign.then_some("")),
             each("--no-install", options.no_install.then_some("")),
         ];
         Self {

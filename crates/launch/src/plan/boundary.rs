@@ -1,6 +1,6 @@
 //! Which host paths may be given to a sandbox.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Workspace;
@@ -32,12 +32,6 @@ pub(super) struct Boundary<'a> {
     sandboxes: PathBuf,
     /// What is in these decides what later sandboxes may do.
     trusted: [PathBuf; 3],
-}
-
-struct Written<'a> {
-    path: &'a str,
-    target: Option<&'a str>,
-    read_only: bool,
 }
 
 impl<'a> Boundary<'a> {
@@ -81,6 +75,22 @@ impl<'a> Boundary<'a> {
                 why,
             })
         })
+    }
+
+    /// For a workspace of `--repo`.
+    pub(super) fn check_apart(&self, other: &Workspace) -> Result<(), LaunchError> {
+        let why = if self.workspace.project() == other.project() {
+            "is of the same repository"
+        } else if overlap(&self.workspace.root, &other.root) {
+            "holds it, or lies in it"
+        } else {
+            return Ok(());
+        };
+        let (path, why) = (
+            self.workspace.root.clone(),
+            format!("{} {why}", other.root.display()),
+        );
+        Err(LaunchError::BadRepository { path, why })
     }
 
     /// The mounts that the user and the project ask for, with the real paths of their sources.
@@ -170,7 +180,7 @@ fn overlap(one: &Path, other: &Path) -> bool {
 
 /// An earlier run could have replaced any part of the path that it could write with a link to
 /// elsewhere.
-fn check_links(path: &Path, writable: &[PathBuf]) -> Result<(), LaunchError> {
+pub(super) fn check_links(path: &Path, writable: &[PathBuf]) -> Result<(), LaunchError> {
     for link in path.ancestors().filter(|part| part.is_symlink()) {
         let (place, end) = (real(link.parent().unwrap_or(link)), real(link));
         if writable
@@ -189,58 +199,6 @@ fn check_links(path: &Path, writable: &[PathBuf]) -> Result<(), LaunchError> {
         }
     }
     Ok(())
-}
-
-/// The value of `--mount`, with its source as the user spelt it.
-pub(super) fn read_mount(text: &str) -> Result<Mount, BadMount> {
-    let bad = |why: String| BadMount {
-        what: text.to_owned(),
-        why,
-    };
-    let Written {
-        path,
-        target,
-        read_only,
-    } = parse(text, |path| Path::new(path).exists());
-    let source = std::path::absolute(path).map_err(|error| bad(error.to_string()))?;
-    let real = source
-        .canonicalize()
-        .map_err(|error| bad(error.to_string()))?;
-    let climbs = |path: &Path| path.components().any(|part| part == Component::ParentDir);
-    let target = match target.map(Path::new) {
-        Some(target) if climbs(target) => return Err(bad("its target holds `..`".into())),
-        Some(target) => target,
-        None if climbs(&source) => &real,
-        None => &source,
-    };
-    let target = target.components().collect();
-    Ok(Mount {
-        content: Content::Bind { source, read_only },
-        target,
-        role: Role::User,
-    })
-}
-
-/// Reads `PATH[:TARGET][:ro]`. A colon may be part of a path, so what exists decides.
-fn parse(text: &str, exists: impl Fn(&str) -> bool) -> Written<'_> {
-    let (paths, read_only) = match text.rsplit_once(':') {
-        Some((paths, mode @ ("ro" | "rw"))) => (paths, mode == "ro"),
-        _ => (text, false),
-    };
-    let (path, target) = split_target(paths, exists);
-    Written {
-        path,
-        target,
-        read_only,
-    }
-}
-
-pub(super) fn split_target(text: &str, exists: impl Fn(&str) -> bool) -> (&str, Option<&str>) {
-    let mut colons = text.rmatch_indices(":/").map(|(at, _)| at);
-    match colons.find(|&at| !exists(text) && exists(&text[..at])) {
-        Some(at) => (&text[..at], Some(&text[at + 1..])),
-        None => (text, None),
-    }
 }
 
 /// The spelling that `pwd -P` leads to. A link at the end is kept, since what it names is another
@@ -268,26 +226,4 @@ pub(super) fn with_real_spellings(mut mounts: Vec<Mount>, workspace: &Path) -> V
         }
     }
     mounts
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn colons_split_a_mount_only_where_the_path_exists() {
-        let read = |text| {
-            let Written {
-                path,
-                target,
-                read_only,
-            } = parse(text, |path| ["/a", "/a:b", "/c:/d"].contains(&path));
-            (path, target, read_only)
-        };
-        assert_eq!(read("/a:ro"), ("/a", None, true));
-        assert_eq!(read("/a:b"), ("/a:b", None, false));
-        assert_eq!(read("/a:b:/t:u:rw"), ("/a:b", Some("/t:u"), false));
-        assert_eq!(read("/c:/d"), ("/c:/d", None, false));
-        assert_eq!(read("/c:/d:/e:/f:ro"), ("/c:/d", Some("/e:/f"), true));
-    }
 }

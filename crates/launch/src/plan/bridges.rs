@@ -6,8 +6,9 @@ use cofferdam_spec::{Mount, reserved};
 use cofferdam_store::files::real;
 use cofferdam_supervisor::{Bridges, HostCommand, Relayed, Way};
 
-use super::boundary::{Boundary, in_real_folder, split_target};
+use super::boundary::{Boundary, in_real_folder};
 use crate::error::LaunchError;
+use crate::mounts::split_target;
 use crate::options::BridgeOptions;
 
 struct Judge<'a> {

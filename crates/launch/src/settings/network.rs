@@ -1,11 +1,12 @@
 //! What a sandbox may reach, from the options, the config, the agent and the repository's remotes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::env::{self, VarError};
 use std::path::Path;
 
-use cofferdam_broker::{Access, BrokerError, Login, Mode, Permit, Policy, Secret};
+use cofferdam_broker::{Access, BrokerError, Login, Mode, Permit, Policy, Rule, Secret, Source};
 use cofferdam_diagnostic::Failure;
-use cofferdam_supervisor::{Network, Publish, secret_from_variable};
+use cofferdam_supervisor::{Network, Publish, SecretValues};
 
 use super::remote::{self, Remote};
 use crate::config::NetworkSettings;
@@ -20,7 +21,7 @@ pub(super) fn resolve(
     remote_urls: &[String],
     home: &Path,
 ) -> Result<Network, Failure> {
-    let mode = options.mode.unwrap_or(config.mode);
+    let mode = options.mode.or(config.mode).unwrap_or_default();
     check_effect(options, mode)?;
     let mut network = Network {
         policy: Policy {
@@ -100,10 +101,7 @@ pub(super) fn add_secret(network: &mut Network, secret: Secret) -> Result<(), Fa
     if network.is_direct() {
         return Err(LaunchError::SecretWithoutBroker { name: secret.name }.into());
     }
-    if secret.command.is_none() {
-        secret.clone().unlock(&secret_from_variable(&secret)?)?;
-    }
-    for rule in &secret.hosts {
+    for rule in secret.hosts.iter().filter(|_| !secret.for_reading) {
         match network.policy.permit(rule.clone()) {
             // A deny rule wins, and so does the mode `none`.
             Ok(()) | Err(BrokerError::Denied { .. } | BrokerError::NoEffect { .. }) => {}
@@ -115,6 +113,44 @@ pub(super) fn add_secret(network: &mut Network, secret: Secret) -> Result<(), Fa
         .secrets
         .sort_by(|one, other| one.name.cmp(&other.name));
     Ok(())
+}
+
+/// A registry that the user names may be read in any mode that has rules.
+pub(super) fn add_sources(network: &mut Network, sources: Vec<Source>) -> Result<(), BrokerError> {
+    if network.policy.mode.is_brokered() {
+        let rules = sources.iter().filter_map(Source::target).map(Rule::from);
+        for permit in Permit::each(rules, Access::Read) {
+            match network.policy.add(permit) {
+                Ok(()) | Err(BrokerError::Denied { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        network.policy.sources = sources;
+    }
+    Ok(())
+}
+
+/// Of each secret that has no command: what was `found` in the user's settings, or its variable's.
+pub(super) fn values(
+    network: &Network,
+    mut found: BTreeMap<String, String>,
+) -> Result<SecretValues, BrokerError> {
+    let mut values = BTreeMap::new();
+    for secret in network.secrets.iter().filter(|it| it.command.is_none()) {
+        let value = found
+            .remove(&secret.name)
+            .map_or_else(|| env::var(&secret.name), Ok);
+        let value = value.map_err(|error| BrokerError::NoValue {
+            name: secret.name.clone(),
+            why: match error {
+                VarError::NotPresent => "the variable is not set".into(),
+                VarError::NotUnicode(_) => "it is not UTF-8".into(),
+            },
+        })?;
+        secret.clone().unlock(&value)?;
+        values.insert(secret.name.clone(), value);
+    }
+    Ok(SecretValues(values))
 }
 
 fn check_effect(options: &NetworkOptions, mode: Mode) -> Result<(), BrokerError> {

@@ -21,6 +21,7 @@ use signal_hook::iterator::Signals;
 
 use super::filter::LastKey;
 use super::job::{self, Role, Streams};
+use super::paste::Paster;
 use super::terminal::{self, Raw};
 use super::{Tell, pump};
 use crate::error::SandboxError;
@@ -69,6 +70,7 @@ pub(super) struct Foreground {
     loss: Cell<Option<Errno>>,
     terminal: Option<Terminal>,
     last_key: LastKey,
+    paster: Option<Paster>,
     sender: SyncSender<Happening>,
     happenings: Receiver<Happening>,
     /// Once set, Ctrl-C ends this process again.
@@ -76,7 +78,7 @@ pub(super) struct Foreground {
 }
 
 impl Foreground {
-    pub(super) fn new(role: Role) -> Result<Self, SandboxError> {
+    pub(super) fn new(role: Role, paster: Option<Paster>) -> Result<Self, SandboxError> {
         let (sender, happenings) = mpsc::sync_channel(16);
         let over = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register_conditional_default(SIGINT, over.clone())
@@ -99,6 +101,7 @@ impl Foreground {
             loss: Cell::new(None),
             terminal: terminal::detect(),
             last_key: LastKey::default(),
+            paster,
             sender,
             happenings,
             over,
@@ -172,8 +175,8 @@ impl Foreground {
         self.copy_output(stdout, io::stdout());
         self.copy_output(stderr, io::stderr());
         if terminal::may_read() {
-            let last_key = self.last_key.clone();
-            thread::spawn(move || pump::input(io::stdin(), stdin, last_key));
+            let (last_key, paster) = (self.last_key.clone(), self.paster.clone());
+            thread::spawn(move || pump::input(io::stdin(), stdin, last_key, paster.as_ref()));
         }
 
         let (controls, sender) = (events.try_clone()?, self.sender.clone());

@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 
 use super::filter::{Filter, LastKey};
+use super::paste::Paster;
 
 /// Two streams could otherwise splice what they may print into what they may not.
 static TERMINAL: Mutex<()> = Mutex::new(());
@@ -26,11 +27,19 @@ pub(super) fn output(from: impl AsFd, to: impl AsFd, last_key: LastKey) -> Resul
     })
 }
 
-pub(super) fn input(from: impl AsFd, to: impl AsFd, last_key: LastKey) -> Result<()> {
+pub(super) fn input(
+    from: impl AsFd,
+    to: impl AsFd,
+    last_key: LastKey,
+    paster: Option<&Paster>,
+) -> Result<()> {
     let mut filter = from.as_fd().is_terminal().then(|| Filter::new(last_key));
     each_read(from, |bytes| {
         if let Some(filter) = &mut filter {
             filter.note_input(bytes, Instant::now());
+            if let Some(keys) = paster.and_then(|it| it.answer(bytes)) {
+                return write_all(&to, keys.as_bytes());
+            }
         }
         write_all(&to, bytes)
     })

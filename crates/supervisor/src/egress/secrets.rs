@@ -1,14 +1,14 @@
-//! Gets each secret's value on the host, from a variable or a command.
+//! Gets each secret's value on the host, from the plan or a command.
 
-use std::env::{self, VarError};
 use std::io::PipeReader;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use cofferdam_broker::{BrokerError, Secret, Unlocked};
 use cofferdam_diagnostic::Failure;
 use cofferdam_store::child::Child;
+
+use crate::plan::Plan;
 
 /// Long enough to unlock a password manager.
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -18,16 +18,17 @@ const MAX_OUTPUT: usize = 64 << 10;
 /// wrote.
 pub(super) fn unlock(
     secret: &Secret,
-    home: &Path,
+    plan: &Plan,
     cancel: &PipeReader,
 ) -> Result<Unlocked, Failure> {
     let Some(script) = &secret.command else {
-        return Ok(secret.clone().unlock(&from_variable(secret)?)?);
+        let value = plan.secret_values.0.get(&secret.name);
+        return Ok(secret.clone().unlock(value.map_or("", String::as_str))?);
     };
     let failed =
         |why: &dyn std::fmt::Display| no_value(secret, format!("its command failed: {why}"));
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", script]).current_dir(home);
+    shell.args(["-c", script]).current_dir(&plan.folders.home);
     let child = Child::new(shell, DEADLINE)
         .limit(MAX_OUTPUT)
         .shown_as(format!("the command of {}", secret.name));
@@ -47,14 +48,6 @@ pub(super) fn unlock(
         failure.hint = format!("it said \"{line}\"; {}", failure.hint);
     }
     Err(failure)
-}
-
-/// The value of a secret that has no command.
-pub fn from_variable(secret: &Secret) -> Result<String, BrokerError> {
-    env::var(&secret.name).map_err(|error| match error {
-        VarError::NotPresent => no_value(secret, "the variable is not set".into()),
-        VarError::NotUnicode(_) => no_value(secret, "it is not UTF-8".into()),
-    })
 }
 
 fn no_value(secret: &Secret, why: String) -> BrokerError {

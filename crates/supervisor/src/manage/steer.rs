@@ -11,6 +11,7 @@ use cofferdam_store::StoreError;
 use super::Sandboxes;
 use crate::control::{self, Call, Reply};
 use crate::error::SandboxError;
+use crate::state::{History, Signature};
 use crate::transcript::Transcript;
 
 const LONGEST_PROMPT: usize = 1 << 20;
@@ -60,6 +61,10 @@ impl Sandboxes {
             None if self.exists(&name) => Err(SandboxError::NotDetached { name }.into()),
             None => Err(SandboxError::Unknown { name }.into()),
         }
+    }
+
+    pub fn signatures(&self, name: &Name) -> Result<Vec<Signature>, StoreError> {
+        Ok(History::read(&self.folder(name))?.signatures())
     }
 
     /// Where the options of its last run are kept.

@@ -10,10 +10,12 @@ use cofferdam_store::{StoreError, files, versioned};
 use serde::{Deserialize, Serialize};
 
 use super::folder::SandboxFolder;
-use super::status::{Attention, Concern, OWN_FAILURE, Port, State, Status};
+use super::status::{Attention, Concern, OWN_FAILURE, Port, Signature, State, Status};
 
-/// Past this many events, only the latest of each kind stays, and the untold notices.
+/// Past this many events, only the latest of each kind stays, the signatures, and the untold notices.
 const MAX_LINES: usize = 1000;
+/// So many of the earlier runs' signatures stay in the record.
+pub(crate) const MAX_SIGNATURES: usize = 5000;
 /// What format 1 stored in place of events.
 const STATUS_FILE: &str = "status.json";
 
@@ -39,6 +41,12 @@ pub(crate) enum Event {
     },
     Published {
         ports: Vec<Port>,
+    },
+    /// See [`Signature`].
+    Signed {
+        kind: String,
+        object: String,
+        title: String,
     },
     /// By `stop`, or a signal.
     Stopped,
@@ -79,6 +87,12 @@ impl From<Event> for Line {
                 .as_secs(),
             event,
         }
+    }
+}
+
+impl Line {
+    fn is_signature(&self) -> bool {
+        matches!(self.event, Event::Signed { .. })
     }
 }
 
@@ -151,11 +165,17 @@ impl History {
         })
     }
 
-    /// Replaces the last run's events. Only for the holder of the claim, as are the other changes.
+    /// Replaces the last run's events, but for its signatures. Only for the holder of the claim, as are the other changes.
     pub(crate) fn begin(folder: &SandboxFolder, start: Start) -> Result<Self, StoreError> {
+        let mut lines = Self::read(folder).map(|it| it.lines).unwrap_or_default();
+        lines.retain(Line::is_signature);
+        lines.splice(
+            ..lines.len().saturating_sub(MAX_SIGNATURES),
+            [Event::Started(start).into()],
+        );
         let history = Self {
             folder: folder.clone(),
-            lines: vec![Event::Started(start).into()],
+            lines,
         };
         history.rewrite()?;
         files::remove(&folder.path().join(STATUS_FILE))?;
@@ -164,7 +184,7 @@ impl History {
 
     pub(crate) fn add(&mut self, line: Line) -> Result<(), StoreError> {
         let bytes = encode(&line)?;
-        if self.lines.len() < MAX_LINES {
+        if self.lines.iter().filter(|it| !it.is_signature()).count() < MAX_LINES {
             self.lines.push(line);
             let mut file = fs_err::OpenOptions::new()
                 .append(true)
@@ -177,6 +197,7 @@ impl History {
             is_told |= matches!(line.event, Event::Told);
             match line.event {
                 Event::Notice { .. } => !is_told,
+                Event::Signed { .. } => true,
                 _ => kinds.insert(mem::discriminant(&line.event)),
             }
         };
@@ -242,7 +263,7 @@ impl History {
         }
         if !is_held && status.state != State::Exited {
             (status.state, status.interrupted) = (State::Exited, true);
-            status.since = self.lines.last()?.time;
+            status.since = self.lines.last()?.time.max(started);
             if !is_synced {
                 status.attention.push(Attention::new(
                     Concern::Sync,
@@ -279,6 +300,26 @@ impl History {
         self.lines
             .extend([Event::Attention { all }, Event::Synced { summary }].map(Line::from));
         self.rewrite()
+    }
+
+    pub(crate) fn signatures(&self) -> Vec<Signature> {
+        let each = self
+            .lines
+            .iter()
+            .filter_map(|Line { time, event }| match event.clone() {
+                Event::Signed {
+                    kind,
+                    object,
+                    title,
+                } => Some(Signature {
+                    time: *time,
+                    kind,
+                    object,
+                    title,
+                }),
+                _ => None,
+            });
+        each.collect()
     }
 
     /// The notices that no user has seen.

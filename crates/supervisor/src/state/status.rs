@@ -116,6 +116,20 @@ pub struct Port {
     pub host_port: u16,
 }
 
+/// One that the host has made for a sandbox.
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Signature {
+    /// Seconds since 1970.
+    pub time: u64,
+    /// `commit` or `tag`.
+    pub kind: String,
+    /// A commit's tree, or what a tag points at.
+    pub object: String,
+    /// The first line of a commit's message, or a tag's name.
+    pub title: String,
+}
+
 /// Something that the user should see to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]

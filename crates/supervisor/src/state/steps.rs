@@ -10,6 +10,7 @@ use super::folder::SandboxFolder;
 
 fn markers(folder: &SandboxFolder, when: When) -> Option<PathBuf> {
     match when {
+        When::Once => Some(folder.path().join("done-once")),
         When::Create => Some(folder.path().join("done-at-create")),
         When::Start => Some(folder.path().join("done-at-start")),
         When::Run => None,

@@ -8,13 +8,13 @@ use std::time::Duration;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_git::Moment;
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{AgentState, Answer, Callback, ToGuest};
+use cofferdam_wire::{AgentState, Answer, Callback, Stream, ToGuest};
 use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 
 use super::install::install;
-use super::refused;
 use super::shared::{Running, Shared};
+use super::{refused, signing};
 use crate::bridge::{REFUSED, Relay, refusal};
 use crate::off_loop::off_loop;
 use crate::state::{Concern, State};
@@ -123,7 +123,7 @@ async fn serve(
     loop {
         let mut stream = running.channel.open(&ToGuest::Callback).await?;
         let answer = match message::receive(&mut stream, Author::Sandbox).await {
-            Ok(callback) => answer(&shared, &running, &relay, &ready, callback).await,
+            Ok(callback) => answer(&shared, &running, &relay, &ready, callback, &mut stream).await,
             Err(error) => refusal(&error.to_string()),
         };
         if message::send(&mut stream, &answer).await.is_err() {
@@ -138,6 +138,7 @@ async fn answer(
     relay: &Arc<Mutex<Relay>>,
     ready: &Notify,
     callback: Callback,
+    rest: &mut Stream,
 ) -> Answer {
     match callback {
         Callback::State(state) => {
@@ -177,6 +178,13 @@ async fn answer(
             Answer::default()
         }
         Callback::Install(names) => install(shared, running, names).await,
+        Callback::Sign { key, length } => match signing::read(rest, length).await {
+            Some(unsigned) => {
+                let (mut signing, home) = (running.signing.lock().await, &shared.plan.folders.home);
+                signing.sign(&key, unsigned, home, &shared.journal).await
+            }
+            None => refusal("only a commit or a tag is signed"),
+        },
         Callback::Refused => {
             let folder = shared.plan.folder();
             off_loop(move || refused::list(&folder)).await

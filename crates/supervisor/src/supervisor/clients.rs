@@ -256,7 +256,16 @@ async fn attend(
         shared.journal.record(Event::Told);
     }
     *told = Some(count);
-    message::send(client, &Reply::Joined { detached, notices }).await?;
+    let paste = shared.plan.paste.clone();
+    message::send(
+        client,
+        &Reply::Joined {
+            detached,
+            notices,
+            paste,
+        },
+    )
+    .await?;
     while all.changed().await.is_ok() {
         let fresh = all.borrow_and_update()[count..].to_vec();
         for text in fresh {

@@ -7,6 +7,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_wire::{Channel, Environment};
 use tokio::sync::{Mutex, watch};
 
+use super::signing::Signing;
 use crate::console::Console;
 use crate::control::Report;
 use crate::egress::Egress;
@@ -37,6 +38,7 @@ pub(super) struct Running {
     pub(super) console: watch::Sender<Option<Arc<Console>>>,
     /// Held while a detached command runs.
     pub(super) console_turn: Mutex<()>,
+    pub(super) signing: Mutex<Signing>,
     pub(super) install_turn: Mutex<()>,
     /// Held while a prompt is typed.
     pub(super) prompt_turn: Mutex<()>,

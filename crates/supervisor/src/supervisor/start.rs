@@ -8,13 +8,14 @@ use cofferdam_diagnostic::{Failure, log};
 use cofferdam_git::Prepared;
 use cofferdam_runtime::{Description, Runtime, Started};
 use cofferdam_spec::{Content, HOME, Mount, Role, When};
-use cofferdam_store::StoreError;
+use cofferdam_store::{StoreError, files};
 use cofferdam_trust::WritePeriod;
 use cofferdam_wire::Setup;
 use tokio::sync::{Mutex, RwLock};
 
 use super::callbacks::Callbacks;
 use super::shared::{Phase, Running, Shared};
+use super::signing::Signing;
 use super::walls::{self, Walls};
 use super::{notify, places, renewal};
 use crate::bridge::Relay;
@@ -68,7 +69,7 @@ struct Ready {
     description: Description,
     relay: Relay,
     egress: Egress,
-    git: Prepared,
+    git: Vec<Prepared>,
 }
 
 pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<Running>, Failure> {
@@ -100,13 +101,17 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     if !reuse {
         (&mut saved).await?;
     }
+    let signers = Vec::from_iter(git.iter().flat_map(Prepared::signers).cloned());
     // These grow with the repository, so they go on while the container starts.
     let (on, slot) = (shared.clone(), held.period.clone());
     let git = held.write("set up git, and note what can be written", move || {
         giving_way(move || {
-            let period = WritePeriod::begin(&on.plan.folders, writable(&on.plan), git.listings());
+            let listings = git.first().map(Prepared::listings).unwrap_or_default();
+            let period = WritePeriod::begin(&on.plan.folders, writable(&on.plan), listings);
             *slot.blocking_lock() = Some(period.map_err(StoreError::from)?);
-            Ok::<_, Failure>(git.start()?)
+            git.into_iter()
+                .map(|it| Ok(it.start()?))
+                .collect::<Result<(Vec<_>, Vec<_>), Failure>>()
         })
     });
 
@@ -134,11 +139,16 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         .await
         .map_err(StoreError::from)?;
     }
-    let (isolation, notices) = git.await?;
-    for text in notices {
+    let (isolations, notices) = git.await?;
+    for text in notices.concat() {
         shared.journal.notice(text);
     }
-    let git = Git::watch(isolation, description.transport, shared.journal.clone());
+    let git = Git::watch(
+        &shared.plan,
+        isolations,
+        description.transport,
+        &shared.journal,
+    );
     egress.attach(&channel, git.clone()).await?;
     let (variables, console, console_turn) = Default::default();
     let running = Arc::new(Running {
@@ -148,6 +158,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         variables,
         console,
         console_turn,
+        signing: Mutex::new(Signing::new(signers)),
         install_turn: Mutex::default(),
         prompt_turn: Mutex::default(),
         prompts: Default::default(),
@@ -189,6 +200,15 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
     if let Some(low) = low_disk(&[folder.path(), &plan.workspace]) {
         shared.journal.notice(low.detail);
     }
+    let in_use = plan.each_isolation(|it| it.store.to_owned());
+    for store in cofferdam_git::stores_beside(&folder.git()).filter(|it| !in_use.contains(it)) {
+        if let Err(failure) = retire(&store) {
+            shared.journal.notice(format!(
+                "work in an earlier --repo is not synced: {}; {}",
+                failure.message, failure.hint
+            ));
+        }
+    }
     let relay = places::make(plan).map_err(StoreError::from)?;
     if let Some(login) = &plan.network.login {
         places::give_login(&folder.login(), &login.file, &login.stand_in()?)
@@ -199,7 +219,8 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
             Egress::new(plan, shared.journal.clone(), cancel)
         }));
         cofferdam_git::lend_identity(&plan.workspace, &folder.home());
-        let prepared = plan.isolation(&folder.git()).prepare();
+        let prepared: Result<(Vec<_>, Vec<_>), _> =
+            plan.each_isolation(|it| it.prepare()).into_iter().collect();
         (
             egress
                 .join()
@@ -209,11 +230,25 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
     });
     let (egress, (git, mounts)) = (egress?, prepared?);
     Ok(Ready {
-        description: plan.describe_with(mounts, runtime)?,
+        description: plan.describe_with(mounts.concat(), runtime)?,
         relay,
         egress,
         git,
     })
+}
+
+/// Of a repository that the last run had, and this one has not.
+fn retire(store: &Path) -> Result<(), Failure> {
+    cofferdam_git::recover(store)?;
+    cofferdam_git::check_disposable(store)?;
+    // If this is cut short, what is left must not look like damaged work.
+    let leaving = store.with_file_name("leaving");
+    let remove = || {
+        files::remove(&leaving)?;
+        fs_err::rename(store, &leaving)?;
+        files::remove(&leaving)
+    };
+    Ok(remove().map_err(StoreError::from)?)
 }
 
 fn writable(plan: &Plan) -> Vec<std::path::PathBuf> {
@@ -287,9 +322,11 @@ fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
         let mounts = description.mounts.iter();
         mounts.filter(move |it| it.role == role && it.writable_source().is_some_and(Path::is_dir))
     });
-    let empty_file = plan.isolation(&plan.folder().git()).empty_file();
+    let mut own_folders = Vec::from_iter(own.map(|mount| mount.target.clone()));
+    own_folders.sort_by_key(|it| *it != plan.workspace);
+    let empty_files = plan.each_isolation(|it| it.empty_file());
     let mut walls = description.walls.clone();
-    walls.mounts = cofferdam_spec::mount_walls(&description.mounts, &empty_file);
+    walls.mounts = cofferdam_spec::mount_walls(&description.mounts, &empty_files);
     Setup {
         walls,
         uid: rustix::process::geteuid().as_raw(),
@@ -297,7 +334,7 @@ fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
         home: HOME.into(),
         mount_points: of_host.map(|mount| mount.target.clone()).collect(),
         private_folders: private.map(|mount| mount.target.clone()).collect(),
-        own_folders: own.map(|mount| mount.target.clone()).collect(),
+        own_folders,
         borrows_net_admin: false,
         groups: plan.groups.clone(),
         sudo: plan.spec.limits.sudo,

@@ -28,6 +28,7 @@ enum Question {
 }
 
 /// The way from the thread that watches the workspace to the event loop.
+#[derive(Clone)]
 struct Line(UnboundedSender<Question>);
 
 impl Line {
@@ -52,7 +53,7 @@ impl Keeper for Line {
 impl Walls {
     pub(super) async fn keep(self) -> io::Result<()> {
         let (line, mut questions) = unbounded_channel();
-        self.running.git.guard(Line(line));
+        self.running.git.guard(&Line(line));
         // An asker that has gone needs no answer.
         while let Some(question) = questions.recv().await {
             match question {

@@ -37,7 +37,8 @@ fn a_join_never_gets_a_variable_or_a_key_that_it_did_not_ask_for() {
         .push(("GRANTED".into(), "value".into()));
     world
         .plan
-        .secret_digests
+        .secret_values
+        .0
         .insert("KEY".into(), "first".into());
     let _first = world.open().unwrap();
     let refusal = |plan: Plan| {
@@ -57,7 +58,7 @@ fn a_join_never_gets_a_variable_or_a_key_that_it_did_not_ask_for() {
             .ends_with("another set of variables from its project")
     );
     let second_key = Plan {
-        secret_digests: [("KEY".into(), "second".into())].into(),
+        secret_values: cofferdam_supervisor::SecretValues([("KEY".into(), "second".into())].into()),
         ..world.plan.clone()
     };
     assert!(

@@ -17,11 +17,19 @@ fn plant_detached(world: &World) {
 fn a_command_that_fails_at_once_has_its_warning_told_too() {
     let (world, told) = (World::new(), std::sync::Mutex::new(String::new()));
     let tell = |text: &str| told.lock().unwrap().push_str(text);
-    let failed = world.open().unwrap().detach(world.job(PLANT), &tell).unwrap();
+    let failed = world
+        .open()
+        .unwrap()
+        .detach(world.job(PLANT), &tell)
+        .unwrap();
     world.await_end();
     // On a slow machine it outlives its probation, and the warning is news.
     let news = world.sandboxes.take_news(&world.name).unwrap().concat();
-    let said = if failed.is_some() { told.into_inner().unwrap() } else { news };
+    let said = if failed.is_some() {
+        told.into_inner().unwrap()
+    } else {
+        news
+    };
     assert!(said.contains("review .envrc"));
 }
 

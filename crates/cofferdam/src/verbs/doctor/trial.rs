@@ -131,6 +131,7 @@ impl Trial<'_> {
         run.env("XDG_STATE_HOME", self.scene.root.join("state"));
         run.args([
             "run",
+            "--no-defaults",
             "--rm",
             "--name",
             NAME,

@@ -7,11 +7,11 @@ use std::time::Duration;
 use cofferdam_authoring::{Choice, Collection, Runner, Told};
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::{Budget, Composer};
+use cofferdam_launch::flags::BuildingFlags;
 use cofferdam_registry::{Freshness, Store};
 
 use crate::build_progress::Progress;
 use crate::context::Context;
-use crate::flags::BuildingFlags;
 use crate::{answers, output};
 
 /// Build the Features in DIR/src, and run the scripts in DIR/test in the images

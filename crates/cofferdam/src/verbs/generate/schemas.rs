@@ -2,7 +2,6 @@
 
 use cofferdam_image::{Built, Event};
 use cofferdam_launch::{BuildOutcome, Config};
-use cofferdam_project::Survey;
 use cofferdam_supervisor::Status;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -22,7 +21,7 @@ const OUTPUTS: &[(&str, Describe)] = &[
     ),
     ("build-event", Event::json_schema),
     ("checkpoints", answers::Checkpoints::json_schema),
-    ("config", Survey::json_schema),
+    ("config", answers::Configured::json_schema),
     ("diff", cofferdam_git::Diff::json_schema),
     ("doctor", answers::Examined::json_schema),
     ("error", answers::Failed::json_schema),
@@ -36,6 +35,10 @@ const OUTPUTS: &[(&str, Describe)] = &[
     ("generate-man", answers::Written::json_schema),
     ("init", answers::Initialised::json_schema),
     ("logs", answers::Logged::json_schema),
+    (
+        "logs-signatures",
+        cofferdam_supervisor::Signature::json_schema,
+    ),
     ("merge", cofferdam_git::Merged::json_schema),
     ("net-allow", answers::Allowed::json_schema),
     ("net-log", cofferdam_broker::log::Entry::json_schema),

@@ -101,7 +101,10 @@ fn a_worktree_that_is_added_inside_works_in_later_runs_and_its_branch_arrives() 
     ] {
         let ended = inside(&scratch, &[], script).finish();
         assert!(
-            ended.ok().is_empty() && ended.stderr.contains("side is a worktree that was added inside"),
+            ended.ok().is_empty()
+                && ended
+                    .stderr
+                    .contains("side is a worktree that was added inside"),
             "{ended:?}"
         );
     }

@@ -3,28 +3,28 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::options::{Command, RunOptions, Variable, VariableOptions};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Hiding;
 use cofferdam_image::Budget;
-use cofferdam_launch::{Command, RunOptions, Variable, VariableOptions};
 use cofferdam_wire::Transport;
 
 use super::bridges::BridgeFlags;
-use super::image::ImageFlags;
+use super::image::{ImageFlags, Style};
 use super::limits::LimitFlags;
 use super::network::NetworkFlags;
-use crate::build_progress::Style;
+use super::own::OwnFlags;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Sandbox")]
-pub(crate) struct RunFlags {
+pub struct RunFlags {
     /// The sandbox's name [default: derived from the worktree]
     #[arg(long)]
     name: Option<String>,
     /// Remove the container afterwards, and the home too unless the sandbox is named
     #[arg(long)]
     rm: bool,
-    /// Mount a host path, at the same path unless TARGET is given
+    /// Mount a host path, at the same path unless TARGET is given. There, ~ is the sandbox's home
     #[arg(long, value_name = "PATH[:TARGET][:ro]")]
     mount: Vec<String>,
     #[command(flatten)]
@@ -32,12 +32,12 @@ pub(crate) struct RunFlags {
     /// What carries the channel to the guest [default: socket on Linux, else stdio]
     #[arg(long, value_name = "socket|stdio", env = "COFFERDAM_TRANSPORT", value_parser = transport)]
     transport: Option<Transport>,
-    /// Add this agent and its set-up, for a command that starts it
+    /// Add this agent and its set-up, for a command that starts it. With no command, it is started
     #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
+    agent: Option<String>,
     /// The name that this process shows in the process table [default: the agent's]
     #[arg(long = "as", value_name = "NAME")]
-    pub(crate) shown_as: Option<String>,
+    shown_as: Option<String>,
     /// Run this image as it is: nothing is built, and no devcontainer.json is read
     #[arg(long, value_name = "REF", conflicts_with_all = ["ImageFlags", "no_cache"])]
     image: Option<String>,
@@ -47,6 +47,11 @@ pub(crate) struct RunFlags {
     /// Do not let commands have the distribution's packages installed
     #[arg(long, env = "COFFERDAM_NO_INSTALL", value_parser = clap::builder::FalseyValueParser::new())]
     no_install: bool,
+    /// Run this shell command, with a message added, when a detached agent needs input or finishes
+    #[arg(long, value_name = "COMMAND")]
+    notify: Option<String>,
+    #[command(flatten)]
+    own: OwnFlags,
     #[command(flatten)]
     build: ImageFlags,
     #[command(flatten)]
@@ -77,10 +82,13 @@ struct WorktreeFlags {
     /// Keep this folder of the worktree apart from the host's, as for .venv
     #[arg(long, value_name = "PATH")]
     private: Vec<PathBuf>,
+    /// Work on the repository at PATH too, with the same git isolation
+    #[arg(long, value_name = "PATH")]
+    repo: Vec<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct VariableFlags {
+pub struct VariableFlags {
     /// Pass a variable in; without a value, the host's
     #[arg(long, short, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -97,7 +105,7 @@ fn transport(name: &str) -> Result<Transport, &'static str> {
 }
 
 impl VariableFlags {
-    pub(crate) fn options(self) -> Result<VariableOptions, Failure> {
+    pub fn options(self) -> Result<VariableOptions, Failure> {
         let parse = |texts: &[OsString]| {
             texts
                 .iter()
@@ -113,11 +121,11 @@ impl VariableFlags {
 }
 
 impl RunFlags {
-    pub(crate) fn progress(&self) -> Style {
+    pub fn progress(&self) -> Style {
         self.build.building.progress
     }
 
-    pub(crate) fn options(self, command: Command) -> Result<RunOptions, Failure> {
+    pub fn options(self, command: Command) -> Result<RunOptions, Failure> {
         Ok(RunOptions {
             folder: ".".into(),
             branch: self.worktree.worktree,
@@ -133,6 +141,9 @@ impl RunFlags {
                 show: self.worktree.show,
             },
             private: self.worktree.private,
+            repositories: self.worktree.repo,
+            own: self.own.options(),
+            notify: self.notify,
             transport: self.transport,
             image: self.image,
             build: self.build.options(Budget::default()),

@@ -2,12 +2,12 @@
 
 use std::str::FromStr;
 
+use crate::options::NetworkOptions;
 use cofferdam_diagnostic::{Diagnose, Failure};
-use cofferdam_launch::NetworkOptions;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Network")]
-pub(crate) struct NetworkFlags {
+pub(super) struct NetworkFlags {
     /// packages, allowlist, public, none, or direct for the engine's own network [default: packages]
     #[arg(long, value_name = "MODE")]
     net: Option<String>,
@@ -30,7 +30,7 @@ pub(crate) struct NetworkFlags {
 }
 
 impl NetworkFlags {
-    pub(crate) fn options(&self) -> Result<NetworkOptions, Failure> {
+    pub(super) fn options(&self) -> Result<NetworkOptions, Failure> {
         Ok(NetworkOptions {
             mode: self.net.as_deref().map(str::parse).transpose()?,
             allow: parse_all(&self.allow)?,
@@ -44,6 +44,6 @@ impl NetworkFlags {
 
 /// clap would give the errors no code, and would repeat a secret's value that was pasted by
 /// mistake.
-pub(crate) fn parse_all<T: FromStr<Err: Diagnose>>(texts: &[String]) -> Result<Vec<T>, Failure> {
+pub fn parse_all<T: FromStr<Err: Diagnose>>(texts: &[String]) -> Result<Vec<T>, Failure> {
     texts.iter().map(|text| Ok(text.parse()?)).collect()
 }

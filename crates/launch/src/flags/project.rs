@@ -2,19 +2,22 @@
 
 use std::path::PathBuf;
 
-use cofferdam_launch::ConfigChoice;
+use crate::options::ConfigChoice;
 use cofferdam_project::Locking;
 use cofferdam_registry::Freshness;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Project")]
-pub(crate) struct ProjectFlags {
+pub(super) struct ProjectFlags {
     /// Use this devcontainer.json [default: the nearest, up to the worktree's top]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Read no devcontainer.json
     #[arg(long, conflicts_with_all = ["config", "frozen_lockfile", "write_lockfile"])]
     no_config: bool,
+    /// Leave out what config.toml stores under [run]
+    #[arg(long)]
+    no_defaults: bool,
     /// Use only the Features that have been downloaded
     #[arg(long)]
     offline: bool,
@@ -30,7 +33,7 @@ pub(crate) struct ProjectFlags {
 }
 
 impl ProjectFlags {
-    pub(crate) fn freshness(&self) -> Freshness {
+    pub(super) fn freshness(&self) -> Freshness {
         match (self.offline, self.refresh) {
             (true, _) => Freshness::Offline,
             (_, true) => Freshness::Refresh,
@@ -38,7 +41,7 @@ impl ProjectFlags {
         }
     }
 
-    pub(crate) fn locking(&self) -> Locking {
+    pub(super) fn locking(&self) -> Locking {
         match (self.frozen_lockfile, self.write_lockfile) {
             (true, _) => Locking::Frozen,
             (_, true) => Locking::Write,
@@ -46,7 +49,7 @@ impl ProjectFlags {
         }
     }
 
-    pub(crate) fn config(self) -> ConfigChoice {
+    pub(super) fn config(self) -> ConfigChoice {
         if self.no_config {
             ConfigChoice::None
         } else {

@@ -4,7 +4,7 @@ use cofferdam_spec::Limits;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Limits and devices")]
-pub(crate) struct LimitFlags {
+pub(super) struct LimitFlags {
     /// The most memory, swap included, such as 4g [default: three quarters of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<String>,
@@ -59,7 +59,7 @@ fn cores(text: &str) -> Result<String, &'static str> {
 }
 
 impl LimitFlags {
-    pub(crate) fn limits(self) -> Limits {
+    pub(super) fn limits(self) -> Limits {
         Limits {
             memory: self.memory,
             cpus: self.cpus,

@@ -2,18 +2,17 @@
 
 use std::path::PathBuf;
 
+use crate::options::ImageOptions;
 use cofferdam_devcontainer::feature::Request;
 use cofferdam_image::{Budget, Secret, Settings};
-use cofferdam_launch::ImageOptions;
 
 use super::project::ProjectFlags;
-use crate::build_progress::Style;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Image")]
 // clap leaves the group empty for a struct that flattens another.
 #[group(args = ["base", "dockerfile", "feature", "toolchain", "apt", "pip", "agent_version", "ca_bundle", "config"])]
-pub(crate) struct ImageFlags {
+pub struct ImageFlags {
     /// Build on this base, a name or a bare image ID [default: the project's, else
     /// debian:trixie-slim]
     #[arg(long, value_name = "REF")]
@@ -50,15 +49,31 @@ pub(crate) struct ImageFlags {
     #[arg(long, value_name = "FILE")]
     ca_bundle: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) building: BuildingFlags,
+    pub building: BuildingFlags,
     #[command(flatten)]
     project: ProjectFlags,
+}
+
+// How a build shows its progress.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Style {
+    /// json with --json, live on a terminal, else steps
+    Auto,
+    /// A line per Feature, which shows its latest output
+    Live,
+    /// A plain line per step
+    Steps,
+    /// The steps, and all that they print
+    Plain,
+    /// A JSON object per event
+    Json,
+    None,
 }
 
 /// How the engine builds.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Building")]
-pub(crate) struct BuildingFlags {
+pub struct BuildingFlags {
     /// Run every step again, even if the image exists
     #[arg(long)]
     no_cache: bool,
@@ -76,7 +91,7 @@ pub(crate) struct BuildingFlags {
     build_network: Option<String>,
     /// How a build shows its progress, on stderr
     #[arg(long, value_name = "STYLE", default_value = "auto")]
-    pub(crate) progress: Style,
+    pub progress: Style,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -101,7 +116,7 @@ fn secret(text: &str) -> Result<Secret, &'static str> {
 }
 
 impl ImageFlags {
-    pub(crate) fn options(self, budget: Budget) -> ImageOptions {
+    pub fn options(self, budget: Budget) -> ImageOptions {
         ImageOptions {
             base: self.base,
             dockerfile: self.dockerfile,
@@ -123,7 +138,7 @@ impl ImageFlags {
 }
 
 impl BuildingFlags {
-    pub(crate) fn settings(&self, budget: Budget) -> Settings {
+    pub fn settings(&self, budget: Budget) -> Settings {
         Settings {
             budget,
             no_cache: self.no_cache,

@@ -1,13 +1,13 @@
 //! The options that connect an orchestrator's hooks to the host.
 
-use cofferdam_launch::BridgeOptions;
+use crate::options::BridgeOptions;
 
 /// An alias, so that clap takes it for one value.
 type Words = Vec<String>;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Orchestrators")]
-pub(crate) struct BridgeFlags {
+pub(super) struct BridgeFlags {
     /// Repeat appends and touches of a file on the host; with :in, copy a host file or folder in;
     /// with :both, copy its files each way
     #[arg(long, value_name = "PATH[:in|:both]")]
@@ -26,7 +26,7 @@ fn words(text: &str) -> Result<Words, &'static str> {
 }
 
 impl BridgeFlags {
-    pub(crate) fn options(self) -> BridgeOptions {
+    pub(super) fn options(self) -> BridgeOptions {
         BridgeOptions {
             relays: self.relay,
             host_commands: self.host_command,

@@ -1,0 +1,121 @@
+//! Tells what may be a secret from a plain setting.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+const WORDS: &str = "auth|cookie|cred|key|pass|private|pwd|secret|session|token|webhook";
+
+fn pattern(text: &str) -> Option<Regex> {
+    Regex::new(text).ok()
+}
+
+static NAME: LazyLock<Option<Regex>> =
+    LazyLock::new(|| pattern(&format!("(?i-u){WORDS}|(^|_)(pat|pw|dsn)$")));
+/// Such a word where a value follows, a login in a URL, or the start of a key's file.
+static SIGN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(&format!(
+        r#"(?i-u)({WORDS})\w*["']?\s*[=:]\s*["']?[!#%&(-~]|--[\w-]*({WORDS})|bearer |://[!-.0-~]*@|-----BEGIN"#
+    ))
+});
+
+fn matches(pattern: &Option<Regex>, text: &str) -> bool {
+    pattern.as_ref().is_none_or(|it| it.is_match(text))
+}
+
+/// Of a variable's or an option's value. It errs towards yes.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    let is_switch = ["", "0", "1", "true", "false"].contains(&value);
+    !is_switch && (matches(&NAME, name) || holds_secret(value))
+}
+
+/// Of a word of a command line. It errs towards yes.
+pub fn holds_secret(text: &str) -> bool {
+    let may_have_sign = text.contains(['=', ':', '-', ' ']);
+    has_random_word(text) || (may_have_sign && matches(&SIGN, text))
+}
+
+/// Of a script or another file, in which words such as `key` and checksums are common.
+pub fn holds_token(text: &str) -> bool {
+    let is_named = |line: &str| has_random_word(line) && matches(&SIGN, line);
+    let has_password = |url: &str| {
+        let login = url
+            .split(['/', ' ', '\n'])
+            .next()
+            .and_then(|it| it.rsplit_once('@'));
+        login.is_some_and(|(login, _)| login.contains(':') && !login.contains(['$', '<', '{']))
+    };
+    holds_issued_token(text)
+        || text.contains("PRIVATE KEY-----")
+        || text.split("://").skip(1).any(has_password)
+        || text.lines().any(is_named)
+}
+
+/// Whether it has a token in the form that some service issues.
+pub fn holds_issued_token(text: &str) -> bool {
+    const STARTS: &str = "AIza AKIA ASIA SG. dop_v1_ gho_ ghp_ ghs_ github_pat_ glpat- gsk_ hf_ npm_ pypi- rk_live_ sk- sk_live_ xai- xox";
+    let is_issued = |word: &str| {
+        let is_random = word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit());
+        is_random && STARTS.split(' ').any(|start| word.starts_with(start))
+    };
+    text.split(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))
+        .any(is_issued)
+}
+
+fn has_random_word(text: &str) -> bool {
+    let is_random = |word: &str| {
+        let has = |is: fn(&u8) -> bool| word.as_bytes().iter().any(is);
+        word.len() >= 16 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
+    };
+    text.split(|c: char| !c.is_ascii_alphanumeric())
+        .any(is_random)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_told_by_name_or_by_form() {
+        let secret = [
+            ("MY_TOKEN", "x"),
+            ("PGPASSWORD", "x"),
+            ("GH_PAT", "x"),
+            ("A", "ghp_0123456789abcdefgh"),
+            ("DB", "postgres://me:pw@db/x"),
+            ("OPTS", "--password x"),
+            ("A", "apiKey: x"),
+        ];
+        for (name, value) in secret {
+            assert!(is_secret(name, value), "{name}");
+        }
+        for (name, value) in [
+            ("NODE_ENV", "test"),
+            ("URL", "http://localhost:8080/a@b"),
+            ("SKIP_AUTH", "1"),
+            ("PATH", "/bin"),
+        ] {
+            assert!(!is_secret(name, value), "{name}");
+        }
+        assert!(!holds_secret("npm test auth && sleep 600") && holds_secret("TOKEN=x make"));
+        assert!(!holds_secret("session=$(jq .session_id)"));
+    }
+
+    #[test]
+    fn a_file_holds_a_token_only_where_one_is_spelt_out() {
+        for text in [
+            "a\nexport MY_KEY=0a1b2c3d4e5f6a7b8c9d",
+            "gh ghp_0123456789abcdefghij",
+            "url = https://me:pw@host/",
+        ] {
+            assert!(holds_token(text), "{text}");
+        }
+        for text in [
+            "key = event['session_id']",
+            r#""commit": "0a1b2c3d4e5f6a7b8c9d0a1b2c3d""#,
+            "ssh://git@host:22/ https://me:$TOKEN@host",
+        ] {
+            assert!(!holds_token(text), "{text}");
+        }
+    }
+}
