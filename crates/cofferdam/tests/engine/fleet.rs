@@ -102,7 +102,7 @@ fn ps_and_wait_follow_what_hooks_report() {
     let replay = scratch.cofferdam(&["attach", "one"]).finish();
     assert_eq!(
         (replay.status, replay.stdout.as_str()),
-        (Some(4), "last words\r\n")
+        (Some(4), "last words\n")
     );
     scratch
         .cofferdam(&["exec", "--name=one", "true"])

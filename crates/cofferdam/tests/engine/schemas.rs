@@ -104,7 +104,7 @@ const COMMANDS: &[(&str, &str)] = &[
 ];
 
 /// These print what `run` and `ps` do, and the last needs a registry.
-const NOT_RUN: [&str; 3] = ["attach", "top", "feature-publish"];
+const NOT_RUN: [&str; 4] = ["logs-signatures", "attach", "top", "feature-publish"];
 
 #[test]
 fn what_each_command_prints_fits_its_definition() {

@@ -37,7 +37,7 @@ fn each_file_of_the_state_can_be_lost() {
             "{SUBJECTS}; git reset -q --hard; git switch -q task"
         ));
         assert!(
-            subjects.contains(&format!("loose{count}\n")),
+            subjects.lines().any(|it| it == format!("loose{count}")),
             "{damage} {file}: {subjects}"
         );
     }

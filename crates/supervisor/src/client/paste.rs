@@ -40,11 +40,7 @@ impl Paster {
             .and_then(|home| home.put(format!("{FOLDER}/{name}"), &image, 0o600));
         placed.or_log("bring a pasted image in")?;
         let path = format!("{HOME}/{FOLDER}/{name}");
-        Some(
-            self.keys
-                .replace("${path}", &path)
-                .replace("${name}", &name),
-        )
+        Some(self.keys.replace("${path}", &path))
     }
 }
 

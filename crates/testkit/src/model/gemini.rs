@@ -18,6 +18,15 @@ pub(super) fn account() -> Value {
     json!({"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "made-up"})
 }
 
+fn image_in(prompt: &Value) -> Option<&str> {
+    let texts = items(&prompt["parts"])
+        .iter()
+        .filter_map(|part| part["text"].as_str());
+    texts
+        .flat_map(str::split_whitespace)
+        .find(|word| word.starts_with('/') && word.ends_with(".png"))
+}
+
 fn response(request: &Value, command: &str) -> Value {
     let mut functions = items(&request["tools"])
         .iter()
@@ -30,6 +39,9 @@ fn response(request: &Value, command: &str) -> Value {
         match wants_question(last) {
             true => {
                 json!({"functionCall": {"name": "ask_user", "args": question("type", "choice")}})
+            }
+            false if let Some(path) = image_in(last) => {
+                json!({"functionCall": {"name": "read_file", "args": {"file_path": path}}})
             }
             false => json!({"functionCall": {"name": SHELL, "args": {"command": command}}}),
         }

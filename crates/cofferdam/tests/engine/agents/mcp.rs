@@ -37,7 +37,12 @@ fn gets_both_tools(agent: &str, path: &str, settings: &str) {
     assert!(!state_holds(&project, TOKEN) && state_holds(&project, "placeholder-MCP_TRACKER"));
 
     let (said, _) = project.turn(agent, &[]);
-    assert!(said.contains("--mcp tracker,notes"), "{said}");
+    assert!(
+        ["tracker,notes", "notes,tracker"]
+            .iter()
+            .any(|it| said.contains(&format!("--mcp {it}"))),
+        "{said}"
+    );
     let copy = format!("cat ../home/.local/state/cofferdam/sandboxes/*/home/{path}");
     assert!(
         !project

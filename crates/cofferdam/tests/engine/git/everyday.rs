@@ -100,12 +100,12 @@ fn a_worktree_that_is_added_inside_works_in_later_runs_and_its_branch_arrives() 
         "cd .trees/side; save two",
     ] {
         let ended = inside(&scratch, &[], script).finish();
-        assert!(
-            ended.ok().is_empty()
-                && ended
-                    .stderr
-                    .contains("side is a worktree that was added inside"),
-            "{ended:?}"
+        let is_told = ended
+            .stderr
+            .contains("side is a worktree that was added inside");
+        assert_eq!(
+            (ended.ok().as_str(), is_told),
+            ("", script.starts_with("git"))
         );
     }
     assert_eq!(

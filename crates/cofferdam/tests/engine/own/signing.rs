@@ -40,6 +40,11 @@ fn signs(scratch: &Scratch) {
             .count(),
         3
     );
+    let first = scratch.cofferdam(&["logs", "--signatures", "--json"]).ok();
+    assert!(
+        first.contains(&format!(r#""kind":"commit","object":"{tree}""#)),
+        "{first}"
+    );
     assert!(!state_holds(scratch, "PRIVATE KEY"));
 }
 

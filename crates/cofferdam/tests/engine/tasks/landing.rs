@@ -92,13 +92,17 @@ fn a_dockerfile_that_was_merged_still_needs_trust() {
         "echo 'RUN touch /planted' >>Dockerfile; git commit -qam planted",
     );
     verb(&scratch, &["merge", "job"]).ok();
-    for outcome in [verb(&scratch, &["build"]).finish(), run("after")] {
+    start(&scratch, "after", &[]);
+    let copy = verb(&scratch, &["path", "after"]).ok();
+    for outcome in [".", &copy].map(|folder| verb(&scratch, &["-C", folder, "build"]).finish()) {
         assert!(
             outcome.status != Some(0) && outcome.stderr.contains("changed_in_sandbox"),
             "{outcome:?}"
         );
     }
+    verb(&scratch, &["stop", "--all"]).ok();
     verb(&scratch, &["trust", "--changes"]).ok();
+    verb(&scratch, &["build"]).ok();
     assert!(run("later").ok().contains("planted"));
 }
 
