@@ -160,6 +160,23 @@ impl Chooser<'_, '_> {
             self.fit_program(name, &mut server, all);
             return Ok(server);
         };
+        let headers = self.fit_remote(name, url, headers.as_ref(), has_leave, all)?;
+        if !headers.is_empty() {
+            server[&self.form.headers] = headers.into();
+        }
+        Ok(server)
+    }
+
+    /// Allows its host, and returns its headers with a placeholder for each token.
+    fn fit_remote(
+        &self,
+        name: &str,
+        url: &str,
+        headers: Option<&Value>,
+        has_leave: bool,
+        all: &mut Servers,
+    ) -> Result<Document, (String, String)> {
+        let mut fitted = Document::new();
         let target = Source::all_in(url, Index::Other)
             .first()
             .and_then(Source::target);
@@ -171,7 +188,7 @@ impl Chooser<'_, '_> {
             target.to_string(),
             url.starts_with("https:") || target.host.is_local(),
         );
-        for (header, value) in headers.iter().filter_map(Value::as_object).flatten() {
+        for (header, value) in headers.and_then(Value::as_object).into_iter().flatten() {
             let (mut value, took_secret) = self.expand(value.as_str().unwrap_or_default(), true);
             if let Some(unset) = REFERENCE
                 .as_ref()
@@ -211,10 +228,10 @@ impl Chooser<'_, '_> {
                 value = format!("{scheme}{}", own.placeholder());
                 all.secrets.push(own);
             }
-            server[&self.form.headers][header] = value.into();
+            fitted.insert(header.clone(), value.into());
         }
         all.hosts.push(host);
-        Ok(server)
+        Ok(fitted)
     }
 
     /// Writes the members that only name variables as references to them.

@@ -69,17 +69,7 @@ impl Settings {
             (None, true) => (workspace.name().throwaway(), Kept::Nothing),
             (name, false) => (name.unwrap_or_else(|| workspace.name()), Kept::All),
         };
-        let argv = match (&options.command, &profile) {
-            (Command::Agent(args), Some(agent)) => {
-                let preset = [&agent.program]
-                    .into_iter()
-                    .chain(&agent.args)
-                    .map(OsString::from);
-                preset.chain(args.iter().cloned()).collect()
-            }
-            (Command::Agent(argv) | Command::Program(argv), _) => argv.clone(),
-        };
-
+        let argv = argv(&options.command, profile.as_ref());
         for path in &mut options.private {
             if let Ok(below) = path.strip_prefix(&here.root) {
                 *path = workspace.root.join(below);
@@ -161,6 +151,19 @@ impl Settings {
             dotfiles,
             left_out,
         })
+    }
+}
+
+fn argv(command: &Command, profile: Option<&Profile>) -> Vec<OsString> {
+    match (command, profile) {
+        (Command::Agent(args), Some(agent)) => {
+            let preset = [&agent.program]
+                .into_iter()
+                .chain(&agent.args)
+                .map(OsString::from);
+            preset.chain(args.iter().cloned()).collect()
+        }
+        (Command::Agent(argv) | Command::Program(argv), _) => argv.clone(),
     }
 }
 

@@ -103,7 +103,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ("rm", "rm Not-A-Name!"),
 ];
 
-/// These print what `run` and `ps` do, and the last needs a registry.
+/// The first needs a key, the last a registry, and the others print what `run` and `ps` do.
 const NOT_RUN: [&str; 4] = ["logs-signatures", "attach", "top", "feature-publish"];
 
 #[test]

@@ -96,7 +96,7 @@ impl Task {
             let is_hidden =
                 it.is_untracked() && self.hidden.iter().any(|top| it.path.starts_with(top));
             // The sandbox works on a copy of these, so the host's lag behind its commits.
-            !is_hidden && !(is_hook(&it.path) && it.code[0] == b' ')
+            !(is_hidden || (is_hook(&it.path) && it.code[0] == b' '))
         });
         let top = Confined::open(&self.repository.worktree)?;
         for path in waiting {

@@ -114,7 +114,8 @@ impl<F: Args + 'static> Given<F> {
             }
         }
         for (name, needed) in DEPENDENT {
-            if !self.has(name) && !all.has(needed) && !(has_agent && needed == "agent") {
+            let is_met = all.has(needed) || (has_agent && needed == "agent");
+            if !is_met && !self.has(name) {
                 all.remove(name);
             }
         }

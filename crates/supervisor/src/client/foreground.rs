@@ -197,8 +197,8 @@ impl Foreground {
             let failed = pump::output(stream, to, last_key).err();
             // A reader or a terminal that has gone wants no more, and the sandbox's end is told elsewhere.
             let is_loss = |error: &Errno| {
-                ![Errno::PIPE, Errno::CONNRESET].contains(error)
-                    && !(is_terminal && *error == Errno::IO)
+                !([Errno::PIPE, Errno::CONNRESET].contains(error)
+                    || (is_terminal && *error == Errno::IO))
             };
             sender.send(Happening::OutputEnded(failed.filter(is_loss)))
         });
