@@ -16,8 +16,8 @@ reference_tests='under_the_reference_cli|::each_tool_installs_'
 agent_tests='^agents::|^firstmate::delivery::the_pipeline|::an_agent_goes_on_top_'
 # These hold the product to a number of seconds, so they do not run beside the long builds.
 prompt_tests='^(lifeline|doctor)::'
-# This runs cargo in the checkout, so it runs as whoever started the script.
-installing_tests='^install::'
+# These run cargo in the checkout, or mount a disk, so they run as whoever started the script.
+installing_tests='^(install|disk)::'
 # Root can take any uid, and has paths of its own through the guest.
 root_tests='^run::(the_command_has_our_uid|an_ordinary_user_|an_image_of_one_static_file|sudo_)'
 root_tests+='|^project::(an_ordinary_user_|features_install_in_order)|_for_any_user$'

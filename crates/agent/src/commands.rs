@@ -84,11 +84,7 @@ impl Fitter<'_, '_> {
             return Ok(());
         };
         let words = shlex::split(command).unwrap_or_default();
-        let mut program = words
-            .iter()
-            .find(|word| !word.contains('='))
-            .cloned()
-            .unwrap_or_default();
+        let mut program = words.first().cloned().unwrap_or_default();
         for word in &words {
             let word = word.trim_end_matches(';');
             let Some((source, below)) = self
@@ -190,6 +186,7 @@ mod tests {
         let commands = [
             format!("{}/.a/hooks/check >> ~/log", home.path().display()),
             "bash ~/bin/x.sh".into(),
+            "x=$(jq -r .a); exit 2".into(),
             "curl -H \"Authorization: Bearer hunter2\" a.test".into(),
         ];
         let hooks = commands.map(|command| json!({"type": "command", "command": command}));
@@ -204,7 +201,7 @@ mod tests {
         .fit_all("", &mut settings);
         assert_eq!(
             settings["hooks"]["Stop"][0]["hooks"],
-            json!([{"type": "command", "command": "command -v uv >/dev/null || exit 0; /home/agent/.a/hooks/check >> ~/log"}])
+            json!([{"type": "command", "command": "command -v uv >/dev/null || exit 0; /home/agent/.a/hooks/check >> ~/log"}, {"type": "command", "command": "x=$(jq -r .a); exit 2"}])
         );
         assert_eq!(
             (copier.files.len(), needs[0].user.as_str()),

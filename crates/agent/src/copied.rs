@@ -20,8 +20,8 @@ const SETTINGS_LIMIT: u64 = 16 << 20;
 
 pub(crate) struct Copier<'a> {
     pub(crate) home: &'a Path,
-    /// The host's folders that are inside too, at the same paths.
-    shown: &'a [PathBuf],
+    /// The host's paths that are mounted, each with its place inside.
+    shown: &'a [(PathBuf, PathBuf)],
     bytes_left: u64,
     parsed: HashMap<PathBuf, Result<Rc<Document>, String>>,
     pub(crate) files: Vec<HomeFile>,
@@ -61,7 +61,7 @@ pub fn dotfiles(
 }
 
 impl<'a> Copier<'a> {
-    pub(crate) fn new(home: &'a Path, shown: &'a [PathBuf]) -> Self {
+    pub(crate) fn new(home: &'a Path, shown: &'a [(PathBuf, PathBuf)]) -> Self {
         Self {
             home,
             shown,
@@ -89,8 +89,11 @@ impl<'a> Copier<'a> {
 
     /// Where a path of the host is inside, if it is shown there or has been copied.
     pub(crate) fn inside(&self, path: &Path) -> Option<PathBuf> {
-        if self.shown.iter().any(|top| path.starts_with(top)) {
-            return Some(path.to_owned());
+        let through = |(source, target): &(PathBuf, PathBuf)| {
+            Some(target.join(path.strip_prefix(source).ok()?))
+        };
+        if let Some(inside) = self.shown.iter().find_map(through) {
+            return Some(files::tidy(&inside));
         }
         let below = self.below_home(path)?;
         let is_copied = self.files.iter().any(|file| file.path.starts_with(&below));
@@ -182,9 +185,12 @@ impl<'a> Copier<'a> {
             .strip_prefix(self.home)
             .map_err(std::io::Error::other)?
             .to_owned();
+        if search != Search::None && self.shown.iter().any(|(shown, _)| shown == source) {
+            return Ok(());
+        }
         let is_settings = Format::of(source).is_some();
         let is_searched = search == Search::All || (search == Search::Settings && is_settings);
-        let holds_token = || str::from_utf8(&bytes).is_ok_and(secrecy::holds_token);
+        let holds_token = || secrecy::holds_token(&String::from_utf8_lossy(&bytes));
         if (search != Search::None && cofferdam_git::holds_credential(source))
             || (is_searched && holds_token())
         {

@@ -96,18 +96,27 @@ pub(crate) fn nest(keys: &[impl AsRef<str>], value: Value) -> Document {
     }
 }
 
-/// The settings of these names, such as `a.b`. `*` is all of them.
+/// The settings of these names, such as `a.b`. `*` is any key.
 pub(crate) fn pick(document: &Document, names: &[String]) -> Document {
     let mut picked = Document::new();
     for name in names {
-        let keys = Vec::from_iter(name.split('.'));
-        match find(document, &keys) {
-            Some(value) => merge(&mut picked, &nest(&keys, value.clone())),
-            None if name == "*" => return document.clone(),
-            None => {}
-        }
+        merge(&mut picked, &pick_one(document, name));
     }
     picked
+}
+
+fn pick_one(document: &Document, name: &str) -> Document {
+    let (first, rest) = name.split_once('.').unwrap_or((name, ""));
+    let matching = document
+        .iter()
+        .filter(|(key, _)| first == "*" || *key == first);
+    let below = |(key, value): (&String, &Value)| match rest {
+        "" => Some((key.clone(), value.clone())),
+        _ => Some(pick_one(value.as_object()?, rest))
+            .filter(|it| !it.is_empty())
+            .map(|it| (key.clone(), it.into())),
+    };
+    matching.filter_map(below).collect()
 }
 
 /// Visits each string, with the name of the member that holds it.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use cofferdam_store::files;
+use cofferdam_store::{files, secrecy};
 
 use crate::copied::{Copier, Search};
 use crate::document::{self, Document};
@@ -13,8 +13,9 @@ use crate::home::Content;
 const MAX_DEPTH: usize = 5;
 const DOCUMENTS: [&str; 4] = ["markdown", "md", "mdx", "txt"];
 
-/// Follows each `@PATH` in the copied file at `path`, which is relative to the home.
-pub(crate) fn follow(copier: &mut Copier<'_>, path: &Path, depth: usize) {
+/// Follows each `@PATH` in the copied file at `path`, which is relative to the home. `own` is
+/// the agent's folder there.
+pub(crate) fn follow(copier: &mut Copier<'_>, own: &Path, path: &Path, depth: usize) {
     let Some(index) = copier.files.iter().rposition(|file| file.path == path) else {
         return;
     };
@@ -36,7 +37,16 @@ pub(crate) fn follow(copier: &mut Copier<'_>, path: &Path, depth: usize) {
             let spelt = spelt.trim_end_matches([',', '.', ';', ':', ')']);
             let beside = || files::tidy(&copier.home.join(path).with_file_name(spelt));
             let source = copier.host_path(spelt).unwrap_or_else(beside);
-            let inside = bring(copier, Some(source).filter(|it| it.is_file())?, depth + 1)?;
+            // Any other folder may be a project's, and then has no say over what lies outside it.
+            let folder = path.parent().filter(|_| !path.starts_with(own));
+            let top = copier.home.join(folder.unwrap_or("".as_ref()));
+            let inside = bring(
+                copier,
+                own,
+                &top,
+                Some(source).filter(|it| it.is_file())?,
+                depth + 1,
+            )?;
             spelt
                 .starts_with(['/', '~'])
                 .then(|| word.replacen(spelt, &inside.to_string_lossy(), 1))
@@ -51,13 +61,21 @@ pub(crate) fn follow(copier: &mut Copier<'_>, path: &Path, depth: usize) {
 }
 
 /// Makes each path of the host in these settings one that is inside, or names it.
-pub(crate) fn relocate(copier: &mut Copier<'_>, mut settings: Document) -> Document {
+pub(crate) fn relocate(copier: &mut Copier<'_>, own: &Path, mut settings: Document) -> Document {
     let mut visit = |name: &str, text: &mut String| {
+        *text = secrecy::without_login(text);
+        if secrecy::holds_token(text) {
+            text.clear();
+            copier.notices.push(format!(
+                "a `{name}` in ~/{} is left out, since it may hold a secret",
+                own.display()
+            ));
+        }
         // A plugin may be installed for another project.
         let source = copier
             .host_path(text)
             .filter(|it| it.exists() && name != "projectPath");
-        if let Some(inside) = source.and_then(|source| bring(copier, source, 1)) {
+        if let Some(inside) = source.and_then(|source| bring(copier, own, copier.home, source, 1)) {
             let scheme = if text.starts_with("file://") {
                 "file://"
             } else {
@@ -73,22 +91,31 @@ pub(crate) fn relocate(copier: &mut Copier<'_>, mut settings: Document) -> Docum
 }
 
 /// Returns its place inside. A sandbox may have written the file that points to it, so only a
-/// document is taken, and through no link that a sandbox could have made.
-fn bring(copier: &mut Copier<'_>, source: PathBuf, depth: usize) -> Option<PathBuf> {
+/// document below `top` is taken, and through no link that a sandbox could have made.
+fn bring(
+    copier: &mut Copier<'_>,
+    own: &Path,
+    top: &Path,
+    source: PathBuf,
+    depth: usize,
+) -> Option<PathBuf> {
     if let Some(inside) = copier.inside(&source) {
         return Some(inside);
     }
-    let is_document = source
+    let real = files::real(&source);
+    let is_document = real
         .extension()
         .and_then(OsStr::to_str)
         .is_some_and(|it| DOCUMENTS.contains(&it.to_lowercase().as_str()));
     let is_plain = |below: &PathBuf| {
-        is_in_dot_folder(below) || files::real(&source) == files::real(copier.home).join(below)
+        below.parent() == Some(own) || real == files::real(copier.home).join(below)
     };
     match copier.below_home(&source) {
-        Some(below) if is_document && source.is_file() && is_plain(&below) => {
+        Some(below)
+            if is_document && real.is_file() && source.starts_with(top) && is_plain(&below) =>
+        {
             copier.copy(&below, Search::All);
-            follow(copier, &below, depth);
+            follow(copier, own, &below, depth);
         }
         _ => {
             let why = format!(
@@ -99,11 +126,6 @@ fn bring(copier: &mut Copier<'_>, source: PathBuf, depth: usize) -> Option<PathB
         }
     }
     copier.inside(&source)
-}
-
-/// Such as `.claude/notes.md`, which a manager of dotfiles may have linked.
-fn is_in_dot_folder(below: &Path) -> bool {
-    below.iter().count() == 2 && below.as_os_str().as_encoded_bytes().starts_with(b".")
 }
 
 #[cfg(test)]
@@ -119,7 +141,7 @@ mod tests {
                 "\u{feff}@~/notes/one.md, @near.md @someone\r\n```\n@~/code.md\n```\n",
             ),
             (".a/near.md", "@MAIN.md"),
-            ("notes/one.md", "@two.md @~/.aws/config @link.md"),
+            ("notes/one.md", "@two.md @~/.aws/config @link.md @~/code.md"),
             ("notes/two.md", ""),
             ("code.md", ""),
             (".aws/config", ""),
@@ -127,7 +149,7 @@ mod tests {
         std::os::unix::fs::symlink("../.aws/config", home.path().join("notes/link.md")).unwrap();
         let (mut copier, main) = (Copier::new(home.path(), &[]), Path::new(".a/MAIN.md"));
         copier.copy(main, Search::None);
-        follow(&mut copier, main, 0);
+        follow(&mut copier, ".a".as_ref(), main, 0);
         assert_eq!(
             Vec::from_iter(copier.files.iter().map(|it| it.path.to_str().unwrap())),
             [".a/MAIN.md", "notes/one.md", "notes/two.md", ".a/near.md"]
@@ -137,6 +159,6 @@ mod tests {
                 .take(main)
                 .starts_with("\u{feff}@/home/agent/notes/one.md, @near.md".as_bytes())
         );
-        assert!(copier.notices.len() == 2 && copier.notices[0].ends_with(".aws/config:ro"));
+        assert!(copier.notices.len() == 3 && copier.notices[0].ends_with(".aws/config:ro"));
     }
 }

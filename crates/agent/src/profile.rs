@@ -101,6 +101,8 @@ pub(crate) struct File {
     /// Further ones, which hold shell commands.
     #[serde(default)]
     pub(crate) commands: Vec<String>,
+    /// The setting with which the user switches those off.
+    pub(crate) commands_off: Option<String>,
     /// Further ones, which hold paths.
     #[serde(default)]
     pub(crate) paths: Vec<String>,

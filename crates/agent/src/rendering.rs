@@ -72,6 +72,13 @@ pub(crate) fn render(
     }
     let mut settings = document::pick(&own, &file.keep);
     let mut commands = document::pick(&own, &file.commands);
+    if file
+        .commands_off
+        .as_ref()
+        .is_some_and(|name| own.get(name) == Some(&true.into()))
+    {
+        commands.clear();
+    }
     Fitter {
         copier,
         needs,
@@ -81,7 +88,11 @@ pub(crate) fn render(
     document::merge(&mut settings, &commands);
     document::merge(
         &mut settings,
-        &imports::relocate(copier, document::pick(&own, &file.paths)),
+        &imports::relocate(
+            copier,
+            source.parent().unwrap_or(source),
+            document::pick(&own, &file.paths),
+        ),
     );
     let lists = [("${repositories}", repositories.to_vec())];
     document::join(

@@ -45,8 +45,8 @@ pub struct Asked<'a> {
     /// Each as `--mcp` has it.
     pub servers: &'a [String],
     pub repositories: &'a [PathBuf],
-    /// The host's folders that are inside too, at the same paths.
-    pub shown: &'a [PathBuf],
+    /// The host's paths that are mounted, each with its place inside.
+    pub shown: &'a [(PathBuf, PathBuf)],
     pub dotfiles: &'a [HomeFile],
     pub briefing: String,
 }
@@ -181,7 +181,7 @@ impl AgentSetup {
         for HomePath(top) in &profile.imports {
             let below = copier.files.iter().filter(|it| it.path.starts_with(top));
             for path in Vec::from_iter(below.map(|it| it.path.clone())) {
-                imports::follow(&mut copier, &path, 0);
+                imports::follow(&mut copier, top.parent().unwrap_or(top), &path, 0);
             }
         }
         let repositories = Vec::from_iter(

@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use cofferdam_agent::HomeFile;
 use cofferdam_broker::{Index, Secret, Source};
 use cofferdam_diagnostic::Failure;
-use cofferdam_store::text;
+use cofferdam_store::{secrecy, text};
 use cofferdam_wire::Environment;
 use percent_encoding::percent_decode_str;
 
@@ -27,6 +27,7 @@ pub(crate) struct Registries {
     pub(crate) values: BTreeMap<String, String>,
     pub(crate) files: Vec<HomeFile>,
     pub(crate) env: Environment,
+    pub(crate) left_out: Vec<String>,
 }
 
 /// Reads one tool's settings on the host.
@@ -75,6 +76,14 @@ impl Reader<'_> {
         .into()
     }
 
+    /// A path below the user's folder of settings.
+    fn in_config(&self, path: &str) -> String {
+        format!(
+            "{}/{path}",
+            (self.variable)("XDG_CONFIG_HOME").unwrap_or(".config".into())
+        )
+    }
+
     /// Empty if there is no such file. `path` is absolute, or in the home.
     fn text(&self, path: &str) -> Result<String, Failure> {
         let path = self.home.join(path);
@@ -110,6 +119,11 @@ impl Reader<'_> {
             return Ok(None);
         };
         let is_protected = source.url.starts_with("https:") || target.host.is_local();
+        if secrecy::holds_token(url) {
+            return Err(self.fault(format!(
+                "the URL on {target} holds what may be a token, and only a login can stay outside"
+            )));
+        }
         self.found.sources.push(source);
         let Some(login) = login else { return Ok(None) };
         if !is_protected {
@@ -140,15 +154,12 @@ fn basic(user: &str, password: &str) -> String {
 /// A URL without its login, and that login as a header.
 fn split_login(url: &str) -> (String, Option<String>) {
     let split = || {
-        let (scheme, rest) = url.split_once("://")?;
+        let (_, rest) = url.split_once("://")?;
         let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let [user, password] =
             [user, password].map(|it| percent_decode_str(it).decode_utf8_lossy());
-        Some((
-            format!("{scheme}://{}", &rest[login.len() + 1..]),
-            Some(basic(&user, &password)),
-        ))
+        Some((secrecy::without_login(url), Some(basic(&user, &password))))
     };
     split().unwrap_or((url.to_owned(), None))
 }
@@ -188,7 +199,7 @@ mod tests {
     #[test]
     fn npm_gets_its_registries_and_scopes() {
         let npmrc = "proxy=http://me:hunter0@p.test\n@a:registry = \"https://a.test/npm/\"\n//a.test/npm/:_authToken=${T}\n\
-            ; //c.test/:_authToken=hunter3\n//b.test/:username=me\n//b.test/:_password=aHVudGVyMg==";
+            ; //c.test/:_authToken=hunter3\n//b.test/:username=me\n//b.test/:_password=aHVudGVyMg==\n//d.test/:_authToken=${UNSET}";
         let (logins, given) = read(Tool::Npm, &[(".npmrc", npmrc)], &[("T", "hunter1")]);
         assert_eq!(logins, ["Bearer hunter1".into(), basic("me", "hunter2")]);
         assert_eq!(
@@ -202,7 +213,7 @@ mod tests {
         let files = [
             (
                 ".config/pip/pip.conf",
-                "[global]\nIndex_URL = https://me:hunter%401@a.test/simple\nextra-index-url =\n  https://b.test/\n  https://c.test/\ntimeout = 5",
+                "[install]\nIndex_URL = https://me:hunter%401@a.test/simple\n[global]\nindex-url = https://no.test\nextra-index-url =\n  https://b.test/\n  https://c.test/\ntimeout = 5",
             ),
             (
                 ".netrc",

@@ -97,10 +97,9 @@ impl Settings {
             .mounts
             .iter()
             .filter_map(|text| read_mount(text, &folders.home).ok());
-        let shown = mounts
-            .map(|it| it.target)
-            .chain(repositories.clone())
-            .chain([workspace.root.clone()]);
+        let roots = repositories.iter().chain([&workspace.root]);
+        let shown = mounts.filter_map(|it| Some((it.bind()?.0.to_owned(), it.target.clone())));
+        let shown = shown.chain(roots.map(|it| (it.clone(), it.clone())));
         let asked = Asked {
             env: &env,
             secrets: &network.secrets,
@@ -118,6 +117,7 @@ impl Settings {
         let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.is_empty());
         let mut registries = Registries::of(&options.own.registries, &folders.home, &variable)?;
         dotfiles.append(&mut registries.files);
+        left_out.append(&mut registries.left_out);
         registries.values.append(&mut agent.values);
         network::add_sources(&mut network, registries.sources)?;
         network::allow(&mut network, &agent.hosts)?;

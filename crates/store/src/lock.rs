@@ -23,7 +23,11 @@ impl Lock {
 
     fn wait_up_to(path: &Path, patience: Duration) -> io::Result<Self> {
         let (file, began) = (open(path)?, Instant::now());
+        let mut is_first = true;
         while !granted(file.try_lock())? {
+            if std::mem::take(&mut is_first) {
+                tracing::debug!("wait for another cofferdam's lock on {}", path.display());
+            }
             let waited = began.elapsed();
             if waited >= patience {
                 let (path, seconds) = (path.display(), patience.as_secs());

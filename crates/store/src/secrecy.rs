@@ -6,6 +6,9 @@ use regex::Regex;
 
 const WORDS: &str = "auth|cookie|cred|key|pass|private|pwd|secret|session|token|webhook";
 
+/// A password as curl and mysql take it.
+const LOGIN: &str = r#"(^|\s)(-u|--user)[ =]?["']?[\w.@-]+:[a-z!#%&*+]|mysql\w* [ -~]*-p[a-z0-9]"#;
+
 fn pattern(text: &str) -> Option<Regex> {
     Regex::new(text).ok()
 }
@@ -15,7 +18,14 @@ static NAME: LazyLock<Option<Regex>> =
 /// Such a word where a value follows, a login in a URL, or the start of a key's file.
 static SIGN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     pattern(&format!(
-        r#"(?i-u)({WORDS})\w*["']?\s*[=:]\s*["']?[!#%&(-~]|--[\w-]*({WORDS})|bearer |://[!-.0-~]*@|-----BEGIN"#
+        r#"(?i-u)({WORDS})\w*["']?\s*[=:]\s*["']?[!#%&(-~]|--[\w-]*({WORDS})|bearer |://[!-.0-~]*@|-----BEGIN|{LOGIN}"#
+    ))
+});
+
+/// A long value after such a word, or any value of a variable whose name ends in one.
+static ASSIGNED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(&format!(
+        r#"(?-u)(?i:(({WORDS})\w*["']?\s*[=:]\s*["']?|bearer )(?<value>[\w./+-]{{16,}})|{LOGIN})|(PASSWORD|PASSWD|SECRET|TOKEN|API_?KEY)=["']?[\w!#%&*+@-]{{6}}"#
     ))
 });
 
@@ -37,18 +47,54 @@ pub fn holds_secret(text: &str) -> bool {
 
 /// Of a script or another file, in which words such as `key` and checksums are common.
 pub fn holds_token(text: &str) -> bool {
-    let is_named = |line: &str| has_random_word(line) && matches(&SIGN, line);
-    let has_password = |url: &str| {
-        let login = url
-            .split(['/', ' ', '\n'])
+    let is_spelt_out = |found: regex::Captures<'_>| {
+        found
+            .name("value")
+            .is_none_or(|it| has_random_word(it.as_str()) || holds_uuid(it.as_str()))
+    };
+    let is_private = |after_scheme: &str| {
+        let url = after_scheme
+            .split(|c: char| c.is_whitespace() || "\"'".contains(c))
             .next()
-            .and_then(|it| it.rsplit_once('@'));
+            .unwrap_or_default();
+        let login = url.split('/').next().and_then(|it| it.rsplit_once('@'));
+        // A checksum or a commit has letters of one case.
+        let is_mixed = |word: &str| {
+            has_random_word(word) && word != word.to_lowercase() && word != word.to_uppercase()
+        };
         login.is_some_and(|(login, _)| login.contains(':') && !login.contains(['$', '<', '{']))
+            || url
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .any(is_mixed)
     };
     holds_issued_token(text)
         || text.contains("PRIVATE KEY-----")
-        || text.split("://").skip(1).any(has_password)
-        || text.lines().any(is_named)
+        || text.split("://").skip(1).any(is_private)
+        || ASSIGNED
+            .as_ref()
+            .is_none_or(|it| it.captures_iter(text).any(is_spelt_out))
+}
+
+pub fn holds_uuid(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-');
+    words.any(|word| {
+        word.trim_matches('-')
+            .split('-')
+            .map(str::len)
+            .eq([8, 4, 4, 4, 12])
+    })
+}
+
+/// Without the user and the password before its host.
+pub fn without_login(url: &str) -> String {
+    let rest = url
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.contains("ssh"));
+    let stripped = rest.and_then(|(scheme, rest)| {
+        let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
+        Some(format!("{scheme}://{}", &rest[login.len() + 1..]))
+    });
+    stripped.unwrap_or_else(|| url.to_owned())
 }
 
 /// Whether it has a token in the form that some service issues.
@@ -107,11 +153,17 @@ mod tests {
             "a\nexport MY_KEY=0a1b2c3d4e5f6a7b8c9d",
             "gh ghp_0123456789abcdefghij",
             "url = https://me:pw@host/",
+            "curl https://hooks.a.test/T01/a1B2c3D4e5F6g7H8i9J0k1L2",
+            "curl -u me:hunter2 a.test",
+            "export PGPASSWORD=Summer2024!",
+            "api_key: 0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f",
         ] {
             assert!(holds_token(text), "{text}");
         }
         for text in [
             "key = event['session_id']",
+            "MAX_TOKENS=200000 TOKEN=$(cat x) docker run -u 1000:1000",
+            "https://a.test/archive/0a1b2c3d4e5f6a7b8c9d0a1b2c3d.zip",
             r#""commit": "0a1b2c3d4e5f6a7b8c9d0a1b2c3d""#,
             "ssh://git@host:22/ https://me:$TOKEN@host",
         ] {

@@ -13,6 +13,7 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use cofferdam_diagnostic::Failure;
@@ -103,7 +104,7 @@ impl Session {
             let broken = |error| with_log(SandboxError::NoSupervisor(error), &folder);
             let connection = spawn(supervision, sandboxes.connect, plan).map_err(broken)?;
             loop {
-                match control::reply(&connection).map_err(broken)? {
+                match control::reply(&folder, &connection).map_err(broken)? {
                     Reply::Notice(text) => tell(&text),
                     Reply::Retry => return Ok(None),
                     Reply::Failed(failure) => return Err(failure),
@@ -111,7 +112,7 @@ impl Session {
                 }
             }
         })?;
-        admitted(reply, &supervisor, tell)?;
+        admitted(&folder, reply, &supervisor, tell)?;
         Ok(Self {
             folder,
             supervisor,
@@ -168,7 +169,7 @@ impl Session {
                 answer => Ok(answer),
             }
         })?;
-        let (is_detached, paste) = admitted(reply, &supervisor, tell)?;
+        let (is_detached, paste) = admitted(&folder, reply, &supervisor, tell)?;
         if !is_detached && role == Role::Viewer {
             return Err(SandboxError::NotDetached { name }.into());
         }
@@ -222,7 +223,7 @@ impl Session {
                 let output = output.map_err(StoreError::from)?;
                 // The user's next try must not meet this one's sandbox.
                 self.leave(None);
-                match listen(&self.supervisor, tell) {
+                match listen(&self.folder, &self.supervisor, tell) {
                     Some(Reply::Failed(failure)) => return Err(failure),
                     Some(Reply::Done(report)) if report.urgent => tell(&report.text),
                     _ => {}
@@ -237,7 +238,7 @@ impl Session {
     pub fn capture(self, job: Job, tell: Tell<'_>) -> Result<(Captured, Report), Failure> {
         let captured = job::capture(&self.folder, self.role, job);
         self.leave(captured.as_ref().ok().map(|captured| captured.status));
-        match listen(&self.supervisor, tell) {
+        match listen(&self.folder, &self.supervisor, tell) {
             Some(Reply::Failed(failure)) => Err(failure),
             Some(Reply::Done(report)) => {
                 let captured = captured?;
@@ -259,14 +260,23 @@ impl Session {
         let home = self.folder.home();
         let paster = self.paste.clone().map(|keys| Paster { home, keys });
         let foreground = Foreground::new(self.role, paster)?;
+        let has_ended = AtomicBool::new(false);
+        // A supervisor that stalls may yet recover before the job ends.
+        let attend = || loop {
+            match listen(&self.folder, &self.supervisor, tell) {
+                Some(Reply::Failed(it))
+                    if it.code == "no_answer" && !has_ended.load(Ordering::Relaxed) => {}
+                last => return last,
+            }
+        };
         let (ended, last) = thread::scope(|scope| {
             // On a terminal, the notices wait in the socket until the job has ended.
-            let listener =
-                (!foreground.interactive()).then(|| scope.spawn(|| listen(&self.supervisor, tell)));
+            let listener = (!foreground.interactive()).then(|| scope.spawn(attend));
             let ended = foreground.run(&self.folder, job, tell);
+            has_ended.store(true, Ordering::Relaxed);
             self.leave(ended.as_ref().ok().and_then(|ended| ended.status()));
             let last = listener.map_or_else(
-                || listen(&self.supervisor, tell),
+                || listen(&self.folder, &self.supervisor, tell),
                 |it| it.join().unwrap_or_default(),
             );
             (ended, last)
@@ -326,6 +336,7 @@ fn with_log(error: SandboxError, folder: &SandboxFolder) -> Failure {
 /// Follows the replies to a join. Returns whether the sandbox has a detached command, and how its
 /// agent takes an image.
 fn admitted(
+    folder: &SandboxFolder,
     mut reply: Reply,
     supervisor: &UnixStream,
     tell: Tell<'_>,
@@ -346,7 +357,7 @@ fn admitted(
             Reply::Failed(failure) => return Err(failure),
             _ => return Err(SandboxError::Stopped.into()),
         }
-        reply = control::reply(supervisor).map_err(SandboxError::NoSupervisor)?;
+        reply = control::reply(folder, supervisor).map_err(SandboxError::NoSupervisor)?;
     }
 }
 
@@ -370,9 +381,9 @@ fn spawn(supervision: Supervision, connect: Connect, plan: &Plan) -> io::Result<
 }
 
 /// Tells the notices, and returns the supervisor's last reply.
-fn listen(supervisor: &UnixStream, tell: Tell<'_>) -> Option<Reply> {
+fn listen(folder: &SandboxFolder, supervisor: &UnixStream, tell: Tell<'_>) -> Option<Reply> {
     loop {
-        match control::reply(supervisor).or_log("hear from the supervisor")? {
+        match control::reply(folder, supervisor).or_log("hear from the supervisor")? {
             Reply::Notice(text) => tell(&text),
             last => return Some(last),
         }

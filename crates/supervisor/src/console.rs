@@ -74,7 +74,8 @@ impl Console {
             .unwrap_or_default();
         let recorder = off_loop(move || Recorder::start(logs, size)).await;
         let mut events = channel.open(&ToGuest::Start(job)).await?;
-        let process = match message::receive(&mut events, Author::Sandbox).await? {
+        let started = message::receive(&mut events, Author::Sandbox);
+        let process = match crate::control::from_guest("start the command", started).await? {
             Event::Started { process } => process,
             Event::NotStarted(why) => return Ok(Err(why)),
             _ => return Err(io::ErrorKind::InvalidData.into()),

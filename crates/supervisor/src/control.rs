@@ -12,6 +12,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_git::Summary;
 use cofferdam_store::{files, socket};
 use cofferdam_wire::{Job, NotStarted, ToGuest, message};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
 use crate::error::SandboxError;
@@ -22,6 +23,10 @@ use crate::state::{History, SandboxFolder};
 const SOCKET: &str = "control-3.sock";
 /// How long a sandbox may be held by a process that does not answer, such as an `rm`.
 const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const GUEST_DEADLINE: Duration = Duration::from_secs(60);
+/// After this long with no reply, the supervisor is asked whether it lives. It then gets [`SILENCE`].
+const QUIET: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(25);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
@@ -129,12 +134,56 @@ pub(crate) fn listen(folder: &SandboxFolder) -> io::Result<std::os::unix::net::U
 /// Fails if no supervisor is listening.
 pub(crate) fn call(folder: &SandboxFolder, call: &Call) -> io::Result<UnixStream> {
     let connection = socket::connect(&folder.path().join(SOCKET))?;
+    connection.set_write_timeout(Some(SILENCE))?;
     message::send_blocking(&connection, call)?;
+    // It may become a command's stdin.
+    connection.set_write_timeout(None)?;
     Ok(connection)
 }
 
-pub(crate) fn reply(connection: &UnixStream) -> io::Result<Reply> {
+/// Its work has deadlines of its own, so this waits for as long as the supervisor shows life.
+pub(crate) fn reply(folder: &SandboxFolder, connection: &UnixStream) -> io::Result<Reply> {
+    reply_within(folder, connection, None)
+}
+
+/// The error is `TimedOut` once `limit` has passed.
+pub(crate) fn reply_within(
+    folder: &SandboxFolder,
+    connection: &UnixStream,
+    limit: Option<Duration>,
+) -> io::Result<Reply> {
+    let (began, mut heard) = (Instant::now(), Instant::now());
+    let left = |wanted: Duration| {
+        limit.map_or(wanted, |it| wanted.min(it.saturating_sub(began.elapsed())))
+    };
+    while !is_readable(connection, left(QUIET)) {
+        let is_silent = match call(folder, &Call::Ping) {
+            Ok(ping) if is_readable(&ping, left(SILENCE)) => {
+                heard = Instant::now();
+                false
+            }
+            Ok(_) => true,
+            // It has no socket at its very start, nor while it deletes its folder.
+            Err(_) => heard.elapsed() > PATIENCE * 5,
+        };
+        if left(QUIET).is_zero() {
+            return Err(io::ErrorKind::TimedOut.into());
+        } else if is_silent && !is_readable(connection, Duration::ZERO) {
+            let (name, pid) = (folder.name.clone(), supervisor_of(folder));
+            return Ok(Reply::Failed(SandboxError::NoAnswer { name, pid }.into()));
+        }
+    }
     message::receive_blocking(connection, message::Author::Host)
+}
+
+fn is_readable(connection: &UnixStream, within: Duration) -> bool {
+    let mut watched = [PollFd::new(connection, PollFlags::IN)];
+    let timeout = Timespec::try_from(within).ok();
+    rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref())) != Ok(0)
+}
+
+fn supervisor_of(folder: &SandboxFolder) -> Option<u32> {
+    History::read(folder).ok()?.status(true)?.pid
 }
 
 /// The first reply, and the connection. `None` if no supervisor answers, or it says to try again.
@@ -142,14 +191,14 @@ pub(crate) fn ask(
     folder: &SandboxFolder,
     question: &Call,
 ) -> Result<Option<(Reply, UnixStream)>, Failure> {
-    match call(folder, question).and_then(|connection| Ok((reply(&connection)?, connection))) {
+    match call(folder, question)
+        .and_then(|connection| Ok((reply(folder, &connection)?, connection)))
+    {
         Ok((Reply::Failed(failure), _)) => Err(failure),
         Ok((Reply::Retry, _)) => Ok(None),
         Ok(answer) => Ok(Some(answer)),
         Err(_) if another_version_listens(folder) => {
-            let pid = History::read(folder)
-                .ok()
-                .and_then(|history| history.status(true)?.pid);
+            let pid = supervisor_of(folder);
             Err(SandboxError::OtherVersion {
                 name: folder.name.clone(),
                 pid,
@@ -188,4 +237,20 @@ pub(crate) fn retry<T>(
         }
         thread::sleep(Duration::from_millis(25));
     }
+}
+
+/// The guest's answer to a question that takes it no work.
+pub(crate) async fn from_guest<T>(
+    what: &str,
+    asked: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let late = |_| {
+        io::Error::new(
+            io::ErrorKind::TimedOut,
+            format!("the guest did not {what} in a minute"),
+        )
+    };
+    tokio::time::timeout(GUEST_DEADLINE, asked)
+        .await
+        .map_err(late)?
 }

@@ -395,7 +395,8 @@ async fn open(route: Route, channel: &Channel) -> io::Result<()> {
     let mut stream = channel
         .open(&ToGuest::Network(NetworkCall::Open(route)))
         .await?;
-    let answer: Result<(), String> = message::receive(&mut stream, Author::Sandbox).await?;
+    let answer = message::receive(&mut stream, Author::Sandbox);
+    let answer: Result<(), String> = crate::control::from_guest("open a port", answer).await?;
     answer.map_err(io::Error::other)
 }
 

@@ -18,6 +18,8 @@ pub enum SandboxError {
     Running { name: Name },
     #[error("the sandbox {name} is run by another version of cofferdam")]
     OtherVersion { name: Name, pid: Option<u32> },
+    #[error("the supervisor of {name} has given no answer for 30 s")]
+    NoAnswer { name: Name, pid: Option<u32> },
     #[error("the sandbox {name} is not running")]
     NotRunning { name: Name },
     #[error("the sandbox {name} has no detached command")]
@@ -67,6 +69,7 @@ impl Diagnose for SandboxError {
             Self::Elsewhere { .. } => "sandbox_elsewhere",
             Self::Busy { .. } | Self::Running { .. } => "sandbox_busy",
             Self::OtherVersion { .. } => "other_version",
+            Self::NoAnswer { .. } => "no_answer",
             Self::NotRunning { .. } => "sandbox_not_running",
             Self::NotDetached { .. } => "sandbox_not_detached",
             Self::DialogOpen { .. } => "dialog_open",
@@ -113,6 +116,10 @@ impl Diagnose for SandboxError {
                     "let its command end, or end it with `kill {pid}`, which keeps its work; then try again"
                 );
             }
+            Self::NoAnswer { pid: Some(pid), .. } => {
+                return format!("wake it with `kill -CONT {pid}`, or end it with `kill -9 {pid}`; `cofferdam sync` then brings its work");
+            }
+            Self::NoAnswer { .. } => "end its process; `cofferdam sync` then brings its work",
             Self::OtherVersion { .. } => "let its command end, then try again",
             Self::NotRunning { name } => return format!("start it again with `cofferdam resume {name}`"),
             Self::NotDetached { .. } => {

@@ -94,7 +94,7 @@ fn config_says_where_each_value_came_from() {
 
 #[test]
 fn saving_keeps_comments_and_writes_no_secret() {
-    let scratch = with("# Mine\n[projects.'MAIN'.run]\nshm_size = '1g' # enough\nbase = 'old'\n");
+    let scratch = with("# Mine\n[projects.'MAIN'.run]\nshm_size = '1g' # enough\n");
     let options = "--image i --shm-size 2g --allow a.test --secret KEY=a.test --mount ../home/.gitconfig:ro --private .venv --name one \
         --env MODE=test --env OWN --env API_TOKEN=canary --env COPIED=canary-of-the-host --engine-arg=--password=canary --no-install";
     for _ in 0..2 {
@@ -136,7 +136,12 @@ hosts = ["a.test:443"]
         .env("KEY", "x")
         .finish()
         .failed(125, "bad_mount");
-    assert!(!scratch.read(FILE).contains("typo"));
+    let excluded = verb(&scratch, &["run", "--save", "--base", "typo"])
+        .env("KEY", "x")
+        .finish();
+    assert!(
+        excluded.stderr.contains("`image` excludes --base") && !scratch.read(FILE).contains("typo")
+    );
 }
 
 #[test]

@@ -348,3 +348,20 @@ fn prune_takes_only_what_is_ours_and_unused() {
         scratch.cofferdam(&["prune"]).ok();
     }
 }
+
+#[test]
+fn a_supervisor_that_is_frozen_is_named_and_not_awaited_for_ever() {
+    let scratch = scratch();
+    run(&scratch, &["--detach"], "sleep 600").ok();
+    let pid =
+        scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["pid"].to_string();
+    scratch.command("kill").args(["-STOP", &pid]).ok();
+    let outcome = scratch.cofferdam(&["stop"]).finish();
+    scratch.command("kill").args(["-CONT", &pid]).ok();
+    assert!(
+        outcome
+            .failed(1, "no_answer")
+            .contains(&format!("kill -CONT {pid}"))
+    );
+    scratch.cofferdam(&["rm", "--force"]).ok();
+}

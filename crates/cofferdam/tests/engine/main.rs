@@ -6,6 +6,7 @@ mod authoring;
 mod build;
 mod built_in_features;
 mod defaults;
+mod disk;
 mod doctor;
 mod engines;
 mod firstmate;

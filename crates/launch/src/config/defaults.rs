@@ -15,6 +15,8 @@ use crate::flags::{Given, ImageFlags, RunFlags, definition, summary};
 /// These may be relative to the worktree's top. All but the first only in a project's table, or any
 /// repository could supply them.
 pub(super) const IN_WORKTREE: [&str; 5] = ["private", "config", "context", "dockerfile", "feature"];
+/// In a table that names an agent, these are for that one.
+const OF_AN_AGENT: [&str; 2] = ["agent-version", "mcp"];
 /// Each has no meaning without the second.
 const DEPENDENT: [(&str, &str); 5] = [
     ("build-arg", "dockerfile"),
@@ -84,7 +86,14 @@ impl<F: Args + 'static> Given<F> {
         let mut switched_off = Vec::new();
         for (RunTable(table), is_own) in own.chain([(&config.run, false)]) {
             let above = Vec::from_iter(all.values.keys().cloned());
-            for (name, values) in table.iter().filter(|(name, _)| is_wanted(name)) {
+            let agents = table
+                .get("agent")
+                .and_then(|it| it.first())
+                .zip(all.value("agent"));
+            let is_anothers = agents.is_some_and(|(stored, running)| stored != running);
+            let applies =
+                |name: &str| is_wanted(name) && !(is_anothers && OF_AN_AGENT.contains(&name));
+            for (name, values) in table.iter().filter(|(name, _)| applies(name)) {
                 let option = definition::<F>()
                     .get_arguments()
                     .find(|it| it.get_long() == Some(name));

@@ -72,18 +72,18 @@ pub fn save_options(
             }
         }
     }
+    let config = Config::load(&folders.config)?;
+    for other in config
+        .tables_of(here.project(), folders)
+        .flat_map(|it| it.run.0.keys())
+    {
+        if let Some((name, ..)) = kept.iter().find(|(name, ..)| stored::conflict(name, other)) {
+            let why = format!("the project's `{other}` excludes --{name}; take it out first");
+            return Err(bad(&folders.config, why).into());
+        }
+    }
     edit(folders, here.project(), |tables| {
         for (name, key, value) in kept {
-            if let Some(run) = tables.get_mut("run").and_then(Item::as_table_like_mut) {
-                let is_outdated = |other: &str| stored::conflict(name, &other.replace('_', "-"));
-                for other in Vec::from_iter(
-                    run.iter()
-                        .map(|(key, _)| key.to_owned())
-                        .filter(|it| is_outdated(it)),
-                ) {
-                    run.remove(&other);
-                }
-            }
             match (value, place(tables, &key)?) {
                 (Some(value), place) if stored::kind(name) == Kind::List => {
                     append(place, &value, name == "env")?
@@ -129,10 +129,16 @@ pub fn save_options(
 /// `None` if it may hold a secret, or a value that the shell took from a variable.
 fn fit_to_store(name: &str, text: &str, tell: &dyn Fn(&str)) -> Option<String> {
     let is_hosts = |text: &str| {
-        let values = std::env::vars_os().filter_map(|(_, value)| value.into_string().ok());
-        values
-            .filter(|it| it.len() >= TELLING && !Path::new(it).exists())
-            .any(|it| text.contains(&it))
+        let mut all = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        all.any(|(name, value)| {
+            let is_telling = value.len() >= TELLING && !Path::new(&value).exists();
+            if secrecy::is_secret(&name, &value) {
+                text == value || (is_telling && text.contains(&value))
+            } else {
+                text == value && is_telling
+            }
+        })
     };
     match (name, text.split_once('=')) {
         ("env", Some((variable, value))) => {
@@ -150,7 +156,9 @@ fn fit_to_store(name: &str, text: &str, tell: &dyn Fn(&str)) -> Option<String> {
                 .map_or("", |(_, command)| command);
             if secrecy::holds_secret(command)
                 || is_hosts(command)
-                || command.trim_start().starts_with("echo ")
+                || ["echo ", "printf "]
+                    .iter()
+                    .any(|it| command.trim_start().starts_with(it))
             {
                 return None;
             }

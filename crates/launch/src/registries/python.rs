@@ -9,11 +9,10 @@ use toml::Value;
 use super::{Reader, basic, split_login};
 
 /// A later one wins.
-const PIP_FILES: [&str; 4] = [
+const PIP_FILES: [&str; 3] = [
     "/etc/pip.conf",
     ".pip/pip.conf",
     "Library/Application Support/pip/pip.conf",
-    ".config/pip/pip.conf",
 ];
 const PIP_KEYS: [&str; 3] = ["extra-index-url", "index-url", "trusted-host"];
 const UV_FILE: &str = ".config/uv/uv.toml";
@@ -30,27 +29,37 @@ pub(super) fn read_pip(reader: &mut Reader<'_>) -> Result<(), Failure> {
         BTreeMap::<String, String>::new(),
         (reader.variable)("PIP_CONFIG_FILE"),
     );
-    for path in PIP_FILES.into_iter().chain(chosen.as_deref()) {
-        let mut key = String::new();
+    let usual = reader.in_config("pip/pip.conf");
+    for path in PIP_FILES
+        .into_iter()
+        .chain([&*usual])
+        .chain(chosen.as_deref())
+    {
+        let (mut section, mut key) = (String::new(), String::new());
         for line in reader
             .text(path)?
             .lines()
             .filter(|it| !it.trim().is_empty() && !it.trim().starts_with(['#', ';']))
         {
-            if line.starts_with([' ', '\t'])
+            if line.trim().starts_with('[') {
+                section = line.trim().to_lowercase();
+            } else if line.starts_with([' ', '\t'])
                 && (line.trim().starts_with("http") || !line.contains('='))
             {
                 settings.entry(key.clone()).or_default().push_str(line);
             } else {
                 let (name, value) = line.split_once(['=', ':']).unwrap_or_default();
-                key = name.trim().to_lowercase().replace('_', "-");
+                key = section.clone() + &name.trim().to_lowercase().replace('_', "-");
                 settings.insert(key.clone(), value.into());
             }
         }
     }
     for key in PIP_KEYS {
         let variable = format!("PIP_{}", key.replace('-', "_").to_uppercase());
-        if let Some(urls) = (reader.variable)(&variable).or(settings.remove(key)) {
+        let stored = ["install", "global"]
+            .iter()
+            .find_map(|it| settings.remove(&format!("[{it}]{key}")));
+        if let Some(urls) = (reader.variable)(&variable).or(stored) {
             pass(reader, variable, &urls)?;
         }
     }
@@ -58,8 +67,12 @@ pub(super) fn read_pip(reader: &mut Reader<'_>) -> Result<(), Failure> {
 }
 
 pub(super) fn read_uv(reader: &mut Reader<'_>) -> Result<(), Failure> {
-    let mut settings =
-        reader.table(&(reader.variable)("UV_CONFIG_FILE").unwrap_or(UV_FILE.into()))?;
+    let mut settings = reader
+        .table(&(reader.variable)("UV_CONFIG_FILE").unwrap_or(reader.in_config("uv/uv.toml")))?;
+    if let Some(Value::Table(mut for_pip)) = settings.remove("pip") {
+        for_pip.extend(settings);
+        settings = for_pip;
+    }
     settings.retain(|key, _| UV_KEYS.contains(&key));
     for (_, value) in &mut settings {
         let items = match value {

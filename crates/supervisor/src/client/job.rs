@@ -55,7 +55,17 @@ pub(super) fn start(
     job: &Job,
 ) -> io::Result<Result<Streams, SandboxError>> {
     let events = control::call(folder, &role.call(ToGuest::Start(job.clone())))?;
-    let process = match message::receive_blocking(&events, Author::Sandbox)? {
+    events.set_read_timeout(Some(control::GUEST_DEADLINE))?;
+    let started = message::receive_blocking(&events, Author::Sandbox);
+    events.set_read_timeout(None)?;
+    let started = started.or_else(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => {
+            let reason = "the guest has given no answer for a minute".into();
+            Ok(Event::NotStarted(NotStarted::Other { reason }))
+        }
+        _ => Err(error),
+    });
+    let process = match started? {
         Event::Started { process } => process,
         Event::NotStarted(why) => return Ok(Err(refusal(job, why))),
         _ => return Err(io::ErrorKind::InvalidData.into()),

@@ -30,12 +30,9 @@ impl Sandboxes {
                 .ok_or_else(|| Failure::from(SandboxError::Unknown { name: name.clone() }))
         };
         status()?;
-        let reply = control::call(&self.folder(name), &Call::Send(text.to_owned())).and_then(
-            |connection| {
-                connection.set_read_timeout(limit.map(|it| it.max(Duration::from_millis(1))))?;
-                control::reply(&connection)
-            },
-        );
+        let folder = self.folder(name);
+        let connection = control::call(&folder, &Call::Send(text.to_owned()));
+        let reply = connection.and_then(|it| control::reply_within(&folder, &it, limit));
         match reply {
             Ok(Reply::Done(_)) => Ok(()),
             Ok(Reply::Failed(failure)) => Err(failure),

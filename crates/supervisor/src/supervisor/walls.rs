@@ -12,6 +12,7 @@ use cofferdam_wire::{Activity, Channel, Disk, ToGuest};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::shared::{Running, Shared};
+use crate::control::from_guest;
 use crate::off_loop::off_loop;
 use crate::state::Attention;
 
@@ -69,7 +70,10 @@ impl Walls {
             let mut stream = self.running.channel.open(&ToGuest::Activity).await?;
             message::receive(&mut stream, Author::Sandbox).await
         };
-        match asked.await.or_log("ask whether the sandbox is writing") {
+        match from_guest("say whether it writes", asked)
+            .await
+            .or_log("ask whether the sandbox is writing")
+        {
             Some(Activity::Quiet) => Writer::Host,
             Some(Activity::Writing) => Writer::Sandbox,
             Some(Activity::Unknown) | None => Writer::Unknown,
@@ -77,8 +81,20 @@ impl Walls {
     }
 
     async fn cover(&self, breaches: Vec<Breach>) -> io::Result<()> {
-        let mut hold = self.running.channel.open(&ToGuest::Hold).await?;
-        message::receive::<()>(&mut hold, Author::Sandbox).await?;
+        let hold = async {
+            let mut hold = self.running.channel.open(&ToGuest::Hold).await?;
+            message::receive::<()>(&mut hold, Author::Sandbox)
+                .await
+                .map(|()| hold)
+        };
+        let _hold = match from_guest("hold the commands", hold).await {
+            Err(late) if late.kind() == io::ErrorKind::TimedOut => {
+                return self
+                    .stop(&format!("a mask had to be made again, and {late}"))
+                    .await;
+            }
+            hold => hold?,
+        };
         tracing::debug!("the commands are held, for {} paths", breaches.len());
         let covers = Vec::from_iter(breaches.iter().flat_map(|it| self.in_each_view(it)));
         let (shared, runtime) = (self.shared.clone(), self.runtime.clone());
@@ -95,12 +111,11 @@ impl Walls {
         };
         if let Err(error) = covered {
             let names = Vec::from_iter(breaches.iter().map(short)).join(", ");
-            journal.notice(format!(
-                "the sandbox was stopped, since {names} changed and could not be guarded again: {error}; run it again"
-            ));
-            self.shared.stopping.send_replace(true);
-            // The commands must not go on.
-            return std::future::pending().await;
+            return self
+                .stop(&format!(
+                    "{names} changed and could not be guarded again: {error}"
+                ))
+                .await;
         }
         for breach in breaches.iter().filter(|breach| breach.is_new) {
             journal.notice(format!(
@@ -109,6 +124,15 @@ impl Walls {
             ));
         }
         Ok(())
+    }
+
+    /// It never returns, since the commands must not go on.
+    async fn stop(&self, why: &str) -> io::Result<()> {
+        self.shared.journal.notice(format!(
+            "the sandbox was stopped, since {why}; run it again"
+        ));
+        self.shared.stopping.send_replace(true);
+        std::future::pending().await
     }
 
     fn in_each_view(&self, breach: &Breach) -> Vec<Cover> {
