@@ -2,6 +2,7 @@
 //!
 //! They belong to the workspace and not to a sandbox, so they outlast `--rm`.
 
+mod blobs;
 mod listing;
 mod restore;
 mod shelf;
@@ -17,6 +18,7 @@ use self::shelf::Shelf;
 pub use self::shelf::{Checkpoint, Moment};
 use crate::disk;
 use crate::error::{GitError, Result};
+use crate::repo::hide::{Hiding, hidden_paths};
 use crate::repo::repository::Repository;
 
 /// Checkpoints and shared packs that no run has used for this long are left over.
@@ -59,7 +61,24 @@ impl Checkpoints {
     /// Returns the paths that are too large to keep, and were not the last time.
     pub(crate) fn take(&self, moment: Moment, hidden: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let mut shelf = Shelf::open(&self.folder)?;
-        Ok(take::take(self, &mut shelf, moment, Some(hidden))?.1)
+        Ok(take::take(self, &mut shelf, moment, hidden)?.1)
+    }
+
+    /// What the last run had hidden, and the credential files that it did not have.
+    fn hidden_now(&self, shelf: &Shelf) -> Result<Vec<PathBuf>> {
+        let mut hidden = hidden_paths(&self.workspace, &Hiding::default())?;
+        if let Some(last) = shelf.list().last() {
+            let known = shelf.listing(last.id).unwrap_or_default();
+            hidden.retain(|it| {
+                !known.contains_key(disk::bytes_of(
+                    it.strip_prefix(&self.workspace).unwrap_or(it),
+                ))
+            });
+            hidden.extend(last.hidden.iter().map(|it| self.workspace.join(it)));
+        }
+        hidden.sort();
+        hidden.dedup();
+        Ok(hidden)
     }
 
     /// Goes back to `id`, or to the newest that differs. It first takes one, of what it leaves.
@@ -69,7 +88,8 @@ impl Checkpoints {
         {
             return Err(GitError::NoCheckpoint { id });
         }
-        let (now, _) = take::take(self, &mut shelf, Moment::Undo, None)?;
+        let hidden = self.hidden_now(&shelf)?;
+        let (now, _) = take::take(self, &mut shelf, Moment::Undo, &hidden)?;
         let is_wanted = |it: &&Checkpoint| id.map_or(it.content != now.content, |id| it.id == id);
         let wanted = shelf.list().iter().rfind(is_wanted);
         restore::restore(

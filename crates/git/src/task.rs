@@ -157,6 +157,8 @@ impl Task {
             None => None,
         };
         match &self.origin.start {
+            // All that a merge would land is to be shown.
+            _ if self.repository.is_linked() && landed.is_some() => Ok(landed),
             Some(start) if self.is_ancestor(start, &head)? => self.later(landed, start),
             Some(start) if landed.is_none() => Ok(self.repository.commit_of(start)?.or(Some(head))),
             _ => Ok(landed.or(Some(head))),

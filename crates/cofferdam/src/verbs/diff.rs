@@ -105,9 +105,18 @@ fn stat(file: &ChangedFile) -> [String; 3] {
 
 /// The marks and the patch, fit for a terminal, each line with the number of its colour.
 pub(super) fn lines(diff: &cofferdam_git::Diff) -> impl Iterator<Item = (String, Option<u8>)> {
+    let mut is_binary = false;
+    // Of a binary file's content, only the line that announces it.
+    let is_for_people = move |line: &&[u8]| {
+        is_binary &= !line.starts_with(b"diff --git ");
+        let was_binary = is_binary;
+        is_binary |= *line == b"GIT binary patch\n";
+        !was_binary
+    };
     let patch = diff
         .patch
         .split_inclusive(|byte| *byte == b'\n')
+        .filter(is_for_people)
         .map(|line| {
             let colour = match line {
                 [b'd', ..] => Some(5),

@@ -6,11 +6,12 @@ use std::path::Path;
 use cofferdam_store::{Confined, files};
 use serde::Serialize;
 
-use super::Checkpoints;
 use super::listing::{Content, Entry};
 use super::shelf::{Checkpoint, Shelf};
+use super::{Checkpoints, blobs};
 use crate::disk::path_of;
 use crate::error::{GitError, Result};
+use crate::refs::names::PARKING;
 use crate::repo::credentials;
 use crate::repo::repository::Repository;
 
@@ -33,7 +34,7 @@ pub(super) fn restore(
     let (present, past) = (shelf.listing(now.id)?, shelf.listing(wanted.id)?);
     let (mut files, mut warnings) = (0, Vec::new());
     if let Some(repository) = of.repositories.first() {
-        warnings.extend(other_branch(repository, now, wanted));
+        warnings.extend(save_other_branch(repository, now, wanted)?);
         restore_git(repository, &shelf.index(wanted.id)?, now, wanted)?;
     }
     let top = Confined::open(&of.workspace)?;
@@ -91,18 +92,30 @@ pub(super) fn restore(
     })
 }
 
-/// A checkpoint holds only the branch that is checked out, so this is all that tells of another.
-fn other_branch(repository: &Repository, now: &Checkpoint, wanted: &Checkpoint) -> Option<String> {
-    let branch = wanted
+/// A checkpoint holds only the branch that is checked out, so another that is to move gets a ref.
+fn save_other_branch(
+    repository: &Repository,
+    now: &Checkpoint,
+    wanted: &Checkpoint,
+) -> Result<Option<String>> {
+    let Some(branch) = wanted
         .branch
         .as_ref()
-        .filter(|_| wanted.branch != now.branch)?;
-    let tip = repository
-        .git()
-        .args(["rev-parse", "--verify", branch])
-        .text()
-        .ok()?;
-    (wanted.commit.as_ref() != Some(&tip)).then(|| format!("{branch} was at {tip}"))
+        .filter(|_| wanted.branch != now.branch)
+    else {
+        return Ok(None);
+    };
+    let Some(tip) = repository
+        .commit_of(branch)?
+        .filter(|it| wanted.commit.as_ref() != Some(it))
+    else {
+        return Ok(None);
+    };
+    let name = format!("{PARKING}undone/{tip:.12}");
+    repository.git().args(["update-ref", &name, &tip]).run()?;
+    Ok(Some(format!(
+        "{branch} is put back too, and what it held is at {name}"
+    )))
 }
 
 /// With the folders that this leaves empty.
@@ -124,9 +137,7 @@ fn put(of: &Checkpoints, shelf: &Shelf, top: &Confined, path: &Path, entry: &Ent
         .rfind(|it| full.starts_with(&it.worktree));
     let bytes = match (&entry.content, holder) {
         (Content::Kept(digest), _) => shelf.kept(digest)?,
-        (Content::Committed(id), Some(repository)) => {
-            repository.git().args(["cat-file", "blob", id]).run()?
-        }
+        (Content::Committed(id), Some(repository)) => blobs::content(repository, id)?,
         (Content::Committed(_), None) => {
             return Err(io::Error::other("its repository is gone").into());
         }

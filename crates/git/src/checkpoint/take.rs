@@ -11,9 +11,9 @@ use cofferdam_store::listings::{self, Stat};
 
 use rustix::fs::FileType;
 
-use super::Checkpoints;
 use super::listing::{self, Content, Entry, Listing};
 use super::shelf::{Checkpoint, Moment, Shelf};
+use super::{Checkpoints, blobs};
 use crate::disk::{self, bytes_of, path_of};
 use crate::error::Result;
 use crate::repo::command::{Git, records};
@@ -29,12 +29,12 @@ type Files = [(Vec<u8>, Stat)];
 /// Those that the last checkpoint does not vouch for, each with its stamp.
 type New<'a> = BTreeMap<&'a [u8], (Stat, String)>;
 
-/// With no `hidden`, those of the last one stand. Also returns what is newly too large.
+/// Also returns what is newly too large.
 pub(super) fn take(
     of: &Checkpoints,
     shelf: &mut Shelf,
     moment: Moment,
-    hidden: Option<&[PathBuf]>,
+    hidden: &[PathBuf],
 ) -> Result<(Checkpoint, Vec<PathBuf>)> {
     let _step = log::step("take a checkpoint");
     let last = shelf.list().last().cloned();
@@ -45,10 +45,7 @@ pub(super) fn take(
             .to_string_lossy()
             .into_owned()
     };
-    let hidden = match hidden {
-        Some(paths) => Vec::from_iter(paths.iter().map(|path| short(path))),
-        None => earlier.clone().flat_map(|it| it.hidden.clone()).collect(),
-    };
+    let hidden = Vec::from_iter(hidden.iter().map(|path| short(path)));
     // A start measures again what it can measure quickly.
     let stays = |name: &String| {
         of.workspace.join(name).is_dir()
@@ -176,19 +173,34 @@ fn add_new(
     };
     let mut ignored = BTreeSet::new();
     for repository in &of.repositories {
+        let mut clean = Vec::new();
         let committed = |path: &[u8], id: &str| {
-            if let Some(found) = new.remove(path) {
-                listing.insert(
-                    path.to_vec(),
-                    entry(found, Content::Committed(id.to_owned())),
-                );
-            }
+            clean.extend(
+                new.get_key_value(path)
+                    .map(|(path, found)| (*path, id.to_owned(), found.0.len)),
+            );
         };
         ignored.extend(
             survey(of, shelf, repository, committed)
                 .or_log("compare with HEAD")
                 .unwrap_or_default(),
         );
+        if clean.is_empty() {
+            continue;
+        }
+        let files = Vec::from_iter(clean.iter().map(|(_, id, size)| (id.as_str(), *size)));
+        let faithful =
+            blobs::are_faithful(repository, &files).or_log("measure the committed files");
+        for ((path, id, _), _) in clean
+            .into_iter()
+            .zip(faithful.unwrap_or_default())
+            .filter(|it| it.1)
+        {
+            listing.extend(
+                new.remove(path)
+                    .map(|found| (path.to_vec(), entry(found, Content::Committed(id)))),
+            );
+        }
     }
 
     // Each part is kept whole or not at all. What git does not ignore comes first, then the small.

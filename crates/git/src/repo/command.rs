@@ -129,6 +129,12 @@ impl Git {
         self
     }
 
+    /// A filter that wrote to a pipe would fail once we were gone.
+    pub(crate) fn errors_to(mut self, file: File) -> Self {
+        self.child.command.stderr(file);
+        self
+    }
+
     pub(crate) fn deadline(self, deadline: Duration) -> Self {
         Self {
             child: self.child.deadline(deadline),

@@ -28,7 +28,10 @@ pub fn undo(
     record.take_inventory(&mut surveyor, Vec::new());
     let mut restored = Checkpoints::of(shared, workspace, repository).restore(id)?;
     // Any other holds only what the user had, or what was left after an inspection.
-    if matches!(restored.to.moment, Moment::Prompt | Moment::Turn) {
+    if matches!(
+        restored.to.moment,
+        Moment::Prompt | Moment::Turn | Moment::Undo
+    ) {
         record.inspect(&mut surveyor);
         restored
             .warnings

@@ -108,7 +108,7 @@ impl Task {
         let [from, to] = [("src", "a"), ("dst", "b")]
             .map(|(side, top)| format!("--{side}-prefix={top}/{}", shown("".as_ref())));
         diff.patch
-            .extend(snapshot.compare(&base, &["-p", "-M", &from, &to])?);
+            .extend(snapshot.compare(&base, &["--binary", "-M", &from, &to])?);
 
         for (path, submodule) in self.submodules()? {
             let link = self

@@ -35,6 +35,8 @@ pub enum TaskError {
     },
     #[error("{onto} has changed meanwhile, or is being rebased")]
     Moving { onto: String },
+    #[error("git could not finish the merge: {said}")]
+    NotLanded { said: String, is_undone: bool },
     #[error("the host would run what {task} has changed: {}", some(paths))]
     NeedsYes { task: String, paths: Vec<String> },
     #[error("cofferdam did not make the worktree {}", path.display())]
@@ -70,6 +72,7 @@ impl Diagnose for TaskError {
             Self::Uncommitted { .. } | Self::Unfinished { .. } => "uncommitted_work",
             Self::Conflict { .. } => "merge_conflict",
             Self::InTheWay { .. } | Self::Moving { .. } => "checkout_busy",
+            Self::NotLanded { .. } => "merge_failed",
             Self::NeedsYes { .. } => "merge_needs_yes",
             Self::NotOurs { .. } => "foreign_worktree",
             Self::Unlanded { .. } | Self::Unkeepable { .. } => "unlanded_work",
@@ -97,6 +100,8 @@ impl Diagnose for TaskError {
                 send(task, &format!("Rebase onto {onto}"))
             ),
             Self::InTheWay { .. } => "commit it, stash it or move it, and merge again".into(),
+            Self::NotLanded { is_undone: true, .. } => "nothing has changed; see to that, and merge again".into(),
+            Self::NotLanded { .. } => "the branch has not moved, and `git status` shows the files that git had written".into(),
             Self::Moving { .. } => "let that end, and merge again".into(),
             Self::NeedsYes { task, .. } => {
                 format!("read it in `cofferdam diff {}`, and merge with --yes", word(task))

@@ -6,6 +6,7 @@ use cofferdam_diagnostic::log::OrLog;
 
 use super::Task;
 use crate::inspect::{held, survey};
+use crate::repo::config::Setting;
 use crate::repo::repository::Repository;
 use crate::setup::guards::Guards;
 
@@ -18,10 +19,13 @@ const HOOKS: [&str; 5] = [
     "lefthook.yml",
 ];
 
+/// These load nothing from the repository.
+const KNOWN_FILTERS: [&str; 3] = ["cat", "git-crypt", "git-lfs"];
+
 pub(super) struct Hazards {
     /// What this user's git runs or obeys, by path in a worktree.
     obeyed: Vec<PathBuf>,
-    /// Whether a filter of the user's runs a file of the repository, which may load any other.
+    /// Whether a filter of the user's may run a file of the repository, which may load any other.
     pub(super) has_own_filter: bool,
 }
 
@@ -66,6 +70,22 @@ impl Task {
             );
 
             let filters = config.all.0.iter().filter(|it| it.parts().0 == "filter");
+            let is_unknown = |it: &&Setting| {
+                let first = it
+                    .value
+                    .split(' ')
+                    .next()
+                    .unwrap_or_default()
+                    .trim_matches('"');
+                ["smudge", "process"].contains(&it.parts().2)
+                    && !KNOWN_FILTERS
+                        .iter()
+                        .any(|known| Path::new(first).ends_with(known))
+            };
+            has_own_filter |= filters
+                .clone()
+                .filter(is_unknown)
+                .any(|it| self.selects(it.parts().1.unwrap_or_default()));
             for word in filters.flat_map(|it| shlex::split(&it.value)).flatten() {
                 let file = cofferdam_store::files::tidy(&top.join(word));
                 if let (Ok(path), true) = (file.strip_prefix(top), file.is_file()) {
@@ -78,6 +98,20 @@ impl Task {
             obeyed,
             has_own_filter,
         }
+    }
+
+    /// Whether the task's attributes name this filter. If that cannot be told, they do.
+    fn selects(&self, filter: &str) -> bool {
+        let sign = format!("filter={filter}");
+        let own = std::fs::read_to_string(self.repository.common_dir.join("info/attributes"));
+        let git = self
+            .git()
+            .args(["grep", "-qF", "-e", &sign, "HEAD", "--", "*.gitattributes"]);
+        own.is_ok_and(|it| it.contains(&sign))
+            || git
+                .env("GIT_LITERAL_PATHSPECS", "0")
+                .answer()
+                .unwrap_or(true)
     }
 
     /// The folder of hooks that is in the worktree, if one is.

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cofferdam_store::{Lock, files};
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::{Confined, Lock, files};
 use serde::Serialize;
 
 use super::error::TaskError;
 use super::merge::{Method, Span};
 use super::{Task, Tip};
-use crate::disk::path_of;
-use crate::repo::command::{Git, records};
+use crate::disk::{Stamp, bytes_of, path_of};
+use crate::repo::command::{Git, records, terminated};
 use crate::repo::origin::{Landed, Origin};
 
 const LANDINGS_KEPT: usize = 8;
@@ -166,7 +167,7 @@ impl Landing<'_> {
         }
     }
 
-    /// Git is in a process group of its own and prints nothing, so it finishes if we are killed.
+    /// Git is in a process group of its own and writes to no pipe, so it finishes if we are killed.
     pub fn apply(&self) -> Result<(), TaskError> {
         let (Tip { name, commit: old }, new) = (&self.onto, &self.outcome.commit);
         if old == new {
@@ -193,25 +194,50 @@ impl Landing<'_> {
         origin.save(repository)?;
 
         let why = format!("cofferdam merge {}", self.task.label());
-        let git = match checkout {
-            None => repository
+        let Some(place) = &self.place else {
+            let git = repository
                 .git()
-                .args(["update-ref", "-m", &why, name, new, old]),
-            Some(top) => Git::within(&top)
-                .without_hooks()
-                .env("GIT_REFLOG_ACTION", why)
-                .args([
-                    "merge",
-                    "--ff-only",
-                    "--quiet",
-                    "--no-stat",
-                    "--no-autostash",
-                    "--no-overwrite-ignore",
-                    "--no-squash",
-                    new,
-                ]),
+                .args(["update-ref", "-m", &why, name, new, old]);
+            return Ok(git.run().map(drop)?);
         };
-        Ok(git.run().map(drop)?)
+        place.check_room_for(&self.changed)?;
+        let top = &place.repository.worktree;
+        let stamps = || {
+            Vec::from_iter(
+                self.changed
+                    .iter()
+                    .map(|it| top.join(it).symlink_metadata().ok().as_ref().map(Stamp::of)),
+            )
+        };
+        let (before, errors) = (stamps(), tempfile::NamedTempFile::new()?);
+        let git = Git::within(top)
+            .errors_to(errors.reopen()?)
+            .without_hooks()
+            .env("GIT_REFLOG_ACTION", why)
+            .args([
+                "merge",
+                "--ff-only",
+                "--quiet",
+                "--no-stat",
+                "--no-autostash",
+                "--no-overwrite-ignore",
+                "--no-squash",
+                new,
+            ]);
+        if git.run().is_ok() || repository.commit_of(name)?.as_ref() == Some(new) {
+            return Ok(());
+        }
+        let pairs = self.changed.iter().zip(before.into_iter().zip(stamps()));
+        let written = pairs
+            .filter(|(_, (was, is))| was != is)
+            .map(|(path, (was, _))| (path, was.is_some()));
+        let undone =
+            take_back(top, old, &Vec::from_iter(written)).or_log("take a failed merge back");
+        let said = fs_err::read(errors.path())?;
+        Err(TaskError::NotLanded {
+            said: String::from_utf8_lossy(&said).trim().to_owned(),
+            is_undone: undone.is_some(),
+        })
     }
 
     fn is_being_rebased(&self) -> bool {
@@ -244,4 +270,31 @@ impl Landing<'_> {
         }
         Ok(())
     }
+}
+
+/// `written` are the paths that a failed merge has touched, each with whether it was there before.
+fn take_back(top: &Path, old: &str, written: &[(&PathBuf, bool)]) -> Result<(), TaskError> {
+    let folder = Confined::open(top)?;
+    for was_there in [false, true] {
+        let paths = Vec::from_iter(written.iter().filter(|it| it.1 == was_there).map(|it| it.0));
+        let verb: &[&str] = if was_there {
+            &["checkout", old]
+        } else {
+            &["rm", "--cached", "--force", "--ignore-unmatch"]
+        };
+        if !paths.is_empty() {
+            let git = Git::within(top)
+                .without_hooks()
+                .env("GIT_LITERAL_PATHSPECS", "1");
+            let git = git
+                .args(verb)
+                .args(["--pathspec-from-file=-", "--pathspec-file-nul"]);
+            git.input(terminated(paths.iter().map(|it| bytes_of(it).to_vec())))
+                .run()?;
+        }
+        for path in paths.into_iter().filter(|_| !was_there) {
+            folder.remove(path)?;
+        }
+    }
+    Ok(())
 }

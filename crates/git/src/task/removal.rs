@@ -14,6 +14,7 @@ use crate::checkpoint::{Checkpoints, Moment};
 use crate::refs::names::PARKING;
 use crate::repo::command::Git;
 use crate::repo::hide::{Hiding, hidden_paths};
+use crate::repo::scan::Scan;
 
 /// How far back a squash is looked for.
 const SEARCHED: &str = "--max-count=500";
@@ -72,6 +73,12 @@ impl Task {
         {
             return lost(path, "it is a repository of its own, or too large to keep");
         }
+        for path in self.nested_repositories() {
+            let ignores = self.git().args(["check-ignore", "-q", "--"]).args([&path]);
+            if !ignores.answer().unwrap_or(false) {
+                return lost(&path, "it is a repository of its own");
+            }
+        }
         for (path, submodule) in self.submodules()? {
             let own =
                 submodule
@@ -98,7 +105,24 @@ impl Task {
             .unlanded()?
             .map(|_| self.save(sandbox, branch.as_ref(), &hidden))
             .transpose()?;
-        Checkpoints::of(&self.shared, top, Some(&self.repository)).take(Moment::Exit, &hidden)?;
+        let checkpoints = Checkpoints::of(&self.shared, top, Some(&self.repository));
+        checkpoints.take(Moment::Exit, &hidden)?;
+        let too_large = checkpoints
+            .list()?
+            .pop()
+            .map(|it| it.too_large)
+            .unwrap_or_default();
+        let is_lost = |path: &PathBuf| {
+            too_large
+                .iter()
+                .any(|it| path.starts_with(top.join(it)) || top.join(it).starts_with(path))
+        };
+        if let Some(path) = self.nested_repositories().into_iter().find(is_lost) {
+            return Err(TaskError::Unkeepable {
+                path,
+                why: "it is a repository of its own, and too large to keep",
+            });
+        }
 
         files::unlock(top);
         let git = || Git::on(&self.repository.common_dir);
@@ -122,6 +146,15 @@ impl Task {
             branch: branch.map(|it| it.short().to_owned()),
             saved,
         })
+    }
+
+    /// The folders of those that are no submodules.
+    fn nested_repositories(&self) -> Vec<PathBuf> {
+        let git_dirs = Scan::of(&self.repository.worktree, &[], |_| {}).git_dirs;
+        let clones = git_dirs.iter().filter(|it| it.ends_with(".git"));
+        clones
+            .filter_map(|it| Some(it.parent()?.to_owned()))
+            .collect()
     }
 
     /// Unless another worktree uses it now.
@@ -207,7 +240,7 @@ impl Task {
             let patches = git.input(commits + "\n").run()?;
             let listed = self
                 .git()
-                .args(["patch-id", "--stable"])
+                .args(["patch-id", "--verbatim"])
                 .input(patches)
                 .text()?;
             Ok(listed

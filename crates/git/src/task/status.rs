@@ -47,7 +47,7 @@ impl Task {
         let usual = self.repository.is_linked().then_some("main-worktree/HEAD");
         let landed = self.origin.landings.iter().map(|it| it.commit.as_str());
         let onto = self.origin.onto.as_deref().or(usual);
-        let known = Vec::from_iter(landed.chain(onto).chain(self.origin.start.as_deref()));
+        let known = Vec::from_iter(landed.chain(onto.or(self.origin.start.as_deref())));
         let count = self.git().deadline(GLANCE);
         let count = count.args(["rev-list", "--count", "--ignore-missing", "HEAD", "--not"]);
         let ahead = match known[..] {

@@ -105,3 +105,27 @@ fn commits_from_before_the_run_stay_under_a_ref() {
         ""
     );
 }
+
+#[test]
+fn a_file_that_git_converts_comes_back_as_it_was() {
+    let world = World::linked();
+    world.host(
+        r"git lfs install --local --skip-repo >/dev/null; save .gitattributes '*.bat eol=crlf\n*.bin filter=lfs\n'
+        printf 'one\r\n' >x.bat; seq 1000 >a.bin; seq 9 >b.bin; sleep 1; git add .; git commit -qm files",
+    );
+    let before = world.host("cksum x.bat a.bin b.bin");
+    let sandbox = world.start();
+    sandbox.unsynced("rm x.bat a.bin b.bin");
+    sandbox.finish();
+    undo(&world, None).unwrap();
+    assert_eq!(world.host("cksum x.bat a.bin b.bin"), before);
+}
+
+#[test]
+fn undo_keeps_a_ref_to_another_branch_that_it_moves_and_no_new_credential() {
+    let world = World::linked();
+    world.start().finish();
+    world.host("save later; git switch -qc other; echo KEY=canary >.env");
+    undo(&world, None).unwrap();
+    assert_eq!(world.host("git for-each-ref --format='%(subject)' refs/cofferdam/undone; grep -rl canary ../shared || :"), "later");
+}

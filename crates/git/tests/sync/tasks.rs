@@ -202,7 +202,7 @@ fn a_merge_that_cannot_be_made_changes_nothing() {
         "git reset -q --hard main; echo theirs >local; git add -f local; git commit -qm local",
     );
     site.main("echo mine >local");
-    site.refuses(Method::Merge, "git_failed", "local");
+    site.refuses(Method::Merge, "merge_failed", "local");
 }
 
 #[test]
@@ -269,4 +269,63 @@ fn a_worktree_of_the_users_own_lands_on_the_main_checkouts_branch_and_stays() {
         .remove(&world.scratch.path("made"), true, "box")
         .unwrap_err();
     assert_eq!(refusal.code(), "foreign_worktree");
+}
+
+#[test]
+fn diff_shows_all_that_would_land_as_a_patch_that_applies() {
+    let site = Site::from(
+        "git switch -q --detach; save earlier; git tag away; git switch -q main",
+        Some("away"),
+    );
+    site.job(r"printf 'a\0b' >binary");
+    assert_eq!(site.changed(), ["binary", "earlier"]);
+    site.world
+        .scratch
+        .write("patch", site.task().diff().unwrap().patch);
+    site.main("git apply ../patch; cmp binary $T/binary");
+}
+
+#[test]
+fn a_merge_that_git_gives_up_is_taken_back() {
+    let site = Site::new("save kept");
+    site.job("save kept changed; save new");
+    site.main(": >.git/refs/heads/main.lock");
+    let before = site.main(STATE);
+    assert_eq!(
+        site.merge(Method::Merge).unwrap_err().code(),
+        "merge_failed"
+    );
+    assert_eq!(site.main(STATE), before);
+}
+
+#[test]
+fn a_filter_that_may_run_the_tasks_files_needs_a_yes() {
+    let site = Site::new(
+        "git config filter.own.smudge 'python3 -m tools.own'; save .gitattributes '*.dat filter=own'",
+    );
+    site.job("save data");
+    assert_eq!(
+        site.task()
+            .plan_landing(Method::Merge, None)
+            .unwrap()
+            .runs_unasked,
+        ["data"]
+    );
+}
+
+#[test]
+fn neither_a_change_of_spaces_nor_a_committed_clone_counts_as_landed() {
+    let site = Site::new("");
+    let code = |discard| {
+        site.task()
+            .check_removal(&site.world.scratch.path("made"), discard)
+            .map_err(|it| it.code())
+    };
+    site.job("save code 'a b'");
+    site.main("git merge -q --squash job; git commit -qm squashed");
+    assert_eq!(code(false), Ok(()));
+    site.job("save code 'a  b'");
+    assert!(code(false).is_err() && code(true).is_ok());
+    site.job("create inner; git add inner 2>&-; git commit -qm inner");
+    assert!(code(true).is_err());
 }
