@@ -54,6 +54,17 @@ impl Chooser<'_, '_> {
     ) -> Result<Servers, ProfileError> {
         let mut known = Document::new();
         for HomePath(path) in &self.form.files {
+            if let (Some(name), Err(why)) = (chosen.first(), self.copier.settings(path)) {
+                let (why, remedy) = (
+                    format!("~/{}: {why}", path.display()),
+                    "correct that file".into(),
+                );
+                return Err(ProfileError::Server {
+                    name: name.clone(),
+                    why,
+                    remedy,
+                });
+            }
             let settings = self.copier.settings_or_none(path);
             let found = tables
                 .iter()
