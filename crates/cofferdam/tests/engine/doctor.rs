@@ -14,6 +14,7 @@ fn doctor(weaken: &str) -> Outcome {
     let wrapper = format!(
         r#"#!/bin/bash
         [ "$1" = run ] || exec {real:?} "$@"
+        [[ $* != *src=$TMPDIR* ]] || exit 125
         [[ $* =~ dst=([^,]*)/work, ]]; root=${{BASH_REMATCH[1]}}; args=("${{@:2}}")
         {weaken}
         exec {real:?} run "${{args[@]}}""#
@@ -22,6 +23,7 @@ fn doctor(weaken: &str) -> Outcome {
         .write_program(format!("bin/{}", engine::name()), wrapper)
         .with_file_name("");
     // An engine in a virtual machine may see nothing but the home.
+    std::fs::create_dir(scratch.path("unshared")).unwrap();
     let outcome = (scratch.cofferdam(&["doctor", "--json", "--image", DEBIAN_12]))
         .env(
             "PATH",
