@@ -14,10 +14,19 @@ pub struct Outcome {
 
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        // Rootless on cgroups v1, it says so of every new container.
+        let is_usual = |line: &&str| {
+            crate::engine::name() == "podman"
+                && line.starts_with("cofferdam: the default limit on ")
+        };
         Self {
             status: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            stderr: stderr
+                .split_inclusive('\n')
+                .filter(|it| !is_usual(it))
+                .collect(),
         }
     }
 }

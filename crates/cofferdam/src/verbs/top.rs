@@ -19,6 +19,7 @@ use ratatui::crossterm::event::{
     self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyEventKind,
 };
 use ratatui::crossterm::execute;
+use rustix::event::{PollFd, PollFlags, poll};
 
 use self::board::Board;
 use self::keys::{Controls, Order};
@@ -48,10 +49,22 @@ impl Top {
         if !io::stdout().is_terminal() || !io::stdin().is_terminal() {
             return Err(SandboxError::NoTerminal.into());
         }
+        thread::spawn(end_with_terminal);
         let shown = take_terminal().and_then(|mut terminal| show(&mut terminal, &mut board));
         leave_terminal();
         shown.map_err(SandboxError::Terminal)?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Crossterm would read the end of a closed terminal's input for ever.
+fn end_with_terminal() {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::HUP)];
+    if rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok()
+        && watched[0].revents().contains(PollFlags::HUP)
+    {
+        signal_hook::low_level::exit(128 + signal_hook::consts::SIGHUP);
     }
 }
 

@@ -59,9 +59,15 @@ fn only_failure(weaken: &str, row: &str, detail: &str) {
         failed[0]["detail"].as_str().unwrap().contains(detail),
         "{report:#}"
     );
+    // The guest's own check finds some faults before any probe runs.
+    let code = if row == "sandbox" {
+        "sandbox_not_started"
+    } else {
+        "promise_broken"
+    };
     assert_eq!(
         (outcome.status, report["error"]["code"].as_str()),
-        (Some(1), Some("promise_broken"))
+        (Some(1), Some(code))
     );
 }
 
@@ -115,7 +121,7 @@ fn a_secret_in_the_containers_variables_is_noticed() {
 #[test]
 fn another_way_out_is_noticed() {
     let weaken = r#"for at in "${!args[@]}"; do [ "${args[at]}" = --network ] && unset "args[at]" "args[at+1]"; done"#;
-    only_failure(weaken, "network", "has a route");
+    only_failure(weaken, "sandbox", "it has the network link");
 }
 
 #[test]
@@ -131,14 +137,14 @@ fn a_mount_that_the_repository_asked_for_is_noticed() {
 fn a_container_that_outlives_its_supervisor_is_noticed() {
     let weaken = r#"[ -z "$DOCTOR_SECRET" ] || args=("${args[@]:0:${#args[@]}-2}" --entrypoint /bin/sh "${args[-2]}" \
         -c "/.cofferdam/guest ${args[-1]}; sleep 60")"#;
-    only_failure(weaken, "lifeline", "still ran");
+    only_failure(weaken, "sandbox", "no process namespace of its own");
 }
 
 #[test]
 fn a_flag_that_is_dropped_is_noticed() {
     only_failure(
         r#"args=("${args[@]/read-only,readonly/read-only}")"#,
-        "notices",
-        ":ro could be written",
+        "sandbox",
+        "read-only is not read-only",
     );
 }

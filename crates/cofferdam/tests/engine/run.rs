@@ -244,9 +244,12 @@ fn streams_are_separate_binary_clean_and_end_over_both_transports() {
         let (mut stdin, input) = (child.stdin.take().unwrap(), bytes.clone());
         std::thread::spawn(move || stdin.write_all(&input));
         let output = child.wait_with_output().unwrap();
+        let lines = output.stderr.split_inclusive(|byte| *byte == b'\n');
+        let own =
+            Vec::from_iter(lines.filter(|it| !it.starts_with(b"cofferdam: the default limit")));
         assert_eq!(
-            (output.status.code(), output.stderr.as_slice()),
-            (Some(7), &b"err\xff\r\n"[..])
+            (output.status.code(), own),
+            (Some(7), vec![&b"err\xff\r\n"[..]])
         );
         assert!(output.stdout == bytes, "{transport} altered the bytes");
     }

@@ -24,6 +24,9 @@ use crate::repo::scan::holds_packages;
 const PART_LIMIT: (usize, u64) = (10_000, 128 << 20);
 const TOTAL_LIMIT: (usize, u64) = (50_000, 512 << 20);
 
+/// Up to so many new files, git is asked of those alone.
+const FEW: usize = 50;
+
 /// By path in the workspace.
 type Files = [(Vec<u8>, Stat)];
 /// Those that the last checkpoint does not vouch for, each with its stamp.
@@ -54,13 +57,27 @@ pub(super) fn take(
     let mut too_large = Vec::from_iter(earlier.flat_map(|it| it.too_large.clone()).filter(stays));
 
     let began = listings::now();
-    let files = walk(of, hidden.iter().chain(&too_large));
-    let (branch, commit, index) = of
-        .repositories
-        .first()
-        .map(head_and_index)
-        .transpose()?
-        .unwrap_or_default();
+    let first = of.repositories.first();
+    let recall = || {
+        let listing = last
+            .as_ref()
+            .and_then(|it| shelf.listing(it.id).or_log("read the last checkpoint"));
+        (
+            listing.unwrap_or_default(),
+            first.map(staged).unwrap_or_default(),
+        )
+    };
+    // A turn has nearly always changed something, and its agent waits.
+    let (files, (head, recalled)) = together(
+        || walk(of, hidden.iter().chain(&too_large)),
+        || {
+            (
+                first.map(head_and_index),
+                (moment == Moment::Turn).then(recall),
+            )
+        },
+    );
+    let (branch, commit, index) = head.transpose()?.unwrap_or_default();
     let stamps = listing::stamps(&files, began);
     if let Some(last) = &last
         && (moment != Moment::Start || last.moment == moment)
@@ -71,15 +88,12 @@ pub(super) fn take(
         return Ok((last.clone(), Vec::new()));
     }
 
-    let before = last
-        .as_ref()
-        .and_then(|it| shelf.listing(it.id).or_log("read the last checkpoint"));
-    let (mut listing, new) = sort_out(&files, before.unwrap_or_default(), began);
+    let (before, staged) = recalled.unwrap_or_else(recall);
+    let (mut listing, new) = sort_out(&files, before, began);
     if !new.is_empty() {
         let left_out = add_new(of, shelf, &files, new, &mut listing)?;
         too_large.extend(left_out.iter().map(|it| short(it)));
     }
-    let staged = of.repositories.first().map(staged).unwrap_or_default();
     let content = disk::digest(
         format!(
             "{} {branch:?} {commit:?} {staged}",
@@ -111,6 +125,18 @@ pub(super) fn take(
     };
     shelf.put(checkpoint.clone(), &listing, &index, stamps)?;
     Ok((checkpoint, news))
+}
+
+fn together<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|scope| {
+        let other = scope.spawn(log::carried(other));
+        (
+            one(),
+            other
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
+    })
 }
 
 fn sort_out(files: &Files, mut before: Listing, began: i64) -> (Listing, New<'_>) {
@@ -181,7 +207,7 @@ fn add_new(
             );
         };
         ignored.extend(
-            survey(of, shelf, repository, committed)
+            survey(of, shelf, repository, &new, committed)
                 .or_log("compare with HEAD")
                 .unwrap_or_default(),
         );
@@ -255,12 +281,13 @@ fn add_new(
     Ok(too_large.into_iter().map(Path::to_owned).collect())
 }
 
-/// Gives each file that is as `committed`, with its id, and returns the paths that are ignored. Git
+/// Gives each `new` file that is as `committed`, with its id, and returns the paths that are ignored. Git
 /// gets none of the user's settings, so it runs no filter that the worktree selects.
 fn survey(
     of: &Checkpoints,
     shelf: &Shelf,
     repository: &Repository,
+    new: &New<'_>,
     mut committed: impl FnMut(&[u8], &str),
 ) -> Result<Vec<PathBuf>> {
     let (scratch, top) = (
@@ -282,31 +309,37 @@ fn survey(
         git.env("GIT_INDEX_FILE", repository.git_dir.join("index"))
     };
     let full = |path: &[u8]| top.join(path_of(path.strip_suffix(b"/").unwrap_or(path)));
-    let ignored = git()
-        .args([
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-        ])
-        .run()?;
-    let ignored = records(&ignored).map(full).collect();
-    let Ok(head) = repository.git().args(["rev-parse", "HEAD"]).text() else {
-        return Ok(ignored);
-    };
-    // Listed first: an entry that changes after that shows as changed.
-    let entries = git().args(["ls-files", "-z", "--stage", "-v"]).run()?;
-    let changed = git()
-        .args([
+    let named = new.keys().filter(|_| new.len() <= FEW);
+    let named = Vec::from_iter(named.filter_map(|it| path_of(it).strip_prefix(top).ok()));
+    let compare = || -> Result<_> {
+        let Ok(head) = repository.git().args(["rev-parse", "HEAD"]).text() else {
+            return Ok(Default::default());
+        };
+        // Listed first: an entry that changes after that shows as changed.
+        let entries = git()
+            .args(["ls-files", "-z", "--stage", "-v", "--"])
+            .args(&named)
+            .run()?;
+        let changed = git().args([
             "diff-index",
             "-z",
             "--name-only",
             "--ignore-submodules",
             &head,
-        ])
-        .run()?;
+            "--",
+        ]);
+        Ok((entries, changed.args(&named).run()?))
+    };
+    let others = [
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ];
+    let (compared, ignored) = together(compare, || git().args(others).run());
+    let ((entries, changed), ignored) = (compared?, records(&ignored?).map(full).collect());
     let changed = BTreeSet::from_iter(records(&changed));
     for record in records(&entries) {
         let (fields, path) = record.split_at(

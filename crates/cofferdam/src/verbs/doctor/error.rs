@@ -28,7 +28,7 @@ impl Diagnose for DoctorError {
         match self {
             Self::Git(_) => "install git 2.36 or later",
             Self::Scratch(_) => "check that your home and $TMPDIR can be written",
-            Self::Probe(_) => "give --image an image with bash, and check that the engine may mount $TMPDIR",
+            Self::Probe(_) => "see to the cause above. The image needs bash, and the engine must be able to mount your home",
             Self::Broken(_) => {
                 "run no agent yet: look for a wrapper of the engine's command, or engine settings that add mounts or networks"
             }

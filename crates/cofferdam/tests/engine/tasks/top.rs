@@ -63,3 +63,16 @@ fn each_key_acts_on_the_chosen_sandbox() {
     press(&["q"]);
     pane.expect("left with 0");
 }
+
+#[test]
+fn it_ends_when_its_terminal_closes() {
+    let scratch = crate::scratch();
+    let pane = cofferdam_testkit::Pane::open(&scratch);
+    pane.enter("echo $$ >pid; exec cofferdam top");
+    pane.expect("quit");
+    drop(pane);
+    let status = format!("/proc/{}/status", scratch.read("work/pid").trim());
+    cofferdam_testkit::eventually("it has ended", || {
+        std::fs::read_to_string(&status).map_or(true, |it| it.contains("(zombie)"))
+    });
+}
