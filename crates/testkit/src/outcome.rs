@@ -17,7 +17,7 @@ impl From<Output> for Outcome {
         let stderr = String::from_utf8_lossy(&output.stderr);
         // Rootless on cgroups v1, it says so of every new container.
         let is_usual = |line: &&str| {
-            crate::engine::name() == "podman"
+            std::env::var("COFFERDAM_ENGINE").is_ok_and(|it| it == "podman")
                 && line.starts_with("cofferdam: the default limit on ")
         };
         Self {
