@@ -63,12 +63,13 @@ impl Broker {
             secrets,
             login,
             known_login: Mutex::new(known_login.unwrap_or_default()),
-            authority: Authority::new()?,
+            withheld: Vec::new(),
+            authority: Arc::new(Authority::new()?),
             seal: Seal::new(),
             leads: Leads::default(),
             signposts: Mutex::default(),
             log,
-            outside,
+            outside: Arc::new(outside),
             owner,
             pool,
             read_ahead,
@@ -76,6 +77,36 @@ impl Broker {
         Ok(Arc::new(Self {
             gate: Arc::new(gate),
         }))
+    }
+
+    /// A broker for the containers beside the agent's. It shares this one's rules, log, authority
+    /// and owner. It has no credential, and can only read the hosts for which this one has any.
+    pub fn for_services(&self) -> Arc<Self> {
+        let agent = &self.gate;
+        let secrets = agent.secrets.iter().flat_map(|own| &own.secret.hosts);
+        let login = agent.login.iter().flat_map(|login| &login.hosts);
+        let withheld = secrets.chain(login).chain(&agent.withheld);
+        let gate = Gate {
+            sandbox: agent.sandbox.clone(),
+            policy: agent.policy.clone(),
+            authority: agent.authority.clone(),
+            log: agent.log.clone(),
+            outside: agent.outside.clone(),
+            owner: agent.owner.clone(),
+            read_ahead: agent.read_ahead.clone(),
+            withheld: withheld.cloned().collect(),
+            // Each of these holds a credential, or what was got with one.
+            secrets: Vec::new(),
+            login: None,
+            known_login: Mutex::default(),
+            seal: Seal::new(),
+            leads: Leads::default(),
+            signposts: Mutex::default(),
+            pool: Pool::new(IDLE_CONNECTIONS, Some(IDLE_TIME)),
+        };
+        Arc::new(Self {
+            gate: Arc::new(gate),
+        })
     }
 
     /// What programs inside should trust, as PEM: the broker's authority, and the host's.

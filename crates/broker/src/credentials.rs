@@ -151,7 +151,7 @@ fn basic(user: &str, password: &str) -> String {
     )
 }
 
-fn has_credential(uri: &Uri) -> bool {
+pub(crate) fn has_credential(uri: &Uri) -> bool {
     // In GitHub's list of a repository's caches, `key` is a cache's name.
     let path = uri.path().trim_start_matches("/api/v3");
     let parts = Vec::from_iter(path.splitn(7, '/'));

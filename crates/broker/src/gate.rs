@@ -17,6 +17,7 @@ use crate::login::Login;
 use crate::policy::{Grant, Policy, Scope};
 use crate::pool::Pool;
 use crate::refusal::Refusal;
+use crate::rule::Rule;
 use crate::secret::Unlocked;
 use crate::source::Address;
 use crate::upstream::{Cargo, Link, Outside};
@@ -49,13 +50,15 @@ pub(crate) struct Gate {
     pub(crate) login: Option<Login>,
     /// The digest of the stored login, as of the last time that the sandbox heard of it.
     pub(crate) known_login: Mutex<String>,
+    /// For services: the hosts that get a credential of the agent's.
+    pub(crate) withheld: Vec<Rule>,
     pub(crate) seal: Seal,
-    pub(crate) authority: Authority,
+    pub(crate) authority: Arc<Authority>,
     pub(crate) leads: Leads,
     /// Those that have answered, and when the others were last asked.
     pub(crate) signposts: Mutex<(Vec<Address>, Option<Instant>)>,
     pub(crate) log: Arc<Log>,
-    pub(crate) outside: Outside,
+    pub(crate) outside: Arc<Outside>,
     pub(crate) owner: Arc<dyn Owner>,
     pub(crate) pool: Arc<Pool>,
     /// For pipelined requests, which the channel's limit on streams does not see.
@@ -90,7 +93,12 @@ impl Gate {
 
     /// By the rules, and then by where answers have led.
     pub(crate) fn judge(&self, target: &Target) -> Result<Grant, Refusal> {
+        let is_withheld = || self.withheld.iter().any(|rule| rule.allows(target));
         match self.policy().judge(target) {
+            Ok(grant) if grant.scope == Scope::Full && is_withheld() => Ok(Grant {
+                scope: Scope::Withheld,
+                ..grant
+            }),
             Err(Refusal::NotAllowed) if let Some(reach) = self.leads.reach(target) => Ok(Grant {
                 reach,
                 scope: Scope::Led,

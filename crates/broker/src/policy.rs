@@ -60,6 +60,8 @@ pub(crate) struct Grant {
 pub(crate) enum Scope {
     Full,
     Read,
+    /// A service's reads of a host that gets a credential of the agent's.
+    Withheld,
     /// Reads of what another host's answer has led to.
     Led,
 }

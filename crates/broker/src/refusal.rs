@@ -13,6 +13,10 @@ pub(crate) enum Refusal {
     /// Every `npm install` asks for one, and goes on without.
     #[error("it may only be read, and an audit sends the list of the project's packages")]
     Audit,
+    #[error(
+        "it gets a secret of the agent's, so a service may only read it, and this request has {0}"
+    )]
+    AgentOnly(String),
     #[error("it is on the host or a private network, and no rule names it")]
     PrivateAddress,
     #[error("the deny rule {0} forbids it")]
@@ -52,6 +56,7 @@ impl Refusal {
             Self::NotAllowed => "not_allowed",
             Self::ReadOnly(_) => "read_only",
             Self::Audit => "audit",
+            Self::AgentOnly(_) => "agent_only",
             Self::PrivateAddress => "private_address",
             Self::Denied(_) => "denied",
             Self::NetworkOff => "network_off",

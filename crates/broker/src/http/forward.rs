@@ -53,7 +53,20 @@ impl Forwarder {
             Scope::Led if !self.gate.leads.lead_to(&origin.target, path) => {
                 Err(Refusal::NotAllowed)
             }
-            _ => self.read(head, body, &origin, reader).await,
+            Scope::Withheld => self.read_withheld(head, body, &origin).await,
+            _ => self.read(head, body, &origin, scope, reader).await,
+        }
+    }
+
+    /// No rule lifts these refusals, so they must not suggest one.
+    async fn read_withheld(&self, head: Parts, body: Incoming, origin: &Origin) -> Answered {
+        if credentials::has_credential(&head.uri) {
+            return Err(Refusal::AgentOnly("a credential in its URL".into()));
+        }
+        match self.read(head, body, origin, Scope::Withheld, None).await {
+            Err(Refusal::ReadOnly(what)) => Err(Refusal::AgentOnly(what)),
+            Err(Refusal::NeedsLogin(_)) => Err(Refusal::AgentOnly("need of a login".into())),
+            answered => answered,
         }
     }
 
@@ -63,6 +76,7 @@ impl Forwarder {
         mut head: Parts,
         body: Incoming,
         origin: &Origin,
+        scope: Scope,
         reader: Option<&Unlocked>,
     ) -> Answered {
         if reader.is_some() && !origin.tls && !origin.target.host.is_local() {
@@ -85,7 +99,9 @@ impl Forwarder {
         if is_git && response.status() == StatusCode::UNAUTHORIZED {
             return Err(Refusal::NeedsLogin(origin.target.authority(true)));
         }
+        // The redirects of a withheld host open nothing for the agent either.
         if response.status().is_redirection()
+            && scope != Scope::Withheld
             && let Some(Ok(location)) = response
                 .headers()
                 .get(header::LOCATION)

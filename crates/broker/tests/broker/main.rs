@@ -8,4 +8,5 @@ mod hostile;
 mod load;
 mod reading;
 mod secrets;
+mod services;
 mod world;

@@ -14,7 +14,7 @@ fn world(sources: Vec<Source>) -> World {
     })
 }
 
-async fn refusal(world: &World, request: &str) -> String {
+pub(crate) async fn refusal(world: &World, request: &str) -> String {
     let mut client = world.proxy();
     client.send(request).await;
     let head = client.head().await;
@@ -25,7 +25,7 @@ async fn refusal(world: &World, request: &str) -> String {
 }
 
 /// Returns what the server got.
-async fn answered(world: &mut World, request: &str, end: &str, answer: &str) -> String {
+pub(crate) async fn answered(world: &mut World, request: &str, end: &str, answer: &str) -> String {
     let mut client = world.proxy();
     client.send(request).await;
     let mut server = world.server().await;
