@@ -110,7 +110,10 @@ impl Gate {
     /// Whether no tunnel may reach this target, since its requests must be seen or it is refused.
     pub(crate) fn intercepts(&self, target: &Target) -> bool {
         let is_open = self.judge(target).is_ok_and(|it| it.scope == Scope::Full);
-        !is_open || self.has_credential(target) || self.readers_for(target).next().is_some()
+        !is_open
+            || self.has_credential(target)
+            || self.readers_for(target).next().is_some()
+            || self.leads.realms.any_at(target)
     }
 
     /// Every connection to the outside is judged, made and logged here.

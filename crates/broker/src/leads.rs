@@ -1,13 +1,15 @@
 //! The places that the answers of a host which may be read have led to.
 //!
-//! Only a redirect and an index's own word on its files count. Any other link could be a stranger's,
-//! in the description of a package.
+//! Only a redirect, a registry's realm and an index's own word on its files count. Any other link
+//! could be a stranger's, in the description of a package.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::host::Target;
 use crate::policy::Reach;
+use crate::pool::Origin;
+use crate::realms::Realms;
 use crate::source::{Address, Index, Source};
 
 /// Beyond this, the oldest is forgotten. A client follows one at once.
@@ -15,7 +17,10 @@ const MAX_REDIRECTS: usize = 2048;
 const MAX_FOLDERS: usize = 8;
 
 #[derive(Default)]
-pub(crate) struct Leads(Mutex<Known>);
+pub(crate) struct Leads {
+    known: Mutex<Known>,
+    pub(crate) realms: Arc<Realms>,
+}
 
 #[derive(Default)]
 struct Known {
@@ -36,7 +41,7 @@ pub(crate) fn signpost(source: &Source) -> Option<Address> {
 
 impl Leads {
     fn lock(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes the text of a source's [`signpost`].
@@ -72,16 +77,17 @@ impl Leads {
         if known.folders.iter().any(is_there) {
             return Some(Reach::Routable);
         }
-        known
-            .redirects
-            .iter()
-            .any(is_there)
-            .then_some(Reach::Public)
+        let is_led = known.redirects.iter().any(is_there) || self.realms.any_at(target);
+        is_led.then_some(Reach::Public)
     }
 
     /// `path` is with its query.
-    pub(crate) fn lead_to(&self, target: &Target, path: &str) -> bool {
-        let known = self.lock();
+    pub(crate) fn lead_to(&self, origin: &Origin, path: &str) -> bool {
+        let page = path.split('?').next().unwrap_or_default();
+        if !self.realms.registries_of(origin, page).is_empty() {
+            return true;
+        }
+        let (known, target) = (self.lock(), &origin.target);
         let plain = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
         let climbs = plain.split(['/', '\\', ';', '?']).any(|part| part == "..");
         let holds = |it: &Address| it.target == *target && path.starts_with(&it.path) && !climbs;

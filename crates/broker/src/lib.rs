@@ -27,6 +27,7 @@ mod policy;
 mod pool;
 mod push;
 mod reading;
+mod realms;
 mod refusal;
 mod rule;
 mod secret;

@@ -13,8 +13,9 @@ pub(crate) const MAX_BODY: usize = 4 << 20;
 /// Signed download links are long.
 const MAX_URL: usize = 4 << 10;
 const MAX_HEADER: usize = 256;
-const KEPT_HEADERS: [&str; 10] = [
-    "accept",
+/// Of all its lines together. Docker sends one for each kind of manifest.
+const MAX_ACCEPT: usize = 512;
+const KEPT_HEADERS: [&str; 9] = [
     "accept-encoding",
     "cache-control",
     "content-encoding",
@@ -63,6 +64,13 @@ fn kept(headers: &HeaderMap) -> HeaderMap {
     for name in KEPT_HEADERS {
         if let Some(value) = headers.get(name).filter(|it| it.len() <= MAX_HEADER) {
             kept.insert(name, value.clone());
+        }
+    }
+    let mut length = 0;
+    for value in headers.get_all(header::ACCEPT) {
+        length += value.len() + ", ".len();
+        if length <= MAX_ACCEPT {
+            kept.append(header::ACCEPT, value.clone());
         }
     }
     // Some forges serve git only to a client of that name.

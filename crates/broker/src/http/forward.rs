@@ -9,7 +9,7 @@ use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 
 use super::admission;
@@ -22,7 +22,7 @@ use crate::policy::Scope;
 use crate::pool::{Body, Origin};
 use crate::push::{self, Push};
 use crate::refusal::Refusal;
-use crate::{Target, Unlocked, credentials, lfs, reading, tunnel};
+use crate::{Target, Unlocked, credentials, lfs, reading, realms, tunnel};
 
 /// `None` if a kept connection broke.
 type Answered = Result<Option<Response<Body>>, Refusal>;
@@ -49,10 +49,10 @@ impl Forwarder {
         let reader = readers.find(|own| credentials::offers(&head, own));
         drop(readers);
         match scope {
-            Scope::Full if reader.is_none() => self.send_whole(head, body, origin).await,
-            Scope::Led if !self.gate.leads.lead_to(&origin.target, path) => {
-                Err(Refusal::NotAllowed)
+            Scope::Full if reader.is_none() && !self.asks_for_token(&head, &origin) => {
+                self.send_whole(head, body, origin).await
             }
+            Scope::Led if !self.gate.leads.lead_to(&origin, path) => Err(Refusal::NotAllowed),
             Scope::Withheld => self.read_withheld(head, body, &origin).await,
             _ => self.read(head, body, &origin, scope, reader).await,
         }
@@ -82,12 +82,28 @@ impl Forwarder {
         if reader.is_some() && !origin.tls && !origin.target.host.is_local() {
             return Err(Refusal::PlainHttp);
         }
+        let realms = &self.gate.leads.realms;
+        let token = realms.login(origin, &head.headers);
         let body = if reading::restrict(&mut head, !body.is_end_stream())? {
             let sent = read_up_to(body, reading::MAX_BODY).await?;
             whole(reading::check_body(&mut head, &sent)?)
         } else {
             whole(Bytes::new())
         };
+        head.headers
+            .extend(token.map(|it| (header::AUTHORIZATION, it)));
+        // What a realm gives to a package source's login is not anonymous.
+        let registries = match reader {
+            Some(_) => Vec::new(),
+            None => realms.registries_of(origin, head.uri.path()),
+        };
+        if !registries.is_empty() {
+            // The token could not be read from a compressed answer.
+            head.headers.insert(
+                header::ACCEPT_ENCODING,
+                HeaderValue::from_static("identity"),
+            );
+        }
         let mask = reader
             .map(|own| credentials::lend(&mut head, own))
             .transpose()?;
@@ -99,17 +115,42 @@ impl Forwarder {
         if is_git && response.status() == StatusCode::UNAUTHORIZED {
             return Err(Refusal::NeedsLogin(origin.target.authority(true)));
         }
-        // The redirects of a withheld host open nothing for the agent either.
+        self.note_leads(&response, origin, scope);
+        let response = pass_back(response, None, mask)?;
+        if registries.is_empty() || response.status() != StatusCode::OK {
+            return Ok(Some(response));
+        }
+        Ok(Some(
+            response.map(|answer| realms.clone().watch(registries, answer)),
+        ))
+    }
+
+    /// The answers of a withheld host open nothing for the agent, so they open nothing here.
+    fn note_leads(&self, response: &Response<Incoming>, origin: &Origin, scope: Scope) {
+        let (leads, headers) = (&self.gate.leads, response.headers());
         if response.status().is_redirection()
             && scope != Scope::Withheld
-            && let Some(Ok(location)) = response
-                .headers()
-                .get(header::LOCATION)
-                .map(HeaderValue::to_str)
+            && let Some(Ok(location)) = headers.get(header::LOCATION).map(HeaderValue::to_str)
         {
-            self.gate.leads.redirect(location);
+            leads.redirect(location);
         }
-        pass_back(response, None, mask).map(Some)
+        // A realm takes any query, so only a host that a rule names may open one.
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(realm) = realms::named_in(headers)
+            && (scope == Scope::Read
+                || scope == Scope::Withheld && self.gate.policy().judge(&realm.target).is_ok())
+        {
+            leads.realms.add(origin, realm);
+        }
+    }
+
+    /// A registry that may only be read can have its realm on a host that is allowed in full.
+    fn asks_for_token(&self, head: &Parts, origin: &Origin) -> bool {
+        let realms = &self.gate.leads.realms;
+        head.method == Method::GET
+            && !head.headers.contains_key(header::AUTHORIZATION)
+            && !self.gate.has_credential(&origin.target)
+            && !realms.registries_of(origin, head.uri.path()).is_empty()
     }
 
     async fn send_whole(&self, mut head: Parts, body: Incoming, origin: Origin) -> Answered {

@@ -6,6 +6,7 @@
 mod egress;
 mod hostile;
 mod load;
+mod pulls;
 mod reading;
 mod secrets;
 mod services;
