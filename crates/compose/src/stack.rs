@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 
 use crate::dotenv::Format;
-use crate::error::Result;
+use crate::error::{ComposeError, Result};
 use crate::field::Field;
 use crate::files::Contents;
 use crate::limits::{Limit, MAX_SERVICES};
@@ -115,7 +115,12 @@ fn merge_files(reader: &mut Reader, files: &[PathBuf]) -> Result<Option<Node>> {
             }
         }
     }
-    Ok(merged)
+    match (&merged, files.first()) {
+        (None, Some(file)) if !reader.is_partial => {
+            Err(ComposeError::new(file, None, "the file is empty"))
+        }
+        _ => Ok(merged),
+    }
 }
 
 fn refuse_circle(stack: &Stack, fields: &HashMap<&str, Field>) -> Result<()> {

@@ -15,6 +15,7 @@ use crate::scalar;
 pub(crate) fn documents(text: &str, origin: &Rc<Origin>, budget: &mut Budget) -> Result<Vec<Node>> {
     let events = Parser::new_from_str(text);
     let mut builder = Builder {
+        source: text,
         events,
         origin,
         budget,
@@ -34,6 +35,7 @@ pub(crate) fn documents(text: &str, origin: &Rc<Origin>, budget: &mut Budget) ->
 }
 
 struct Builder<'a> {
+    source: &'a str,
     events: Parser<'a, StrInput<'a>>,
     origin: &'a Rc<Origin>,
     budget: &'a mut Budget,
@@ -56,8 +58,13 @@ impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<Option<Event<'a>>> {
         for event in self.events.by_ref() {
             let (event, span) = event.map_err(|it| {
-                let why = format!("invalid YAML: {}", it.info());
-                self.origin.error(Some(it.marker().line()), why)
+                let line = it.marker().line();
+                let why = format!(
+                    "invalid YAML: {}{}",
+                    it.info(),
+                    unseen_cause(self.source, line)
+                );
+                self.origin.error(Some(line), why)
             })?;
             self.line = span.start.line();
             match event {
@@ -183,6 +190,18 @@ impl<'a> Builder<'a> {
             .map(String::from)
             .ok_or_else(|| key.error("a key must be a string"))
     }
+}
+
+/// Text that is pasted from a web page may look right, and fail on that line or the next.
+fn unseen_cause(source: &str, line: usize) -> String {
+    let mut near = source
+        .lines()
+        .zip(1..)
+        .take(line)
+        .skip(line.saturating_sub(2));
+    near.find(|(text, _)| text.contains('\u{a0}'))
+        .map(|(_, line)| format!(" (line {line} has a no-break space)"))
+        .unwrap_or_default()
 }
 
 fn merging(tag: Option<&Tag>) -> Result<Merging, String> {

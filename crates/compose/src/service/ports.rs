@@ -29,7 +29,7 @@ pub(super) fn read(reader: &mut Reader, items: Vec<Field>) -> Result<Vec<Port>> 
         match parts.protocol.to_ascii_lowercase().as_str() {
             "" | "tcp" => {}
             "udp" | "sctp" => {
-                reader.no_effect(&entry, "only TCP is forwarded")?;
+                reader.no_effect(&entry, "this entry is not TCP, and only TCP is forwarded")?;
                 continue;
             }
             _ => return Err(entry.error("the protocol must be `tcp`, `udp` or `sctp`")),
@@ -77,6 +77,7 @@ fn short(text: &str) -> Parts {
 
 fn long(reader: &mut Reader, item: &Field) -> Result<Parts> {
     let mut fields = item.fields()?;
+    fields.ignore(&["name"]);
     let target = reader.text(&fields.need("target")?)?;
     let mut text = |key| {
         reader

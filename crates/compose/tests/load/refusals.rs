@@ -11,6 +11,8 @@ fn an_error_says_where_and_why() {
     assert_refused("services:\n  app: [\n", "invalid YAML: unclosed");
     assert_refused("a: 1\na: 2", "compose.yaml:2: the key `a` is there twice");
     assert_refused("a: !rest 1", "the tag `!rest` is unknown");
+    assert_refused("# Nothing.", "compose.yaml: the file is empty");
+    assert_refused("a:\n  b:\u{a0}1\n  c: 2", "line 2 has a no-break space");
     assert_refused("- a", "the top level must be a mapping");
     assert_refused(
         &with("env_file: sub/a.env"),
