@@ -7,6 +7,7 @@
 #![allow(clippy::panic, clippy::unwrap_used)]
 
 mod channel;
+mod compose;
 mod dns;
 mod dockerfile;
 mod document;
@@ -33,6 +34,7 @@ macro_rules! targets {
 
 pub const TARGETS: &[Target] = targets![
     channel,
+    compose,
     dns,
     dockerfile,
     document,
