@@ -11,9 +11,10 @@ provide_packages() {
 
 provide_the_rest() {
   provide_base trixie
-  provide_network_tools &
+  (provide_network_tools && provide_services) &
   provide_buildx
   provide_glab
+  provide_compose
   provide_feature_base
   provide_servers
   wait $!
@@ -31,6 +32,22 @@ provide_glab() {
   command -v micromamba >/dev/null || die "install micromamba, which provides glab from conda-forge, then run this again"
   say "installing glab in $COFFERDAM_TEST_TOOLS/glab"
   micromamba create --yes --quiet --prefix "$COFFERDAM_TEST_TOOLS/glab" --channel conda-forge glab=1.91 >/dev/null
+}
+
+provide_compose() {
+  [ ! -x "$COFFERDAM_TEST_TOOLS/compose/bin/docker-compose" ] || return 0
+  command -v micromamba >/dev/null || die "install micromamba, which provides Compose from conda-forge, then run this again"
+  say "installing Compose in $COFFERDAM_TEST_TOOLS/compose"
+  micromamba create --yes --quiet --prefix "$COFFERDAM_TEST_TOOLS/compose" --channel conda-forge docker-compose >/dev/null
+}
+
+provide_services() {
+  local target
+  for target in postgres redis tools; do
+    if docker image inspect "localhost/cofferdam-services:$target" >/dev/null 2>&1; then continue; fi
+    say "building the image $target, for the tests of services"
+    docker build --quiet --target "$target" --tag "localhost/cofferdam-services:$target" scripts/services >/dev/null
+  done
 }
 
 # The reference CLI, and the base on which the built-in Features are compared under it.

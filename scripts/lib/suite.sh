@@ -58,6 +58,7 @@ run_engine_free_tests() {
     --base localhost/cofferdam-base:bookworm --tag localhost/cofferdam-test-cache:claude
   say "running the tests that need no engine"
   cargo test --locked --workspace
+  cargo test --locked --workspace --test oracle
   finish "the image with Claude Code"
 }
 

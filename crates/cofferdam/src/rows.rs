@@ -62,6 +62,10 @@ fn brief(attention: &Attention) -> String {
         Concern::Question => "question".into(),
         Concern::Sync => "not synced".into(),
         Concern::Disk => "disk nearly full".into(),
+        Concern::Service => format!(
+            "{} failed",
+            attention.service.as_deref().unwrap_or_default()
+        ),
         Concern::Memory => "out of memory".into(),
         Concern::Unreachable => format!("cannot reach {host}"),
         Concern::Conflict => "conflict".into(),

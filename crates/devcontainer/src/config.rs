@@ -39,6 +39,7 @@ pub use self::variables::{LongFolder, Variables, expand_container_env, host_vari
 pub struct Config {
     pub document: Document,
     pub base: Base,
+    pub compose: Option<Compose>,
     pub features: Vec<Wanted>,
     pub install_order: Vec<FeatureRef>,
     pub run_args: Vec<String>,
@@ -55,7 +56,16 @@ pub enum Base {
     Unspecified,
     Image(String),
     Dockerfile(Build),
-    Compose,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Compose {
+    /// Relative to the configuration's folder.
+    pub files: Vec<String>,
+    /// The one in which the commands run.
+    pub service: String,
+    /// `None` is all.
+    pub run_services: Option<Vec<String>>,
 }
 
 /// Paths are relative to the configuration's folder.
@@ -92,6 +102,8 @@ struct Written {
     context: Option<String>,
     build: Option<WrittenBuild>,
     docker_compose_file: Option<OneOrMany<String>>,
+    service: Option<String>,
+    run_services: Option<Vec<String>>,
     features: Option<Map<String, Value>>,
     override_feature_install_order: Option<Vec<String>>,
     run_args: Option<Vec<String>>,
@@ -136,8 +148,20 @@ impl Config {
                 return Err(document.error(&["image"], "`image` is empty"));
             }
             (None, Some(image)) => Base::Image(image),
-            (None, None) if written.docker_compose_file.is_some() => Base::Compose,
             (None, None) => Base::Unspecified,
+        };
+        let files = written.docker_compose_file.map(Vec::from);
+        let compose = match (files.filter(|_| base == Base::Unspecified), written.service) {
+            (None, _) => None,
+            (Some(files), Some(service)) if !files.is_empty() => Some(Compose {
+                files,
+                service,
+                run_services: written.run_services,
+            }),
+            (Some(_), _) => {
+                let why = "`dockerComposeFile` needs a file, and `service` the name of the one to work in";
+                return Err(document.error(&["dockerComposeFile"], why));
+            }
         };
         let workspace_mount = written
             .workspace_mount
@@ -151,6 +175,7 @@ impl Config {
         });
         Ok(Self {
             base,
+            compose,
             features: Wanted::list(&document, "features", written.features.unwrap_or_default())?,
             install_order: install_order.collect::<Result<_, _>>()?,
             run_args: written.run_args.unwrap_or_default(),
@@ -226,10 +251,9 @@ mod tests {
             config.lockfile_path(),
             Path::new("/w/.devcontainer-lock.json")
         );
-        assert_eq!(
-            parse(r#"{"dockerComposeFile":["a"]}"#).unwrap().base,
-            Base::Compose
-        );
+        let compose = parse(r#"{"dockerComposeFile":"a","service":"app"}"#);
+        assert_eq!(compose.unwrap().compose.unwrap().files, ["a"]);
+        assert!(parse(r#"{"dockerComposeFile":["a"]}"#).is_err());
     }
 
     #[test]

@@ -3,12 +3,14 @@
 mod accounts;
 mod programs;
 mod project;
+mod service;
 
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
+use cofferdam_wire::service::Part;
 use cofferdam_wire::walls::SetupAnswer;
 use cofferdam_wire::{Channel, Environment, GUEST_PATH, PLAIN_FLAG, Setup};
 
@@ -46,12 +48,14 @@ impl Machine for Container {
     }
 
     fn inspect(&self, setup: &Setup) -> SetupAnswer {
-        // It fails without the home, which the check then names.
         let user = identity(setup).unwrap_or((setup.uid, setup.gid));
         walls::check(&setup.walls, user)
     }
 
     async fn prepare(&self, mut setup: Setup, channel: &Channel) -> io::Result<Prepared> {
+        if setup.part != Part::Main {
+            return service::prepare(&setup, identity(&setup)?, channel);
+        }
         let shell = if Path::new("/bin/bash").exists() {
             "/bin/bash"
         } else {
@@ -88,7 +92,8 @@ impl Machine for Container {
                 .iter()
                 .map(|(name, value)| (name.clone(), value.into())),
         );
-        let (listeners, network_env) = network::start(&setup, channel).await?;
+        env.extend(network::write_files(&setup)?);
+        let (network, network_env) = network::start(&setup, channel)?;
         env.extend(network_env);
         env.extend(setup.env);
         for (path, program) in &setup.links {
@@ -107,12 +112,13 @@ impl Machine for Container {
         let defaults = Defaults {
             user,
             handback,
+            has_other_users: false,
             env,
             shell_variables: self.places().shell_variables,
         };
         Ok(Prepared {
             defaults,
-            listeners: Some(listeners),
+            network: Some(network),
         })
     }
 }
@@ -142,8 +148,8 @@ fn identity(setup: &Setup) -> io::Result<(u32, u32)> {
     if map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"]) {
         return Ok((setup.uid, setup.gid));
     }
-    let home = fs_err::metadata(&setup.home)?;
-    Ok((home.uid(), home.gid()))
+    let own = fs_err::metadata(GUEST_PATH)?;
+    Ok((own.uid(), own.gid()))
 }
 
 /// The engine makes the folders above a mount point, as root. Those under `top` should be the

@@ -46,8 +46,8 @@ impl Handback {
         };
         for top in self.tops.iter().filter(|top| !is_inner(top)) {
             // What cannot be opened cannot have been written either.
-            let _ = fs::open(top, CAREFUL | OFlags::DIRECTORY, Mode::empty())
-                .map(|folder| self.walk(&folder, top));
+            let _ = fs::open("/", CAREFUL | OFlags::DIRECTORY, Mode::empty())
+                .map(|root| self.visit(&root, top.as_os_str(), top));
         }
     }
 

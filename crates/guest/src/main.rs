@@ -9,6 +9,7 @@ mod callback;
 mod container;
 mod cover;
 mod disks;
+mod engine;
 mod family;
 mod fitting;
 mod handback;
@@ -64,6 +65,10 @@ fn run() -> io::Result<ExitCode> {
             server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS)
         }
         [COVER_ROLE, ..] => cover::run(&args[1..]).map(|()| ExitCode::SUCCESS),
+        [engine::MAP_ROLE, users, groups] => {
+            engine::write_maps(users, groups).map(|()| ExitCode::SUCCESS)
+        }
+        [engine::runc::ROLE, ..] => engine::runc::run(&args[1..]).map(|()| ExitCode::SUCCESS),
         ["probe", flags, ..] => probe::run(flags, &args[2..]).map(|()| ExitCode::SUCCESS),
         ["background", label, program, ..] => background::run(label, program, &args[3..]),
         [packages::ROLE, who, ..] => packages::run(who, &args[2..]),

@@ -1,69 +1,160 @@
 //! The sandbox's end of the network: a proxy port, a name server, and the authorities to trust.
 
 mod dns;
+mod docker;
+mod gateway;
 mod java;
 mod link;
 mod listeners;
+mod netlink;
+mod ports;
 mod trust;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
+use cofferdam_wire::service::{Part, SUBNET};
 use cofferdam_wire::{Channel, Environment, NetworkCall, Setup, Stream, message};
 use rustix::thread::CapabilitySet;
 use tokio::net::{TcpStream, UdpSocket};
+use tokio::sync::Notify;
 
-pub(crate) use self::listeners::Listeners;
+use self::gateway::Gateway;
+use self::link::Tap;
+use self::listeners::Listeners;
+pub(crate) use self::trust::{ADDING, BUNDLE, EXTRA, REPLACING};
 
-/// Returns the variables that point programs at the proxy and the authorities.
-pub(crate) async fn start(
-    setup: &Setup,
-    channel: &Channel,
-) -> io::Result<(Listeners, Environment)> {
-    let listeners = Listeners::new(channel.clone(), setup.network.sources.clone());
+/// Ends each of our lines in /etc/hosts.
+const MARK: &str = "# cofferdam";
+
+pub(crate) struct Network {
+    listeners: Listeners,
+    tap: Option<Tap>,
+    /// Says that a port may be about to open.
+    stir: Notify,
+}
+
+/// The part that needs the container's root. Returns the variables that name the authorities.
+pub(crate) fn write_files(setup: &Setup) -> io::Result<Environment> {
+    let place = |path: &str| unmounted(path.as_ref(), &setup.mount_points);
+    if let Some((peers, path)) = setup.network.peers.as_ref().zip(place("/etc/hosts")) {
+        let found = std::fs::read_to_string(&path).unwrap_or_default();
+        let kept = found.lines().filter(|line| !line.ends_with(MARK));
+        let ours = peers.names.iter();
+        let ours = ours.map(|(name, address)| format!("{address} {name} {MARK}\n"));
+        let lines = kept.map(|line| format!("{line}\n")).chain(ours);
+        fs_err::write(path, String::from_iter(lines))?;
+    }
     if !setup.network.brokered {
-        return Ok((listeners, Environment::new()));
+        return Ok(Environment::new());
     }
-    if setup.borrows_net_admin {
-        // Without it a few programs think less of the network, and all still works.
-        let _ = link::add();
-        crate::privileges::give_up(CapabilitySet::NET_ADMIN)?;
+    if let Some(path) = place("/etc/resolv.conf") {
+        fs_err::write(path, format!("nameserver {}\n", name_server(setup)))?;
     }
-    for route in &setup.network.routes {
-        listeners.open(route.clone())?;
-    }
-    tokio::spawn(serve_names(
-        UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).await?,
-        listeners.clone(),
-    ));
-    if let Some(path) = unmounted("/etc/resolv.conf".as_ref(), &setup.mount_points) {
-        fs_err::write(path, "nameserver 127.0.0.1\n")?;
-    }
+    trust::install(&setup.network.certificates, &setup.mount_points)
+}
 
+fn name_server(setup: &Setup) -> Ipv4Addr {
+    match setup.part {
+        Part::Engine => gateway::ADDRESS,
+        Part::Main | Part::Service { .. } => Ipv4Addr::LOCALHOST,
+    }
+}
+
+/// Also returns the variables that point programs at the proxy and the engine.
+pub(crate) fn start(setup: &Setup, channel: &Channel) -> io::Result<(Network, Environment)> {
+    let asked = &setup.network;
+    let gateway = (setup.part == Part::Engine).then(Gateway::make);
+    let listeners = Listeners::new(channel.clone(), asked.sources.clone(), gateway.transpose()?);
+    let tap = add_link(setup)?;
+    let mut env = Environment::new();
+    if asked.has_engine {
+        env.extend(docker::offer(channel.clone(), &setup.mount_points)?);
+    }
+    if asked.brokered {
+        for route in &asked.routes {
+            listeners.open(route.clone())?;
+        }
+        let socket = listeners.outside(|| std::net::UdpSocket::bind((name_server(setup), 53)))?;
+        socket.set_nonblocking(true)?;
+        let peers = asked.peers.iter().flat_map(|it| it.names.clone()).collect();
+        tokio::spawn(serve_names(
+            UdpSocket::from_std(socket)?,
+            listeners.clone(),
+            peers,
+        ));
+        env.extend(proxy_variables(&listeners, asked)?);
+    }
+    let stir = Notify::new();
+    Ok((
+        Network {
+            listeners,
+            tap,
+            stir,
+        },
+        env,
+    ))
+}
+
+fn add_link(setup: &Setup) -> io::Result<Option<Tap>> {
+    let is_only_one = setup.network.brokered && setup.part != Part::Engine;
+    let name = if is_only_one { "eth0" } else { "services" };
+    let tap = setup
+        .network
+        .peers
+        .as_ref()
+        .map(|it| Tap::add(name, it.address));
+    let unmade = |why| io::Error::other(format!("cannot make the link to the services: {why}"));
+    let tap = tap.transpose().map_err(unmade)?;
+    if tap.is_none() && is_only_one && !setup.borrowed.is_empty() {
+        // Without it a few programs think less of the network, and all still works.
+        let _ = link::add_dead_end();
+    }
+    let mut borrowed = setup
+        .borrowed
+        .iter()
+        .filter_map(|it| CapabilitySet::from_name(it));
+    borrowed.try_for_each(crate::privileges::give_up)?;
+    Ok(tap)
+}
+
+fn proxy_variables(
+    listeners: &Listeners,
+    asked: &cofferdam_wire::Network,
+) -> io::Result<Environment> {
     let url = format!("http://{}", listeners.open_proxy()?);
     // Not every program reads a range.
-    let own = format!(
+    let mut own = format!(
         "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8,{},{}",
         link::ADDRESS,
         own_name()
     );
-    let variables = [
-        ("http_proxy", url.as_str()),
+    if let Some(peers) = &asked.peers {
+        let [a, b, c] = SUBNET;
+        own += &format!(",{a}.{b}.{c}.0/24");
+        own.extend(
+            peers
+                .names
+                .iter()
+                .map(|(name, address)| format!(",{name},{address}")),
+        );
+    }
+    let mut env = Environment::new();
+    for (name, value) in [
+        ("http_proxy", &url),
         ("https_proxy", &url),
         ("no_proxy", &own),
-    ];
-    let mut env = trust::install(&setup.network.certificates, &setup.mount_points)?;
-    for (name, value) in variables {
+    ] {
         env.extend([
             (name.to_owned(), value.into()),
             (name.to_uppercase(), value.into()),
         ]);
     }
     // Behind a proxy, npm 9 and pnpm shake hands anew for each package.
-    let unproxied = [&[own], &setup.network.sources[..]].concat().join(",");
+    let unproxied = [&[own], &asked.sources[..]].concat().join(",");
     env.insert("npm_config_noproxy".into(), unproxied.into());
-    Ok((listeners, env))
+    Ok(env)
 }
 
 /// The file's real path, unless it is on a mount, where a change would reach the host.
@@ -82,9 +173,10 @@ fn own_name() -> String {
 }
 
 /// No question leaves the sandbox: each name gets a loopback address that stands for it.
-async fn serve_names(socket: UdpSocket, listeners: Listeners) {
+async fn serve_names(socket: UdpSocket, listeners: Listeners, peers: Vec<(String, Ipv4Addr)>) {
     let own_name = own_name();
     let address_of = |name: &str| match name.rsplit('.').next() {
+        _ if let Some((_, address)) = peers.iter().find(|it| it.0 == name) => Some(*address),
         top if name == own_name || top == Some("localhost") => Some(Ipv4Addr::LOCALHOST),
         // No server has such a name, unless the user knows of one.
         top if (top == Some("invalid") || top == Some(name)) && !listeners.has_route(name) => None,
@@ -104,22 +196,32 @@ async fn serve_names(socket: UdpSocket, listeners: Listeners) {
 pub(crate) async fn answer(
     call: NetworkCall,
     mut stream: Stream,
-    listeners: Option<&Listeners>,
+    network: Option<&Network>,
 ) -> io::Result<()> {
-    match call {
-        NetworkCall::Open(route) => {
-            let opened = match listeners {
-                Some(listeners) => listeners.open(route).map_err(|error| error.to_string()),
+    match (call, network) {
+        (NetworkCall::Engine, Some(it)) => docker::connect(stream, &it.stir).await,
+        (NetworkCall::Frames, Some(Network { tap: Some(tap), .. })) => tap.carry(stream).await,
+        (NetworkCall::WatchPorts, Some(it)) => ports::watch(stream, &it.stir).await,
+        (NetworkCall::Borrow(ports), Some(it)) => {
+            it.listeners.borrow(&ports);
+            // The listeners that were let go close at their next turn.
+            tokio::task::yield_now().await;
+            message::send(&mut stream, &()).await
+        }
+        (NetworkCall::Open(route), _) => {
+            let opened = match network {
+                Some(it) => it.listeners.open(route).map_err(|error| error.to_string()),
                 None => Ok(()),
             };
             message::send(&mut stream, &opened).await
         }
-        NetworkCall::Connect { port } => {
+        (NetworkCall::Connect { port }, _) => {
             let server = match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {
                 Err(_) => TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await,
                 connected => connected,
             };
             listeners::relay(server?, stream).await
         }
+        _ => Ok(()),
     }
 }

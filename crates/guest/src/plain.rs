@@ -64,6 +64,7 @@ impl Machine for Plain {
         env.insert("PATH".into(), path.map_err(io::Error::other)?);
         env.insert(GUEST_FOLDER_VARIABLE.into(), self.folder.clone().into());
         let defaults = Defaults {
+            has_other_users: false,
             user: None,
             handback: None,
             env,
@@ -71,7 +72,7 @@ impl Machine for Plain {
         };
         Ok(Prepared {
             defaults,
-            listeners: None,
+            network: None,
         })
     }
 

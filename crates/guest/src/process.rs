@@ -34,6 +34,8 @@ pub(crate) struct Defaults {
     /// With none, every command runs as the guest does.
     pub(crate) user: Option<User>,
     pub(crate) handback: Option<Handback>,
+    /// Whether its commands run under other ids than the host's user has.
+    pub(crate) has_other_users: bool,
     pub(crate) env: Environment,
     pub(crate) shell_variables: PathBuf,
 }
@@ -116,7 +118,10 @@ impl Processes {
     /// The guest is about to end.
     pub(crate) fn leave(&self) {
         let may_be_root = |user: &User| user.sudo || user.account.uid == 0;
-        if self.roots.load(Ordering::Relaxed) > 0 || self.user().is_some_and(may_be_root) {
+        if self.defaults.has_other_users
+            || self.roots.load(Ordering::Relaxed) > 0
+            || self.user().is_some_and(may_be_root)
+        {
             std::mem::forget(Hold::all());
             self.hand_back();
         }
@@ -329,5 +334,6 @@ fn number(signal: Signal) -> process::Signal {
         Signal::User1 => process::Signal::USR1,
         Signal::User2 => process::Signal::USR2,
         Signal::Continue => process::Signal::CONT,
+        Signal::Resize => process::Signal::WINCH,
     }
 }

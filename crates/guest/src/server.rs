@@ -18,7 +18,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::activity::Meter;
 use crate::family::Hold;
-use crate::network::{self, Listeners};
+use crate::network::{self, Network};
 use crate::packages;
 use crate::places::Places;
 use crate::process::{Defaults, Processes};
@@ -45,12 +45,12 @@ pub(crate) trait Machine {
 pub(crate) struct Prepared {
     pub(crate) defaults: Defaults,
     /// `None` where the loopback is not ours to listen on.
-    pub(crate) listeners: Option<Listeners>,
+    pub(crate) network: Option<Network>,
 }
 
 struct Services {
     processes: Processes,
-    listeners: Option<Listeners>,
+    network: Option<Network>,
     callbacks: UnixListener,
     meter: Arc<Meter>,
     /// A place on each disk that commands can fill.
@@ -94,11 +94,7 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
     }
     message::send(&mut first, &answer).await?;
     drop(first);
-    let Some(Prepared {
-        defaults,
-        listeners,
-    }) = prepared
-    else {
+    let Some(Prepared { defaults, network }) = prepared else {
         // The answer is still to be written. The supervisor hangs up once it has it.
         while incoming.next().await.is_some() {}
         return Ok(());
@@ -112,7 +108,7 @@ async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
         meter: Meter::start(ids, workspace),
         places,
         processes: Processes::new(defaults),
-        listeners,
+        network,
         callbacks,
     });
     while let Some(stream) = incoming.next().await {
@@ -153,7 +149,7 @@ fn non_blocking(stream: impl AsFd) -> io::Result<OwnedFd> {
 async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()> {
     let Services {
         processes,
-        listeners,
+        network,
         callbacks,
         meter,
         places,
@@ -179,7 +175,7 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
             processes.dismiss();
             Ok(())
         }
-        ToGuest::Network(call) => network::answer(call, stream, listeners.as_ref()).await,
+        ToGuest::Network(call) => network::answer(call, stream, network.as_ref()).await,
         ToGuest::Setup(_) => Ok(()),
     }
 }

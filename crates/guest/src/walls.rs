@@ -25,6 +25,9 @@ pub(crate) fn check(walls: &Walls, user: (u32, u32)) -> SetupAnswer {
     let respelt = mounts::other_spellings(&walls.mounts, &disk);
     let mut causes = mounts::faults(&walls.mounts, &disk);
     causes.extend(mounts::below_read_only(&walls.mounts, &disk));
+    if walls.host_boot.is_some() && walls.host_boot == cofferdam_wire::walls::boot_id() {
+        causes.extend(mounts::swapped(&walls.mounts, &disk));
+    }
     causes.extend(ways_out::around(walls, &disk));
     let mut notices = Vec::new();
     // Each of these shows a kernel of its own making, and is held to its limits from outside.

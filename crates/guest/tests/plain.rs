@@ -43,7 +43,8 @@ impl Guest {
         let (reader, writer) = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
         let (channel, incoming) = Channel::start(Side::Host, reader, writer);
         let setup = Setup {
-            borrows_net_admin: false,
+            part: Default::default(),
+            borrowed: Vec::new(),
             own_folders: Vec::new(),
             uid: 54321,
             gid: 54321,

@@ -168,6 +168,18 @@ impl<'a> Composer<'a> {
             .map(|[image]| image.id)
     }
 
+    /// Images to run as they are, in order. Each is pulled if need be.
+    pub fn find(&self, references: &[&str]) -> Result<Vec<Image>, ImageError> {
+        self.hold_off_pruning()?;
+        match self.images.inspect_all(references) {
+            Ok(Some(all)) => Ok(all),
+            _ => references
+                .iter()
+                .map(|it| self.images.find_base(it))
+                .collect(),
+        }
+    }
+
     /// Gives the image a further name.
     pub fn tag(&self, image_id: &str, tag: &str) -> Result<(), ImageError> {
         self.images.tag(image_id, tag)

@@ -24,7 +24,7 @@ mod toolchain;
 
 pub use budget::Budget;
 pub use catalog::{NO_TOOLCHAIN, Selection};
-pub use cofferdam_runtime::builder::Secret;
+pub use cofferdam_runtime::builder::{Image, Secret};
 pub use composer::{Built, Composer};
 pub use concern::Concern;
 pub use diagnosis::StrictRefusal;

@@ -99,7 +99,14 @@ fn compose<'a>(
     // It fails for a dependency that is not met.
     recipe.concerns()?;
     let hide = user.config.worktree.hiding(&options.hiding)?;
-    let mut composition = Composition::new(user, &options.image, workspace, named, hide)?;
+    let mut composition = Composition::new(
+        user,
+        &options.image,
+        workspace,
+        named,
+        hide,
+        Default::default(),
+    )?;
     composition.choices.strict = options.strict;
     composition.choices.needs_approval = true;
     composition.choices.is_explicit = true;

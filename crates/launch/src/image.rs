@@ -8,9 +8,10 @@ use cofferdam_broker::Source;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::{Hiding, Workspace};
 use cofferdam_image::{Built, Composer, Concern, Preview, Recipe};
-use cofferdam_project::{Choices, Languages, Project, Request};
+use cofferdam_project::{Choices, ComposeChoices, Environment, Languages, Project, Request};
 use cofferdam_runtime::Runtime;
 use cofferdam_spec::Additions;
+use cofferdam_store::files::tidy;
 
 pub(crate) use self::recipe::Named;
 use crate::options::{ConfigChoice, ImageOptions};
@@ -27,13 +28,25 @@ pub(crate) struct Composition<'a> {
     pub(crate) recipe: Recipe,
 }
 
+/// What a run adds to the options of a build.
+#[derive(Default)]
+pub(crate) struct Sandbox {
+    pub(crate) volumes: String,
+    /// Of Compose.
+    pub(crate) profiles: Vec<String>,
+    pub(crate) has_engine: bool,
+    /// Whether its own image is run as it is.
+    pub(crate) has_image: bool,
+}
+
 impl<'a> Composition<'a> {
     pub(crate) fn new(
         user: &'a User<'a>,
         options: &'a ImageOptions,
         workspace: &Workspace,
-        named: Named,
+        mut named: Named,
         hide: Hiding,
+        sandbox: Sandbox,
     ) -> Result<Self, Failure> {
         let recipe = &named.recipe;
         let folders = options
@@ -59,15 +72,32 @@ impl<'a> Composition<'a> {
             is_offline: options.building.network.as_deref() == Some("none"),
             hide,
             folders: folders.filter(|path| path.is_dir()).collect(),
+            compose: ComposeChoices {
+                files: options
+                    .compose
+                    .iter()
+                    .map(|it| tidy(&workspace.cwd.join(it)))
+                    .collect(),
+                profiles: sandbox.profiles,
+            },
+            volumes: sandbox.volumes,
         };
-        let project = match &options.config {
+        let mut project = match &options.config {
+            _ if sandbox.has_image => Project::none(workspace, &user.folders)?,
             ConfigChoice::Nearest => Project::open(workspace, &user.folders, None)?,
             ConfigChoice::File(file) => Project::open(workspace, &user.folders, Some(file))?,
             ConfigChoice::None => Project::none(workspace, &user.folders)?,
         };
+        // A dry run makes no worktree.
+        if workspace.root.exists() {
+            project.read_compose(&choices)?;
+        }
         let adds = named.is_automatic && !project.is_configured();
         let needs_versions =
             !options.toolchains.is_empty() && !matches!(options.config, ConfigChoice::None);
+        if (adds && sandbox.has_engine) || project.lacks_engine(&choices) {
+            named.add_engine();
+        }
         let mut languages = Languages::default();
         if adds || needs_versions {
             languages = Languages::find(&workspace.root, &user.folders)?;
@@ -167,8 +197,33 @@ impl<'a> Composition<'a> {
             Some(built) => self.project.environment(&self.choices, built)?,
             None => self.project.preview_environment(&self.choices)?,
         };
+        Ok(self.announced(environment))
+    }
+
+    /// For a sandbox whose own image is run as it is. Without a runtime nothing is pulled or built.
+    pub(crate) fn services_alone(
+        &mut self,
+        runtime: Option<&dyn Runtime>,
+    ) -> Result<Additions, Failure> {
+        if let Some(runtime) = runtime {
+            let User {
+                folders, observer, ..
+            } = self.user;
+            let report = |event| observer.build_event(&event);
+            let composer =
+                Composer::new(runtime.builder()?, folders, &self.options.building, &report);
+            let found = self
+                .project
+                .find_services(&self.choices, &composer, &|asked| ask(self.user, asked));
+            observer.build_ended(found.is_ok());
+            found?;
+        }
+        Ok(self.announced(self.project.services_alone(&self.choices)?))
+    }
+
+    fn announced(&self, environment: Environment) -> Additions {
         if let Err(changed) = self.project.require_approval() {
-            let configured = self.project.is_configured();
+            let configured = self.project.has_description();
             let instead = if configured {
                 "the last image and configuration are used"
             } else {
@@ -182,7 +237,7 @@ impl<'a> Composition<'a> {
             self.tell(text);
         }
         self.tell_withheld(&environment.withheld);
-        Ok(environment.additions)
+        environment.additions
     }
 
     /// `own` are the user's. An image that the project describes only asks for its sources.

@@ -204,6 +204,7 @@ fn anchor(options: &mut RunOptions) {
         .chain(secrets)
         .flatten()
         .chain(repositories)
+        .chain(&mut build.compose)
         .collect();
     if let ConfigChoice::File(file) = &mut build.config {
         paths.push(file);

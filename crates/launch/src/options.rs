@@ -104,6 +104,8 @@ impl std::fmt::Display for Tool {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ImageOptions {
+    /// Compose files, whose services run beside the sandbox.
+    pub compose: Vec<PathBuf>,
     pub base: Option<String>,
     pub dockerfile: Option<PathBuf>,
     pub context: Option<PathBuf>,

@@ -3,6 +3,7 @@
 mod boundary;
 mod bridges;
 mod private;
+mod services;
 mod steps;
 
 use std::os::unix::ffi::OsStrExt;
@@ -14,6 +15,7 @@ use cofferdam_broker::BrokerError;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Repository;
 use cofferdam_runtime::Endpoint;
+use cofferdam_spec::service::volumes_of;
 use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step};
 use cofferdam_store::digest;
 use cofferdam_supervisor::{Bridges, Kept, Network, Plan, Publish};
@@ -101,16 +103,22 @@ pub(crate) fn spec(
         ));
     }
     mounts.extend(shared_caches(user, settings));
+    let limits = options
+        .limits
+        .clone()
+        .with_project(additions.limits.clone());
+    if limits.nested_engine {
+        services::share_tmp(&mut mounts, &volumes_of(&user.folders, name));
+    }
     mounts.extend(bridges.mounts(&user.folders, name));
     cofferdam_spec::merge(&mounts)?;
     let spec = Spec {
         name: name.clone(),
         image: image.to_owned(),
         mounts,
-        limits: options
-            .limits
-            .clone()
-            .with_project(additions.limits.clone()),
+        limits,
+        side: None,
+        linked: !additions.services.wiring.names.is_empty(),
         networked: settings.network.is_direct(),
         transport: options.transport.or(user.config.transport),
         kept: settings.kept == Kept::All,
@@ -127,6 +135,7 @@ pub(crate) fn launch(
 ) -> Result<Launch, Failure> {
     let (spec, bridges) = spec(user, &settings, image, &additions)?;
     let memo = Memo::of(&settings);
+    let services = services::complete(user, &settings, &spec, additions.services.clone())?;
     let Settings {
         options,
         workspace,
@@ -152,7 +161,7 @@ pub(crate) fn launch(
         };
         !options.variables.is_unasked(name) || project.env.iter().all(|(set, _)| set != name)
     });
-    let mut steps = Vec::from_iter(spec.limits.nested_engine.then(steps::start_nested));
+    let mut steps = Vec::new();
     if !options.no_install {
         let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
         steps.extend(steps::install_again(sandboxes.packages(&spec.name)?));
@@ -191,6 +200,7 @@ pub(crate) fn launch(
             .flat_map(|device| device_groups(device))
             .collect(),
         spec,
+        services,
         endpoint,
         kept,
         folders: user.folders.clone(),

@@ -12,6 +12,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::Workspace;
 use cofferdam_runtime::{EngineError, Runtime};
+use cofferdam_spec::service::volumes_of;
 use cofferdam_spec::{Additions, Mount, Name, Role};
 use cofferdam_supervisor::{
     Kept, Network, Publish, SandboxError, Sandboxes, Session, Status, Supervision,
@@ -19,7 +20,7 @@ use cofferdam_supervisor::{
 use cofferdam_wire::{Environment, Job, Transport};
 use serde::Serialize;
 
-use crate::image::{Composition, Named};
+use crate::image::{Composition, Named, Sandbox};
 use crate::mounts::exposed_repository;
 use crate::options::{Command, RunOptions};
 use crate::plan::{self, Launch};
@@ -47,6 +48,8 @@ pub struct Preview {
     /// The steps that may run first.
     pub preparation: Vec<String>,
     pub command: Vec<String>,
+    /// Those that would run beside it.
+    pub services: Vec<String>,
     pub env: Vec<String>,
     pub mounts: Vec<Mount>,
     pub network: Network,
@@ -96,6 +99,12 @@ pub fn preview(user: &User<'_>, options: RunOptions) -> Result<Preview, Failure>
             .argv
             .iter()
             .map(|arg| arg.to_string_lossy().into_owned())
+            .collect(),
+        services: plan
+            .services
+            .all
+            .into_iter()
+            .map(|it| it.side.name)
             .collect(),
         env: job.env.into_keys().collect(),
         mounts: description.mounts,
@@ -207,7 +216,7 @@ fn decide(
     }
 
     let (image, additions) = match (settings.options.image.clone(), purpose) {
-        (Some(image), Purpose::Preview) => (image, Additions::default()),
+        (Some(image), Purpose::Preview) => (image, services_alone(user, &settings, None)?),
         (Some(image), _) => {
             let image = runtime.image_to_run(&image)?;
             make_worktree(user, &mut settings, here)?;
@@ -220,7 +229,10 @@ fn decide(
                 runtime.as_ref(),
                 |own, of_image| Ok([own, of_image].concat()),
             )?;
-            (image, Additions::default())
+            (
+                image,
+                services_alone(user, &settings, Some(runtime.as_ref()))?,
+            )
         }
         (None, _) => compose(user, &mut settings, here, runtime.as_ref(), purpose)?,
     };
@@ -336,6 +348,7 @@ fn compose(
         runtime.builder()?;
         make_worktree(user, settings, here)?;
     }
+    let sandbox = sandbox(user, settings);
     let Settings {
         options,
         workspace,
@@ -344,7 +357,14 @@ fn compose(
         network,
         ..
     } = settings;
-    let mut composition = Composition::new(user, &options.build, workspace, named, hide.clone())?;
+    let mut composition = Composition::new(
+        user,
+        &options.build,
+        workspace,
+        named,
+        hide.clone(),
+        sandbox,
+    )?;
     if purpose == Purpose::Preview {
         composition.announce(&concerns);
         let tag = composition.preview(Some(runtime))?.tag;
@@ -368,6 +388,56 @@ fn compose(
         |own, of_image| composition.package_sources(own, of_image),
     )?;
     Ok((built.image_id, additions))
+}
+
+fn sandbox(
+    user: &User<'_>,
+    Settings {
+        name, options, env, ..
+    }: &Settings,
+) -> Sandbox {
+    let profiles = env
+        .get("COMPOSE_PROFILES")
+        .map(|it| it.to_string_lossy())
+        .unwrap_or_default();
+    Sandbox {
+        volumes: volumes_of(&user.folders, name),
+        profiles: profiles
+            .split(',')
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .map(Into::into)
+            .collect(),
+        has_engine: options.limits.nested_engine,
+        has_image: options.image.is_some(),
+    }
+}
+
+/// What `--compose` adds to an image that is run as it is.
+fn services_alone(
+    user: &User<'_>,
+    settings: &Settings,
+    runtime: Option<&dyn Runtime>,
+) -> Result<Additions, Failure> {
+    let Settings {
+        options,
+        workspace,
+        hide,
+        ..
+    } = settings;
+    if options.build.compose.is_empty() {
+        return Ok(Additions::default());
+    }
+    let named = Named::new(&options.build, None, &user.folders.cache)?;
+    Composition::new(
+        user,
+        &options.build,
+        workspace,
+        named,
+        hide.clone(),
+        sandbox(user, settings),
+    )?
+    .services_alone(runtime)
 }
 
 /// `choose` gets the user's package sources, and the image's.

@@ -5,12 +5,13 @@ pub(crate) mod network;
 mod remote;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cofferdam_agent::{AgentSetup, Asked, HomeFile, Profile, Purpose};
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::{GitError, Hiding, Repository, Workspace};
 use cofferdam_spec::Name;
+use cofferdam_store::files::{real, tidy};
 use cofferdam_supervisor::{Kept, Network, SecretValues};
 use cofferdam_wire::Environment;
 
@@ -74,6 +75,9 @@ impl Settings {
             if let Ok(below) = path.strip_prefix(&here.root) {
                 *path = workspace.root.join(below);
             }
+        }
+        for file in &mut options.build.compose {
+            *file = in_worktree(file, &workspace, here);
         }
         let others = others(&options.repositories, here)?;
         let mut remote_urls = here.remote_urls()?;
@@ -152,6 +156,21 @@ impl Settings {
             left_out,
         })
     }
+}
+
+/// The same file of the worktree that the run is in. A stored path names the checkout in which it
+/// was saved.
+fn in_worktree(file: &Path, workspace: &Workspace, here: &Workspace) -> PathBuf {
+    let path = tidy(&std::path::absolute(file).unwrap_or_default());
+    let tops = [&workspace.root, &here.root, here.project()];
+    // A link within the worktree is judged when the file is read.
+    let below = path
+        .ancestors()
+        .find(|it| tops.contains(&real(it).as_path()));
+    let below = below
+        .and_then(|top| path.strip_prefix(top).ok())
+        .filter(|_| !path.starts_with(&workspace.root));
+    below.map_or(path.clone(), |below| workspace.root.join(below))
 }
 
 fn argv(command: &Command, profile: Option<&Profile>) -> Vec<OsString> {

@@ -14,5 +14,5 @@ pub(crate) use self::initialize::HostCommand;
 pub(crate) use self::named::admit_named;
 pub use self::outline::Outline;
 pub(crate) use self::recipe::{top_recipe, warnings};
-pub(crate) use self::sources::{Gatherer, Sources};
+pub(crate) use self::sources::{Gatherer, Sources, ask_to_build};
 pub use self::versions::Languages;

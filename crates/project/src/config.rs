@@ -11,11 +11,10 @@ use cofferdam_devcontainer::config::{Base, Build, Config, Document, Variables};
 use cofferdam_diagnostic::Failure;
 use cofferdam_trust::{Grants, Judge};
 
-pub use self::choices::{Choices, Locking};
+pub use self::choices::{Choices, ComposeChoices, Locking};
 pub use self::init::Init;
 pub(crate) use self::location::Location;
 pub(crate) use self::text::{Text, read};
-use crate::ProjectError;
 
 /// A configuration in its place.
 #[derive(Debug)]
@@ -81,13 +80,6 @@ impl Configuration {
         match (&self.config.base, &choices.base) {
             (Base::Dockerfile(build), None) => Some(build),
             _ => None,
-        }
-    }
-
-    pub(crate) fn refuse_compose(&self, choices: &Choices) -> Result<(), ProjectError> {
-        match (&self.config.base, &choices.base) {
-            (Base::Compose, None) => Err(ProjectError::Compose(self.origin().into())),
-            _ => Ok(()),
         }
     }
 }

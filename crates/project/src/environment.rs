@@ -1,15 +1,19 @@
 //! From the merged metadata to what a sandbox gets. Each request goes past the judge here.
 
+pub(crate) mod engine;
 mod mounts;
+mod primary;
 mod run_args;
+mod services;
 mod steps;
+mod wiring;
 
 use std::cell::Cell;
 use std::path::PathBuf;
 
 use cofferdam_broker::Rule;
 use cofferdam_devcontainer::config::{
-    Allowance, Base, Entry, Merged, Metadata, Port, Sourced, expand_container_env, host_variables,
+    Allowance, Entry, Merged, Metadata, Port, Sourced, expand_container_env, host_variables,
 };
 use cofferdam_spec::Additions;
 use cofferdam_trust::{Judge, Privilege, Request};
@@ -18,16 +22,14 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::Configuration;
+use crate::compose::Compose;
+use crate::config::{Choices, Configuration};
 
-/// Properties of a configuration that only an editor or Compose acts on.
-const NOT_OURS: [&str; 7] = [
+/// Properties of a configuration that only an editor acts on.
+const NOT_OURS: [&str; 4] = [
     "secrets",
     "portsAttributes",
     "otherPortsAttributes",
-    "shutdownAction",
-    "runServices",
-    "service",
     "devPort",
 ];
 
@@ -40,6 +42,8 @@ pub struct Environment {
     pub withheld: Vec<Request>,
     /// What was asked for and has no effect.
     pub unsupported: Vec<String>,
+    /// Whether it gets a private engine, which none of its Features installs.
+    pub(crate) lacks_engine: bool,
 }
 
 /// Of all that `${containerEnv:…}` puts in.
@@ -54,6 +58,7 @@ pub(crate) struct ImageFacts<'a> {
 
 struct Decision<'a, 'j> {
     configuration: &'a Configuration,
+    compose: Option<(&'a Compose, &'a Choices)>,
     merged: Merged<'a>,
     judge: &'a mut Judge<'j>,
     host: &'a dyn Fn(&str) -> Option<String>,
@@ -73,6 +78,7 @@ struct Decision<'a, 'j> {
 /// `labels` are the entries of the image's label, without the configuration's own.
 pub(crate) fn decide(
     configuration: &Configuration,
+    compose: Option<(&Compose, &Choices)>,
     labels: &[Value],
     image: &ImageFacts<'_>,
     judge: &mut Judge<'_>,
@@ -95,6 +101,7 @@ pub(crate) fn decide(
             Err(why) => unreadable.push(format!("the metadata of {origin} is left out: {why}")),
         }
     }
+    let engines = engine::take_over(&mut entries);
     entries.push(Entry {
         origin: configuration.origin(),
         metadata: configuration.config.metadata.clone(),
@@ -102,6 +109,7 @@ pub(crate) fn decide(
     let (merged, result) = (Merged(&entries), Additions::default());
     let mut decision = Decision {
         configuration,
+        compose,
         merged,
         judge,
         host,
@@ -113,7 +121,12 @@ pub(crate) fn decide(
         unsupported: Vec::new(),
         script_bytes: Cell::default(),
     };
+    for (origin, _) in &engines {
+        decision.engine(origin);
+    }
+    decision.primary_views();
     decision.workspace();
+    decision.primary();
     for Sourced { origin, value } in merged.mounts() {
         decision.mount(value, origin);
     }
@@ -124,12 +137,15 @@ pub(crate) fn decide(
     }
     decision.run_args();
     decision.remote_env(image);
+    decision.services();
     decision.ports();
     let runs_as_root = decision.users(image);
     decision.steps(runs_as_root);
+    decision.await_services();
     decision.rest();
     decision.unsupported.append(&mut unreadable);
     Environment {
+        lacks_engine: decision.result.limits.nested_engine && !engines.iter().any(|it| it.1),
         additions: decision.result,
         withheld: Vec::new(),
         unsupported: decision.unsupported,
@@ -155,6 +171,15 @@ impl Decision<'_, '_> {
 
     fn granted_text(&self, written: &str) -> String {
         self.configuration.variables.expand_with(written, self.host)
+    }
+
+    /// What was asked for may well fail without it, and the run is then to go on.
+    fn is_anything_withheld(&self) -> bool {
+        let matters = |it: &Request| !matches!(it.kind, Privilege::HostPort | Privilege::Build);
+        self.judge
+            .requests
+            .iter()
+            .any(|it| !it.granted && matters(it))
     }
 
     fn unsupported(&mut self, what: &str, origin: &str, why: &str) {
@@ -310,6 +335,11 @@ impl Decision<'_, '_> {
         let number = |text: &str| text.parse().ok().filter(|port: &u16| *port != 0);
         let pair = match text.trim_end_matches("/tcp").split(':').collect::<Vec<_>>()[..] {
             [port] | ["localhost" | "127.0.0.1", port] => number(port).zip(number(port)),
+            [service, port]
+                if let Some(port) = number(port).filter(|it| self.borrow(service, *it)) =>
+            {
+                Some((port, port))
+            }
             [outside, inside] | [_, outside, inside] => number(outside).zip(number(inside)),
             _ => None,
         };
@@ -324,7 +354,7 @@ impl Decision<'_, '_> {
             None => self.unsupported(
                 &format!("the port {written}"),
                 origin,
-                "only the sandbox's own TCP ports are forwarded",
+                "only TCP ports of the sandbox and of its services are forwarded",
             ),
         }
     }
@@ -335,7 +365,7 @@ impl Decision<'_, '_> {
             .into_iter()
             .filter(|name| config.document.value().get(name).is_some())
         {
-            self.unsupported(name, &origin, "it is for an editor or for Compose");
+            self.unsupported(name, &origin, "it is for an editor");
         }
         for name in config
             .workspace_folder
@@ -348,14 +378,21 @@ impl Decision<'_, '_> {
                 "it reads as unset",
             );
         }
-        if config.base == Base::Compose {
+        if config.document.value()["shutdownAction"] == "none" {
             self.unsupported(
-                "dockerComposeFile",
+                "shutdownAction: none",
                 &origin,
-                "Compose is not supported, so give --base",
+                "a sandbox ends with its last command",
             );
         }
-        if self.merged.last(|metadata| metadata.override_command) == Some(false) {
+        let is_given = |name: &&str| config.document.value().get(name).is_some();
+        let for_compose = ["dockerComposeFile", "service", "runServices"].into_iter();
+        for name in for_compose.filter(|name| config.compose.is_none() && is_given(name)) {
+            self.unsupported(name, &origin, "the configuration is not one of Compose");
+        }
+        if self.merged.last(|metadata| metadata.override_command) == Some(false)
+            && config.compose.is_none()
+        {
             self.unsupported(
                 "overrideCommand: false",
                 &origin,

@@ -19,8 +19,8 @@ pub enum ProjectError {
     Exists(PathBuf),
     #[error("{} leads to {}, which is outside the project", path.display(), real.display())]
     Outside { path: PathBuf, real: PathBuf },
-    #[error("{} uses Docker Compose (`dockerComposeFile`), which is not supported", .0.display())]
-    Compose(PathBuf),
+    #[error("{}: {why}", path.display())]
+    Compose { path: PathBuf, why: String },
     #[error("{}: {why}", path.display())]
     Dockerfile { path: PathBuf, why: String },
     #[error("{} does not pin exactly the Features in use: {why}", path.display())]
@@ -69,7 +69,7 @@ impl Diagnose for ProjectError {
             Self::Ambiguous(_) => "config_ambiguous",
             Self::Exists(_) => "config_exists",
             Self::Outside { .. } => "outside_project",
-            Self::Compose(_) => "compose_unsupported",
+            Self::Compose { .. } => "compose_invalid",
             Self::Dockerfile { .. } => "dockerfile_invalid",
             Self::Frozen { .. } => "lockfile_mismatch",
             Self::Unapproved(_) => "changed_in_sandbox",
@@ -90,8 +90,8 @@ impl Diagnose for ProjectError {
             Self::Outside { .. } => {
                 "move it into the repository, or name it yourself with --config or --feature"
             }
-            Self::Compose(_) => {
-                "give --base IMAGE to use its Features and commands on an image of your choice"
+            Self::Compose { .. } => {
+                "correct that; `cofferdam config` shows whether a file is withheld"
             }
             Self::Dockerfile { .. } => "correct that file, or `build` in devcontainer.json",
             Self::Frozen { .. } => "run `cofferdam build --write-lockfile`, and commit the result",

@@ -1,6 +1,8 @@
 //! What can be done with a project. It holds what is remembered, and leaves the work to the other
 //! modules.
 
+mod services;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::build::{self, Gatherer, HostCommand, LastImage, Outline, OwnImage, Sources};
+use crate::compose::Compose;
 use crate::config::{self, Choices, Configuration, Location};
 use crate::dockerfile::Dockerfile;
 use crate::environment::{self, Environment, ImageFacts};
@@ -34,6 +37,11 @@ pub struct Project {
     named: Approval,
     /// Build inputs that a sandbox may have changed, and that the user has not agreed to.
     held: BTreeSet<PathBuf>,
+    compose: Option<Compose>,
+    /// What reading the Compose files asked for.
+    compose_requests: Vec<Request>,
+    /// Why they cannot be used as they are.
+    compose_fault: Option<Failure>,
 }
 
 /// What is remembered about a configuration between runs.
@@ -120,6 +128,9 @@ impl Project {
             record: Record::default(),
             grants: Grants::default(),
             held: BTreeSet::new(),
+            compose: None,
+            compose_requests: Vec::new(),
+            compose_fault: None,
         })
     }
 
@@ -167,7 +178,7 @@ impl Project {
 impl Project {
     /// Fails if inputs were changed in a sandbox.
     pub fn require_approval(&self) -> Result<(), ProjectError> {
-        if self.held.is_empty() {
+        if self.all_held().is_empty() {
             Ok(())
         } else {
             Err(self.unapproved())
@@ -175,6 +186,7 @@ impl Project {
     }
 
     pub fn outline(&self, choices: &Choices, top: &Recipe) -> Result<Outline, Failure> {
+        self.require_compose()?;
         if !self.is_configured() {
             return Ok(Outline {
                 recipe: top.clone(),
@@ -182,7 +194,6 @@ impl Project {
                 copied: None,
             });
         }
-        self.configuration.refuse_compose(choices)?;
         Outline::new(&self.configuration, self.sources(choices)?, choices, top)
     }
 
@@ -221,8 +232,17 @@ impl Project {
         }
         labels.extend(self.record.other_entries.iter().cloned());
         let image = ImageFacts::default();
+        judge.repeat(&self.compose_requests);
+        survey
+            .unresolved
+            .extend(self.compose_fault.iter().map(|it| it.message.clone()));
+        if let Some(compose) = &self.compose {
+            compose.ask_to_build(&mut judge);
+            suspects.extend(compose.held.clone());
+        }
         survey.add_environment(environment::decide(
             &self.configuration,
+            self.compose.as_ref().map(|it| (it, choices)),
             &labels,
             &image,
             &mut judge,
@@ -262,7 +282,12 @@ impl Project {
     }
 
     fn unapproved(&self) -> ProjectError {
-        ProjectError::Unapproved(self.location().all_short(&self.held))
+        ProjectError::Unapproved(self.location().all_short(&self.all_held()))
+    }
+
+    fn all_held(&self) -> BTreeSet<PathBuf> {
+        let services = self.compose.iter().flat_map(|it| &it.held);
+        self.held.iter().chain(services).cloned().collect()
     }
 
     fn judge(&self) -> Judge<'_> {
@@ -271,6 +296,7 @@ impl Project {
 
     fn judge_build(&self, choices: &Choices) -> Result<Judge<'_>, ProjectError> {
         let mut judge = self.judge();
+        judge.repeat(&self.compose_requests);
         if self.held.is_empty() {
             HostCommand::judge(&self.configuration, self.approval.known(), &mut judge)?;
             if let Some(build) = self.configuration.build(choices) {
@@ -316,8 +342,14 @@ impl Project {
     ) -> Result<Environment, ProjectError> {
         let mut judge = self.judge_build(choices)?;
         let host = |name: &str| std::env::var(name).ok();
-        let mut environment =
-            environment::decide(&self.configuration, labels, image, &mut judge, &host);
+        let mut environment = environment::decide(
+            &self.configuration,
+            self.compose.as_ref().map(|it| (it, choices)),
+            labels,
+            image,
+            &mut judge,
+            &host,
+        );
         environment
             .unsupported
             .splice(..0, self.build_warnings(choices));
@@ -365,6 +397,7 @@ impl Project {
         if choices.needs_approval {
             self.require_approval()?;
         }
+        self.find_services(choices, builder, agrees)?;
         if !self.is_configured() {
             return Ok((builder.build(top)?, Vec::new()));
         }
@@ -397,14 +430,9 @@ impl Project {
         };
         let found = own.find(self.record.last.as_ref(), &top)?;
         if choices.is_explicit || (found.is_none() && !choices.is_offline) {
-            let mut judge = self.judge();
-            if !sources.may_build(&mut judge, &configuration.origin()) {
-                let asked = judge.withheld();
-                if !(choices.is_explicit || agrees(&asked)) {
-                    return Err(ProjectError::BuildWithheld.into());
-                }
-                self.grant(&Vec::from_iter(&asked))?;
-            }
+            self.permit_build(choices, agrees, |judge| {
+                sources.may_build(judge, &configuration.origin())
+            })?;
         }
         let (image, built, concerns) = match found {
             Some((image, built)) => (image, built, Vec::new()),
@@ -426,6 +454,25 @@ impl Project {
         }
     }
 
+    /// Asks for the grant that `is_granted` finds missing.
+    fn permit_build(
+        &self,
+        choices: &Choices,
+        agrees: Agrees<'_>,
+        is_granted: impl FnOnce(&mut Judge<'_>) -> bool,
+    ) -> Result<(), Failure> {
+        let grants = self.grant_file().load()?;
+        let mut judge = self.configuration.judge(&grants);
+        if !is_granted(&mut judge) {
+            let asked = judge.withheld();
+            if !(choices.is_explicit || agrees(&asked)) {
+                return Err(ProjectError::BuildWithheld.into());
+            }
+            self.grant(&Vec::from_iter(&asked))?;
+        }
+        Ok(())
+    }
+
     /// What a sandbox on this image gets. `built` is the result of a recipe that went through
     /// [`Self::build`].
     pub fn environment(
@@ -442,7 +489,7 @@ impl Project {
                 .as_object()
                 .is_none_or(|entry| entry.keys().all(|key| key == "id"))
         };
-        if !self.is_configured() && self.held.is_empty() {
+        if !self.has_description() && self.held.is_empty() {
             if labels.iter().all(asks_nothing) {
                 return Ok(Environment::default());
             }
@@ -515,7 +562,8 @@ impl Project {
     pub fn agree(&self, survey: &Survey) -> Result<(), ProjectError> {
         let Location { root, file, .. } = self.location();
         Approval::open(&self.folders, root, None)?.approve(&survey.named_inputs)?;
-        Ok(Approval::open(&self.folders, root, Some(file))?.approve(&survey.inputs)?)
+        Approval::open(&self.folders, root, Some(file))?.approve(&survey.inputs)?;
+        self.compose.as_ref().map_or(Ok(()), Compose::agree)
     }
 
     pub fn grant(&self, requests: &[&Request]) -> Result<(), ProjectError> {
@@ -536,7 +584,6 @@ impl Project {
         if !self.is_usable() {
             return Ok(None);
         }
-        self.configuration.refuse_compose(choices)?;
         let budget = builder.budget();
         if let Some(command) = HostCommand::judge(
             &self.configuration,
@@ -546,13 +593,16 @@ impl Project {
             command
                 .run(budget)
                 .map_err(|why| budget.explain("initializeCommand", why.into()))?;
+            self.read_compose(choices)?;
         }
+        self.require_compose()?;
         // Nothing is downloaded on the word of a file that a sandbox has written.
         let mut sources = self.sources(choices)?;
         let suspects = self.approval.suspects(&sources.inputs)?;
         if !suspects.is_empty() {
             tracing::debug!("{} build inputs await the user's agreement", suspects.len());
             self.hold(suspects)?;
+            self.read_compose(choices)?;
             return Ok(None);
         }
         if !sources.graph.missing.is_empty() && choices.freshness != Freshness::Offline {

@@ -24,6 +24,8 @@ pub struct Survey {
     pub workspace_folder: String,
     pub variables: Vec<String>,
     pub steps: Vec<String>,
+    /// Those that run beside the sandbox.
+    pub services: Vec<String>,
     pub requests: Vec<Request>,
     pub unsupported: Vec<String>,
     pub warnings: Vec<String>,
@@ -106,6 +108,12 @@ impl Survey {
             .map(|(name, _)| name)
             .collect();
         self.steps = additions.steps.into_iter().map(|step| step.label).collect();
+        self.services = additions
+            .services
+            .all
+            .into_iter()
+            .map(|it| it.side.name)
+            .collect();
         self.unsupported = unsupported;
     }
 }

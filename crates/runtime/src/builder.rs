@@ -127,6 +127,29 @@ pub struct Image {
     /// Each is `NAME=VALUE`.
     pub env: Vec<String>,
     pub labels: BTreeMap<String, String>,
+    pub service: AsService,
+}
+
+/// What an image says of how it is to be run.
+#[derive(Debug, Clone, Default)]
+pub struct AsService {
+    pub entrypoint: Vec<String>,
+    pub command: Vec<String>,
+    pub workdir: String,
+    pub volumes: Vec<String>,
+    pub stop_signal: String,
+    pub health: HealthCheck,
+}
+
+/// Times are in nanoseconds. What is 0 or empty is not set.
+#[derive(Debug, Clone, Default, serde::Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct HealthCheck {
+    pub test: Vec<String>,
+    pub interval: u64,
+    pub timeout: u64,
+    pub start_period: u64,
+    pub retries: u32,
 }
 
 #[derive(Debug, Clone, Copy)]

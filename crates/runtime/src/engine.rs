@@ -95,9 +95,11 @@ impl Runtime for Engine {
             identity += &fastrand::u64(..).to_string();
         }
         // Apple's engine takes 63 characters.
+        let side = spec.side.as_ref().map(|it| format!("{}-", it.name));
         let name = format!(
-            "cofferdam-{:.40}-{}",
+            "cofferdam-{:.40}-{}{}",
             spec.name,
+            side.unwrap_or_default(),
             cofferdam_store::digest(identity, 12)
         );
         let argv = [vec![self.kind().to_string()], args(&name)?].concat();
@@ -106,7 +108,8 @@ impl Runtime for Engine {
             mounts,
             transport,
             kept,
-            lends_net_admin,
+            lent,
+            filter,
             ..
         } = container;
         Ok(Description {
@@ -114,7 +117,8 @@ impl Runtime for Engine {
             mounts,
             transport,
             kept,
-            lends_net_admin,
+            lent: lent.into_iter().map(Into::into).collect(),
+            files: Vec::from_iter(filter),
             walls,
             argv,
         })
@@ -180,6 +184,19 @@ impl Runtime for Engine {
             }
         }
         Ok(found)
+    }
+
+    fn volumes(&self, prefix: &str) -> Result<Vec<String>, EngineError> {
+        if self.kind() == Kind::Apple {
+            return Ok(Vec::new());
+        }
+        let all = self.call(["volume", "ls", "--quiet"])?;
+        let ours = all.lines().filter(|name| name.starts_with(prefix));
+        Ok(ours.map(str::to_owned).collect())
+    }
+
+    fn remove_volume(&self, name: &str) -> Result<(), EngineError> {
+        unless_gone(self.call(["volume", "rm", name]))
     }
 
     fn inspect(&self, container: &str) -> Result<String, EngineError> {

@@ -50,8 +50,6 @@ pub enum EngineError {
         "engines cannot mount {path:?}: it is not UTF-8, holds a carriage return, or ends in a space"
     )]
     Unmountable { path: PathBuf },
-    #[error("--nested-docker needs a runtime in which root is not the host's")]
-    NeedsRuntime,
     #[error("this runtime cannot add a mount to a running sandbox")]
     CannotCover,
     #[error("the sandbox did not start: {why}")]
@@ -142,7 +140,6 @@ impl Diagnose for EngineError {
             Self::Unenforced { .. } => "limit_unenforced",
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
-            Self::NeedsRuntime => "needs_runtime",
             Self::NotStarted { .. } => "sandbox_not_started",
             Self::WallMissing { .. } => "wall_missing",
             Self::Store(error) => error.code(),
@@ -162,7 +159,6 @@ impl Diagnose for EngineError {
             Self::NeedsPodman => "install Podman's own command, in the version of its service".into(),
             Self::UnknownRuntime { kind, .. } => format!("install it, and register it with {kind}"),
             Self::Unmountable { .. } => "rename it".into(),
-            Self::NeedsRuntime => "install Sysbox, and add --runtime sysbox-runc".into(),
             Self::NotStarted { .. } => {
                 "check the options, and that the image is for this machine's architecture; --dry-run shows the plan; if the engine cannot mount a socket, give --transport stdio".into()
             }

@@ -10,6 +10,7 @@ pub mod guest;
 mod kind;
 mod plain;
 mod runtime;
+mod seccomp;
 
 pub use attached::{Attached, Exit, Started};
 pub use builder::{BuildError, Builder};

@@ -48,7 +48,8 @@ impl Runtime for Plain {
     fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError> {
         let script = format!("{}\nexec \"$0\" stdio --plain", spec.image);
         Ok(Description {
-            lends_net_admin: false,
+            lent: Vec::new(),
+            files: Vec::new(),
             walls: Default::default(),
             container: cofferdam_store::digest(&script, 12),
             mounts: spec.mounts.clone(),
@@ -101,6 +102,14 @@ impl Runtime for Plain {
 
     fn list(&self) -> Result<Vec<(String, PathBuf)>, EngineError> {
         Ok(Vec::new())
+    }
+
+    fn volumes(&self, _: &str) -> Result<Vec<String>, EngineError> {
+        Ok(Vec::new())
+    }
+
+    fn remove_volume(&self, _: &str) -> Result<(), EngineError> {
+        Ok(())
     }
 
     fn inspect(&self, _: &str) -> Result<String, EngineError> {

@@ -67,6 +67,12 @@ pub trait Runtime: Send + Sync {
     /// Each container of ours, running or not, with the state folder of its sandbox.
     fn list(&self) -> Result<Vec<(String, PathBuf)>, EngineError>;
 
+    /// The names of the volumes that start with `prefix`.
+    fn volumes(&self, prefix: &str) -> Result<Vec<String>, EngineError>;
+
+    /// It fails while a container has the volume.
+    fn remove_volume(&self, name: &str) -> Result<(), EngineError>;
+
     /// All that the runtime has recorded about a container, in any form.
     fn inspect(&self, container: &str) -> Result<String, EngineError>;
 
@@ -100,8 +106,10 @@ pub struct Description {
     pub transport: Transport,
     /// Whether the container outlasts its run.
     pub kept: bool,
-    /// Whether the guest has NET_ADMIN for its own sake alone.
-    pub lends_net_admin: bool,
+    /// The capabilities that the guest has for its own sake alone.
+    pub lent: Vec<String>,
+    /// The files that the command reads, each with its content.
+    pub files: Vec<(PathBuf, String)>,
     /// What the guest is to check, apart from the mounts.
     pub walls: Walls,
     /// The command that makes and starts it.

@@ -4,6 +4,7 @@ mod limits;
 mod merge;
 mod mount;
 mod name;
+pub mod service;
 mod step;
 mod walls;
 
@@ -11,7 +12,7 @@ use cofferdam_wire::{ProjectSetup, Transport};
 use serde::{Deserialize, Serialize};
 
 pub use limits::Limits;
-pub use merge::{BadMount, merge, reserved};
+pub use merge::{BadMount, merge, merge_for_service, reserved};
 pub use mount::{Content, HOME, Mount, OWN_FOLDER, Role};
 pub use name::{BadName, Name};
 pub use step::{Step, When};
@@ -31,6 +32,10 @@ pub struct Spec {
     pub transport: Option<Transport>,
     /// Whether the container is to be started again later.
     pub kept: bool,
+    /// `None` for the sandbox's own container.
+    pub side: Option<service::Side>,
+    /// Whether the guest is to make a link to the sandbox's other containers.
+    pub linked: bool,
 }
 
 /// What a project adds to the user's options. It is known only once the image is, and has been
@@ -46,4 +51,5 @@ pub struct Additions {
     pub ports: Vec<(u16, u16)>,
     /// Network rules.
     pub allow: Vec<String>,
+    pub services: service::Services,
 }

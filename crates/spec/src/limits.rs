@@ -19,7 +19,7 @@ pub struct Limits {
     pub oci_runtime: Option<String>,
     /// Whether commands may become root.
     pub sudo: bool,
-    /// Whether root inside may run an engine of its own.
+    /// Whether the sandbox has a private engine.
     pub nested_engine: bool,
     /// The user's own flags for an engine, and those granted to a project. Nothing reads them.
     pub engine_args: Vec<String>,
@@ -47,6 +47,7 @@ impl Limits {
             oci_runtime: self.oci_runtime.or(project.oci_runtime),
             devices: [self.devices, project.devices].concat(),
             sudo: self.sudo || project.sudo,
+            nested_engine: self.nested_engine || project.nested_engine,
             engine_args: [project.engine_args, self.engine_args].concat(),
             ..self
         }

@@ -27,12 +27,28 @@ impl Diagnose for BadMount {
 /// The result is by target, so that a folder comes before what is mounted in it.
 /// Sources must be real paths.
 pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
+    merged(mounts, true)
+}
+
+/// A service has the workspace only in its views, and may write to nothing of git's.
+pub fn merge_for_service(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
+    let frozen = |mount: &Mount| match mount.writable_source() {
+        Some(source) if mount.role == Role::Git && !is_anchor(mount) => {
+            Mount::read_only(Role::Git, source, &mount.target)
+        }
+        _ => mount.clone(),
+    };
+    merged(&Vec::from_iter(mounts.iter().map(frozen)), false)
+}
+
+fn merged(mounts: &[Mount], has_workspace: bool) -> Result<Vec<Mount>, BadMount> {
     let mounts: Vec<Mount> = mounts
         .iter()
         .map(|mount| within_guards(within_users_limits(mount, mounts), mounts))
         .collect();
-    let mounts = [in_views(&mounts), mounts].concat();
-    let guards = guards_everywhere(&mounts);
+    let repeated = has_workspace.then(|| in_views(&mounts));
+    let mounts = [repeated.unwrap_or_default(), mounts].concat();
+    let guards = guards_everywhere(&mounts, has_workspace);
     let aliases = read_only_aliases(&mounts, &guards);
     let others = mounts.into_iter().filter(|mount| mount.role != Role::Git);
     let (yielding, firm): (Vec<_>, Vec<_>) = others.chain(aliases).chain(guards).partition(yields);
@@ -149,9 +165,10 @@ fn in_views(mounts: &[Mount]) -> Vec<Mount> {
 }
 
 /// Git's mounts, and each again wherever another mount shows its target under a second path.
-fn guards_everywhere(mounts: &[Mount]) -> Vec<Mount> {
+fn guards_everywhere(mounts: &[Mount], has_workspace: bool) -> Vec<Mount> {
     let own = || mounts.iter().filter(|mount| mount.role == Role::Git);
     let mut all: BTreeMap<PathBuf, Mount> = own()
+        .filter(|_| has_workspace)
         .map(|guard| (guard.target.clone(), guard.clone()))
         .collect();
     for view in mounts.iter().filter(|mount| shows_host(mount)) {

@@ -27,6 +27,7 @@ pub fn mount_walls(mounts: &[Mount], empty_files: &[std::path::PathBuf]) -> Vec<
             target: mount.target.clone(),
             read_only,
             empty,
+            inode: None,
             spellings: if covers {
                 spellings(&mount.target, &binds)
             } else {

@@ -128,6 +128,18 @@ impl Session {
         Self::join_as(Role::Exec, sandboxes.folder(name), tell)
     }
 
+    /// The same, for a command in one of its services.
+    pub fn join_service(
+        sandboxes: &Sandboxes,
+        name: &Name,
+        service: &str,
+        tell: Tell<'_>,
+    ) -> Result<Self, Failure> {
+        let session = Self::join(sandboxes, name, tell)?;
+        let role = Role::Service(sandboxes.find_service(name, service)?);
+        Ok(Self { role, ..session })
+    }
+
     /// Shows the sandbox's detached command on this terminal, until it ends or the user detaches.
     /// If it has ended already, this shows its last output.
     pub fn attach(sandboxes: &Sandboxes, name: &Name, tell: Tell<'_>) -> Result<Outcome, Failure> {

@@ -21,7 +21,7 @@ use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, mpsc, watch};
 
-use self::recorder::Recorder;
+pub(crate) use self::recorder::Recorder;
 use self::screen::Screen;
 use crate::journal::Journal;
 use crate::off_loop::off_loop;

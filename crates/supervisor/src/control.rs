@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use cofferdam_broker::Permit;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::Summary;
+use cofferdam_spec::service::Member;
 use cofferdam_store::{files, socket};
 use cofferdam_wire::{Job, NotStarted, ToGuest, message};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -20,7 +21,7 @@ use crate::plan::{Plan, Publish};
 use crate::state::{History, SandboxFolder};
 
 /// The number is the protocol's version. Raise it when a message changes, or a type that one holds.
-const SOCKET: &str = "control-3.sock";
+const SOCKET: &str = "control-4.sock";
 /// How long a sandbox may be held by a process that does not answer, such as an `rm`.
 const PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) const GUEST_DEADLINE: Duration = Duration::from_secs(60);
@@ -40,6 +41,8 @@ pub(crate) enum Call {
     Run(Job),
     /// The same for `exec`, with the sandbox's variables beneath its own.
     Exec(Job),
+    /// Becomes a stream to a service's guest. A command starts in the service's own folder.
+    Service(Member, ToGuest),
     /// Starts a command whose terminal the supervisor holds.
     Detach(Job),
     /// Becomes a stream to that terminal.

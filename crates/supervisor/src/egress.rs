@@ -8,12 +8,12 @@ use std::ffi::OsString;
 use std::io::{self, PipeReader};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cofferdam_broker::{Broker, Config, Host, Outside, Owner, Pending, Permit, Rule, Target};
+use cofferdam_broker::{Broker, Config, Host, Mode, Outside, Owner, Pending, Permit, Rule, Target};
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{
-    Channel, Environment, Job, NetworkCall, ProjectSetup, Route, Stream, ToGuest, ToHost,
+    Channel, Environment, Job, NetworkCall, ProjectSetup, Route, Stream, ToGuest,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -34,6 +34,7 @@ const DESCRIPTORS: u64 = 8192;
 #[derive(Clone)]
 pub(crate) struct Egress {
     broker: Arc<Broker>,
+    for_services: Arc<Broker>,
     shared: Arc<Shared>,
 }
 
@@ -75,6 +76,8 @@ impl Egress {
             journal.notice(
                 "--net direct: no rule or log applies, and the host and its networks can be reached".into(),
             );
+            // Services have no network of their own, so the broker still serves them.
+            policy.mode = Mode::Public;
         }
         let kept = Rules::load(&folder)?.permits().chain(network.saved.clone());
         for permit in kept.filter(|_| network.policy.mode.is_brokered()) {
@@ -114,7 +117,11 @@ impl Egress {
             outside,
             owner: shared.clone(),
         })?;
-        Ok(Self { broker, shared })
+        Ok(Self {
+            for_services: broker.for_services(),
+            broker,
+            shared,
+        })
     }
 
     /// What every command gets.
@@ -173,6 +180,7 @@ impl Egress {
                 .chain(usual)
                 .collect(),
             certificates: self.broker.certificates(),
+            ..Default::default()
         }
     }
 
@@ -261,16 +269,22 @@ impl Egress {
         rules.try_for_each(|rule| Publish::check_free(&[wanted], rule))
     }
 
-    pub(crate) async fn serve(self, mut stream: Stream) {
-        match message::receive(&mut stream, Author::Sandbox).await {
-            Ok(ToHost::Proxy) => self.broker.serve_proxy(Box::new(stream)).await,
-            Ok(ToHost::Direct { host, port }) => {
-                self.broker
-                    .serve_direct(Box::new(stream), &host, port)
-                    .await
-            }
-            Err(error) => tracing::debug!("the guest opened a stream with no purpose: {error}"),
+    /// With no host and port, the client takes us for its proxy.
+    pub(crate) async fn serve(&self, is_service: bool, stream: Stream, to: Option<(String, u16)>) {
+        let broker = if is_service {
+            &self.for_services
+        } else {
+            &self.broker
         }
+        .clone();
+        match to {
+            None => broker.serve_proxy(Box::new(stream)).await,
+            Some((host, port)) => broker.serve_direct(Box::new(stream), &host, port).await,
+        }
+    }
+
+    pub(crate) fn without_secrets(&self, text: &str) -> String {
+        self.broker.conceal(text)
     }
 
     /// Keeps the secrets' values out of a command, whichever variable or argument would bring them
@@ -303,6 +317,7 @@ impl Egress {
     pub(crate) async fn allow(&self, rules: Vec<Permit>, channel: &Channel) -> Result<(), Failure> {
         let published = self.shared.published.lock().await;
         let mut policy = self.broker.policy().as_ref().clone();
+        policy.mode = self.shared.network.policy.mode;
         for permit in &rules {
             policy.add(permit.clone())?;
             Publish::check_free(&published, &permit.rule)?;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use cofferdam_diagnostic::Diagnose;
 use cofferdam_spec::Name;
+use cofferdam_spec::service::Side;
+use cofferdam_wire::service::Part;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
@@ -38,6 +40,12 @@ pub enum SandboxError {
     WaitTimeout { name: Name, state: &'static str },
     #[error("{label} failed: {why}")]
     StepFailed { label: String, why: String },
+    #[error("{} failed: {why}", title(side))]
+    ServiceFailed { side: Side, why: String },
+    #[error("the sandbox has no service named {service}")]
+    UnknownService { service: String, known: Vec<String> },
+    #[error("the service {service} has not started")]
+    ServiceDown { service: String },
     #[error("the sandbox did not start: {why}")]
     NotStarted { why: String },
     #[error("the sandbox did not start: its supervisor failed: {0}")]
@@ -62,6 +70,13 @@ pub enum SandboxError {
     Port(#[source] io::Error),
 }
 
+fn title(side: &Side) -> String {
+    match side.part {
+        Part::Engine => "the private Docker engine".into(),
+        _ => format!("the service {}", side.name),
+    }
+}
+
 impl Diagnose for SandboxError {
     fn code(&self) -> &'static str {
         match self {
@@ -79,6 +94,8 @@ impl Diagnose for SandboxError {
             Self::Ambiguous { .. } => "ambiguous_sandbox",
             Self::WaitTimeout { .. } => "wait_timeout",
             Self::StepFailed { .. } => "step_failed",
+            Self::ServiceFailed { .. } | Self::ServiceDown { .. } => "service_failed",
+            Self::UnknownService { .. } => "unknown_service",
             Self::NotStarted { .. } | Self::NoSupervisor(_) | Self::Stopped => {
                 "sandbox_not_started"
             }
@@ -128,6 +145,13 @@ impl Diagnose for SandboxError {
             Self::Ambiguous { .. } => "name one of them",
             Self::WaitTimeout { .. } => "wait again, or allow more time with --timeout",
             Self::StepFailed { .. } => "correct that command, and run again: it is tried until it succeeds",
+            Self::ServiceFailed { side, .. } if side.part == Part::Engine => {
+                "if the image lacks Docker, add --toolchain container-runtime; otherwise see `cofferdam doctor --nested-docker`"
+            }
+            Self::ServiceFailed { .. } => "correct it in the Compose file; `cofferdam config` shows what is withheld",
+            Self::ServiceDown { .. } => "`cofferdam ps --json` says why",
+            Self::UnknownService { known, .. } if known.is_empty() => "start the sandbox with --compose FILE",
+            Self::UnknownService { known, .. } => return format!("choose from {}", known.join(", ")),
             Self::NotStarted { .. } => "check the options; --dry-run shows the plan",
             Self::NoSupervisor(_) => "run again with -v, which shows each step",
             Self::Stopped => "run it again",

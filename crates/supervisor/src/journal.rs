@@ -77,11 +77,13 @@ impl Journal {
         self.notices.subscribe()
     }
 
-    /// It stands until it is relieved. A second one of its kind and host is passed over.
+    /// It stands until it is relieved. A second one of its kind and subject is passed over.
     pub(crate) fn raise(&self, new: Attention) {
         self.change_attention(|all| {
             let alike = || all.iter().filter(|it| it.kind == new.kind);
-            if alike().count() < MAX_ATTENTION && alike().all(|it| it.host != new.host) {
+            if alike().count() < MAX_ATTENTION
+                && alike().all(|it| (&it.host, &it.service) != (&new.host, &new.service))
+            {
                 all.push(new);
             }
         });

@@ -7,6 +7,7 @@ mod bridge;
 mod client;
 mod console;
 mod control;
+mod disks;
 mod egress;
 mod error;
 mod git;
@@ -14,6 +15,8 @@ mod journal;
 mod manage;
 mod off_loop;
 mod plan;
+mod services;
+mod setup;
 mod state;
 mod supervisor;
 mod transcript;
@@ -24,6 +27,8 @@ pub use control::Report;
 pub use error::SandboxError;
 pub use manage::{Leftover, Sandboxes};
 pub use plan::{Network, Plan, Publish, SecretValues};
-pub use state::{Attention, Concern, Kept, Port, Signature, State, Status, low_disk};
+pub use state::{
+    Attention, Concern, Kept, Port, ServiceState, ServiceStatus, Signature, State, Status, low_disk,
+};
 pub use supervisor::supervise;
 pub use transcript::Transcript;

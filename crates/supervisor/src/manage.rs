@@ -13,6 +13,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_runtime::{Connect, EngineError};
 use cofferdam_spec::Name;
+use cofferdam_spec::service::volumes_of;
 use cofferdam_store::{Folders, StoreError, make_private};
 
 pub use self::prune::Leftover;
@@ -184,16 +185,31 @@ impl Sandboxes {
     }
 
     pub(crate) fn discard(&self, claim: &Claim, keep_log: bool) -> Result<Report, Failure> {
-        let left = match self.record(claim)? {
-            Some(record) => self.remove_container(&record)?,
+        let record = self.record(claim)?;
+        let left = match &record {
+            Some(record) => self.remove_containers(record, record.containers())?,
             None => None,
         };
         let mut report = recover_git(claim)?;
-        if let Some(text) = left {
-            report.warn(&text);
+        match left {
+            Some(text) => report.warn(&text),
+            None => record.map_or(Ok(()), |it| self.remove_volumes(claim, &it))?,
         }
         Self::delete(claim, keep_log)?;
         Ok(report)
+    }
+
+    /// Only for a sandbox that is about to be deleted.
+    pub(crate) fn remove_volumes(&self, claim: &Claim, record: &Record) -> Result<(), Failure> {
+        if !record.has_volumes {
+            return Ok(());
+        }
+        cofferdam_git::check_disposable(&claim.folder.git())?;
+        let runtime = (self.connect)(&record.endpoint)?;
+        for volume in runtime.volumes(&volumes_of(&self.folders, &claim.folder.name))? {
+            runtime.remove_volume(&volume)?;
+        }
+        Ok(())
     }
 
     /// Deletes the folder of a sandbox whose container is gone, unless it holds unsynced work.
@@ -209,10 +225,12 @@ impl Sandboxes {
 
     /// A dead supervisor's container ends by itself, but may not have yet.
     pub(crate) fn stop_leftover(&self, record: &Record) -> Result<(), EngineError> {
-        let Some(container) = record.container.as_ref().filter(|_| record.running) else {
-            return Ok(());
-        };
-        match (self.connect)(&record.endpoint).and_then(|runtime| runtime.stop(container)) {
+        let stop = |it: &String| (self.connect)(&record.endpoint)?.stop(it);
+        match record
+            .containers()
+            .filter(|_| record.running)
+            .try_for_each(stop)
+        {
             // Commits can be recovered without a runtime.
             Err(error) if error.is_absent() => Ok(()),
             stopped => stopped,
@@ -221,11 +239,19 @@ impl Sandboxes {
 
     /// An engine that the user has moved away from may be gone for good. Then this returns a
     /// notice.
-    pub(crate) fn remove_container(&self, record: &Record) -> Result<Option<String>, EngineError> {
-        let Some(container) = &record.container else {
-            return Ok(None);
-        };
-        let Err(error) = (self.connect)(&record.endpoint)?.remove(container) else {
+    pub(crate) fn remove_containers<'a>(
+        &self,
+        record: &Record,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Option<String>, EngineError> {
+        let mut failed = None;
+        for container in names {
+            if let Err(error) = (self.connect)(&record.endpoint)?.remove(container) {
+                failed = Some((container, error));
+                break;
+            }
+        }
+        let Some((container, error)) = failed else {
             return Ok(None);
         };
         let present = (self.connect)(&cofferdam_runtime::Endpoint {

@@ -1,6 +1,7 @@
 //! All that a supervisor needs to know, as data.
 
 mod network;
+mod services;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,12 +9,14 @@ use std::path::PathBuf;
 use cofferdam_diagnostic::Failure;
 use cofferdam_git::{Hiding, IsolationPlan, Repository};
 use cofferdam_runtime::{Description, Endpoint, Runtime};
+use cofferdam_spec::service::Services;
 use cofferdam_spec::{Mount, Spec};
 use cofferdam_store::Folders;
 use cofferdam_wire::{GUEST_PATH, ProjectSetup};
 use serde::{Deserialize, Serialize};
 
 pub use self::network::{Network, Publish};
+pub(crate) use self::services::address_of;
 use crate::bridge::Bridges;
 use crate::state::{Kept, SandboxFolder};
 
@@ -21,6 +24,7 @@ use crate::state::{Kept, SandboxFolder};
 pub struct Plan {
     /// Its mounts are not merged yet, and lack git's, which depend on the moment of the start.
     pub spec: Spec,
+    pub services: Services,
     pub endpoint: Endpoint,
     pub kept: Kept,
     pub folders: Folders,
@@ -61,7 +65,11 @@ impl Plan {
     /// How the runtime would run it now. Nothing is changed.
     pub fn describe(&self, runtime: &dyn Runtime) -> Result<Description, Failure> {
         let mounts: Result<Vec<_>, _> = self.each_isolation(|it| it.mounts()).into_iter().collect();
-        self.describe_with(mounts?.concat(), runtime)
+        let git = mounts?.concat();
+        for member in self.members().skip(1) {
+            self.describe_service(member, &git, runtime)?;
+        }
+        self.describe_with(git, runtime)
     }
 
     pub(crate) fn describe_with(
@@ -123,6 +131,7 @@ impl Plan {
                 self.bridges != other.bridges,
             ),
             ("set of mounts", self.spec.mounts != other.spec.mounts),
+            ("set of services", self.services != other.services),
             ("set of hidden paths", self.hide != other.hide),
             ("set of limits", self.spec.limits != other.spec.limits),
             ("choice of --no-install", self.installs != other.installs),

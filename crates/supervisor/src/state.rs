@@ -18,4 +18,6 @@ pub(crate) use self::packages::Packages;
 pub(crate) use self::ports::Ports;
 pub(crate) use self::rules::Rules;
 pub(crate) use self::status::OWN_FAILURE;
-pub use self::status::{Attention, Concern, Port, Signature, State, Status};
+pub use self::status::{
+    Attention, Concern, Port, ServiceState, ServiceStatus, Signature, State, Status,
+};

@@ -28,6 +28,7 @@ use std::time::Duration;
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_runtime::Connect;
+use cofferdam_spec::service::MAIN;
 use cofferdam_store::StoreError;
 use cofferdam_wire::message::{self, Author};
 use tokio::net::{UnixListener, UnixStream};
@@ -215,13 +216,22 @@ async fn run(shared: &Arc<Shared>, held: &mut Held) -> Cause {
         Ok(running) => running,
         Err(failure) => return Cause::Failed(failure),
     };
-    shared.enter(Phase::Running(running.clone()));
-    while let Some(container) = &mut held.container
-        && let Some(stream) = container.incoming.next().await
-    {
-        tokio::spawn(running.egress.clone().serve(stream));
+    let (services, container) = (&running.services, held.container.as_mut());
+    let ready = async {
+        services.ready().await?;
+        shared.enter(Phase::Running(running.clone()));
+        std::future::pending().await
+    };
+    let serving = async {
+        if let Some(container) = container {
+            services.switch.serve(MAIN, container).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = serving => Cause::ChannelClosed,
+        Err::<(), _>(failure) = ready => Cause::Failed(failure),
     }
-    Cause::ChannelClosed
 }
 
 async fn accept(

@@ -11,7 +11,7 @@ use crate::writes::Writes;
 use crate::{Inputs, TrustError};
 
 /// What one build of a worktree may read.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Approval {
     folders: Folders,
     file: Keyed<Approved>,

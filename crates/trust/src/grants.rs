@@ -106,6 +106,15 @@ impl<'a> Judge<'a> {
         granted
     }
 
+    /// Takes over what another judge of the same grants was asked.
+    pub fn repeat(&mut self, requests: &[Request]) {
+        for request in requests {
+            for origin in &request.origins {
+                self.ask(request.kind, &request.what, origin);
+            }
+        }
+    }
+
     pub fn withheld(self) -> Vec<Request> {
         self.requests
             .into_iter()

@@ -25,6 +25,7 @@ pub enum Privilege {
     HostPort,
     PackageSource,
     RootCommand,
+    NestedEngine,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -96,6 +97,10 @@ impl Privilege {
             ),
             Self::RootEntrypoint => ("entrypoint as root", AS_ROOT),
             Self::RootCommand => ("command as root", AS_ROOT),
+            Self::NestedEngine => (
+                "private engine",
+                "The agent gets a Docker engine of its own, with no privilege. It can then use the kernel's user namespaces.",
+            ),
             Self::Build => (
                 "build",
                 "Its steps run on the engine's network, from where they can reach this machine and its networks.",

@@ -8,6 +8,7 @@ mod network;
 pub mod package;
 mod project;
 mod protocol;
+pub mod service;
 pub mod walls;
 
 pub use channel::{Channel, Incoming, Side, Stream};

@@ -99,10 +99,15 @@ pub enum ToHost {
     Proxy,
     /// A plain TCP connection.
     Direct { host: String, port: u16 },
+    /// A connection to a port of [`NetworkCall::Borrow`].
+    Borrowed { port: u16 },
+    /// A connection to the private engine.
+    Engine,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Setup {
+    pub part: crate::service::Part,
     pub uid: u32,
     pub gid: u32,
     pub home: PathBuf,
@@ -111,8 +116,8 @@ pub struct Setup {
     pub private_folders: Vec<PathBuf>,
     /// Mounts in which root is to leave nothing of its own, the workspace first.
     pub own_folders: Vec<PathBuf>,
-    /// Whether the guest has NET_ADMIN only to add a link, and must then give it up.
-    pub borrows_net_admin: bool,
+    /// The capabilities that the guest has only to add a link, and must then give up.
+    pub borrowed: Vec<String>,
     /// Groups to join besides the account's own, for the sake of devices.
     pub groups: Vec<u32>,
     pub sudo: bool,
@@ -201,6 +206,7 @@ pub enum Signal {
     User1,
     User2,
     Continue,
+    Resize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -35,6 +35,8 @@ pub struct MountWall {
     pub target: PathBuf,
     pub read_only: bool,
     pub empty: bool,
+    /// That of the host's file, where a sandbox could have put a link on the way to it.
+    pub inode: Option<u64>,
     /// Paths that lead to the same place if the host's disk takes two spellings for one name.
     pub spellings: Vec<Spelling>,
 }

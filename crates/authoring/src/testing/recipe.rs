@@ -169,7 +169,7 @@ fn base(case: &Case) -> Result<Base, AuthoringError> {
                 ..DockerfileBase::default()
             }))
         }
-        WrittenBase::Compose | WrittenBase::Unspecified => Err(AuthoringError::Scenario(format!(
+        WrittenBase::Unspecified => Err(AuthoringError::Scenario(format!(
             "{}: Docker Compose is not supported",
             case.name
         ))),

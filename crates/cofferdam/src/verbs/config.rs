@@ -31,6 +31,9 @@ pub(super) struct Subject {
     /// Suppose this base in place of the project's
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Look at this Compose file too [default: those of the last run here]
+    #[arg(long, value_name = "FILE")]
+    compose: Vec<PathBuf>,
     /// Download the Features that have not been yet
     #[arg(long)]
     fetch: bool,
@@ -56,11 +59,18 @@ impl Subject {
         } else {
             None
         };
-        let project = Project::inspect(&workspace, &context.folders()?, file)?;
+        let mut project = Project::inspect(&workspace, &context.folders()?, file)?;
+        let mut compose = project.last_compose()?;
+        if !self.compose.is_empty() {
+            let absolute = |it: &PathBuf| cofferdam_store::files::tidy(&workspace.cwd.join(it));
+            compose.files = self.compose.iter().map(absolute).collect();
+        }
         let choices = Choices {
+            compose,
             base: image.base.map(Base::Image),
             ..Choices::default()
         };
+        project.inspect_compose(&choices)?;
         if self.fetch {
             project.fetch(&choices)?;
         }
@@ -101,6 +111,7 @@ impl Config {
             (!survey.variables.is_empty()).then(|| survey.variables.join(" ")),
         );
         section("steps", &survey.steps);
+        section("services", &survey.services);
         for (title, granted) in [("granted", true), ("withheld", false)] {
             section(
                 title,

@@ -23,6 +23,9 @@ pub(crate) struct Exec {
     /// Run it as root, with the capabilities that a package manager needs
     #[arg(long)]
     root: bool,
+    /// Run it in this service, as that service's user
+    #[arg(long, value_name = "SERVICE")]
+    service: Option<String>,
     #[command(flatten)]
     variables: VariableFlags,
 }
@@ -56,7 +59,10 @@ impl Exec {
         let (env, tell) = (self.variables.options()?.environment()?, |text: &str| {
             output::notice(text)
         });
-        let session = Session::join(&sandboxes, &name, &tell)?;
+        let session = match &self.service {
+            Some(service) => Session::join_service(&sandboxes, &name, service, &tell)?,
+            None => Session::join(&sandboxes, &name, &tell)?,
+        };
         let worktree = sandboxes
             .status(&name)?
             .ok_or(SandboxError::Unknown { name })?

@@ -20,6 +20,9 @@ pub(crate) struct Logs {
     /// Go on printing until the command ends
     #[arg(long, short)]
     follow: bool,
+    /// Print the output of this service
+    #[arg(long, value_name = "SERVICE", conflicts_with = "signatures")]
+    service: Option<String>,
     /// List the commits and tags that the host has signed for it, in place of its output
     #[arg(long, conflicts_with = "follow")]
     signatures: bool,
@@ -38,7 +41,11 @@ impl Logs {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let (mut transcript, mut printed) = (sandboxes.transcript(&name)?, Printed::default());
+        let mut transcript = match &self.service {
+            Some(service) => sandboxes.service_transcript(&name, service)?,
+            None => sandboxes.transcript(&name)?,
+        };
+        let mut printed = Printed::default();
         let print = |lines: Vec<String>| {
             for line in lines {
                 if context.json {

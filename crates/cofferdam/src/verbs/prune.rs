@@ -46,7 +46,13 @@ impl Prune {
             .list()
             .into_iter()
             .flatten()
-            .map(|status| status.image)
+            .flat_map(|status| {
+                status
+                    .services
+                    .into_iter()
+                    .map(|it| it.image)
+                    .chain([status.image])
+            })
             .collect();
         for tag in pruner.unused_images(&kept)? {
             let removed = if self.dry_run {

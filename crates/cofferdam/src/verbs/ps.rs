@@ -39,7 +39,11 @@ impl Ps {
             "ATTENTION",
             "WORKTREE",
         ];
-        let rows = sandboxes.iter().map(|it| row(it, &all.folders.home));
+        let rows = sandboxes.iter().flat_map(|it| {
+            [row(it, &all.folders.home)]
+                .into_iter()
+                .chain(service_rows(it))
+        });
         output::table([heading.map(Into::into)].into_iter().chain(rows));
         let disks = sandboxes
             .iter()
@@ -53,6 +57,18 @@ impl Ps {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Below their sandbox's, while that runs.
+fn service_rows(status: &Status) -> impl Iterator<Item = [String; 9]> {
+    let services = status.services.iter().filter(|_| status.pid.is_some());
+    services.map(|service| {
+        let mut row: [String; 9] = Default::default();
+        row[0] = format!("  {}", service.name);
+        row[1] = format!("{:?}", service.state).to_lowercase();
+        row[1].extend(service.exit_status.map(|it| format!(" ({it})")));
+        row
+    })
 }
 
 fn row(status: &Status, home: &Path) -> [String; 9] {

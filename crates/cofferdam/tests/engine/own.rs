@@ -164,16 +164,15 @@ fn a_second_repository_is_isolated_synced_and_summed_up() {
 #[test]
 fn a_second_repositorys_commit_outlives_a_killed_supervisor() {
     let scratch = with_lib();
-    let script = "echo ready; read -r _; git -C ../lib commit -q --allow-empty -m late; touch done; sleep 600";
+    let script = "echo ready; until [ -e go ]; do sleep 0.05; done; git -C ../lib commit -q --allow-empty -m late; touch done; sleep 600";
     let mut run = Background::start(&mut inside(&scratch, &["--repo", "../lib"], script));
     let pid =
         scratch.cofferdam(&["ps", "--json"]).finish().json()["sandboxes"][0]["pid"].to_string();
-    std::fs::write(scratch.path("lib/.git/refs/heads/main.lock"), "").unwrap();
-    std::io::Write::write_all(run.0.stdin.as_mut().unwrap(), b"\n").unwrap();
+    scratch.command("kill").args(["-STOP", &pid]).ok();
+    scratch.write("work/go", "");
     eventually("it has committed", || scratch.path("work/done").exists());
     scratch.command("kill").args(["-9", &pid]).ok();
     run.status();
-    std::fs::remove_file(scratch.path("lib/.git/refs/heads/main.lock")).unwrap();
     assert_eq!(scratch.git("lib", &["log", "-1", "--format=%s"]), "first");
     scratch.cofferdam(&["rm"]).ok();
     assert_eq!(scratch.git("lib", &["log", "-1", "--format=%s"]), "late");

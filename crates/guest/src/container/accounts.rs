@@ -143,6 +143,37 @@ impl Accounts {
         self.groups.write()
     }
 
+    /// Reads `USER[:GROUP]` as an engine does. Also returns the home.
+    pub(super) fn find(&self, wanted: &str) -> io::Result<(Account, OsString)> {
+        let (user, group) = wanted.split_once(':').unwrap_or((wanted, ""));
+        let user = if user.is_empty() { "0" } else { user };
+        let number = |table: &Table, name: &str| {
+            let found = || id(&table.rows[table.named(name.as_bytes())?]);
+            let missing = || io::Error::other(format!("the image's {} lacks {name}", table.path));
+            name.parse().ok().or_else(found).ok_or_else(missing)
+        };
+        let uid = number(&self.users, user)?;
+        let row = self.users.numbered(uid).map(|at| &self.users.rows[at]);
+        let field = |at: usize| row.and_then(|row| row.get(at)).cloned();
+        let name = field(NAME).unwrap_or_else(|| user.into());
+        let joined = self.groups.rows.iter();
+        let joined = joined.filter(|it| group.is_empty() && has_member(it, &name));
+        let usual = || String::from_utf8(field(GROUP)?).ok()?.parse().ok();
+        let account = Account {
+            uid,
+            gid: match group {
+                "" => usual().unwrap_or(0),
+                group => number(&self.groups, group)?,
+            },
+            groups: joined.filter_map(id).collect(),
+            name: OsString::from_vec(name),
+        };
+        Ok((
+            account,
+            OsString::from_vec(field(HOME).unwrap_or("/".into())),
+        ))
+    }
+
     /// Finds a user by name or number, and gives it and its group our ids. Root keeps its own.
     pub(super) fn take_over(
         &mut self,

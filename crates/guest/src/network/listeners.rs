@@ -1,6 +1,6 @@
 //! Loopback listeners whose connections go to the broker.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,11 +10,12 @@ use cofferdam_wire::{Channel, Route, Stream, ToHost};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
+use super::gateway::{self, Gateway};
+
 /// Beyond this, the name that was looked up longest ago loses its listeners.
 const MAX_NAMES: usize = 256;
-/// Stand-ins come from 127.64.0.0/10.
-const FIRST_STAND_IN: u32 = Ipv4Addr::new(127, 64, 0, 0).to_bits();
-const STAND_INS: u32 = 1 << 22;
+const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(127, 64, 0, 0);
+const STAND_INS: u32 = 1 << 16;
 /// Connections beyond the channel's limit wait here. It is the most that Linux gives by default.
 const BACKLOG: u32 = 4096;
 const BUFFER: usize = 32 << 10;
@@ -23,6 +24,8 @@ const BUFFER: usize = 32 << 10;
 pub(crate) struct Listeners {
     channel: Channel,
     sources: Arc<[String]>,
+    /// Where the stand-ins are, if not on the loopback.
+    gateway: Option<Arc<Gateway>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -31,6 +34,7 @@ struct State {
     routes: Vec<Route>,
     names: VecDeque<StandIn>,
     issued: u32,
+    borrowed: BTreeMap<u16, JoinSet<()>>,
 }
 
 /// The loopback address that stands for one host name.
@@ -44,16 +48,38 @@ struct StandIn {
 }
 
 impl Listeners {
-    pub(super) fn new(channel: Channel, sources: Vec<String>) -> Self {
+    pub(super) fn new(channel: Channel, sources: Vec<String>, gateway: Option<Gateway>) -> Self {
         Self {
             channel,
             sources: sources.into(),
+            gateway: gateway.map(Arc::new),
             state: Arc::default(),
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes a socket where the stand-ins are.
+    pub(super) fn outside<T>(&self, make: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        match &self.gateway {
+            Some(gateway) => gateway.within(make),
+            None => make(),
+        }
+    }
+
+    /// A port that a command has taken stays the command's.
+    pub(super) fn borrow(&self, ports: &[u16]) {
+        let borrowed = &mut self.lock().borrowed;
+        borrowed.retain(|port, accepting| ports.contains(port) && !accepting.is_empty());
+        for &port in ports {
+            borrowed.entry(port).or_insert_with(|| {
+                let listeners = listen_on_loopback(port).into_iter().flatten();
+                let serve = |it| accept(it, ToHost::Borrowed { port }, self.channel.clone());
+                listeners.map(serve).collect()
+            });
+        }
     }
 
     pub(super) fn open_proxy(&self) -> io::Result<SocketAddr> {
@@ -69,14 +95,10 @@ impl Listeners {
             return Ok(());
         }
         if let Route::Local { port } = route {
-            let v4 = listen((Ipv4Addr::LOCALHOST, port).into()).map_err(|error| {
+            let listeners = listen_on_loopback(port).map_err(|error| {
                 io::Error::other(format!("cannot listen on port {port} inside: {error}"))
             })?;
-            // An engine may have IPv6 switched off.
-            for listener in [v4]
-                .into_iter()
-                .chain(listen((Ipv6Addr::LOCALHOST, port).into()))
-            {
+            for listener in listeners {
                 let purpose = ToHost::Direct {
                     host: "localhost".into(),
                     port,
@@ -86,7 +108,7 @@ impl Listeners {
         }
         routes.push(route);
         for name in names {
-            name.listen(routes, &self.channel);
+            name.listen(routes, self);
         }
         Ok(())
     }
@@ -101,6 +123,7 @@ impl Listeners {
             routes,
             names,
             issued,
+            ..
         } = &mut *self.lock();
         let known = names
             .iter()
@@ -108,7 +131,11 @@ impl Listeners {
             .and_then(|index| names.remove(index));
         let mut stand_in = known.unwrap_or_else(|| {
             *issued = *issued % (STAND_INS - 2) + 1;
-            let address = Ipv4Addr::from_bits(FIRST_STAND_IN + *issued);
+            let first = match self.gateway {
+                Some(_) => gateway::STAND_INS,
+                None => FIRST_STAND_IN,
+            };
+            let address = Ipv4Addr::from_bits(first.to_bits() + *issued);
             StandIn {
                 name: name.to_owned(),
                 address,
@@ -117,7 +144,7 @@ impl Listeners {
                 accepting: JoinSet::new(),
             }
         });
-        stand_in.listen(routes, &self.channel);
+        stand_in.listen(routes, self);
         let address = stand_in.address;
         names.push_front(stand_in);
         names.truncate(MAX_NAMES);
@@ -127,7 +154,7 @@ impl Listeners {
 
 impl StandIn {
     /// A port is left out while a server inside has it on every address.
-    fn listen(&mut self, routes: &[Route], channel: &Channel) {
+    fn listen(&mut self, routes: &[Route], all: &Listeners) {
         for route in routes {
             if let Route::Named { hosts, port } = route
                 && hosts
@@ -135,7 +162,7 @@ impl StandIn {
                     .map_or(*hosts == self.name, |suffix| self.name.ends_with(suffix))
                 && !(self.is_source && hosts == "*" && *port == 80)
                 && !self.ports.contains(port)
-                && let Ok(listener) = listen((self.address, *port).into())
+                && let Ok(listener) = all.outside(|| listen((self.address, *port).into()))
             {
                 self.ports.push(*port);
                 let purpose = ToHost::Direct {
@@ -143,10 +170,17 @@ impl StandIn {
                     port: *port,
                 };
                 self.accepting
-                    .spawn(accept(listener, purpose, channel.clone()));
+                    .spawn(accept(listener, purpose, all.channel.clone()));
             }
         }
     }
+}
+
+fn listen_on_loopback(port: u16) -> io::Result<Vec<TcpListener>> {
+    let mut all = vec![listen((Ipv4Addr::LOCALHOST, port).into())?];
+    // An engine may have IPv6 switched off.
+    all.extend(listen((Ipv6Addr::LOCALHOST, port).into()));
+    Ok(all)
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -21,8 +21,11 @@ const ANCHORS: [&str; 2] = [
 /// In a system bundle, what follows this line is from an earlier start of the container.
 const MARK: &str = "\n# Added by cofferdam\n";
 
+pub(crate) const BUNDLE: &str = "/.cofferdam/ca-bundle.pem";
+pub(crate) const EXTRA: &str = "/.cofferdam/ca-extra.pem";
+
 /// These name a file that replaces a program's own authorities.
-const REPLACING: [&str; 10] = [
+pub(crate) const REPLACING: [&str; 10] = [
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
@@ -34,7 +37,7 @@ const REPLACING: [&str; 10] = [
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ];
-const ADDING: [&str; 2] = ["DENO_CERT", "NODE_EXTRA_CA_CERTS"];
+pub(crate) const ADDING: [&str; 2] = ["DENO_CERT", "NODE_EXTRA_CA_CERTS"];
 
 /// The broker's own certificate is the first. Returns the variables to set. There are none if the image already trusts every certificate.
 pub(super) fn install(
@@ -69,10 +72,7 @@ pub(super) fn install(
     }
 
     let mut env = Environment::new();
-    let files = [
-        ("/.cofferdam/ca-bundle.pem", &REPLACING[..], system),
-        ("/.cofferdam/ca-extra.pem", &ADDING, ""),
-    ];
+    let files = [(BUNDLE, &REPLACING[..], system), (EXTRA, &ADDING, "")];
     for (path, names, base) in files.into_iter().filter(|_| !added.is_empty()) {
         // What the image's own settings of these variables trusted stays trusted.
         let own: HashSet<_> = names.iter().filter_map(std::env::var_os).collect();

@@ -116,6 +116,16 @@ pub(super) fn faults(walls: &[MountWall], view: &impl View) -> Vec<String> {
     walls.iter().filter_map(fault).collect()
 }
 
+/// An engine follows the links that it finds when it mounts, which is after the host has looked.
+pub(super) fn swapped(walls: &[MountWall], view: &impl View) -> Vec<String> {
+    let is_other = |wall: &&MountWall| {
+        (wall.inode).is_some_and(|inode| view.look(&wall.target).is_ok_and(|it| it.id.1 != inode))
+    };
+    let cause =
+        |it: &MountWall| format!("what {} shows was replaced meanwhile", it.target.display());
+    walls.iter().filter(is_other).map(cause).collect()
+}
+
 /// Older engines make only the top of a mount read-only, and not the disks that are mounted in it.
 pub(super) fn below_read_only(walls: &[MountWall], disk: &Disk<'_>) -> Vec<String> {
     let real = |wall: &MountWall| wall.target.canonicalize().ok();
@@ -192,6 +202,7 @@ mod tests {
     #[test]
     fn another_spelling_is_a_fault_only_if_it_shows_what_the_mask_covers() {
         let walls = [MountWall {
+            inode: None,
             target: "/w/.env".into(),
             read_only: false,
             empty: true,

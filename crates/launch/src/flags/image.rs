@@ -129,6 +129,7 @@ impl ImageFlags {
             pip: self.pip,
             agent_version: self.agent_version,
             ca_bundle: self.ca_bundle,
+            compose: self.project.compose.clone(),
             freshness: self.project.freshness(),
             locking: self.project.locking(),
             config: self.project.config(),

@@ -29,7 +29,7 @@ pub(super) struct LimitFlags {
     /// Let commands become root with the image's sudo
     #[arg(long)]
     sudo: bool,
-    /// Start the image's own Docker engine inside. It needs --runtime sysbox-runc
+    /// Give the sandbox a private Docker engine, with no privilege
     #[arg(long)]
     nested_docker: bool,
     /// One more argument for the engine's `run`. It can undo every guard

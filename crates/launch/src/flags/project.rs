@@ -15,6 +15,9 @@ pub(super) struct ProjectFlags {
     /// Read no devcontainer.json
     #[arg(long, conflicts_with_all = ["config", "frozen_lockfile", "write_lockfile"])]
     no_config: bool,
+    /// Start the services of this Compose file beside the sandbox. Several are merged
+    #[arg(long, value_name = "FILE")]
+    pub(super) compose: Vec<PathBuf>,
     /// Leave out what config.toml stores under [run]
     #[arg(long)]
     no_defaults: bool,

@@ -69,6 +69,10 @@ impl Named {
         })
     }
 
+    pub(crate) fn add_engine(&mut self) {
+        self.selection.toolchains.push("container-runtime".into());
+    }
+
     /// The languages give the toolchains their versions. With `adds`, they also bring their own.
     pub(crate) fn with_languages(
         mut self,

@@ -60,6 +60,7 @@ impl Exposure {
             ),
             each("--device", &limits.devices),
             each("--engine-arg", &limits.engine_args),
+            each("--nested-docker", limits.nested_engine.then_some("")),
             each("--sudo", limits.sudo.then_some("")),
         ];
         let closed = [

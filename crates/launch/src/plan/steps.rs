@@ -7,12 +7,6 @@ use cofferdam_agent::Need;
 use cofferdam_spec::{Step, When};
 use cofferdam_wire::GUEST_PATH;
 
-/// Starts the image's own Docker engine, and waits up to a minute for it.
-const START_NESTED: &str =
-    "command -v dockerd >/dev/null || { echo 'add --toolchain container-runtime' >&2; exit 127; }
-rm -f /var/run/docker.pid; dockerd >/var/log/dockerd.log 2>&1 &
-for _ in $(seq 300); do docker version >/dev/null 2>&1 && exit; sleep 0.2; done
-tail /var/log/dockerd.log >&2; exit 1";
 /// Its arguments are pairs of a program, and what needs it.
 const CHECK_NEEDS: &str = r#"while [ $# -gt 0 ]; do
 command -v "$1" >/dev/null || echo "cofferdam: $2 cannot run, since the image has no $1; add it with --apt or --toolchain"
@@ -71,13 +65,5 @@ pub(super) fn set_up(command: &str, top: &Path) -> Step {
             script,
             [top.into(), command.into()],
         )
-    }
-}
-
-pub(super) fn start_nested() -> Step {
-    Step {
-        as_root: true,
-        optional: false,
-        ..shell("starting Docker", When::Start, START_NESTED, [])
     }
 }

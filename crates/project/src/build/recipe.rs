@@ -55,7 +55,7 @@ pub(crate) fn warnings(configuration: &Configuration, choices: &Choices) -> Vec<
     let mut unset = match &config.base {
         Base::Image(name) => host_variables(name),
         Base::Dockerfile(build) => Dockerfile::host_variables(build),
-        Base::Compose | Base::Unspecified => Vec::new(),
+        Base::Unspecified => Vec::new(),
     };
     unset.extend(
         config
@@ -69,7 +69,11 @@ pub(crate) fn warnings(configuration: &Configuration, choices: &Choices) -> Vec<
             "the build reads ${name} as unset: no host variable goes into an image"
         ));
     }
-    if configuration.is_present() && config.base == Base::Unspecified && choices.base.is_none() {
+    if configuration.is_present()
+        && config.base == Base::Unspecified
+        && config.compose.is_none()
+        && choices.base.is_none()
+    {
         let origin = configuration.origin();
         warnings.push(format!(
             "{origin} names no image or Dockerfile, so the base is {DEFAULT_BASE}"

@@ -26,13 +26,18 @@ pub(crate) struct Sources {
     pub(crate) inputs: Inputs,
 }
 
+/// One grant covers all that a repository builds.
+pub(crate) fn ask_to_build(judge: &mut Judge<'_>, origin: &str) -> bool {
+    judge.ask(Privilege::Build, "its Dockerfile and Features", origin)
+}
+
 impl Sources {
     /// Whether its steps may run. An image with none of the project's own needs no grant.
     pub(crate) fn may_build(&self, judge: &mut Judge<'_>, origin: &str) -> bool {
         (self.dockerfile.is_none()
             && self.graph.features.is_empty()
             && self.graph.missing.is_empty())
-            || judge.ask(Privilege::Build, "its Dockerfile and Features", origin)
+            || ask_to_build(judge, origin)
     }
 
     /// The entries of the image's label, as far as they are known. `base` holds the base's.

@@ -27,6 +27,16 @@ pub struct Choices {
     pub hide: Hiding,
     /// The folders of the command line's Features.
     pub folders: Vec<PathBuf>,
+    pub compose: ComposeChoices,
+    /// The start of the names of the sandbox's own volumes.
+    pub volumes: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct ComposeChoices {
+    /// Absolute. They come after the configuration's own.
+    pub files: Vec<PathBuf>,
+    pub profiles: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -13,9 +13,18 @@ use cofferdam_wire::Link;
 
 use super::Decision;
 
-const SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
+pub(super) const SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
 /// Each can repeat all the others, and all the guards.
 const MAX_MOUNTS: usize = 64;
+
+/// Of a tmpfs.
+pub(super) fn is_plain_option(option: &str) -> bool {
+    let name = option.split('=').next().unwrap_or_default();
+    [
+        "rw", "ro", "exec", "noexec", "nosuid", "nodev", "size", "mode", "uid", "gid",
+    ]
+    .contains(&name)
+}
 
 impl Decision<'_, '_> {
     pub(super) fn workspace(&mut self) {
@@ -26,8 +35,10 @@ impl Decision<'_, '_> {
         let under_workspaces =
             |folder: &Path| Path::new("/workspaces").join(folder.file_name().unwrap_or_default());
         match &self.configuration.config.workspace_mount {
-            Some(mount) => self.mount(mount, &origin),
-            None => self.view(under_workspaces(&location.root), &location.root, false),
+            Some(mount) if self.configuration.config.compose.is_none() => {
+                self.mount(mount, &origin)
+            }
+            _ => self.view(under_workspaces(&location.root), &location.root, false),
         }
         let folder = tidy(Path::new(self.configuration.variables.container_folder()));
         if folder.is_absolute()
@@ -56,7 +67,7 @@ impl Decision<'_, '_> {
         }
     }
 
-    fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
+    pub(super) fn link(&mut self, path: PathBuf, target: &Path, replaces: bool) {
         let link = Link {
             path,
             target: target.to_owned(),
@@ -101,6 +112,9 @@ impl Decision<'_, '_> {
 
     pub(super) fn mount(&mut self, written: &Mount, origin: &str) {
         let (what, location) = (written.to_string(), &self.configuration.location);
+        if written.kind == MountKind::Bind && written.source.ends_with("docker.sock") {
+            return self.engine_socket(&written.target, origin);
+        }
         let reads_host = !host_variables(&what).is_empty();
         let source = self.granted_text(&written.source);
         let host_path = tidy(&location.folder.join(&source));
@@ -213,7 +227,7 @@ impl Decision<'_, '_> {
         Ok(())
     }
 
-    fn add_mount(&mut self, content: Content, target: PathBuf) {
+    pub(super) fn add_mount(&mut self, content: Content, target: PathBuf) {
         self.result.mounts.push(cofferdam_spec::Mount {
             content,
             target,
@@ -225,15 +239,9 @@ impl Decision<'_, '_> {
     pub(super) fn tmpfs(&mut self, written: &str, origin: &str) {
         let text = self.text("--tmpfs", written, origin);
         let (target, options) = text.split_once(':').unwrap_or((&text, "rw"));
-        let is_plain = |option: &str| {
-            let name = option.split('=').next().unwrap_or_default();
-            [
-                "rw", "ro", "exec", "noexec", "nosuid", "nodev", "size", "mode", "uid", "gid",
-            ]
-            .contains(&name)
-        };
         let what = format!("--tmpfs={written}");
-        if options.split(',').all(is_plain) || self.judge.ask(Privilege::RunArgument, &what, origin)
+        if options.split(',').all(is_plain_option)
+            || self.judge.ask(Privilege::RunArgument, &what, origin)
         {
             match self.target(target) {
                 Ok(target) => {
@@ -252,7 +260,7 @@ impl Decision<'_, '_> {
     }
 
     /// Where in the container a mount really goes.
-    fn target(&self, written: &str) -> Result<PathBuf, &'static str> {
+    pub(super) fn target(&self, written: &str) -> Result<PathBuf, &'static str> {
         let target = self.through_links(&tidy(Path::new(written)));
         let location = &self.configuration.location;
         let dot_git = location.root.join(".git");

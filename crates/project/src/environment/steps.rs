@@ -45,10 +45,7 @@ impl Decision<'_, '_> {
                 self.hook(hook, value, origin);
             }
         }
-        // A command may well fail for want of what was withheld, and the run is to go on without
-        // that.
-        let is_anything_withheld = (self.judge.requests.iter())
-            .any(|it| !it.granted && !matches!(it.kind, Privilege::HostPort | Privilege::Build));
+        let is_anything_withheld = self.is_anything_withheld();
         for step in &mut self.result.steps {
             step.optional |= is_anything_withheld;
         }

@@ -18,7 +18,8 @@ use self::process::Ending;
 use super::{Engine, address};
 use crate::EngineError;
 use crate::builder::{
-    Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test, TestContainer,
+    AsService, Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test,
+    TestContainer,
 };
 use crate::kind::Kind;
 
@@ -202,6 +203,21 @@ fn images(answer: &str) -> Option<Vec<Image>> {
             user: or_empty(&found["Config"]["User"]),
             env: or_empty(&found["Config"]["Env"]),
             labels: or_empty(&found["Config"]["Labels"]),
+            service: AsService {
+                entrypoint: or_empty(&found["Config"]["Entrypoint"]),
+                command: or_empty(&found["Config"]["Cmd"]),
+                workdir: or_empty(&found["Config"]["WorkingDir"]),
+                volumes: (found["Config"]["Volumes"].as_object().into_iter())
+                    .flat_map(|all| all.keys().cloned())
+                    .collect(),
+                stop_signal: or_empty(&found["Config"]["StopSignal"]),
+                // Podman has it at the top.
+                health: or_empty(
+                    found
+                        .get("Healthcheck")
+                        .unwrap_or(&found["Config"]["Healthcheck"]),
+                ),
+            },
         })
     };
     serde_json::from_str::<Vec<Value>>(answer)

@@ -1,13 +1,17 @@
 //! What every engine adds to a spec, before it is put in one engine's words.
 
+use std::path::PathBuf;
+
 use cofferdam_spec::{Mount, Role, Spec};
-use cofferdam_store::Folders;
+use cofferdam_store::{Folders, digest};
+use cofferdam_wire::service::Part;
 use cofferdam_wire::{CHANNEL_FOLDER, GUEST_PATH, Transport};
 
 use super::machine::Machine;
 use crate::error::EngineError;
 use crate::guest;
 use crate::kind::Kind;
+use crate::seccomp::Filter;
 
 /// Its value is the sandbox's state folder.
 pub(super) const STATE_LABEL: &str = "dev.cofferdam.state";
@@ -37,6 +41,45 @@ pub(super) fn has_own_kernel(kind: Kind, spec: &Spec) -> bool {
             .any(|it| runs_with(spec, it))
 }
 
+/// The user's own flags may put it on a network that is not ours to change.
+fn has_foreign_network(spec: &Spec) -> bool {
+    (spec.limits.engine_args.iter()).any(|it| it.starts_with("--net"))
+}
+
+fn check_part(kind: Kind, spec: &Spec) -> Result<(), EngineError> {
+    let what = match (spec.linked, spec.limits.nested_engine) {
+        (true, _) => "services",
+        (_, true) => "--nested-docker",
+        _ => return Ok(()),
+    };
+    let what = if kind == Kind::Apple {
+        what.to_owned()
+    } else if runs_with(spec, "runsc") || runs_with(spec, "gvisor") {
+        format!("{what} under gVisor")
+    } else if spec.linked && has_foreign_network(spec) {
+        format!("{what} beside a network of --engine-arg")
+    } else {
+        return Ok(());
+    };
+    Err(EngineError::Lacks { kind, what })
+}
+
+/// What the guest needs to make its link, unless the container is to keep it.
+fn lent(spec: &Spec) -> Vec<&'static str> {
+    let mut needed = match spec.linked {
+        true => vec!["NET_ADMIN", "NET_RAW"],
+        false if spec.networked || has_foreign_network(spec) => Vec::new(),
+        false => vec!["NET_ADMIN"],
+    };
+    let given = spec.limits.engine_args.join(" ").to_uppercase();
+    needed.retain(|name| {
+        ![name, "PRIVILEGED", "=ALL"]
+            .iter()
+            .any(|it| given.contains(it))
+    });
+    needed
+}
+
 /// It starts the guest as root, with no logs, and only the capabilities named.
 pub(super) struct Container<'a> {
     pub(super) kind: Kind,
@@ -48,7 +91,9 @@ pub(super) struct Container<'a> {
     pub(super) capabilities: Vec<&'static str>,
     pub(super) transport: Transport,
     pub(super) kept: bool,
-    pub(super) lends_net_admin: bool,
+    pub(super) lent: Vec<&'static str>,
+    /// The file of its own filter of system calls, and its content.
+    pub(super) filter: Option<(PathBuf, String)>,
 }
 
 impl<'a> Container<'a> {
@@ -58,33 +103,31 @@ impl<'a> Container<'a> {
         folders: &Folders,
         machine: Machine,
     ) -> Result<Self, EngineError> {
+        check_part(kind, spec)?;
+        let part = spec.side.as_ref().map_or(&Part::Main, |it| &it.part);
         let mut capabilities = GUEST_CAPABILITIES.to_vec();
-        if spec.limits.sudo {
-            capabilities.extend(SUDO_CAPABILITIES);
+        match part {
+            Part::Main if !spec.limits.sudo => {}
+            Part::Main | Part::Service { .. } => capabilities.extend(SUDO_CAPABILITIES),
+            // A rootless engine's user is 0 in its containers, and mapping that id takes this.
+            Part::Engine => capabilities.push("SETFCAP"),
         }
-        if spec.limits.nested_engine {
-            // Sysbox confines these to the container's own user namespace.
-            if !runs_with(spec, "sysbox") {
-                return Err(EngineError::NeedsRuntime);
-            }
-            capabilities.push("ALL");
-        }
-        let is_given = |arg: &String| {
-            let arg = arg.to_uppercase();
-            ["NET_ADMIN", "PRIVILEGED", "=ALL"]
-                .iter()
-                .any(|it| arg.contains(it))
+        let lent = if *part == Part::Engine {
+            Vec::new()
+        } else {
+            lent(spec)
         };
-        let has_it = spec.limits.nested_engine || spec.limits.engine_args.iter().any(is_given);
-        // The user's own flags may put it on a network that is not ours to change.
-        let has_network = spec.networked
-            || spec
-                .limits
-                .engine_args
-                .iter()
-                .any(|it| it.starts_with("--net"));
-        let lends_net_admin = !has_it && !has_network;
-        capabilities.extend(lends_net_admin.then_some("NET_ADMIN"));
+        capabilities.extend(&lent);
+        let writes_to_host = spec.mounts.iter().any(|it| it.writable_source().is_some());
+        let filter = match part {
+            Part::Engine => Some(Filter::Engine),
+            Part::Service { .. } if writes_to_host => Some(Filter::NoSetId),
+            Part::Main | Part::Service { .. } => None,
+        };
+        let filter = filter.map(Filter::profile).map(|text| {
+            let name = format!("seccomp-{}.json", digest(&text, 12));
+            (folders.cache.join(name), text)
+        });
         // A mounted socket does not reach into a virtual machine, nor past another kernel.
         let usual = if !machine.is_virtual && !has_own_kernel(kind, spec) {
             Transport::Socket
@@ -103,7 +146,10 @@ impl<'a> Container<'a> {
         if transport == Transport::Socket {
             mounts.push(Mount::read_only(
                 Role::Guest,
-                state.join("channel"),
+                match &spec.side {
+                    Some(side) => state.join("services").join(&side.name).join("channel"),
+                    None => state.join("channel"),
+                },
                 CHANNEL_FOLDER,
             ));
         }
@@ -123,7 +169,8 @@ impl<'a> Container<'a> {
             capabilities,
             transport,
             kept,
-            lends_net_admin,
+            lent,
+            filter,
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use cofferdam_spec::{Content, Limits, Mount};
+use cofferdam_wire::service::Part;
 use cofferdam_wire::{GUEST_PATH, PROXY_VARIABLES, Transport};
 
 use super::container::Container;
@@ -34,7 +35,8 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     }
     let mut option = |flag: &str, value: &str| args.extend([flag.to_owned(), value.to_owned()]);
     option("--name", name);
-    option("--hostname", "cofferdam");
+    let side = spec.side.as_ref();
+    option("--hostname", side.map_or("cofferdam", |it| &it.hostname));
     option("--pull", "never");
     if !spec.networked {
         option("--network", "none");
@@ -43,8 +45,23 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     option("--user", "0:0");
     option("--workdir", "/");
     // With this option, the snap can start no program. The guest sets the same for each command.
-    if !spec.limits.sudo && !machine.is_snap {
+    // In the private engine's namespace, a setuid program gives no more than its root has.
+    let is_engine = side.is_some_and(|it| it.part == Part::Engine);
+    if !spec.limits.sudo && !machine.is_snap && !is_engine {
         option("--security-opt", "no-new-privileges");
+    }
+    if let Some((path, _)) = &container.filter {
+        option("--security-opt", &format!("seccomp={}", exact(path)?));
+    }
+    if is_engine {
+        // The kernel mounts an inner container's /proc only beside one that is wholly in sight.
+        let unmasked = match kind {
+            Kind::Podman => "unmask=/proc/*",
+            _ => "systempaths=unconfined",
+        };
+        option("--security-opt", unmasked);
+        // The engine's profile forbids every mount.
+        option("--security-opt", "apparmor=unconfined");
     }
     // The alternative is to relabel the user's files, for good.
     if machine.selinux {
@@ -238,6 +255,8 @@ mod tests {
     #[test]
     fn selinux_and_rootless_podman_each_add_one_option() {
         let spec = Spec {
+            side: None,
+            linked: false,
             name: "box".parse().unwrap(),
             image: "image".into(),
             mounts: Vec::new(),

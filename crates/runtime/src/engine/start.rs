@@ -3,7 +3,7 @@
 use std::io;
 
 use cofferdam_diagnostic::log::{self, OrLog};
-use cofferdam_store::{Folders, StoreError};
+use cofferdam_store::{Folders, StoreError, files};
 use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Setup, ToGuest};
 
 use super::{Engine, docker, recognition};
@@ -34,15 +34,22 @@ pub(super) async fn start(
         folders.clone(),
         socket.as_ref().map(|socket| socket.with_file_name("")),
     );
+    let needed = description.files.clone();
     off_loop(move || {
         if let Some(folder) = folder {
             fs_err::create_dir_all(folder).map_err(StoreError::from)?;
         }
-        Ok(guest::install(&folders)?)
+        guest::install(&folders)?;
+        for (path, text) in needed {
+            if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+                files::replace_cache(&path, text.as_bytes()).map_err(StoreError::from)?;
+            }
+        }
+        Ok(())
     })
     .await?;
 
-    setup.borrows_net_admin = description.lends_net_admin;
+    setup.borrowed.clone_from(&description.lent);
     let setup = ToGuest::Setup(Box::new(setup));
     let attempt = async |args: &[String], fresh| {
         tracing::debug!("run {} {}", engine.kind(), without_values(args));

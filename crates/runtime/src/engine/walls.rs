@@ -2,6 +2,7 @@
 
 use cofferdam_devcontainer::config::{RunArg, split_run_args};
 use cofferdam_spec::Spec;
+use cofferdam_wire::service::Part;
 use cofferdam_wire::walls::{self, Cap, Walls};
 
 use super::container::{Container, has_own_kernel};
@@ -51,7 +52,9 @@ fn asked(spec: &Spec, capabilities: &[&str], total: Option<u64>, own_kernel: boo
         first_process: keeps("--pid --init --pod"),
         capabilities: Some(capabilities)
             .filter(|names| keeps("--privileged") && names.iter().all(|name| name != "ALL")),
-        fixed_kernel: keeps("--privileged --security-opt --systemd --runtime --volume --mount"),
+        // The private engine's guest gives up the uid that could write there.
+        fixed_kernel: spec.side.as_ref().is_none_or(|it| it.part != Part::Engine)
+            && keeps("--privileged --security-opt --systemd --runtime --volume --mount"),
         // A driver's hook mounts its sockets.
         nothing_added: limits.gpus.is_none()
             && limits.devices.is_empty()
@@ -100,6 +103,8 @@ mod tests {
 
     fn with(flags: &str) -> Walls {
         let spec = Spec {
+            side: None,
+            linked: false,
             name: "a".parse().unwrap(),
             image: String::new(),
             mounts: Vec::new(),

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::thread;
 
+use cofferdam_spec::service::Member;
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::{Event, Job, NotStarted, Stdio, ToGuest};
 
@@ -21,12 +22,14 @@ pub(super) enum Role {
     Run,
     Exec,
     Viewer,
+    Service(Member),
 }
 
 impl Role {
     fn call(self, purpose: ToGuest) -> Call {
         match (self, purpose) {
             (Self::Viewer, purpose) => Call::Attach(purpose),
+            (Self::Service(member), purpose) => Call::Service(member, purpose),
             (Self::Run, ToGuest::Start(job)) => Call::Run(job),
             (Self::Exec, ToGuest::Start(job)) => Call::Exec(job),
             (_, purpose) => Call::Guest(purpose),

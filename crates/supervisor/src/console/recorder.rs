@@ -1,4 +1,4 @@
-//! Keeps a detached command's latest output on disk, as it comes, so that it outlasts a crash.
+//! Keeps a detached command's or a service's latest output on disk, as it comes, so that it outlasts a crash.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use cofferdam_wire::Size;
 /// Of each of the two files.
 const LIMIT: usize = 4 << 20;
 
-pub(super) struct Recorder {
+pub(crate) struct Recorder {
     /// The earlier one, and the one that grows.
     paths: [PathBuf; 2],
     file: Option<fs_err::File>,
@@ -21,7 +21,7 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn start(paths: [PathBuf; 2], size: Size) -> Self {
+    pub(crate) fn start(paths: [PathBuf; 2], size: Size) -> Self {
         for path in &paths {
             files::remove(path).or_log("remove the last command's output");
         }
@@ -40,7 +40,7 @@ impl Recorder {
         (self.size, self.has_size) = (size, false);
     }
 
-    pub(super) fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
         let [earlier, latest] = &self.paths;
         if self.length > LIMIT {
             fs_err::rename(latest, earlier)?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use cofferdam_diagnostic::Failure;
 use cofferdam_runtime::{Runtime, guest};
 use cofferdam_spec::Name;
+use cofferdam_spec::service::volumes_of_user;
 use cofferdam_store::StoreError;
 
 use super::Sandboxes;
@@ -16,6 +17,8 @@ pub enum Leftover {
     Sandbox(Name),
     /// No sandbox knows of it.
     Container(String),
+    /// Its sandbox is gone.
+    Volume(String),
     /// Another version's.
     Guest(PathBuf),
     /// Checkpoints or packs that no run has used for two weeks.
@@ -35,6 +38,18 @@ impl Leftover {
         let containers = (runtime.list()?.into_iter())
             .filter(|(name, state)| is_stray(sandboxes, name, state))
             .map(|(name, _)| Self::Container(name));
+        let ours = volumes_of_user(&sandboxes.folders);
+        let is_orphan = |volume: &String| {
+            let owner = volume[ours.len()..]
+                .split_once("..")
+                .and_then(|it| it.0.parse().ok());
+            owner.is_some_and(|name| !sandboxes.exists(&name))
+        };
+        let volumes = runtime
+            .volumes(&ours)?
+            .into_iter()
+            .filter(is_orphan)
+            .map(Self::Volume);
         let guests = guest::unused(&sandboxes.folders)
             .into_iter()
             .map(Self::Guest);
@@ -43,6 +58,7 @@ impl Leftover {
             .map(Self::Folder);
         Ok(ended
             .chain(containers)
+            .chain(volumes)
             .chain(guests)
             .chain(folders)
             .collect())
@@ -53,6 +69,7 @@ impl Leftover {
         match self {
             Self::Sandbox(name) => ("sandbox", name.to_string()),
             Self::Container(name) => ("container", name.clone()),
+            Self::Volume(name) => ("volume", name.clone()),
             Self::Guest(path) | Self::Folder(path) => ("file", path.display().to_string()),
         }
     }
@@ -61,6 +78,7 @@ impl Leftover {
         match self {
             Self::Sandbox(name) => sandboxes.remove(name).map(drop),
             Self::Container(name) => Ok(runtime.remove(name)?),
+            Self::Volume(name) => Ok(runtime.remove_volume(name)?),
             Self::Guest(path) | Self::Folder(path) => {
                 Ok(cofferdam_store::files::remove(path).map_err(StoreError::from)?)
             }
@@ -88,7 +106,7 @@ fn is_stray(sandboxes: &Sandboxes, container: &str, state: &Path) -> bool {
         .and_then(|it| it.to_str()?.parse().ok());
     name.map(|name| sandboxes.folder(&name))
         .is_some_and(|folder| {
-            let known = |record: Record| record.container.as_deref() == Some(container);
+            let known = |record: Record| record.containers().any(|it| it == container);
             !folder.is_claimed()
                 && folder
                     .record()

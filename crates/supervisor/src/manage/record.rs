@@ -24,17 +24,24 @@ impl Sandboxes {
             address: None,
         };
         let listed = (self.connect)(&endpoint).and_then(|runtime| runtime.list());
-        let mut all = listed
-            .or_log("look for the sandbox's container")
+        let all = listed
+            .or_log("look for the sandbox's containers")
             .into_iter()
             .flatten();
-        let container = all.find(|(_, state)| state == folder.path());
+        let mut all = Vec::from_iter(
+            all.filter_map(|(name, state)| (state == folder.path()).then_some(name)),
+        );
+        // A service's name has the sandbox's in it.
+        all.sort_by_key(String::len);
+        let mut all = all.into_iter();
         Ok(Some(Record {
             workspace: start.worktree.clone(),
             // It is not known whether it was to be removed.
             kept: Kept::All,
             endpoint,
-            container: container.map(|(name, _)| name),
+            container: all.next(),
+            services: all.map(|name| (name.clone(), name)).collect(),
+            has_volumes: true,
             parts: Default::default(),
             running: true,
         }))

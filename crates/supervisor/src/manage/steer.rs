@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_spec::Name;
+use cofferdam_spec::service::Member;
 use cofferdam_store::StoreError;
 
 use super::Sandboxes;
@@ -58,6 +59,25 @@ impl Sandboxes {
             None if self.exists(&name) => Err(SandboxError::NotDetached { name }.into()),
             None => Err(SandboxError::Unknown { name }.into()),
         }
+    }
+
+    /// Its number among the sandbox's containers.
+    pub(crate) fn find_service(&self, name: &Name, service: &str) -> Result<Member, Failure> {
+        let status = self
+            .status(name)?
+            .ok_or_else(|| SandboxError::Unknown { name: name.clone() })?;
+        let known = Vec::from_iter(status.services.into_iter().map(|it| it.name));
+        let found = known.iter().position(|it| it == service).map(|at| at + 1);
+        let service = service.to_owned();
+        Ok(found.ok_or(SandboxError::UnknownService { service, known })?)
+    }
+
+    pub fn service_transcript(&self, name: &Name, service: &str) -> Result<Transcript, Failure> {
+        self.find_service(name, service)?;
+        let found =
+            Transcript::open(self.folder(name).service_logs(service)).map_err(StoreError::from)?;
+        let service = service.to_owned();
+        Ok(found.ok_or(SandboxError::ServiceDown { service })?)
     }
 
     pub fn signatures(&self, name: &Name) -> Result<Vec<Signature>, StoreError> {

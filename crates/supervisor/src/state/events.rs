@@ -10,7 +10,9 @@ use cofferdam_store::{StoreError, files, versioned};
 use serde::{Deserialize, Serialize};
 
 use super::folder::SandboxFolder;
-use super::status::{Attention, Concern, OWN_FAILURE, Port, Signature, State, Status};
+use super::status::{
+    Attention, Concern, OWN_FAILURE, Port, ServiceState, ServiceStatus, Signature, State, Status,
+};
 
 /// Past this many events, only the latest of each kind stays, the signatures, and the untold notices.
 const MAX_LINES: usize = 1000;
@@ -41,6 +43,9 @@ pub(crate) enum Event {
     },
     Published {
         ports: Vec<Port>,
+    },
+    Services {
+        all: Vec<ServiceStatus>,
     },
     /// See [`Signature`].
     Signed {
@@ -247,6 +252,7 @@ impl History {
             uncommitted: None,
             ports: Vec::new(),
             attention: Vec::new(),
+            services: Vec::new(),
             interrupted: false,
         };
         let mut is_synced = false;
@@ -256,6 +262,7 @@ impl History {
                 Event::Exited { status: code } => status.exit_status = *code,
                 Event::Attention { all } => status.attention.clone_from(all),
                 Event::Published { ports } => status.ports.clone_from(ports),
+                Event::Services { all } => status.services.clone_from(all),
                 Event::Stopped => status.interrupted = true,
                 Event::Synced { .. } => is_synced = true,
                 _ => {}
@@ -278,6 +285,13 @@ impl History {
             ));
         } else if status.state == State::Exited {
             (status.pid, status.ports) = (None, Vec::new());
+            for service in status
+                .services
+                .iter_mut()
+                .filter(|it| it.state != ServiceState::Failed)
+            {
+                service.state = ServiceState::Exited;
+            }
         }
         if status.missing_work().is_some() {
             status.exit_status = status.exit_status.and(Some(OWN_FAILURE));

@@ -18,11 +18,23 @@ pub(crate) struct Record {
     #[serde(flatten)]
     pub(crate) endpoint: Endpoint,
     pub(crate) container: Option<String>,
+    /// The containers of its services, by their names.
+    #[serde(default)]
+    pub(crate) services: BTreeMap<String, String>,
+    /// Whether a run has given it volumes of its own.
+    #[serde(default)]
+    pub(crate) has_volumes: bool,
     /// Digests of what the container was made from.
     #[serde(default)]
     pub(crate) parts: BTreeMap<String, String>,
     /// If this is set and nobody holds the lock, the supervisor died.
     pub(crate) running: bool,
+}
+
+impl Record {
+    pub(crate) fn containers(&self) -> impl Iterator<Item = &String> {
+        self.container.iter().chain(self.services.values())
+    }
 }
 
 /// What is left when the last command has ended.
@@ -115,6 +127,11 @@ impl SandboxFolder {
     /// The output of a detached command: the earlier part, and the latest.
     pub(crate) fn console_logs(&self) -> [PathBuf; 2] {
         ["console.1.log", "console.log"].map(|name| self.path.join(name))
+    }
+
+    pub(crate) fn service_logs(&self, service: &str) -> [PathBuf; 2] {
+        let folder = self.path.join("services").join(service);
+        ["output.1.log", "output.log"].map(|name| folder.join(name))
     }
 
     /// It is there once an agent has taken a prompt, and so has a conversation to continue.

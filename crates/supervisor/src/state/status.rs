@@ -95,6 +95,9 @@ pub struct Status {
     pub ports: Vec<Port>,
     #[serde(default)]
     pub attention: Vec<Attention>,
+    /// Those of its last run. The private engine is one.
+    #[serde(default)]
+    pub services: Vec<ServiceStatus>,
     /// Whether a `stop`, a signal or a crash ended it, and not its command.
     #[serde(default)]
     pub interrupted: bool,
@@ -114,6 +117,33 @@ impl Status {
 pub struct Port {
     pub port: u16,
     pub host_port: u16,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct ServiceStatus {
+    pub name: String,
+    pub state: ServiceState,
+    /// Null unless its command has ended by itself.
+    pub exit_status: Option<u8>,
+    pub image: String,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ServiceState {
+    /// It has not started, or has not passed its health check yet.
+    Starting,
+    /// It has no health check.
+    Running,
+    Healthy,
+    Unhealthy,
+    Failed,
+    #[default]
+    Exited,
 }
 
 /// One that the host has made for a sandbox.
@@ -137,6 +167,9 @@ pub struct Attention {
     pub kind: Concern,
     /// As `HOST:PORT`, for `refused` and `unreachable`.
     pub host: Option<String>,
+    /// Its name, for `service`.
+    #[serde(default)]
+    pub service: Option<String>,
     pub detail: String,
 }
 
@@ -145,6 +178,7 @@ impl Attention {
         Self {
             kind,
             host: None,
+            service: None,
             detail: detail.into(),
         }
     }
@@ -168,6 +202,8 @@ pub enum Concern {
     /// Its work is not all on the host.
     Sync,
     Disk,
+    /// One has failed, or is unhealthy.
+    Service,
     /// A process was killed for want of it.
     Memory,
     /// An API gives no answer.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Job, NotStarted, ToGuest};
+use cofferdam_wire::{Channel, Job, NotStarted, ToGuest};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::WriteHalf;
@@ -75,6 +75,23 @@ async fn obey(
                 .collect();
             return connect(running, caller, ToGuest::Start(job)).await;
         }
+        Call::Service(member, mut purpose) => {
+            let (Some(open), Some(service)) = (
+                running.services.open(member).await,
+                shared.plan.service(member),
+            ) else {
+                let reason = "that service's container has ended".into();
+                return message::send(
+                    &mut caller,
+                    &cofferdam_wire::Event::NotStarted(NotStarted::Other { reason }),
+                )
+                .await;
+            };
+            if let ToGuest::Start(job) = &mut purpose {
+                job.cwd.clone_from(&service.workdir);
+            }
+            return connect_to(&open.channel, running, caller, purpose).await;
+        }
         Call::Send(text) => {
             let mut byte = [0];
             tokio::select! {
@@ -134,7 +151,12 @@ async fn sync(shared: &Shared, running: &Running) -> Reply {
         .into()
 }
 
-async fn connect(
+async fn connect(running: &Running, caller: UnixStream, purpose: ToGuest) -> io::Result<()> {
+    connect_to(&running.channel, running, caller, purpose).await
+}
+
+async fn connect_to(
+    channel: &Channel,
     running: &Running,
     mut caller: UnixStream,
     mut purpose: ToGuest,
@@ -143,7 +165,7 @@ async fn connect(
         log_start(job);
         running.egress.conceal(job);
     }
-    let mut stream = running.channel.open(&purpose).await?;
+    let mut stream = channel.open(&purpose).await?;
     // Either end may close its stream at any time.
     let _ = tokio::io::copy_bidirectional(&mut caller, &mut stream).await;
     Ok(())

@@ -34,6 +34,21 @@ pub(super) async fn finish(
     shared.enter(Phase::Ending);
     drop(held.writing.write().await);
     let (ran, first) = (held.running.is_some(), held.earlier.is_none());
+    // A service may have kept the commands from running.
+    let has_commands = !matches!(cause, Cause::Failed(_));
+    let lasting = Vec::from_iter(
+        shared
+            .plan
+            .members()
+            .skip(1)
+            .map(|it| shared.plan.spec_of(it)),
+    );
+    let lasting = Vec::from_iter(
+        lasting
+            .into_iter()
+            .filter(|it| it.kept)
+            .filter_map(|it| Some(it.side?.name)),
+    );
     let keeps_container = held
         .description
         .as_ref()
@@ -52,6 +67,7 @@ pub(super) async fn finish(
     if let Some(why) = missing {
         shared.journal.raise(Attention::new(Concern::Sync, why));
     }
+    let is_synced = closed.is_ok();
     let outcome = match cause {
         Cause::Failed(failure) => Err(failure),
         Cause::Stopped => closed.map(|report| Report {
@@ -64,8 +80,8 @@ pub(super) async fn finish(
 
     let (sandboxes, claim, failed) = (shared.sandboxes.clone(), held.claim, outcome.is_err());
     let stored = off_loop(move || match (ran, failed) {
-        (true, true) => Ok(()),
-        (true, false) => store(&claim, keeps_container),
+        (true, true) if has_commands || !is_synced => Ok(()),
+        (true, _) => store(&sandboxes, &claim, keeps_container, &lasting),
         // Its own failure is the one to tell.
         (false, _) => {
             abandon(&sandboxes, &claim, first, failed).unwrap_or_else(|failure| failure.log());
@@ -87,7 +103,15 @@ pub(super) async fn finish(
 /// Ends the container, if there is one, and does the last sync, if commands could run.
 async fn close(held: &mut Held) -> Result<Report, Failure> {
     let (period, running) = (held.period.clone(), held.running.take());
+    let services = held.services.take();
+    // They may write to the workspace too. They stop while the sandbox's own container does.
+    let services = tokio::spawn(async move {
+        if let Some(services) = services {
+            services.end().await;
+        }
+    });
     let emptied = async {
+        services.await.or_log("end the services");
         // If this fails, the period stays open until it is next read, which errs on the safe side.
         off_loop(move || {
             period
@@ -190,9 +214,16 @@ async fn record(shared: &Shared, outcome: &Result<Report, Failure>) {
     journal.flush().await;
 }
 
-fn store(claim: &Claim, keeps_container: bool) -> Result<(), Failure> {
+/// `lasting` names the services whose containers are kept.
+fn store(
+    sandboxes: &Sandboxes,
+    claim: &Claim,
+    keeps_container: bool,
+    lasting: &[String],
+) -> Result<(), Failure> {
     match claim.folder.record()? {
-        Some(record) if record.kept != Kept::Nothing => {
+        Some(mut record) if record.kept != Kept::Nothing => {
+            record.services.retain(|name, _| lasting.contains(name));
             let container = record.container.clone().filter(|_| keeps_container);
             Ok(claim.save(&Record {
                 running: false,
@@ -200,7 +231,10 @@ fn store(claim: &Claim, keeps_container: bool) -> Result<(), Failure> {
                 ..record
             })?)
         }
-        Some(_) => Sandboxes::delete(claim, false),
+        Some(record) => {
+            sandboxes.remove_volumes(claim, &record)?;
+            Sandboxes::delete(claim, false)
+        }
         // It was lost during the run, and the next command makes it anew.
         None => Ok(()),
     }

@@ -41,6 +41,11 @@ pub(super) fn make(plan: &Plan) -> io::Result<Relay> {
             _ => {}
         }
     }
+    for service in &plan.services.all {
+        let [log, _] = folder.service_logs(&service.side.name);
+        fs_err::create_dir_all(log.with_file_name(""))?;
+        make_for_service(&plan.workspace, &service.mounts)?;
+    }
     let home = Confined::open(&folder.home())?;
     for (path, text) in STORE_SETTINGS
         .iter()
@@ -51,6 +56,30 @@ pub(super) fn make(plan: &Plan) -> io::Result<Relay> {
     }
     bridge::write_stubs(&folder, &plan.bridges.host_commands)?;
     Relay::open(&folder, &plan.bridges.relays)
+}
+
+/// The parts of the workspace that it binds, and the points of what is mounted in those.
+fn make_for_service(workspace: &Path, mounts: &[Mount]) -> io::Result<()> {
+    let views = mounts.iter().filter(|it| it.role == Role::View);
+    let views = Vec::from_iter(
+        views.filter_map(|it| Some((it.bind()?.0.strip_prefix(workspace).ok()?, &it.target))),
+    );
+    for (part, _) in views
+        .iter()
+        .filter(|(part, _)| !workspace.join(part).exists())
+    {
+        Confined::open(workspace)?.make_folder(part)?;
+    }
+    for mount in mounts {
+        let around = views
+            .iter()
+            .filter(|(_, top)| mount.target.starts_with(top) && mount.target != **top);
+        if let Some((part, top)) = around.max_by_key(|(_, top)| top.as_os_str().len()) {
+            let below = mount.target.strip_prefix(top).unwrap_or(top);
+            make_point(workspace, &part.join(below), mount);
+        }
+    }
+    Ok(())
 }
 
 /// If a link is in the way, the engine makes the point where that leads inside.

@@ -15,6 +15,7 @@ use crate::git::Git;
 use crate::journal::Journal;
 use crate::manage::Sandboxes;
 use crate::plan::Plan;
+use crate::services::Services;
 
 #[derive(Clone)]
 pub(super) enum Phase {
@@ -33,6 +34,7 @@ pub(super) struct Running {
     pub(super) channel: Channel,
     pub(super) egress: Egress,
     pub(super) git: Git,
+    pub(super) services: Arc<Services>,
     /// The first command's variables.
     pub(super) variables: OnceLock<Environment>,
     pub(super) console: watch::Sender<Option<Arc<Console>>>,
@@ -47,7 +49,7 @@ pub(super) struct Running {
 }
 
 pub(super) struct Shared {
-    pub(super) plan: Plan,
+    pub(super) plan: Arc<Plan>,
     pub(super) sandboxes: Sandboxes,
     pub(super) journal: Journal,
     phase: watch::Sender<Phase>,
@@ -67,7 +69,7 @@ impl Shared {
         let (phase, holders) = (watch::Sender::new(Phase::Preparing), watch::Sender::new(1));
         let (audience, stop_waits, stopping, ended_unseen) = Default::default();
         Self {
-            plan,
+            plan: Arc::new(plan),
             sandboxes,
             journal,
             phase,

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use cofferdam_diagnostic::{Failure, log};
 use cofferdam_git::Prepared;
 use cofferdam_runtime::{Description, Runtime, Started};
-use cofferdam_spec::{Content, HOME, Mount, Role, When};
+use cofferdam_spec::service::MAIN;
+use cofferdam_spec::{Mount, Role, When};
 use cofferdam_store::{StoreError, files};
 use cofferdam_trust::WritePeriod;
-use cofferdam_wire::Setup;
 use tokio::sync::{Mutex, RwLock};
 
 use super::callbacks::Callbacks;
@@ -19,10 +19,12 @@ use super::signing::Signing;
 use super::walls::{self, Walls};
 use super::{notify, places, renewal};
 use crate::bridge::Relay;
+use crate::disks::watch_disks;
 use crate::egress::Egress;
 use crate::git::Git;
 use crate::off_loop::{giving_way, off_loop};
 use crate::plan::Plan;
+use crate::services::{Services, Wanted};
 use crate::state::{Claim, Record, low_disk, steps};
 
 /// All that the start has taken so far, and that the finish must let go of.
@@ -34,6 +36,7 @@ pub(super) struct Held {
     pub(super) period: Arc<Mutex<Option<WritePeriod>>>,
     pub(super) description: Option<(Arc<dyn Runtime>, Description)>,
     pub(super) container: Option<Started>,
+    pub(super) services: Option<Arc<Services>>,
     pub(super) running: Option<(Arc<Running>, Callbacks)>,
 }
 
@@ -47,6 +50,7 @@ impl Held {
             period,
             description: None,
             container: None,
+            services: None,
             running: None,
         }
     }
@@ -67,6 +71,7 @@ impl Held {
 
 struct Ready {
     description: Description,
+    services: Vec<Wanted>,
     relay: Relay,
     egress: Egress,
     git: Vec<Prepared>,
@@ -83,12 +88,15 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     });
     let Ready {
         description,
+        mut services,
         relay,
         egress,
         git,
     } = ready.await?;
 
-    let (record, reuse) = replace_container(shared, held, &description).await?;
+    let (record, reuse) =
+        renewal::replace(shared, held.earlier.clone(), &description, &mut services).await?;
+    let is_known = reuse && services.iter().all(|it| it.reuse);
     let claim = held.claim.clone();
     let mut saved = Box::pin(held.write("save the record", move || {
         steps::reset(&claim.folder, When::Start)?;
@@ -98,7 +106,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         claim.save(&record)
     }));
     // A container that no record names would be left behind by a crash.
-    if !reuse {
+    if !is_known {
         (&mut saved).await?;
     }
     let signers = Vec::from_iter(git.iter().flat_map(Prepared::signers).cloned());
@@ -117,7 +125,10 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
 
     shared.enter(Phase::Starting);
     held.description = Some((runtime.clone(), description.clone()));
-    let setup = setup(&shared.plan, &description, &egress);
+    let (plan, journal) = (shared.plan.clone(), shared.journal.clone());
+    let services = Services::start(plan, journal, runtime.clone(), egress.clone(), services);
+    held.services = Some(services.clone());
+    let setup = services.switch.setup(MAIN, &description);
     let started = runtime
         .start(&description, &shared.plan.folders, reuse, setup)
         .await?;
@@ -127,7 +138,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         shared.journal.notice(text.clone());
     }
     held.container = Some(started);
-    if reuse {
+    if is_known {
         saved.await?;
     }
     if vanished {
@@ -155,6 +166,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         channel,
         egress,
         git,
+        services,
         variables,
         console,
         console_turn,
@@ -171,7 +183,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         description,
     };
     callbacks.add(walls.keep());
-    callbacks.add(walls::watch_disks(shared.clone(), running.channel.clone()));
+    callbacks.add(watch_disks(shared.journal.clone(), running.channel.clone()));
     callbacks.add(walls::watch_memory(shared.clone(), running.channel.clone()));
     callbacks.add(notify::follow(shared.clone(), running.clone()));
     held.running = Some((running.clone(), callbacks));
@@ -229,8 +241,21 @@ fn prepare(shared: &Shared, runtime: &dyn Runtime, cancel: &PipeReader) -> Resul
         )
     });
     let (egress, (git, mounts)) = (egress?, prepared?);
+    let mounts = mounts.concat();
+    let service = |member| {
+        Ok(Wanted {
+            description: plan.describe_service(member, &mounts, runtime)?,
+            reuse: false,
+            git: mounts.clone(),
+        })
+    };
     Ok(Ready {
-        description: plan.describe_with(mounts.concat(), runtime)?,
+        services: plan
+            .members()
+            .skip(1)
+            .map(service)
+            .collect::<Result<_, Failure>>()?,
+        description: plan.describe_with(mounts, runtime)?,
         relay,
         egress,
         git,
@@ -256,91 +281,10 @@ fn writable(plan: &Plan) -> Vec<std::path::PathBuf> {
         .spec
         .mounts
         .iter()
+        .chain(plan.services.all.iter().flat_map(|it| &it.mounts))
         .filter(|mount| mount.is_requested() || mount.role == Role::Workspace);
     views
         .filter_map(Mount::writable_source)
         .map(Into::into)
         .collect()
-}
-
-/// Removes the last container unless it can be started again. Returns the new record, and whether
-/// it can.
-async fn replace_container(
-    shared: &Arc<Shared>,
-    held: &Held,
-    description: &Description,
-) -> Result<(Record, bool), Failure> {
-    let plan = &shared.plan;
-    let record = Record {
-        workspace: plan.workspace.clone(),
-        kept: plan.kept,
-        endpoint: plan.endpoint.clone(),
-        container: Some(description.container.clone()),
-        parts: renewal::parts(plan, description),
-        running: true,
-    };
-    let kept = held
-        .earlier
-        .clone()
-        .filter(|earlier| earlier.container.is_some());
-    let reuse = kept
-        .as_ref()
-        .is_some_and(|it| it.container == record.container && it.endpoint == record.endpoint);
-    if let Some(earlier) = kept.filter(|_| !reuse) {
-        if earlier.kept == crate::state::Kept::All {
-            let why = renewal::cause(&earlier.parts, &record.parts);
-            shared.journal.notice(renewal::notice(&why));
-        }
-        let sandboxes = shared.sandboxes.clone();
-        if let Some(text) = off_loop(move || sandboxes.remove_container(&earlier)).await? {
-            shared.journal.notice(text);
-        }
-    }
-    Ok((record, reuse))
-}
-
-fn setup(plan: &Plan, description: &Description, egress: &Egress) -> Setup {
-    let mut project = plan.project.clone();
-    egress.conceal_project(&mut project);
-    let of_host = description
-        .mounts
-        .iter()
-        .filter(|it| matches!(it.content, Content::Bind { .. } | Content::Hide));
-    let private = plan
-        .spec
-        .mounts
-        .iter()
-        .filter(|mount| matches!(mount.role, Role::Home | Role::Relay));
-    let roles = [
-        Role::Workspace,
-        Role::Home,
-        Role::Git,
-        Role::Private,
-        Role::Cache,
-    ];
-    let own = roles.into_iter().flat_map(|role| {
-        let mounts = description.mounts.iter();
-        mounts.filter(move |it| it.role == role && it.writable_source().is_some_and(Path::is_dir))
-    });
-    let mut own_folders = Vec::from_iter(own.map(|mount| mount.target.clone()));
-    own_folders.sort_by_key(|it| *it != plan.workspace);
-    let empty_files = plan.each_isolation(|it| it.empty_file());
-    let mut walls = description.walls.clone();
-    walls.mounts = cofferdam_spec::mount_walls(&description.mounts, &empty_files);
-    Setup {
-        walls,
-        uid: rustix::process::geteuid().as_raw(),
-        gid: rustix::process::getegid().as_raw(),
-        home: HOME.into(),
-        mount_points: of_host.map(|mount| mount.target.clone()).collect(),
-        private_folders: private.map(|mount| mount.target.clone()).collect(),
-        own_folders,
-        borrows_net_admin: false,
-        groups: plan.groups.clone(),
-        sudo: plan.spec.limits.sudo,
-        links: plan.bridges.programs.clone(),
-        env: egress.variables(),
-        network: egress.for_guest(),
-        project,
-    }
 }

@@ -1,4 +1,4 @@
-//! Keeps the masks and guards up while the host changes the workspace, and the disks from filling.
+//! Keeps the masks and guards up while the host changes the workspace.
 
 use std::io;
 use std::sync::{Arc, mpsc};
@@ -6,10 +6,12 @@ use std::sync::{Arc, mpsc};
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_git::{Author as Writer, Breach, Keeper};
 use cofferdam_runtime::{Cover, Description, Runtime};
-use cofferdam_spec::Role;
+use cofferdam_spec::service::MAIN;
+use cofferdam_spec::{Content, Mount, Role};
 use cofferdam_wire::message::{self, Author};
-use cofferdam_wire::{Activity, Channel, Disk, ToGuest};
+use cofferdam_wire::{Activity, Channel, Stream, ToGuest};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
 
 use super::shared::{Running, Shared};
 use crate::control::from_guest;
@@ -81,41 +83,61 @@ impl Walls {
     }
 
     async fn cover(&self, breaches: Vec<Breach>) -> io::Result<()> {
-        let hold = async {
-            let mut hold = self.running.channel.open(&ToGuest::Hold).await?;
-            message::receive::<()>(&mut hold, Author::Sandbox)
-                .await
-                .map(|()| hold)
-        };
-        let _hold = match from_guest("hold the commands", hold).await {
-            Err(late) if late.kind() == io::ErrorKind::TimedOut => {
-                return self
-                    .stop(&format!("a mask had to be made again, and {late}"))
-                    .await;
-            }
-            hold => hold?,
-        };
-        tracing::debug!("the commands are held, for {} paths", breaches.len());
-        let covers = Vec::from_iter(breaches.iter().flat_map(|it| self.in_each_view(it)));
-        let (shared, runtime) = (self.shared.clone(), self.runtime.clone());
-        let description = self.description.clone();
-        let covered =
-            off_loop(move || runtime.cover(&shared.plan.spec, &description, &covers)).await;
         let Shared { plan, journal, .. } = &*self.shared;
         let short = |it: &Breach| {
-            it.path
-                .strip_prefix(&plan.workspace)
-                .unwrap_or(&it.path)
-                .display()
-                .to_string()
+            let path = it.path.strip_prefix(&plan.workspace);
+            path.unwrap_or(&it.path).display().to_string()
         };
-        if let Err(error) = covered {
-            let names = Vec::from_iter(breaches.iter().map(short)).join(", ");
-            return self
-                .stop(&format!(
-                    "{names} changed and could not be guarded again: {error}"
-                ))
-                .await;
+        let names = Vec::from_iter(breaches.iter().map(short)).join(", ");
+        let (mut covering, services) = (JoinSet::new(), &self.running.services);
+        for member in plan.members() {
+            let (channel, description) = match services.open(member).await {
+                _ if member == MAIN => (self.running.channel.clone(), self.description.clone()),
+                Some(open) => (open.channel, open.description),
+                None => continue,
+            };
+            let covers = Vec::from_iter(
+                breaches
+                    .iter()
+                    .flat_map(|it| in_each_view(&description, it)),
+            );
+            if plan.engine() == Some(member) {
+                journal.notice(format!("the private Docker engine is started again, to guard {names}; its containers have stopped"));
+                let (services, masks) = (
+                    services.clone(),
+                    breaches.iter().map(|it| self.mask(it)).collect(),
+                );
+                covering.spawn(async move {
+                    services.renew_engine(member, masks).await;
+                    Ok(None)
+                });
+            } else if member == MAIN || !covers.is_empty() {
+                let (runtime, spec) = (self.runtime.clone(), plan.spec_of(member));
+                covering.spawn(async move {
+                    let held = hold(&channel).await?;
+                    tracing::debug!("the commands are held, for {} paths", covers.len());
+                    let covered = off_loop(move || runtime.cover(&spec, &description, &covers));
+                    Ok::<_, io::Error>(covered.await.err().map(|error| (held, error)))
+                });
+            }
+        }
+        for covered in covering.join_all().await {
+            match covered {
+                Ok(Some((_held, error))) => {
+                    return self
+                        .stop(&format!(
+                            "{names} changed and could not be guarded again: {error}"
+                        ))
+                        .await;
+                }
+                Err(late) if late.kind() == io::ErrorKind::TimedOut => {
+                    return self
+                        .stop(&format!("a mask had to be made again, and {late}"))
+                        .await;
+                }
+                // A container whose channel has closed is ending.
+                Ok(None) | Err(_) => {}
+            }
         }
         for breach in breaches.iter().filter(|breach| breach.is_new) {
             journal.notice(format!(
@@ -126,6 +148,23 @@ impl Walls {
         Ok(())
     }
 
+    /// For a container that is yet to be made.
+    fn mask(&self, Breach { path, hides, .. }: &Breach) -> Mount {
+        let empty = self
+            .shared
+            .plan
+            .each_isolation(|it| it.empty_file())
+            .swap_remove(0);
+        let source = if *hides { &empty } else { path };
+        match Mount::read_only(Role::Git, source, path) {
+            mount if *hides && path.is_dir() => Mount {
+                content: Content::Hide,
+                ..mount
+            },
+            mount => mount,
+        }
+    }
+
     /// It never returns, since the commands must not go on.
     async fn stop(&self, why: &str) -> io::Result<()> {
         self.shared.journal.notice(format!(
@@ -134,33 +173,30 @@ impl Walls {
         self.shared.stopping.send_replace(true);
         std::future::pending().await
     }
-
-    fn in_each_view(&self, breach: &Breach) -> Vec<Cover> {
-        let views = self.description.mounts.iter();
-        let views =
-            views.filter(|it| it.is_requested() || matches!(it.role, Role::Workspace | Role::View));
-        let cover = |view: &cofferdam_spec::Mount| {
-            let below = breach.path.strip_prefix(view.bind()?.0).ok()?;
-            Some(Cover {
-                target: view.target.join(below).components().collect(),
-                hides: breach.hides,
-            })
-        };
-        views.filter_map(cover).collect()
-    }
 }
 
-pub(super) async fn watch_disks(shared: Arc<Shared>, channel: Channel) -> io::Result<()> {
-    let mut news = channel.open(&ToGuest::WatchDisks).await?;
-    loop {
-        shared.journal.notice(match message::receive(&mut news, Author::Sandbox).await? {
-            Disk::Paused { free } => format!(
-                "the sandbox is paused, since a disk has only {} MiB left; it goes on once there is room",
-                free >> 20
-            ),
-            Disk::Resumed => "there is room again, and the sandbox goes on".into(),
-        });
-    }
+/// The commands go on when the stream is dropped.
+async fn hold(channel: &Channel) -> io::Result<Stream> {
+    let held = async {
+        let mut hold = channel.open(&ToGuest::Hold).await?;
+        message::receive::<()>(&mut hold, Author::Sandbox).await?;
+        Ok(hold)
+    };
+    from_guest("hold the commands", held).await
+}
+
+fn in_each_view(description: &Description, breach: &Breach) -> Vec<Cover> {
+    let views = description.mounts.iter();
+    let views =
+        views.filter(|it| it.is_requested() || matches!(it.role, Role::Workspace | Role::View));
+    let cover = |view: &Mount| {
+        let below = breach.path.strip_prefix(view.bind()?.0).ok()?;
+        Some(Cover {
+            target: view.target.join(below).components().collect(),
+            hides: breach.hides,
+        })
+    };
+    views.filter_map(cover).collect()
 }
 
 pub(super) async fn watch_memory(shared: Arc<Shared>, channel: Channel) -> io::Result<()> {

@@ -29,6 +29,8 @@ impl World {
         let (folders, workspace) = (Folders::below(&scratch.path("home")), scratch.path("work"));
         let name: Name = "box".parse().unwrap();
         let spec = Spec {
+            side: None,
+            linked: false,
             name: name.clone(),
             image: String::new(),
             mounts: vec![Mount::writable(Role::Workspace, &workspace, &workspace)],
@@ -38,6 +40,7 @@ impl World {
             kept: true,
         };
         let plan = Plan {
+            services: Default::default(),
             spec,
             endpoint: Plain.endpoint(),
             kept: Kept::All,

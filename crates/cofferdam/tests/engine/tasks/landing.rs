@@ -55,8 +55,9 @@ fn a_merge_that_is_killed_ends_whole() {
     inside(
         &scratch,
         "job",
-        "echo 'b filter=slow' >.gitattributes; touch a b c; git add .; git commit -qm three",
+        "touch a b c; git add .; git commit -qm three",
     );
+    scratch.write("main/.git/info/attributes", "b filter=slow\n");
     let slow = "touch ../half; until [ -e ../go ]; do sleep 0.05; done; cat";
     scratch.git("main", &["config", "filter.slow.smudge", slow]);
     let mut merge = verb(&scratch, &["merge", "job"]).spawn().unwrap();

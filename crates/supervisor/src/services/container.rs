@@ -1,0 +1,98 @@
+//! A service's container, from its start to its end.
+
+use std::sync::Arc;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_runtime::{Description, Exit, Started};
+use cofferdam_spec::Mount;
+use cofferdam_spec::service::Member;
+use cofferdam_wire::service::Part;
+
+use super::Services;
+use super::stage::Open;
+use crate::disks::watch_disks;
+use crate::off_loop::off_loop;
+use crate::state::ServiceState;
+
+pub(crate) struct Wanted {
+    pub(crate) description: Description,
+    /// Whether the last run's container is started again.
+    pub(crate) reuse: bool,
+    /// The private git dir, and the guards and masks.
+    pub(crate) git: Vec<Mount>,
+}
+
+impl Services {
+    pub(super) async fn keep(self: Arc<Self>, member: Member, mut wanted: Wanted) {
+        let mut masks = self.engine_masks.subscribe();
+        let is_engine = self.service(member).side.part == Part::Engine;
+        self.change(member, |it| it.state = ServiceState::Starting);
+        loop {
+            let started = tokio::select! {
+                started = self.begin(member, &wanted) => started,
+                () = self.end_due() => return,
+            };
+            let mut started = match started {
+                Ok(started) => started,
+                Err(failure) => return self.complain(member, &failure.message, true),
+            };
+            let (channel, description) = (started.channel.clone(), wanted.description.clone());
+            let open = Open {
+                channel: channel.clone(),
+                description,
+            };
+            self.change(member, |it| it.open = Some(open));
+            let disks = tokio::spawn(watch_disks(self.journal.clone(), channel.clone()));
+            let is_renewed = tokio::select! {
+                biased;
+                _ = masks.changed(), if is_engine => true,
+                () = self.switch.serve(member, &mut started) => {
+                    self.complain(member, "its container has ended", true);
+                    false
+                }
+                () = self.run(member, &channel) => false,
+            };
+            disks.abort();
+            self.close(started, &wanted.description).await;
+            self.change(member, |it| it.open = None);
+            if !is_renewed {
+                return self.change(member, |it| {
+                    _ = it.failure.get_or_insert("it has ended".into())
+                });
+            }
+            let mut git = masks.borrow_and_update().clone();
+            git.retain(|new| wanted.git.iter().all(|old| old.target != new.target));
+            wanted.git.extend(git);
+            match self
+                .plan
+                .describe_service(member, &wanted.git, self.runtime.as_ref())
+            {
+                Ok(description) => wanted.description = description,
+                Err(failure) => return self.complain(member, &failure.message, true),
+            }
+        }
+    }
+
+    async fn begin(&self, member: Member, wanted: &Wanted) -> Result<Started, Failure> {
+        let Wanted {
+            description, reuse, ..
+        } = wanted;
+        let setup = self.switch.setup(member, description);
+        let folders = &self.plan.folders;
+        Ok(self
+            .runtime
+            .start(description, folders, *reuse, setup)
+            .await?)
+    }
+
+    async fn close(&self, started: Started, description: &Description) {
+        drop(started.incoming);
+        if let Exit::Unknown(_) = started.attached.exit().await {
+            let (runtime, container) = (self.runtime.clone(), description.container.clone());
+            off_loop(move || runtime.stop(&container))
+                .await
+                .or_log("stop a service");
+        }
+    }
+}

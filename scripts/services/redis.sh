@@ -1,0 +1,4 @@
+#!/bin/sh
+set -eu
+chown -R redis .
+exec setpriv --reuid redis --regid redis --init-groups "$@"
