@@ -33,6 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     for input in [
         "../guest",
+        "../layer",
         "../wire",
         "../../Cargo.lock",
         "../../Cargo.toml",

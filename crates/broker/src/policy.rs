@@ -20,6 +20,9 @@ pub struct Policy {
     /// For reading only. They may lead to a company's network.
     pub sources: Vec<Source>,
     pub deny: Vec<Rule>,
+    /// For a build, which may need any host of a company's network, on any port.
+    #[serde(skip)]
+    pub is_wide: bool,
 }
 
 #[derive(
@@ -127,6 +130,7 @@ impl Policy {
         let (reach, scope) = match () {
             () if names(&self.allow, target) => (Reach::Any, Scope::Full),
             () if names(&self.allow_read, target) => (Reach::Any, Scope::Read),
+            () if self.is_wide => (Reach::Routable, Scope::Full),
             () if !is_inner && (is_open || lists(&self.allow)) => (Reach::Public, Scope::Full),
             () if is_source => (Reach::Routable, Scope::Read),
             () if is_inner => return Err(Refusal::PrivateAddress),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cofferdam_diagnostic::printable;
 use cofferdam_image::Event;
 use cofferdam_launch::flags::Style;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use crate::output;
 
@@ -35,7 +35,7 @@ impl Progress {
     pub(crate) fn show(&self, event: &Event) {
         match (self.style, event) {
             (Style::Json, _) => output::json_notice(event),
-            (Style::Live, Event::Output { .. } | Event::Cached) => {
+            (Style::Live, Event::Output { .. } | Event::Cached | Event::Pulled { .. }) => {
                 if let Some(line) = self.live().as_ref() {
                     line.set_message(printable(&text(event)));
                 }
@@ -45,7 +45,8 @@ impl Progress {
                 output::notice(summary);
             }
             (Style::Live, _) => self.start(event),
-            (Style::None, _) | (Style::Steps, Event::Output { .. }) => {}
+            (_, Event::Pulled { .. }) | (Style::None, _) | (Style::Steps, Event::Output { .. }) => {
+            }
             (_, Event::Output { .. } | Event::Cached) => {
                 output::notice(format_args!("  {}", text(event)))
             }
@@ -90,6 +91,12 @@ fn text(event: &Event) -> String {
         Event::Toolchains { summary } => summary.clone(),
         Event::Downloading { features } => format!("downloading {}", features.join(", ")),
         Event::Pulling { image } => format!("pulling {image}"),
+        Event::Pulled { done, total: 0 } => HumanBytes(*done).to_string(),
+        Event::Pulled { done, total } => {
+            let bar = "#"
+                .repeat(usize::try_from(done.min(total).saturating_mul(20) / total).unwrap_or(0));
+            format!("[{bar:20}] {} of {}", HumanBytes(*done), HumanBytes(*total))
+        }
         Event::BaseStep { instruction } => format!("base: {instruction:.60}"),
         Event::Installing {
             feature,

@@ -123,6 +123,11 @@ impl Machine for Container {
     }
 }
 
+/// `USER[:GROUP]`, and its home.
+pub(crate) fn find_account(wanted: &str) -> io::Result<(Account, std::ffi::OsString)> {
+    Accounts::read()?.find(wanted)
+}
+
 /// An image may lack /tmp, and the engine may have made it for root alone, to mount something below
 /// it.
 fn provide_tmp(setup: &Setup) -> io::Result<()> {

@@ -25,7 +25,12 @@ pub(crate) fn run(orders: &[String]) -> io::Result<()> {
     }
     let theirs = File::open("/proc/1/ns/mnt")?;
     move_into_link_name_space(theirs.as_fd(), Some(LinkNameSpaceType::Mount))?;
-    for order in orders {
+    apply(orders)
+}
+
+/// In the sandbox's mount namespace.
+pub(crate) fn apply(orders: &[impl AsRef<str>]) -> io::Result<()> {
+    for order in orders.iter().map(AsRef::as_ref) {
         let path = Path::new(order.get(1..).unwrap_or_default());
         match path.canonicalize() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}

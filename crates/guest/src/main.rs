@@ -15,6 +15,7 @@ mod fitting;
 mod handback;
 mod launcher;
 mod memory;
+mod native;
 mod network;
 mod packages;
 mod places;
@@ -64,6 +65,7 @@ fn run() -> io::Result<ExitCode> {
         ["stdio", PLAIN_FLAG] => {
             server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS)
         }
+        [cofferdam_wire::native::ROLE, words @ ..] => native::run(words),
         [COVER_ROLE, ..] => cover::run(&args[1..]).map(|()| ExitCode::SUCCESS),
         [engine::MAP_ROLE, users, groups] => {
             engine::write_maps(users, groups).map(|()| ExitCode::SUCCESS)

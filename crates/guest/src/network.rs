@@ -35,6 +35,10 @@ pub(crate) struct Network {
     stir: Notify,
 }
 
+pub(crate) fn raise_loopback() -> io::Result<()> {
+    netlink::Netlink::open()?.set_flags(netlink::LOOPBACK, netlink::UP)
+}
+
 /// The part that needs the container's root. Returns the variables that name the authorities.
 pub(crate) fn write_files(setup: &Setup) -> io::Result<Environment> {
     let place = |path: &str| unmounted(path.as_ref(), &setup.mount_points);

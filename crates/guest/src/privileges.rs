@@ -27,13 +27,29 @@ pub(crate) struct User {
     pub(crate) mount_points: Vec<PathBuf>,
 }
 
+impl User {
+    /// A service's root keeps the guest's capabilities.
+    pub(crate) fn of_service(account: Account, mount_points: Vec<PathBuf>) -> Option<Self> {
+        (account.uid != 0).then_some(Self {
+            account,
+            sudo: false,
+            mount_points,
+        })
+    }
+}
+
 pub(crate) fn drop_to(User { account, sudo, .. }: &User) -> io::Result<()> {
     if !sudo {
         seal()?;
     }
     let (uid, gid) = (Uid::from_raw(account.uid), Gid::from_raw(account.gid));
     let groups: Vec<Gid> = account.groups.iter().copied().map(Gid::from_raw).collect();
-    thread::set_thread_groups(&groups)?;
+    match thread::set_thread_groups(&groups) {
+        // A namespace with one id has no other group, and lets nobody drop the host's.
+        Err(Errno::PERM)
+            if std::fs::read("/proc/self/setgroups").is_ok_and(|it| it == b"deny\n") => {}
+        set => set?,
+    }
     thread::set_thread_res_gid(gid, gid, gid)?;
     thread::set_thread_res_uid(uid, uid, uid)?;
     let none = CapabilitySet::empty();
@@ -66,9 +82,9 @@ pub(crate) fn reading_as<T>((uid, gid): (u32, u32), read: impl FnOnce() -> T) ->
     #[allow(unsafe_code)]
     // SAFETY: they take numbers, and touch no memory.
     let take = |uid, gid| unsafe { (libc::setfsuid(uid), libc::setfsgid(gid)) };
-    take(uid, gid);
+    let (own_uid, own_gid) = take(uid, gid);
     let result = read();
-    take(0, 0);
+    take(own_uid.cast_unsigned(), own_gid.cast_unsigned());
     // A change of ids resets it. It fails only for a wrong argument.
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     result

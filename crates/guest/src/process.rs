@@ -28,6 +28,8 @@ use crate::stdio::{self, Wiring};
 use crate::{memory, search_path};
 
 const KILLED: u8 = 128 + 9;
+const NO_ROOT: &str = "this needs root inside, and so subordinate ids: install newuidmap, and give your \
+    account a range in /etc/subuid and /etc/subgid; or add a package with --apt";
 
 /// What every command starts with.
 pub(crate) struct Defaults {
@@ -213,14 +215,27 @@ impl Processes {
     }
 
     async fn start(&self, job: Job) -> io::Result<Result<Running, NotStarted>> {
-        let owner = self.defaults.user.as_ref().map(|user| user.account.uid);
+        if job.as_root && self.user().is_some() && !process::geteuid().is_root() {
+            return Err(io::Error::other(NO_ROOT));
+        }
+        let mut order = self.defaults.order(job, self.open_files);
+        if let Some(wanted) = &order.job.user {
+            let (account, home) = crate::container::find_account(wanted)?;
+            order.env.insert("HOME".into(), home);
+            order.user = User::of_service(account, Vec::new());
+        }
+        let owner = order
+            .user
+            .as_ref()
+            .or(self.user())
+            .map(|user| user.account.uid);
         let Wiring {
             theirs,
             ours,
             terminal,
-        } = stdio::wire(job.terminal, owner)?;
+        } = stdio::wire(order.job.terminal, owner)?;
         let mut launcher = spawn_launcher(theirs)?;
-        message::send(&mut launcher, &self.defaults.order(job, self.open_files)).await?;
+        message::send(&mut launcher, &order).await?;
         match message::receive(&mut launcher, Author::Sandbox).await? {
             Event::Started { process }
                 if let Some(group) = i32::try_from(process).ok().and_then(Pid::from_raw) =>
@@ -242,7 +257,7 @@ impl Processes {
 
 /// Returns the limit as it was, which commands get. Engines often set 1024, and a package
 /// manager's connections alone would take those, so that no command could start.
-fn raise_open_files() -> Option<u64> {
+pub(crate) fn raise_open_files() -> Option<u64> {
     let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
     // If it is refused, we make do with what there is.
     let _ = process::setrlimit(

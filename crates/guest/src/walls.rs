@@ -33,7 +33,12 @@ pub(crate) fn check(walls: &Walls, user: (u32, u32)) -> SetupAnswer {
     // Each of these shows a kernel of its own making, and is held to its limits from outside.
     if !(walls.own_kernel || is_gvisor() || table.is_sysbox()) {
         causes.extend(ways_out::through_kernel(walls, &disk));
-        for (cap, cause) in limits::unmet(walls, &read) {
+        let counted = limits::counts_processes(walls.processes);
+        let walls = Walls {
+            processes: walls.processes.filter(|_| !counted),
+            ..walls.clone()
+        };
+        for (cap, cause) in limits::unmet(&walls, &read) {
             match cap.is_default {
                 true => notices.push(format!("{cause}, since the engine has not applied it")),
                 false => causes.push(cause),

@@ -80,7 +80,10 @@ impl Images<'_> {
 
     pub(crate) fn pull(&self, reference: &str) -> Transferred {
         self.transferred(
-            self.builder.pull(reference, self.budget.remaining()),
+            self.builder
+                .pull(reference, self.budget.remaining(), &|done, total| {
+                    (self.report)(Event::Pulled { done, total })
+                }),
             "pull",
             reference,
         )

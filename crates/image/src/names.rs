@@ -1,12 +1,10 @@
 //! The tags and labels of the images that we build.
 
-use cofferdam_runtime::builder::Image;
+use cofferdam_runtime::builder::{Image, OWN_IMAGES as REPOSITORY};
 
 use crate::feature::files::digest;
 use crate::{DockerfileBase, ImageError};
 
-/// No builder pulls a `localhost/` name from a public registry.
-const REPOSITORY: &str = "localhost/cofferdam";
 /// On every image that we build, with its name as the value. Images built on top inherit it.
 pub(crate) const OWNER_LABEL: &str = "dev.cofferdam.image";
 pub(crate) const METADATA_LABEL: &str = "devcontainer.metadata";

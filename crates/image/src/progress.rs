@@ -23,6 +23,11 @@ pub enum Event {
     Pulling {
         image: String,
     },
+    /// In bytes. `total` is 0 if it is not known.
+    Pulled {
+        done: u64,
+        total: u64,
+    },
     /// A step of a base's own Dockerfile.
     BaseStep {
         instruction: String,

@@ -46,6 +46,11 @@ impl<'a> Pruner<'a> {
         Ok(unused)
     }
 
+    /// What the builder keeps apart from its images, and no longer needs.
+    pub fn collect(&self, kept: &[String], dry_run: bool) -> Result<Vec<String>, ImageError> {
+        Ok(self.builder.collect(kept, dry_run)?)
+    }
+
     /// Names that the user gave the image stay, and keep it.
     pub fn remove_image(&self, tag: &str) -> Result<(), ImageError> {
         Ok(self.builder.remove(tag)?)

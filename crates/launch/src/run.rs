@@ -1,6 +1,7 @@
 //! The launch: settings, a check, the image, the plan, and then a sandbox that is ready for its
 //! command.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use cofferdam_broker::{Mode, Source};
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::Workspace;
+use cofferdam_image::Event;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::service::volumes_of;
 use cofferdam_spec::{Additions, Mount, Name, Role};
@@ -218,7 +220,7 @@ fn decide(
     let (image, additions) = match (settings.options.image.clone(), purpose) {
         (Some(image), Purpose::Preview) => (image, services_alone(user, &settings, None)?),
         (Some(image), _) => {
-            let image = runtime.image_to_run(&image)?;
+            let image = image_to_run(user, runtime.as_ref(), &image)?;
             make_worktree(user, &mut settings, here)?;
             let Settings { network, env, .. } = &mut settings;
             add_sources(
@@ -253,13 +255,33 @@ fn decide(
     }
     match runtime.check(&launch.plan.spec, &user.folders) {
         // The user's own limits have passed already.
-        Err(why @ EngineError::Unenforced { .. }) => {
+        Err(why @ (EngineError::Unenforced { .. } | EngineError::NoCgroup { .. })) => {
             user.observer
                 .notice(&format!("a limit of the project's has no effect: {why}"));
         }
         checked => checked?,
     }
     Ok((launch, runtime))
+}
+
+fn image_to_run(
+    user: &User<'_>,
+    runtime: &dyn Runtime,
+    image: &str,
+) -> Result<String, EngineError> {
+    let is_pulled = Cell::new(false);
+    let found = runtime.image_to_run(image, &|done, total| {
+        if !is_pulled.replace(true) {
+            user.observer.build_event(&Event::Pulling {
+                image: image.to_owned(),
+            });
+        }
+        user.observer.build_event(&Event::Pulled { done, total });
+    });
+    if is_pulled.get() {
+        user.observer.build_ended(found.is_ok());
+    }
+    found
 }
 
 /// A sandbox keeps to its worktree, and a second one there begins with no history.

@@ -136,8 +136,12 @@ pub(crate) async fn start(
 
 impl Attached {
     /// The channel must have been closed.
-    pub async fn exit(mut self) -> Exit {
-        let status = timeout(END_DEADLINE, self.child.wait()).await;
+    pub async fn exit(self) -> Exit {
+        self.end_within(END_DEADLINE).await
+    }
+
+    pub(crate) async fn end_within(mut self, deadline: Duration) -> Exit {
+        let status = timeout(deadline, self.child.wait()).await;
         self.kill();
         match status.ok().and_then(|status| status.ok()?.code()) {
             Some(0) => Exit::Ended(self.last_words().await),

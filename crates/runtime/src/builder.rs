@@ -11,6 +11,9 @@ use cofferdam_diagnostic::Diagnose;
 
 use crate::EngineError;
 
+/// The repository of the images that we build. No builder pulls such a name from a public registry.
+pub const OWN_IMAGES: &str = "localhost/cofferdam";
+
 /// A method that takes a `limit` stops its work once that time has passed, and gives
 /// [`BuildError::Late`].
 pub trait Builder {
@@ -29,7 +32,7 @@ pub trait Builder {
     /// All of the images in order, or `None` if any is missing. It pulls nothing.
     fn inspect(&self, references: &[&str], limit: Duration) -> Result<Option<Vec<Image>>>;
 
-    fn pull(&self, reference: &str, limit: Duration) -> Result<()>;
+    fn pull(&self, reference: &str, limit: Duration, report: Transferred<'_>) -> Result<()>;
 
     fn push(&self, tag: &str, limit: Duration) -> Result<()>;
 
@@ -44,6 +47,12 @@ pub trait Builder {
     /// Removes the tag if it is there, and the image with its last tag.
     fn remove(&self, tag: &str) -> Result<()>;
 
+    /// Removes what no name and none of the `kept` IDs leads to, where that is not done with the
+    /// last name. Returns what went.
+    fn collect(&self, _kept: &[String], _dry_run: bool) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// What a script for `sh` prints in a new container of the image, which has no network, no
     /// mount and no privilege. An image with no shell prints nothing.
     fn ask(&self, image_id: &str, script: &str, limit: Duration) -> Result<String>;
@@ -55,6 +64,9 @@ pub trait Builder {
         output: &'a dyn Fn(&str),
     ) -> Result<Box<dyn TestContainer + 'a>>;
 }
+
+/// Gets the bytes that have come, and those in all, or 0. Not every runtime tells them.
+pub type Transferred<'a> = &'a dyn Fn(u64, u64);
 
 type Result<T> = std::result::Result<T, BuildError>;
 
@@ -128,6 +140,30 @@ pub struct Image {
     pub env: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub service: AsService,
+}
+
+impl Image {
+    /// With what the member `config` of an image's configuration says.
+    pub(crate) fn configured(config: &serde_json::Value) -> Self {
+        fn or_empty<T: serde::de::DeserializeOwned + Default>(value: &serde_json::Value) -> T {
+            T::deserialize(value).unwrap_or_default()
+        }
+        let volumes = config["Volumes"].as_object().into_iter();
+        Self {
+            user: or_empty(&config["User"]),
+            env: or_empty(&config["Env"]),
+            labels: or_empty(&config["Labels"]),
+            service: AsService {
+                entrypoint: or_empty(&config["Entrypoint"]),
+                command: or_empty(&config["Cmd"]),
+                workdir: or_empty(&config["WorkingDir"]),
+                volumes: volumes.flat_map(|all| all.keys().cloned()).collect(),
+                stop_signal: or_empty(&config["StopSignal"]),
+                health: or_empty(&config["Healthcheck"]),
+            },
+            ..Self::default()
+        }
+    }
 }
 
 /// What an image says of how it is to be run.

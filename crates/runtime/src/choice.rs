@@ -6,9 +6,10 @@ use std::sync::Arc;
 use crate::engine::Engine;
 use crate::error::EngineError;
 use crate::kind::Kind;
+use crate::native::{self, Native};
 use crate::runtime::{Endpoint, Runtime};
 
-pub const NAMES: [&str; 3] = ["docker", "podman", "container"];
+pub const NAMES: [&str; 4] = ["docker", "podman", "container", native::NAME];
 
 impl FromStr for Kind {
     type Err = EngineError;
@@ -23,12 +24,23 @@ impl FromStr for Kind {
     }
 }
 
-/// The named runtime, or else the first that answers.
+/// The named runtime, or else the first engine that answers. With none installed, Linux needs none.
 pub fn find(name: Option<&str>) -> Result<Arc<dyn Runtime>, EngineError> {
-    Ok(Arc::new(Engine::find(name.map(str::parse).transpose()?)?))
+    if name == Some(native::NAME) {
+        return Ok(Arc::new(Native::at(None)?));
+    }
+    match Engine::find(name.map(str::parse).transpose()?) {
+        Err(EngineError::Missing { wanted: None }) if cfg!(target_os = "linux") => {
+            Ok(Arc::new(Native::at(None)?))
+        }
+        engine => Ok(Arc::new(engine?)),
+    }
 }
 
 pub fn connect(endpoint: &Endpoint) -> Result<Arc<dyn Runtime>, EngineError> {
+    if endpoint.name == native::NAME {
+        return Ok(Arc::new(Native::at(endpoint.address.as_ref())?));
+    }
     Ok(Arc::new(
         Engine::find(Some(endpoint.name.parse()?))?.at(endpoint.address.clone()),
     ))

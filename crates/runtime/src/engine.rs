@@ -22,11 +22,14 @@ use cofferdam_store::Folders;
 use cofferdam_wire::Setup;
 
 pub use self::build::describe_usual;
+pub(crate) use self::build::{Lender, Tail};
 use self::cli::CALL_DEADLINE;
 use self::container::{Container, STATE_LABEL};
 pub(crate) use self::handle::Engine;
+pub(crate) use self::machine::Machine;
+pub(crate) use self::walls::{asked as asked_walls, bytes};
 use crate::attached::Started;
-use crate::builder::Builder;
+use crate::builder::{Builder, Transferred};
 use crate::error::EngineError;
 use crate::kind::Kind;
 use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime};
@@ -89,19 +92,7 @@ impl Runtime for Engine {
             Kind::Apple => apple::run_args(&container, name),
             Kind::Docker | Kind::Podman => docker::run_args(&container, name),
         };
-        let mut identity = args("")?.join("\0");
-        if !container.kept {
-            // The engine may still be removing the last one.
-            identity += &fastrand::u64(..).to_string();
-        }
-        // Apple's engine takes 63 characters.
-        let side = spec.side.as_ref().map(|it| format!("{}-", it.name));
-        let name = format!(
-            "cofferdam-{:.40}-{}{}",
-            spec.name,
-            side.unwrap_or_default(),
-            cofferdam_store::digest(identity, 12)
-        );
+        let name = crate::rights::container_name(spec, args("")?.join("\0"), container.kept);
         let argv = [vec![self.kind().to_string()], args(&name)?].concat();
         let walls = walls::of(&container);
         let Container {
@@ -124,7 +115,7 @@ impl Runtime for Engine {
         })
     }
 
-    fn image_to_run(&self, reference: &str) -> Result<String, EngineError> {
+    fn image_to_run(&self, reference: &str, _: Transferred<'_>) -> Result<String, EngineError> {
         self.find_or_pull(reference)
     }
 

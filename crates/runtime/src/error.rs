@@ -18,6 +18,18 @@ pub enum EngineError {
     Unsupported { name: String },
     #[error("the engine `{kind}` cannot take {what}")]
     Lacks { kind: Kind, what: String },
+    #[error("the native runtime cannot take {what}")]
+    NotNative { what: String },
+    #[error("{what} needs a second user id, and this account has no subordinate ids")]
+    NeedsIds { what: &'static str },
+    #[error(
+        "the native runtime cannot enforce {flag} here, where no service manager gives this user a cgroup"
+    )]
+    NoCgroup { flag: &'static str },
+    #[error("{why}")]
+    NoNamespace { why: String, cure: String },
+    #[error(transparent)]
+    Depot(#[from] cofferdam_depot::DepotError),
     #[error("cofferdam builds no images with the engine `{name}`")]
     CannotBuild { name: &'static str },
     #[error("cannot run {kind}: {source}")]
@@ -129,15 +141,19 @@ impl Diagnose for EngineError {
         match self {
             Self::CannotCover => "engine_lacks",
             Self::Missing { .. } | Self::Unrunnable { .. } | Self::NeedsPodman => "engine_missing",
-            Self::Unsupported { .. } | Self::Lacks { .. } | Self::CannotBuild { .. } => {
-                "engine_unsupported"
-            }
+            Self::Unsupported { .. }
+            | Self::Lacks { .. }
+            | Self::NotNative { .. }
+            | Self::NeedsIds { .. }
+            | Self::CannotBuild { .. } => "engine_unsupported",
             Self::Down { .. } => "engine_down",
             Self::Denied { .. } => "engine_permission",
             Self::Timeout { .. } => "engine_timeout",
             Self::Failed { .. } => "engine_failed",
             Self::UnknownImage { .. } => "unknown_image",
-            Self::Unenforced { .. } => "limit_unenforced",
+            Self::Unenforced { .. } | Self::NoCgroup { .. } => "limit_unenforced",
+            Self::NoNamespace { .. } => "no_user_namespace",
+            Self::Depot(error) => error.code(),
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
             Self::NotStarted { .. } => "sandbox_not_started",
@@ -169,15 +185,21 @@ impl Diagnose for EngineError {
                 "update the engine, and look for a setting, plugin or wrapper that changes its options; --dry-run shows them".into()
             }
             Self::Store(error) => error.hint(),
-            Self::Unsupported { .. } => "give --engine docker, podman or container".into(),
-            Self::Lacks { .. } => "leave that out, or use Docker or Podman".into(),
+            Self::Unsupported { .. } => "give --engine docker, podman, container or native".into(),
+            Self::NoNamespace { cure, .. } => cure.clone(),
+            Self::Depot(error) => error.hint(),
+            Self::NeedsIds { .. } => {
+                "install newuidmap (the package uidmap), and run `sudo usermod --add-subuids 200000-265535 --add-subgids 200000-265535 $USER` with a range that is free".into()
+            }
+            Self::NoCgroup { .. } => "leave the option out, or run in a systemd session with cgroups v2".into(),
+            Self::NotNative { .. } | Self::Lacks { .. } => "leave that out, or use Docker or Podman".into(),
             Self::CannotBuild { .. } => "build and push the image with Docker or Podman, and run it with --image".into(),
             Self::Down { kind: Kind::Apple, .. } => "start it with `container system start`".into(),
             Self::Down { kind: Kind::Docker, .. } => {
-                "start Docker (`sudo systemctl start docker`, or Docker Desktop), or correct DOCKER_HOST".into()
+                "start Docker (`sudo systemctl start docker`, or Docker Desktop), or correct DOCKER_HOST; on Linux, --engine native needs no engine".into()
             }
             Self::Down { kind: Kind::Podman, .. } => {
-                "start Podman (`podman machine start`), or correct CONTAINER_HOST".into()
+                "start Podman (`podman machine start`), or correct CONTAINER_HOST; on Linux, --engine native needs no engine".into()
             }
             Self::Denied { .. } => {
                 "join the socket's group (`sudo usermod -aG docker $USER`, then log in again), or use a rootless engine"

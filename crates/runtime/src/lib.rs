@@ -8,7 +8,9 @@ mod error;
 mod first_process;
 pub mod guest;
 mod kind;
+mod native;
 mod plain;
+mod rights;
 mod runtime;
 mod seccomp;
 

@@ -10,7 +10,7 @@ use cofferdam_store::Folders;
 use cofferdam_wire::{Setup, ToGuest, Transport};
 
 use crate::attached::{self, NotMet, Started};
-use crate::builder::Builder;
+use crate::builder::{Builder, Transferred};
 use crate::error::EngineError;
 use crate::guest;
 use crate::runtime::{Description, Endpoint, Pending, Runtime};
@@ -64,7 +64,7 @@ impl Runtime for Plain {
         })
     }
 
-    fn image_to_run(&self, reference: &str) -> Result<String, EngineError> {
+    fn image_to_run(&self, reference: &str, _: Transferred<'_>) -> Result<String, EngineError> {
         Ok(reference.into())
     }
 

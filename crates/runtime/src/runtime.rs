@@ -12,7 +12,7 @@ use cofferdam_wire::{Setup, Transport};
 use serde::{Deserialize, Serialize};
 
 use crate::attached::Started;
-use crate::builder::Builder;
+use crate::builder::{Builder, Transferred};
 use crate::error::EngineError;
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -37,7 +37,8 @@ pub trait Runtime: Send + Sync {
     fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError>;
 
     /// What a spec calls the image that a user calls `reference`. It is fetched if need be.
-    fn image_to_run(&self, reference: &str) -> Result<String, EngineError>;
+    fn image_to_run(&self, reference: &str, report: Transferred<'_>)
+    -> Result<String, EngineError>;
 
     /// Returns once the guest has taken `setup`. With `reuse`, a kept container is started again,
     /// if it is still there.

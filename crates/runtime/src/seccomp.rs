@@ -1,6 +1,7 @@
-//! The filters of system calls, for the containers that the engine's own does not fit.
+//! The filters of system calls, for the native runtime and for the containers that an engine's own does not fit.
 
-use serde_json::{Value, json};
+use cofferdam_wire::native::{Argument, Calls};
+use serde_json::json;
 
 /// What Docker allows a container with no capabilities, on the machines that we run on, but for
 /// those that the filters treat apart.
@@ -51,13 +52,14 @@ const WITH_MODES: [(&str, u8); 9] = [
     ("openat", 3),
 ];
 /// What runc and the engine's networks need besides.
-const FOR_AN_ENGINE: &str = "clone clone3 fsconfig fsmount fsopen mount mount_setattr move_mount open_tree openat2 \
+const FOR_AN_ENGINE: &str = "clone clone3 fsconfig fsmount fsopen mount mount_setattr move_mount open_tree \
     pivot_root setdomainname sethostname setns umount2 unshare";
 const SET_ID_BITS: u64 = 0o6000;
 /// `O_CREAT`, and the bit of `O_TMPFILE`.
 const CREATING: u64 = 0o20_000_100;
 const NEW_NAMESPACES: u64 = 0x7e02_0000;
-/// It would lead to the machine's hypervisor.
+/// The sockets of the kernel's ciphers, which have had grave flaws, and those to a hypervisor.
+const CIPHERS: u64 = 38;
 const VSOCK: u64 = 40;
 const PERSONALITIES: [u64; 5] = [0, 8, 0x2_0000, 0x2_0008, 0xffff_ffff];
 /// Programs then fall back on older calls.
@@ -65,45 +67,72 @@ const NO_SUCH_CALL: u32 = 38;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
+    Usual,
     Engine,
     /// For a service that can write to the host's files, in which root may leave no setuid program.
     NoSetId,
 }
 
 impl Filter {
+    pub(crate) fn calls(self) -> Vec<Calls> {
+        let allow = |names: &str, only_if| Calls {
+            names: names.into(),
+            only_if,
+        };
+        let without = |place, bits| Some((place, Argument::Without(bits)));
+        let families = [
+            Argument::Below(CIPHERS),
+            Argument::Is(CIPHERS + 1),
+            Argument::Above(VSOCK),
+        ];
+        let mut all = vec![allow(USUAL, None)];
+        all.extend(families.map(|it| allow("socket", Some((0, it)))));
+        all.extend(PERSONALITIES.map(|it| allow("personality", Some((0, Argument::Is(it))))));
+        all.push(match self {
+            Self::Engine => allow(FOR_AN_ENGINE, None),
+            Self::Usual | Self::NoSetId => allow("clone", without(0, NEW_NAMESPACES)),
+        });
+        if self == Self::NoSetId {
+            all.extend(WITH_MODES.map(|(name, at)| allow(name, without(at, SET_ID_BITS))));
+            all.extend([
+                allow("open", without(1, CREATING)),
+                allow("openat", without(2, CREATING)),
+            ]);
+        } else {
+            // A filter cannot look into this one's arguments.
+            all.push(allow("openat2", None));
+            all.extend(WITH_MODES.map(|(name, _)| allow(name, None)));
+        }
+        all
+    }
+
     /// In the form that Docker and Podman read.
     pub(crate) fn profile(self) -> String {
-        let allow = |names: &str, args: Value| {
+        let all = self.calls();
+        let rule = |Calls { names, only_if }: &Calls| {
+            let compared = only_if.map(|(index, argument)| {
+                let (op, value) = match argument {
+                    Argument::Is(value) => ("SCMP_CMP_EQ", value),
+                    Argument::Below(value) => ("SCMP_CMP_LT", value),
+                    Argument::Above(value) => ("SCMP_CMP_GT", value),
+                    Argument::Without(bits) => ("SCMP_CMP_MASKED_EQ", bits),
+                };
+                json!({"index": index, "op": op, "value": value})
+            });
             let names = Vec::from_iter(names.split_whitespace());
-            json!({"names": names, "action": "SCMP_ACT_ALLOW", "args": args})
+            json!({"names": names, "action": "SCMP_ACT_ALLOW", "args": Vec::from_iter(compared)})
         };
-        let compare =
-            |index: u8, op: &str, value: u64| json!([{"index": index, "op": op, "value": value}]);
-        let without = |index, bits| compare(index, "SCMP_CMP_MASKED_EQ", bits);
-        let mut rules = vec![
-            allow(USUAL, json!([])),
-            allow("socket", compare(0, "SCMP_CMP_NE", VSOCK)),
-        ];
-        rules.extend(PERSONALITIES.map(|it| allow("personality", compare(0, "SCMP_CMP_EQ", it))));
-        match self {
-            Self::Engine => {
-                rules.push(allow(FOR_AN_ENGINE, json!([])));
-                rules.extend(WITH_MODES.map(|(name, _)| allow(name, json!([]))));
-            }
-            Self::NoSetId => {
-                rules.extend(WITH_MODES.map(|(name, at)| allow(name, without(at, SET_ID_BITS))));
-                rules.extend([
-                    allow("open", without(1, CREATING)),
-                    allow("openat", without(2, CREATING)),
-                    allow("clone", without(0, NEW_NAMESPACES)),
-                ]);
-            }
-        }
-        // A filter cannot look into the arguments of the first two. runc goes on without the third.
-        let absent = ["clone3", "openat2", "keyctl"].into_iter();
-        let absent = absent.filter(|it| self != Self::Engine || !FOR_AN_ENGINE.contains(it));
-        let absent = Vec::from_iter(absent);
-        rules.push(json!({"names": absent, "action": "SCMP_ACT_ERRNO", "errnoRet": NO_SUCH_CALL}));
+        let is_left_out = |name: &&str| {
+            all.iter()
+                .all(|it| it.names.split_whitespace().all(|it| it != *name))
+        };
+        let absent = Vec::from_iter(
+            ["clone3", "openat2", "keyctl"]
+                .into_iter()
+                .filter(is_left_out),
+        );
+        let absent = json!({"names": absent, "action": "SCMP_ACT_ERRNO", "errnoRet": NO_SUCH_CALL});
+        let rules = Vec::from_iter(all.iter().map(rule).chain([absent]));
         let architectures = [
             json!({"architecture": "SCMP_ARCH_X86_64", "subArchitectures": ["SCMP_ARCH_X86"]}),
             json!({"architecture": "SCMP_ARCH_AARCH64", "subArchitectures": []}),

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+pub use cofferdam_wire::OWN_FOLDER;
 use serde::{Deserialize, Serialize};
 
 pub const HOME: &str = "/home/agent";
-/// Holds the guest and its channel.
-pub const OWN_FOLDER: &str = "/.cofferdam";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Mount {

@@ -4,6 +4,7 @@
 
 mod channel;
 pub mod message;
+pub mod native;
 mod network;
 pub mod package;
 mod project;

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Network, NetworkCall};
 
+/// Holds the guest and its channel.
+pub const OWN_FOLDER: &str = "/.cofferdam";
 /// Where the guest is mounted.
 pub const GUEST_PATH: &str = "/.cofferdam/guest";
 /// Where the folder that holds [`CHANNEL_SOCKET`] is mounted.
@@ -165,6 +167,8 @@ pub struct Job {
     pub terminal: Option<Terminal>,
     /// With the guest's own capabilities.
     pub as_root: bool,
+    /// In a service, `USER[:GROUP]` in place of its own.
+    pub user: Option<String>,
 }
 
 /// A terminal on stdout, and on whichever other streams are marked. The rest are pipes.

@@ -128,6 +128,7 @@ impl World {
                 .collect()
         };
         let policy = Policy {
+            is_wide: false,
             mode: given.mode.unwrap_or(Mode::Public),
             allow_read: rules(given.read),
             sources: given.sources,

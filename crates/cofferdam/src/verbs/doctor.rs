@@ -86,7 +86,7 @@ impl Doctor {
             git().map(|version| ((), version)).map_err(Failure::from),
         );
         let image = engine.as_ref().and_then(|engine| {
-            let found = engine.image_to_run(&self.image);
+            let found = engine.image_to_run(&self.image, &|_, _| {});
             checks.note(
                 "image",
                 found

@@ -62,6 +62,9 @@ impl Prune {
             };
             teardown.note("image", &tag, removed.map(|()| true).map_err(Failure::from));
         }
+        for name in pruner.collect(&kept, self.dry_run)? {
+            teardown.note("image", &name, Ok(true));
+        }
         Ok(teardown.finish())
     }
 }

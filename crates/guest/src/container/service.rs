@@ -6,7 +6,6 @@ use cofferdam_wire::service::Part;
 use cofferdam_wire::{Channel, Environment, Setup};
 
 use super::DEFAULT_PATH;
-use super::accounts::Accounts;
 use crate::handback::Handback;
 use crate::places::Places;
 use crate::privileges::User;
@@ -20,7 +19,7 @@ pub(super) fn prepare(setup: &Setup, owner: (u32, u32), channel: &Channel) -> io
         Part::Service { user } => user,
         Part::Main | Part::Engine => "",
     };
-    let (account, home) = Accounts::read()?.find(wanted)?;
+    let (account, home) = super::find_account(wanted)?;
     let mut env = Environment::from([("PATH".into(), DEFAULT_PATH.into()), ("HOME".into(), home)]);
     // The engine has set it for the guest, which is root.
     env.extend(inherited_variables().filter(|(name, value)| name != "HOME" || value != "/root"));
@@ -33,11 +32,7 @@ pub(super) fn prepare(setup: &Setup, owner: (u32, u32), channel: &Channel) -> io
     env.extend(setup.env.clone().into_iter().chain(network_env));
 
     let skipped = [setup.mount_points.clone(), setup.project.volumes.clone()].concat();
-    let user = (account.uid != 0).then(|| User {
-        account,
-        sudo: false,
-        mount_points: setup.mount_points.clone(),
-    });
+    let user = User::of_service(account, setup.mount_points.clone());
     let defaults = Defaults {
         user,
         handback: owner.map(|owner| Handback::new(setup.own_folders.clone(), skipped, owner)),

@@ -90,6 +90,16 @@ impl Group<'_> {
     }
 }
 
+/// Whether the kernel holds each user of the container to that many. It never holds the machine's root.
+pub(super) fn counts_processes(cap: Option<Cap>) -> bool {
+    let most = rustix::process::getrlimit(rustix::process::Resource::Nproc).maximum;
+    let map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    let has_root = map
+        .lines()
+        .any(|line| line.split_whitespace().eq(["0", "0", "4294967295"]));
+    !has_root && most.zip(cap).is_some_and(|(most, cap)| most <= cap.most)
+}
+
 /// Each limit that is not in force, with words that say so.
 pub(super) fn unmet(walls: &Walls, read: Read<'_>) -> Vec<(Cap, String)> {
     let own = read("/proc/self/cgroup").unwrap_or_default();

@@ -142,9 +142,10 @@ impl schemars::JsonSchema for RunTable {
             .chain([ENGINE])
             .filter(|name| key(name).is_some_and(|it| it.starts_with("run.")));
         let property = |name: &str| {
-            let help = option(name)
-                .and_then(Arg::get_help)
-                .map_or("docker, podman or container".into(), ToString::to_string);
+            let help = option(name).and_then(Arg::get_help).map_or(
+                "docker, podman, container or native".into(),
+                ToString::to_string,
+            );
             let choices = option(name)
                 .map(Arg::get_possible_values)
                 .unwrap_or_default();

@@ -2,24 +2,28 @@
 //! mirrors and trust settings apply.
 
 mod argv;
+mod lender;
 mod output;
 mod process;
 mod test_container;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 use std::{env, io};
 
 use cofferdam_diagnostic::log::command_line;
 use serde_json::Value;
 
+pub(crate) use self::lender::Lender;
 use self::output::Output;
 use self::process::Ending;
+pub(crate) use self::process::Tail;
 use super::{Engine, address};
 use crate::EngineError;
 use crate::builder::{
-    AsService, Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test,
-    TestContainer,
+    Build, BuildError, Builder, Filter, Image, Progress, Source, Tagged, Test, TestContainer,
+    Transferred,
 };
 use crate::kind::Kind;
 
@@ -61,25 +65,7 @@ impl Builder for Engine {
                 "BUILDX_BUILDER",
                 address::docker_context(&self.named.address),
             );
-        tracing::debug!("run {}", argv::masked(self.kind(), build));
-        let mut output = Output::new(build.source, report);
-        let ending = process::run(command, limit, scratch, &mut |line| match line {
-            Some(line) => output.read(line),
-            None => output.pause(),
-        })?;
-        let (step, output) = output.finish();
-        match ending {
-            Ending::Succeeded => Ok(()),
-            Ending::Late => Err(BuildError::Late { step, output }),
-            Ending::Failed if step.is_some() => Err(BuildError::Failed { step, output }),
-            Ending::Failed if !build.secrets.is_empty() && output.contains("buildx") => {
-                Err(BuildError::NeedsBuildKit)
-            }
-            Ending::Failed => match EngineError::from_stderr(self.kind(), "build", &output) {
-                EngineError::Failed { .. } => Err(BuildError::Failed { step, output }),
-                unreached => Err(unreached.into()),
-            },
-        }
+        run(self.kind(), command, build, limit, scratch, report)
     }
 
     fn describe(&self, build: &Build<'_>) -> Vec<String> {
@@ -101,7 +87,7 @@ impl Builder for Engine {
         }
     }
 
-    fn pull(&self, reference: &str, limit: Duration) -> Result<()> {
+    fn pull(&self, reference: &str, limit: Duration, _: Transferred<'_>) -> Result<()> {
         transfer(self, "pull", reference, limit)
     }
 
@@ -183,6 +169,35 @@ impl Builder for Engine {
     }
 }
 
+fn run(
+    kind: Kind,
+    command: Command,
+    build: &Build<'_>,
+    limit: Duration,
+    scratch: Option<&Path>,
+    report: &dyn Fn(Progress),
+) -> Result<()> {
+    tracing::debug!("run {}", argv::masked(kind, build));
+    let mut output = Output::new(build.source, report);
+    let ending = process::run(command, limit, scratch, &mut |line| match line {
+        Some(line) => output.read(line),
+        None => output.pause(),
+    })?;
+    let (step, output) = output.finish();
+    match ending {
+        Ending::Succeeded => Ok(()),
+        Ending::Late => Err(BuildError::Late { step, output }),
+        Ending::Failed if step.is_some() => Err(BuildError::Failed { step, output }),
+        Ending::Failed if !build.secrets.is_empty() && output.contains("buildx") => {
+            Err(BuildError::NeedsBuildKit)
+        }
+        Ending::Failed => match EngineError::from_stderr(kind, "build", &output) {
+            EngineError::Failed { .. } => Err(BuildError::Failed { step, output }),
+            unreached => Err(unreached.into()),
+        },
+    }
+}
+
 fn transfer(engine: &Engine, verb: &str, image: &str, limit: Duration) -> Result<()> {
     let mut command = engine.command();
     command.args([verb, "--", image]);
@@ -191,40 +206,24 @@ fn transfer(engine: &Engine, verb: &str, image: &str, limit: Duration) -> Result
 }
 
 fn images(answer: &str) -> Option<Vec<Image>> {
-    fn or_empty<T: serde::de::DeserializeOwned + Default>(value: &Value) -> T {
-        T::deserialize(value).unwrap_or_default()
-    }
     let image = |found: &Value| {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let list = |value: &Value| value.as_array().into_iter().flatten().map(text).collect();
+        let mut config = found["Config"].clone();
+        // Podman has it at the top.
+        if let Some((config, check)) = config.as_object_mut().zip(found.get("Healthcheck")) {
+            config.insert("Healthcheck".into(), check.clone());
+        }
         Some(Image {
             id: full_id(found["Id"].as_str()?),
-            tags: or_empty(&found["RepoTags"]),
-            digests: or_empty(&found["RepoDigests"]),
-            architecture: or_empty(&found["Architecture"]),
-            user: or_empty(&found["Config"]["User"]),
-            env: or_empty(&found["Config"]["Env"]),
-            labels: or_empty(&found["Config"]["Labels"]),
-            service: AsService {
-                entrypoint: or_empty(&found["Config"]["Entrypoint"]),
-                command: or_empty(&found["Config"]["Cmd"]),
-                workdir: or_empty(&found["Config"]["WorkingDir"]),
-                volumes: (found["Config"]["Volumes"].as_object().into_iter())
-                    .flat_map(|all| all.keys().cloned())
-                    .collect(),
-                stop_signal: or_empty(&found["Config"]["StopSignal"]),
-                // Podman has it at the top.
-                health: or_empty(
-                    found
-                        .get("Healthcheck")
-                        .unwrap_or(&found["Config"]["Healthcheck"]),
-                ),
-            },
+            tags: list(&found["RepoTags"]),
+            digests: list(&found["RepoDigests"]),
+            architecture: text(&found["Architecture"]),
+            ..Image::configured(&config)
         })
     };
-    serde_json::from_str::<Vec<Value>>(answer)
-        .ok()?
-        .iter()
-        .map(image)
-        .collect()
+    let all: Vec<Value> = serde_json::from_str(answer).ok()?;
+    all.iter().map(image).collect()
 }
 
 /// Podman leaves the algorithm out.

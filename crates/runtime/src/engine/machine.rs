@@ -12,7 +12,7 @@ use crate::kind::Kind;
 const EMPTY_KEYS_SINCE: [u32; 2] = [5, 8];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Machine {
+pub(crate) struct Machine {
     pub(super) rootless: bool,
     pub(super) selinux: bool,
     /// A mounted socket does not reach into a virtual machine.
@@ -22,7 +22,7 @@ pub(super) struct Machine {
     pub(super) needs_detach_keys: bool,
     pub(super) drops: Dropped,
     /// In bytes. `None` leaves a sandbox's memory to the limit of the engine's virtual machine.
-    pub(super) memory: Option<u64>,
+    pub(crate) memory: Option<u64>,
 }
 
 /// The limits that the engine takes, and does not apply.
@@ -52,7 +52,7 @@ impl Dropped {
 
 impl Machine {
     /// For an engine that does not answer, as in a dry run.
-    pub(super) fn assumed(kind: Kind) -> Self {
+    pub(crate) fn assumed(kind: Kind) -> Self {
         let rootless = kind == Kind::Podman && !rustix::process::geteuid().is_root();
         Self {
             rootless,

@@ -4,7 +4,7 @@ use std::io;
 
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_store::{Folders, StoreError, files};
-use cofferdam_wire::{CHANNEL_FOLDER, CHANNEL_SOCKET, Setup, ToGuest};
+use cofferdam_wire::{Setup, ToGuest};
 
 use super::{Engine, docker, recognition};
 use crate::attached::{self, NotMet, Started};
@@ -26,10 +26,7 @@ pub(super) async fn start(
         argv,
         ..
     } = description;
-    let channel = mounts
-        .iter()
-        .find(|mount| mount.target.as_os_str() == CHANNEL_FOLDER);
-    let socket = channel.and_then(|mount| Some(mount.bind()?.0.join(CHANNEL_SOCKET)));
+    let socket = crate::rights::channel_socket(mounts);
     let (folders, folder) = (
         folders.clone(),
         socket.as_ref().map(|socket| socket.with_file_name("")),

@@ -34,7 +34,12 @@ fn gives(spec: &Spec, flags: &str) -> bool {
     (given.iter()).any(|arg| flags.split(' ').any(|flag| flag == arg.flag))
 }
 
-fn asked(spec: &Spec, capabilities: &[&str], total: Option<u64>, own_kernel: bool) -> Walls {
+pub(crate) fn asked(
+    spec: &Spec,
+    capabilities: &[&str],
+    total: Option<u64>,
+    own_kernel: bool,
+) -> Walls {
     let (limits, keeps) = (&spec.limits, |flags| !gives(spec, flags));
     let added = split_run_args(&limits.engine_args).into_iter();
     let added = added.filter_map(|RunArg { flag, value }| value.filter(|_| flag == "--cap-add"));
@@ -82,7 +87,7 @@ fn asked(spec: &Spec, capabilities: &[&str], total: Option<u64>, own_kernel: boo
 }
 
 /// As engines read a size: `512m`, `1.5GB` or `2 GiB`, each in powers of two.
-fn bytes(size: &str) -> Option<u64> {
+pub(crate) fn bytes(size: &str) -> Option<u64> {
     let size = size.to_lowercase();
     let size = size.trim_end_matches('b').trim_end_matches('i');
     let power = "kmgtp".chars().position(|unit| size.ends_with(unit));

@@ -37,10 +37,10 @@ pub(super) enum Ending {
 
 /// The last lines of some output.
 #[derive(Debug, Default)]
-pub(super) struct Tail(VecDeque<String>);
+pub(crate) struct Tail(VecDeque<String>);
 
 impl Tail {
-    pub(super) fn push(&mut self, line: &str) {
+    pub(crate) fn push(&mut self, line: &str) {
         self.0.push_back(line.to_owned());
         if self.0.len() > TAIL_LINES {
             self.0.pop_front();
@@ -51,7 +51,7 @@ impl Tail {
         self.0.is_empty()
     }
 
-    pub(super) fn text(self) -> String {
+    pub(crate) fn text(self) -> String {
         let text = Vec::from(self.0).join("\n");
         text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..].to_owned()
     }
