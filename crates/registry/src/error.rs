@@ -14,8 +14,9 @@ pub struct RegistryError {
     fault: Fault,
 }
 
+/// A failure, before it is known what it is about.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub enum Fault {
     #[error("it has not been downloaded yet")]
     NotCached,
     #[error("cannot reach the server: {}", first_cause(.0.as_ref()))]

@@ -1,5 +1,5 @@
 //! Published Features: fetching them from OCI registries and tarball URLs, and publishing them.
-//! It also makes the other requests that the host sends for a build.
+//! It also makes the other requests that the host sends for a build, those for images among them.
 
 mod archive;
 mod credentials;
@@ -11,9 +11,9 @@ mod store;
 mod transfer;
 mod vendor;
 
-pub use error::RegistryError;
+pub use error::{Fault, RegistryError};
 pub use npm::Npm;
-pub use oci::{Published, publish};
+pub use oci::{Published, Remote, publish};
 pub use package::Collection;
 pub use store::{Fetched, Freshness, Store};
 pub use vendor::answering;

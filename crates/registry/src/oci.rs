@@ -1,5 +1,7 @@
 //! Features as OCI artifacts.
 
+mod file_body;
+mod remote;
 mod repository;
 
 use std::time::Instant;
@@ -9,6 +11,7 @@ use cofferdam_diagnostic::log;
 use semver::Version;
 use serde_json::{Value, json};
 
+pub use self::remote::Remote;
 use self::repository::{MANIFEST_TYPE, Repository, Right};
 use crate::credentials::{self, Login};
 use crate::error::Fault;
@@ -43,18 +46,31 @@ pub(crate) fn pull(
             pull_once(repository, version).await
         })
     };
-    // A public Feature needs no login, so a stale one or a broken helper must not stand in its way.
+    with_login_if_needed(&oci.registry, pull_as)
+}
+
+/// What is public needs no login, so a stale one or a broken helper must not stand in its way.
+fn with_login_if_needed<T>(
+    registry: &str,
+    pull_as: impl Fn(Option<&Login>) -> Result<T, Fault>,
+) -> Result<T, Fault> {
     match pull_as(None) {
-        Err(refusal @ (Fault::Denied | Fault::NotFound)) => {
-            match credentials::find(&oci.registry) {
-                Ok(None) => Err(refusal),
-                Ok(login) => pull_as(login.as_ref()),
-                Err(_) if matches!(refusal, Fault::NotFound) => Err(refusal),
-                Err(broken) => Err(broken),
-            }
-        }
+        Err(refusal @ (Fault::Denied | Fault::NotFound)) => match credentials::find(registry) {
+            Ok(None) => Err(refusal),
+            Ok(login) => pull_as(login.as_ref()),
+            Err(_) if matches!(refusal, Fault::NotFound) => Err(refusal),
+            Err(broken) => Err(broken),
+        },
         outcome => outcome,
     }
+}
+
+/// A registry on this machine mostly needs none.
+fn login_to_push(registry: &str) -> Result<Option<Login>, Fault> {
+    credentials::find(registry).or_else(|fault| match fault {
+        Fault::Credentials(_) if is_local(registry) => Ok(None),
+        fault => Err(fault),
+    })
 }
 
 async fn pull_once(
@@ -89,10 +105,7 @@ pub fn publish(collection: &Collection, namespace: &str) -> Result<Vec<Published
         repository,
         ..
     } = place("index")?;
-    let login = credentials::find(&registry).or_else(|fault| match fault {
-        Fault::Credentials(_) if is_local(&registry) => Ok(None),
-        fault => Err(fault.about(namespace)),
-    })?;
+    let login = login_to_push(&registry).map_err(|fault| fault.about(namespace))?;
     let mut published = Vec::new();
     for package in &collection.packages {
         for id in package.ids() {

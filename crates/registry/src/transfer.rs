@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use cofferdam_diagnostic::log;
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, ClientBuilder, Response, Url};
 
 use crate::digest;
 use crate::error::Fault;
@@ -17,12 +17,21 @@ pub(crate) const DOWNLOAD: Limit = Limit {
     mebibytes: 100,
 };
 const NEEDS_TLS: &str = "a download's URL must use https, except on localhost";
-const DEADLINE: Duration = Duration::from_secs(300);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(300);
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
 /// Runs `attempt` to its end, and again if the server could not be reached. It gives up by
 /// `deadline`.
 pub(crate) fn with_retries<T>(
+    deadline: Option<Instant>,
+    attempt: impl AsyncFn() -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    with_retries_for(DEADLINE, deadline, attempt)
+}
+
+/// As [`with_retries`], for what may take as long as `most`.
+pub(crate) fn with_retries_for<T>(
+    most: Duration,
     deadline: Option<Instant>,
     attempt: impl AsyncFn() -> Result<T, Fault>,
 ) -> Result<T, Fault> {
@@ -38,8 +47,8 @@ pub(crate) fn with_retries<T>(
         }
         attempt().await
     };
-    let limit = deadline.map_or(DEADLINE, |end| {
-        DEADLINE.min(end.saturating_duration_since(Instant::now()))
+    let limit = deadline.map_or(most, |end| {
+        most.min(end.saturating_duration_since(Instant::now()))
     });
     once(limit, attempts)
 }
@@ -136,6 +145,15 @@ pub(crate) fn checked_url(text: &str) -> Result<Url, Fault> {
 }
 
 pub(crate) fn client() -> Result<Client, Fault> {
+    Ok(builder().read_timeout(STALL_TIMEOUT).build()?)
+}
+
+/// The wait for an answer includes the upload, so it cannot be held to the time of a stall.
+pub(crate) fn upload_client() -> Result<Client, Fault> {
+    Ok(builder().build()?)
+}
+
+fn builder() -> ClientBuilder {
     let redirects = |next: Attempt<'_>| {
         let stays_local = is_local_url(next.url()) && next.previous().iter().all(is_local_url);
         if next.url().scheme() == "https" || stays_local {
@@ -144,13 +162,10 @@ pub(crate) fn client() -> Result<Client, Fault> {
             next.error(NEEDS_TLS)
         }
     };
-    let client = Client::builder()
+    Client::builder()
         .user_agent(USER_AGENT)
-        .redirect(Policy::custom(redirects));
-    Ok(client
+        .redirect(Policy::custom(redirects))
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(STALL_TIMEOUT)
-        .build()?)
 }
 
 pub(crate) fn download(url: &str, deadline: Option<Instant>) -> Result<Vec<u8>, Fault> {

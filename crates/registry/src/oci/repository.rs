@@ -2,18 +2,21 @@
 //! has a limit.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 
 use http_auth::{ChallengeParser, ChallengeRef};
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 
+use super::file_body;
 use crate::credentials::Login;
 use crate::digest;
 use crate::error::Fault;
 use crate::transfer::{self, Limit};
 
 pub(super) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+const BLOB_TYPE: &str = "application/octet-stream";
 const MAX_TAGS: usize = 100_000;
 const TAGS: Limit = Limit {
     what: "its list of tags",
@@ -36,20 +39,28 @@ pub(super) enum Right {
 }
 
 /// What the registry's last challenge was met with.
-enum Shown {
+#[derive(Clone, Default)]
+pub(super) enum Shown {
+    #[default]
     Nothing,
     Login,
     Token(String),
 }
 
-/// A body, and its media type.
-type Content<'a> = Option<(&'a str, &'a [u8])>;
+#[derive(Clone, Copy)]
+pub(super) enum Content<'a> {
+    /// With their media type.
+    Bytes(&'a str, &'a [u8]),
+    File(&'a File),
+}
 
 pub(super) struct Repository<'a> {
     client: Client,
     url: Url,
     login: Option<&'a Login>,
-    shown: Shown,
+    pub(super) shown: Shown,
+    /// The kinds of manifest that are asked for.
+    pub(super) accepted: &'static str,
     scope: String,
 }
 
@@ -74,6 +85,7 @@ impl<'a> Repository<'a> {
             url: transfer::checked_url(&format!("{scheme}://{host}/v2/{name}/"))?,
             login,
             shown: Shown::Nothing,
+            accepted: MANIFEST_TYPE,
             scope: format!("repository:{name}:{actions}"),
         })
     }
@@ -140,7 +152,18 @@ impl<'a> Repository<'a> {
         }
     }
 
+    pub(super) async fn has_blob(&mut self, digest: &str) -> Result<bool, Fault> {
+        let url = self.place(&format!("blobs/{digest}"))?;
+        let answer = self.request(Method::HEAD, &url, None).await?;
+        Ok(answer.status().is_success())
+    }
+
     pub(super) async fn put_blob(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.upload(&digest(bytes), Content::Bytes(BLOB_TYPE, bytes))
+            .await
+    }
+
+    pub(super) async fn upload(&mut self, digest: &str, content: Content<'_>) -> Result<(), Fault> {
         let start = self.place("blobs/uploads/")?;
         let opened = self.request(Method::POST, &start, None).await?;
         let location = opened
@@ -151,23 +174,21 @@ impl<'a> Repository<'a> {
         transfer::body(opened, MANIFEST).await?;
         let upload = upload.ok_or_else(|| Fault::Invalid("it named no place to upload".into()))?;
         let mut upload = transfer::checked_url(upload.as_str())?;
-        upload
-            .query_pairs_mut()
-            .append_pair("digest", &digest(bytes));
-        self.put(&upload, ("application/octet-stream", bytes)).await
+        upload.query_pairs_mut().append_pair("digest", digest);
+        self.put(&upload, content).await
     }
 
     pub(super) async fn put_manifest(&mut self, tag: &str, bytes: &[u8]) -> Result<(), Fault> {
         let url = self.place(&format!("manifests/{tag}"))?;
-        self.put(&url, (MANIFEST_TYPE, bytes)).await
+        self.put(&url, Content::Bytes(MANIFEST_TYPE, bytes)).await
     }
 
-    async fn put(&mut self, url: &Url, content: (&str, &[u8])) -> Result<(), Fault> {
+    async fn put(&mut self, url: &Url, content: Content<'_>) -> Result<(), Fault> {
         let answer = self.request(Method::PUT, url, Some(content)).await?;
         transfer::body(answer, MANIFEST).await.map(drop)
     }
 
-    async fn get(&mut self, path: &str) -> Result<Response, Fault> {
+    pub(super) async fn get(&mut self, path: &str) -> Result<Response, Fault> {
         self.request(Method::GET, &self.place(path)?, None).await
     }
 
@@ -179,7 +200,7 @@ impl<'a> Repository<'a> {
         &mut self,
         method: Method,
         url: &Url,
-        content: Content<'_>,
+        content: Option<Content<'_>>,
     ) -> Result<Response, Fault> {
         let response = self.send(method.clone(), url, content).await?;
         // A server that we were sent on to may not ask for the registry's login.
@@ -207,13 +228,21 @@ impl<'a> Repository<'a> {
         &self,
         method: Method,
         url: &Url,
-        content: Content<'_>,
+        content: Option<Content<'_>>,
     ) -> Result<Response, Fault> {
-        let is_read = method == Method::GET;
-        let request = self.client.request(method, url.clone());
+        let is_read = matches!(method, Method::GET | Method::HEAD);
         let request = match content {
-            Some((kind, bytes)) => request.header(CONTENT_TYPE, kind).body(bytes.to_vec()),
-            None if is_read => request.header(ACCEPT, MANIFEST_TYPE),
+            Some(Content::File(_)) => transfer::upload_client()?.request(method, url.clone()),
+            _ => self.client.request(method, url.clone()),
+        };
+        let request = match content {
+            Some(Content::Bytes(kind, bytes)) => {
+                request.header(CONTENT_TYPE, kind).body(bytes.to_vec())
+            }
+            Some(Content::File(file)) => request
+                .header(CONTENT_TYPE, BLOB_TYPE)
+                .body(file_body::of(file)?),
+            None if is_read => request.header(ACCEPT, self.accepted),
             None => request.header(CONTENT_LENGTH, 0),
         };
         let request = match &self.shown {
