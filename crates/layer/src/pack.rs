@@ -34,7 +34,7 @@ pub fn pack(folder: &Path, out: impl Write) -> io::Result<()> {
 struct Packer<W: Write> {
     out: BufWriter<W>,
     /// The first path of each inode that has several.
-    linked: HashMap<u64, Vec<u8>>,
+    linked: HashMap<(u64, u64), Vec<u8>>,
     buffer: Vec<u8>,
 }
 
@@ -79,7 +79,7 @@ impl<W: Write> Packer<W> {
                 self.mark(&[&path, OPAQUE_MARK].concat())?;
             }
             return Ok(Some(inner));
-        } else if let Some(first) = self.linked.get(&found.ino()).cloned() {
+        } else if let Some(first) = self.linked.get(&(found.dev(), found.ino())).cloned() {
             self.header(
                 described(EntryType::Link, &found),
                 &path,
@@ -99,7 +99,7 @@ impl<W: Write> Packer<W> {
                 return Ok(None);
             }
             if found.nlink() > 1 {
-                self.linked.insert(found.ino(), path);
+                self.linked.insert((found.dev(), found.ino()), path);
             }
         }
         Ok(None)

@@ -164,6 +164,8 @@ impl Drop for Bench {
     }
 }
 
+/// Not in a user namespace that maps only one id.
 pub(crate) fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+    let map = fs::read_to_string("/proc/self/uid_map").unwrap();
+    rustix::process::geteuid().is_root() && map.split_whitespace().last() != Some("1")
 }
