@@ -163,7 +163,16 @@ impl Tree {
     }
 
     pub(crate) fn make_opaque(&self) -> io::Result<()> {
-        fs::fsetxattr(self.here(), OPAQUE, b"y", XattrFlags::empty()).map_err(|error| {
+        self.mark(OPAQUE, b"y")
+    }
+
+    /// Without this, the overlay lists the whiteouts of a folder that no lower layer adds to.
+    pub(crate) fn mark_whiteouts(&self) -> io::Result<()> {
+        self.mark("user.overlay.origin", b"")
+    }
+
+    fn mark(&self, xattr: &str, value: &[u8]) -> io::Result<()> {
+        fs::fsetxattr(self.here(), xattr, value, XattrFlags::empty()).map_err(|error| {
             let why = format!("this file system does not take an overlay's attributes: {error}");
             io::Error::new(error.kind(), why)
         })

@@ -141,7 +141,8 @@ impl Layer {
             Mode::empty(),
             0,
         ) {
-            Ok(()) | Err(Errno::EXIST) => Ok(()),
+            Ok(()) => self.tree.mark_whiteouts(),
+            Err(Errno::EXIST) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }

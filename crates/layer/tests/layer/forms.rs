@@ -30,6 +30,7 @@ fn a_whiteout_hides_only_what_is_in_lower_layers() {
         .file(".wh.f", "");
     let bench = Bench::of(&tar.file("g", "").folder("g").folder("a"));
     assert!(bench.is_whiteout("a/gone"));
+    assert!(bench.xattr("a", "user.overlay.origin").is_some());
     assert_eq!(
         ["a", "b", "c", "d", "g"].map(|it| bench.is_opaque(it)),
         [false, true, true, true, true]
