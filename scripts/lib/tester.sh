@@ -12,7 +12,7 @@ provide_tester() {
     useradd --create-home --uid 4321 "$tester"
   fi
   install -d -m 700 -o "$tester" "$runtime"
-  install -d -o "$tester" "$COFFERDAM_TEST_TOOLS/features/compiled"
+  install -d -o "$tester" "$COFFERDAM_TEST_TOOLS/features/compiled" "$COFFERDAM_TEST_TOOLS/native"
   as_tester=(unshare --mount bash scripts/lib/reach.sh "$tester" "$PWD" "${CARGO_TARGET_DIR:-$PWD}" "${COFFERDAM_CORPUS:-$PWD}" --)
   as_tester+=(setpriv --reuid "$tester" --regid "$tester" --clear-groups env -u DOCKER_CONFIG)
   as_tester+=("HOME=$(getent passwd "$tester" | cut -d: -f6)" "USER=$tester" "XDG_RUNTIME_DIR=$runtime")

@@ -23,9 +23,13 @@ pub fn tool(relative: &str) -> PathBuf {
         .join(relative)
 }
 
-/// A command of the engine under test.
+pub fn is_native() -> bool {
+    name() == "native"
+}
+
+/// A command of the engine under test. The native runtime borrows its base images from Docker.
 pub fn docker(args: &[&str]) -> Command {
-    let mut command = Command::new(name());
+    let mut command = Command::new(if is_native() { "docker".into() } else { name() });
     command.args(args);
     command
 }
@@ -33,6 +37,9 @@ pub fn docker(args: &[&str]) -> Command {
 /// Keeps a costly image's layers for the next run, under a name that `scripts/test` does not
 /// remove.
 pub fn keep(image: String, name: &str) -> String {
+    if is_native() {
+        return image;
+    }
     docker(&[
         "tag",
         &image,

@@ -49,6 +49,13 @@ impl Scratch {
             "home/.gitconfig",
             "[user]\nname = Test User\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
         );
+        if crate::engine::is_native() {
+            // As an engine's are, the images are shared by all tests.
+            let shared = crate::engine::tool(&format!("native/{}", rustix::process::geteuid().as_raw()));
+            fs::create_dir_all(&shared).unwrap();
+            fs::create_dir_all(scratch.path("home/.cache/cofferdam")).unwrap();
+            std::os::unix::fs::symlink(shared, scratch.path("home/.cache/cofferdam/images")).unwrap();
+        }
         scratch
     }
 
@@ -97,7 +104,7 @@ impl Scratch {
         command.envs(
             docker_config
                 .or_else(|| Some(env::home_dir()?.join(".docker")))
-                .filter(|_| crate::engine::name() == "docker")
+                .filter(|_| crate::engine::name() != "podman")
                 .map(|dir| ("DOCKER_CONFIG", dir)),
         );
         command
@@ -133,6 +140,13 @@ impl Scratch {
 /// Removes the containers that a test's sandboxes left.
 impl Drop for Scratch {
     fn drop(&mut self) {
+        if self.path("home/.cache/cofferdam/containers").exists() {
+            // Their files have owners that only cofferdam can act for. It removes those of no sandbox.
+            let _ = self.cofferdam(&["stop", "--all"]).output();
+            let _ = fs::remove_dir_all(self.path("home/.local/state/cofferdam/sandboxes"));
+            let _ = fs::remove_file(self.path("home/.cache/cofferdam/images"));
+            let _ = self.cofferdam(&["prune", "--engine", "native"]).current_dir("/").output();
+        }
         let sandboxes = fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes"))
             .into_iter()
             .flatten()

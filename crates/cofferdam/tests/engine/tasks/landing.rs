@@ -60,7 +60,7 @@ fn a_merge_that_is_killed_ends_whole() {
     scratch.write("main/.git/info/attributes", "b filter=slow\n");
     let slow = "touch ../half; until [ -e ../go ]; do sleep 0.05; done; cat";
     scratch.git("main", &["config", "filter.slow.smudge", slow]);
-    let mut merge = verb(&scratch, &["merge", "job"]).spawn().unwrap();
+    let mut merge = verb(&scratch, &["merge", "job", "--yes"]).spawn().unwrap();
     eventually("the checkout is half done", || {
         scratch.path("half").exists()
     });
