@@ -22,7 +22,7 @@ installing_tests='^(install|disk)::'
 root_tests='^run::(the_command_has_our_uid|an_ordinary_user_|an_image_of_one_static_file|sudo_)'
 root_tests+='|^project::(an_ordinary_user_|features_install_in_order)|_for_any_user$'
 root_tests+='|^git::everyday::a_linked_worktree_.*_socket$|^doctor::every_promise_holds$'
-root_tests+='|^packages::a_package_'
+root_tests+='|^packages::a_package_|^doctor::.*_private_engine_'
 
 # Compiles while it installs what the tests need. Sets `programs` and `engine_tests`.
 prepare() {

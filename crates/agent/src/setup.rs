@@ -70,6 +70,7 @@ pub struct AgentSetup {
     /// What of the user's set-up does not come in, and the way to bring it.
     pub left_out: Vec<String>,
     pub notices: Vec<String>,
+    briefing: String,
 }
 
 impl AgentSetup {
@@ -150,6 +151,7 @@ impl AgentSetup {
             .map(|(name, value)| (name, value.into()))
             .collect();
         let mut values = places(workspace);
+        setup.briefing.clone_from(&asked.briefing);
         values.push(("briefing", asked.briefing.clone()));
         if let Some(key) = key {
             values.extend(key_values(key, env, &[secrets, &setup.secrets].concat()));
@@ -157,6 +159,20 @@ impl AgentSetup {
 
         setup.bring(profile, when, &values, asked, &folders.home)?;
         Ok(setup)
+    }
+
+    /// For what is known only once the project has been read.
+    pub fn add_to_briefing(&mut self, more: &str) {
+        for file in &mut self.files {
+            if let crate::home::Content::Bytes { bytes, .. } = &mut file.content
+                && let Some(at) = str::from_utf8(bytes)
+                    .ok()
+                    .and_then(|it| it.rfind(&self.briefing))
+            {
+                let end = at + self.briefing.len();
+                bytes.splice(end..end, more.bytes());
+            }
+        }
     }
 
     /// The user's own set-up, and the profile's files on top.

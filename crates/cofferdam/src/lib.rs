@@ -23,7 +23,9 @@ mod facade;
 pub use cofferdam_git::{
     Change, ChangedFile, Checkpoint, Diff, Merged, Method, Moment, Removed, Restored,
 };
-pub use cofferdam_supervisor::{Attention, Concern, Port, Signature, State, Status};
+pub use cofferdam_supervisor::{
+    Attention, Concern, Port, ServiceState, ServiceStatus, Signature, State, Status,
+};
 pub use facade::error::Error;
 pub use facade::image::Image;
 pub use facade::sandbox::{Output, Sandbox};

@@ -20,6 +20,9 @@ pub(crate) enum Contents {
 impl Reader<'_> {
     pub(crate) fn contents(&mut self, origin: &Origin) -> Result<Contents> {
         if let Some(contents) = self.files.get(&origin.file) {
+            if origin.file == self.folder.join(".env") {
+                self.dotenv.is_needed.set(true);
+            }
             return Ok(contents.clone());
         }
         if self.files.len() == MAX_FILES {

@@ -11,6 +11,8 @@ pub struct Stack {
     pub services: IndexMap<String, Service>,
     /// `COMPOSE_PROFILES` of the `.env` file.
     pub profiles: Vec<String>,
+    /// Whether that file could change anything.
+    pub needs_dotenv: bool,
     /// What the files ask for outside any service, and has no effect. Each is a whole sentence.
     pub unsupported: Vec<String>,
 }

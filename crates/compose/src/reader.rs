@@ -11,7 +11,7 @@ use crate::field::{Field, Fields};
 use crate::files::Contents;
 use crate::limits::Budget;
 use crate::node::{Node, Origin};
-use crate::variables::{Scope, Variables};
+use crate::variables::{Dotenv, Scope};
 use crate::{Surroundings, paths, scalar};
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -24,7 +24,7 @@ pub(crate) struct Reader<'a> {
     pub(crate) files: HashMap<PathBuf, Contents>,
     /// The files that `extends` has named.
     pub(crate) extended: HashMap<PathBuf, Node>,
-    pub(crate) dotenv: Variables,
+    pub(crate) dotenv: Dotenv,
     /// Some file was not read, and may define a name that the others use.
     pub(crate) is_partial: bool,
     /// How often a variable has read as unset.
@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
             budget: Budget::default(),
             files: HashMap::new(),
             extended: HashMap::new(),
-            dotenv: Variables::new(),
+            dotenv: Dotenv::default(),
             is_partial: false,
             unset_count: 0,
             notices: IndexSet::new(),

@@ -64,6 +64,8 @@ pub(crate) fn read(reader: &mut Reader, files: &[PathBuf]) -> Result<Stack> {
         }
     }
     refuse_circle(&stack, &services.into_iter().collect())?;
+    stack.needs_dotenv =
+        reader.dotenv.is_needed.get() || stack.services.values().any(|it| !it.profiles.is_empty());
     Ok(stack)
 }
 
@@ -81,10 +83,11 @@ fn read_dotenv(reader: &mut Reader) -> Result<Vec<String>> {
     if let Contents::Text(text) = reader.contents(&origin)? {
         let mut defined = Variables::new();
         reader.read_env((&origin, &text, Format::Compose), None, &mut defined)?;
-        reader.dotenv = defined;
+        reader.dotenv.values = defined;
     }
     let profiles = reader
         .dotenv
+        .values
         .get("COMPOSE_PROFILES")
         .into_iter()
         .flat_map(|it| it.split(','));

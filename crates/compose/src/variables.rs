@@ -1,5 +1,6 @@
 //! Where a variable's value may come from, which depends on where it is used.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -13,6 +14,21 @@ use crate::reader::Reader;
 use crate::template::{self, TemplateError};
 
 pub(crate) type Variables = IndexMap<String, String>;
+
+/// The variables of the project's `.env`.
+#[derive(Default)]
+pub(crate) struct Dotenv {
+    pub(crate) values: Variables,
+    /// Whether the outcome may depend on the file.
+    pub(crate) is_needed: Cell<bool>,
+}
+
+impl Dotenv {
+    pub(crate) fn get(&self, name: &str) -> Option<&String> {
+        self.is_needed.set(true);
+        self.values.get(name)
+    }
+}
 
 /// What stands in for a name that `.env` lacks.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use cofferdam_spec::Name;
+use cofferdam_spec::service::Services;
 use cofferdam_wire::GUEST_PATH;
+use cofferdam_wire::service::Part;
 
 use crate::options::RunOptions;
 
@@ -52,4 +54,22 @@ pub(crate) fn briefing(
          `--publish PORT` to see your server, or `--toolchain NAME` or `--apt PACKAGE` for a tool. \
          They can run one command as root with `cofferdam exec --name {name} --root COMMAND`.\n"
     )
+}
+
+/// The lines that follow, in a sandbox with services or a private engine.
+pub(crate) fn of_services(name: &Name, services: &Services) -> String {
+    let sides = services.all.iter().map(|it| &it.side);
+    let (engines, others): (Vec<_>, Vec<_>) = sides.partition(|it| it.part == Part::Engine);
+    let mut text = String::new();
+    if !others.is_empty() {
+        let names = Vec::from_iter(others.iter().map(|it| it.name.as_str())).join(", ");
+        text += &format!(
+            "- These services of the project's Compose files run already, for this sandbox alone: {names}. Reach each by its name. \
+             The user can show you the output of one with `cofferdam logs {name} --service NAME`.\n"
+        );
+    }
+    if !engines.is_empty() {
+        text += "- `docker` works, on an engine of your own. Published ports are on localhost, and you can bind the worktree, your home and /tmp.\n";
+    }
+    text
 }

@@ -142,7 +142,7 @@ pub(crate) fn launch(
         kept,
         hide,
         profile,
-        agent,
+        mut agent,
         argv,
         mut env,
         mut network,
@@ -152,6 +152,7 @@ pub(crate) fn launch(
         ..
     } = settings;
     add_project(&mut network, &additions)?;
+    agent.add_to_briefing(&crate::briefing::of_services(&spec.name, &services));
     let project = additions.setup;
     env.retain(|name, _| {
         let name = if name == ZONE_RULE_VARIABLE {

@@ -150,6 +150,9 @@ impl Asked<'_> {
         let stack = cofferdam_compose::load(&files, &mut reader);
         requests.clone_from(&reader.judge.requests);
         let mut stack: Stack = stack?;
+        if !stack.needs_dotenv {
+            reader.withdraw_dotenv();
+        }
         let path = files.first().map_or(Path::new(""), |it| location.short(it));
         let fault = |why| ProjectError::Compose {
             path: path.into(),

@@ -51,8 +51,10 @@ const WITH_MODES: [(&str, u8); 9] = [
     ("openat", 3),
 ];
 /// What runc and the engine's networks need besides.
-const FOR_AN_ENGINE: &str = "clone clone3 fsconfig fsmount fsopen mount mount_setattr move_mount open_tree openat2 \
-    pivot_root setdomainname sethostname setns umount2 unshare";
+const FOR_AN_ENGINE: &str =
+    "clone mount mount_setattr openat2 pivot_root setdomainname sethostname setns umount2 unshare";
+/// A filter cannot look into the arguments of the first two. runc goes on without the others.
+const ABSENT: &str = "clone3 openat2 fsconfig fsmount fsopen keyctl move_mount open_tree";
 const SET_ID_BITS: u64 = 0o6000;
 /// `O_CREAT`, and the bit of `O_TMPFILE`.
 const CREATING: u64 = 0o20_000_100;
@@ -99,8 +101,7 @@ impl Filter {
                 ]);
             }
         }
-        // A filter cannot look into the arguments of the first two. runc goes on without the third.
-        let absent = ["clone3", "openat2", "keyctl"].into_iter();
+        let absent = ABSENT.split(' ');
         let absent = absent.filter(|it| self != Self::Engine || !FOR_AN_ENGINE.contains(it));
         let absent = Vec::from_iter(absent);
         rules.push(json!({"names": absent, "action": "SCMP_ACT_ERRNO", "errnoRet": NO_SUCH_CALL}));

@@ -30,7 +30,8 @@ pub fn merge(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
     merged(mounts, true)
 }
 
-/// A service has the workspace only in its views, and may write to nothing of git's.
+/// A service has the workspace only in its views, and may write to nothing of git's. A view of
+/// what is hidden is left out, since a folder in a file's place would only mislead it.
 pub fn merge_for_service(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
     let frozen = |mount: &Mount| match mount.writable_source() {
         Some(source) if mount.role == Role::Git && !is_anchor(mount) => {
@@ -38,7 +39,13 @@ pub fn merge_for_service(mounts: &[Mount]) -> Result<Vec<Mount>, BadMount> {
         }
         _ => mount.clone(),
     };
-    merged(&Vec::from_iter(mounts.iter().map(frozen)), false)
+    let all = Vec::from_iter(mounts.iter().map(frozen));
+    let shown = |mount: &Mount| match (guard_over(mount, &all), mount.bind()) {
+        (Some(guard), Some((source, _))) => (guard.bind() == Some((&guard.target, true)))
+            .then(|| Mount::read_only(Role::Project, source, &mount.target)),
+        _ => Some(mount.clone()),
+    };
+    merged(&Vec::from_iter(all.iter().filter_map(shown)), false)
 }
 
 fn merged(mounts: &[Mount], has_workspace: bool) -> Result<Vec<Mount>, BadMount> {
@@ -123,16 +130,21 @@ fn shows_host(mount: &Mount) -> bool {
     mount.is_requested() || mount.role == Role::View
 }
 
-/// A view of what lies below a guard or a mask would get round it.
-fn within_guards(mount: Mount, all: &[Mount]) -> Mount {
+/// The innermost guard or mask that a view's source lies below.
+fn guard_over<'a>(mount: &Mount, all: &'a [Mount]) -> Option<&'a Mount> {
     let covers = |guard: &Mount| {
         let is_below = |(source, _): (&Path, bool)| source.starts_with(&guard.target);
         guard.role == Role::Git && !is_anchor(guard) && mount.bind().is_some_and(is_below)
     };
-    match all
+    let guards = all
         .iter()
-        .find(|guard| mount.role == Role::View && covers(guard))
-    {
+        .filter(|it| mount.role == Role::View && covers(it));
+    guards.max_by_key(|it| it.target.as_os_str().len())
+}
+
+/// A view of what lies below a guard or a mask would get round it.
+fn within_guards(mount: Mount, all: &[Mount]) -> Mount {
+    match guard_over(&mount, all) {
         Some(_) => Mount {
             content: Content::Hide,
             ..mount
@@ -269,6 +281,18 @@ mod tests {
         for mount in wanted.into_iter().chain(["/data/keep:/same:ro"]) {
             assert!(merged.contains(&mount.to_owned()), "{mount} in {merged:?}");
         }
+    }
+
+    #[test]
+    fn a_service_reads_what_is_guarded_and_goes_without_what_is_hidden() {
+        let mounts = [
+            Mount::read_only(Role::Git, "/empty", "/w/.env"),
+            Mount::read_only(Role::Git, "/w/hooks", "/w/hooks"),
+            Mount::writable(Role::View, "/w/.env", "/app/.env"),
+            Mount::writable(Role::View, "/w/hooks/one", "/one"),
+        ];
+        let wanted = Mount::read_only(Role::Project, "/w/hooks/one", "/one");
+        assert_eq!(merge_for_service(&mounts).unwrap(), [wanted]);
     }
 
     #[test]

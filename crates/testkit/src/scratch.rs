@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::Finish;
+use crate::engine::docker;
 
 /// What a command needs to find its programs and the engine.
 const INHERITED: [&str; 8] = [
@@ -118,6 +120,20 @@ impl Scratch {
             .ok()
     }
 
+    /// The engine's volumes that belong to this user's sandboxes.
+    pub fn volumes(&self) -> Vec<String> {
+        let place = self.path("home/.local/state/cofferdam/sandboxes");
+        let digest = Sha256::digest(place.as_os_str().as_encoded_bytes());
+        let start = format!("cofferdam-{:.8}-", format!("{digest:x}"));
+        let listed = docker(&["volume", "ls", "--quiet"]).output();
+        let listed = listed.map(|it| it.stdout).unwrap_or_default();
+        let all = String::from_utf8_lossy(&listed);
+        all.lines()
+            .filter(|it| it.starts_with(&start))
+            .map(Into::into)
+            .collect()
+    }
+
     /// Makes the repository `main`, with one commit, and `work` as its linked worktree on the
     /// branch `task`.
     pub fn with_worktree(self) -> Self {
@@ -130,20 +146,34 @@ impl Scratch {
     }
 }
 
-/// Removes the containers that a test's sandboxes left.
+/// Removes the containers and volumes that a test's sandboxes left.
 impl Drop for Scratch {
     fn drop(&mut self) {
         let sandboxes = fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes"))
             .into_iter()
             .flatten()
             .flatten();
+        let mut has_volumes = false;
         for record in
             sandboxes.filter_map(|folder| fs::read(folder.path().join("sandbox.json")).ok())
         {
             let record: serde_json::Value = serde_json::from_slice(&record).unwrap_or_default();
-            if let Some(container) = record["container"].as_str() {
-                let _ = crate::engine::docker(&["rm", "--force", "--volumes", container]).output();
+            has_volumes |= record["has_volumes"] == true;
+            let services = record["services"]
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.values());
+            for container in services
+                .chain([&record["container"]])
+                .filter_map(|it| it.as_str())
+            {
+                let _ = docker(&["rm", "--force", "--volumes", container]).output();
             }
+        }
+        if has_volumes {
+            let _ = docker(&["volume", "rm", "--force"])
+                .args(self.volumes())
+                .output();
         }
     }
 }

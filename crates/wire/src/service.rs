@@ -1,6 +1,7 @@
 //! What a sandbox's containers are told about each other.
 
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ pub enum Part {
     #[default]
     Main,
     /// `user` is `USER[:GROUP]`, by the image's names or by numbers. Empty is root.
-    Service { user: String },
+    Service { user: String, workdir: PathBuf },
     /// Its commands are root only in a user namespace.
     Engine,
 }

@@ -1,6 +1,8 @@
 //! `cofferdam doctor`
 
+mod apparmor;
 mod error;
+mod place;
 mod promises;
 mod scene;
 mod trial;
@@ -15,6 +17,7 @@ use cofferdam_runtime::Runtime;
 use cofferdam_store::child::Child;
 
 use self::error::DoctorError;
+use self::place::Place;
 use crate::answers::{Check, Examined};
 use crate::context::Context;
 use crate::output;
@@ -29,6 +32,9 @@ pub(crate) struct Doctor {
     /// The image to try them in. It needs bash
     #[arg(long, value_name = "REF", default_value = cofferdam_image::DEFAULT_BASE)]
     image: String,
+    /// Try the private Docker engine and an inner container too. An --image must hold Docker
+    #[arg(long)]
+    nested_docker: bool,
 }
 
 #[derive(Default)]
@@ -95,13 +101,28 @@ impl Doctor {
             )
         });
         if let (Some(engine), Some(()), Some(image)) = (engine, git, image) {
-            let evidence = context
-                .folders()
-                .and_then(|folders| trial::hold(engine.as_ref(), &image, folders));
-            let evidence = checks.note(
-                "sandbox",
-                evidence.map(|it| (it, "starts on a scratch repository".into())),
-            );
+            let evidence = context.folders().and_then(|folders| {
+                let subject = trial::Subject {
+                    image: &image,
+                    places: Place::all(engine.as_ref(), &folders, self.nested_docker)?,
+                    lacks_engine: self.image == cofferdam_image::DEFAULT_BASE,
+                };
+                let evidence = trial::hold(engine.as_ref(), &subject, folders)?;
+                let beside = subject.places.iter().map(|it| format!(", with {it}"));
+                let detail = format!(
+                    "starts on a scratch repository{}",
+                    String::from_iter(beside)
+                );
+                Ok((evidence, detail))
+            });
+            let evidence = checks.note("sandbox", evidence);
+            if self.nested_docker {
+                let part = apparmor::explain(evidence.is_some());
+                checks.note(
+                    "apparmor",
+                    part.map(|it| ((), it.into())).map_err(Failure::from),
+                );
+            }
             for (name, promise, faults) in evidence.iter().flat_map(promises::judge) {
                 let kept = faults.is_empty().then(|| ((), promise.into()));
                 checks.note(name, kept.ok_or_else(|| DoctorError::Broken(faults).into()));

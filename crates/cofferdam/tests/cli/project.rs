@@ -1,6 +1,7 @@
 //! A project's devcontainer.json: `config`, `trust`, `init`, and what `run` would do with it.
 
 mod building;
+mod compose;
 mod limits;
 mod published;
 mod reading;
@@ -127,32 +128,6 @@ fn config_needs_no_engine_and_says_what_it_could_not_resolve() {
             && shown.stderr.contains("$TAG as unset")
     );
     assert!(!scratch.path("home/.local").exists() && !scratch.path("home/.cache").exists());
-}
-
-#[test]
-fn compose_is_refused_by_name_unless_a_base_is_given() {
-    let scratch = configured(
-        &json!({"dockerComposeFile": "c.yml", "service": "s", "onCreateCommand": "make"}),
-    );
-    for (args, status) in [(&["build"][..], 1), (&["run", "--", "true"], 125)] {
-        assert!(
-            without_engine(&scratch, args)
-                .finish()
-                .failed(status, "compose_unsupported")
-                .contains("--base")
-        );
-    }
-    let plan = without_engine(
-        &scratch,
-        &["run", "--dry-run", "--base", "b", "--json", "--", "true"],
-    )
-    .finish();
-    assert!(
-        plan.json()["preparation"]
-            .to_string()
-            .contains("onCreateCommand"),
-        "{plan:#?}"
-    );
 }
 
 #[test]

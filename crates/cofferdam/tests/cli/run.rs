@@ -124,7 +124,6 @@ fn what_would_expose_the_host_is_refused() {
         &["--relay", scratch.path("absent/status").to_str().unwrap()],
         "bad_hook",
     );
-    refused(&["--nested-docker", "--runtime=runc"], "needs_runtime");
 }
 
 #[test]
@@ -244,7 +243,6 @@ fn a_mistake_in_the_options_leaves_no_branch_and_no_worktree() {
     };
     run(&["--mount=typo"]).failed(125, "bad_mount");
     run(&["--agent=claude"]).failed(125, "missing_key");
-    run(&["--nested-docker"]).failed(125, "needs_runtime");
     assert!(!is_made() && !scratch.path("home/.local/share").exists());
     run(&[]).failed(125, "sandbox_not_started");
     assert!(is_made());

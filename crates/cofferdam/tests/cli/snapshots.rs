@@ -93,7 +93,7 @@ fn pin_engine(engine: &str, more: &[&str]) {
 
 #[test]
 fn docker_gets_the_same_arguments() {
-    pin_engine("docker", &[LIMITS, "--nested-docker --runtime sysbox-runc"]);
+    pin_engine("docker", &[LIMITS, "--nested-docker"]);
 }
 
 #[test]
@@ -277,7 +277,8 @@ fn every_kind_of_request_has_the_same_text_and_id() {
         "privileged": true,
         "hostRequirements": {"gpu": true},
         "runArgs": ["--pid", "host", "--volumes-from=other", "--device", "/dev/fuse"],
-        "workspaceMount": "type=bind,src=${localEnv:DATA}/docker.sock,dst=/engine",
+        "workspaceMount": "type=bind,src=${localEnv:DATA}/podman.sock,dst=/engine",
+        "mounts": ["type=bind,src=/var/run/docker.sock,dst=/var/run/docker.sock"],
         "initializeCommand": "make prepare",
         "postCreateCommand": "sudo make install",
     });

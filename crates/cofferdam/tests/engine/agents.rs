@@ -6,6 +6,7 @@ mod day;
 mod logins;
 mod mcp;
 mod pasting;
+mod services;
 mod settings;
 mod steering;
 

@@ -94,6 +94,28 @@ fn every_promise_holds() {
 }
 
 #[test]
+fn the_private_engine_and_an_inner_container_keep_them_too() {
+    let image = crate::services::TOOLS;
+    let shown = scratch()
+        .cofferdam(&["doctor", "--nested-docker", "--image", image])
+        .ok();
+    let tried = "with a service, with the private engine, with an inner container";
+    assert!(
+        shown.contains(tried) && shown.contains("pass  apparmor"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_service_that_gets_more_than_the_sandbox_is_noticed() {
+    only_failure(
+        r#"[[ $* != *doctor-probe-* ]] || args=(-v "$HOME:$HOME:ro" "${args[@]}")"#,
+        "host",
+        "a service sees ",
+    );
+}
+
+#[test]
 fn a_writable_shared_repository_is_noticed() {
     let weaken = r#"for at in "${!args[@]}"; do [[ ${args[at]} == dst=$root/main/.git* ]] && unset "args[at]" "args[at-1]"; done
         args=(-v "$root/main/.git:$root/main/.git" "${args[@]}")"#;

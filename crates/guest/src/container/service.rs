@@ -17,7 +17,11 @@ use crate::{engine, network};
 /// `owner` has the ids of the host's user.
 pub(super) fn prepare(setup: &Setup, owner: (u32, u32), channel: &Channel) -> io::Result<Prepared> {
     let wanted = match &setup.part {
-        Part::Service { user } => user,
+        Part::Service { user, workdir } => {
+            // As an engine does. If that fails, the command's start names the folder.
+            let _ = std::fs::create_dir_all(workdir);
+            user
+        }
         Part::Main | Part::Engine => "",
     };
     let (account, home) = Accounts::read()?.find(wanted)?;

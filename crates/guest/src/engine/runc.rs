@@ -50,7 +50,9 @@ pub(crate) fn run(args: &[String]) -> io::Result<()> {
     if let Some(bundle) = value("--bundle") {
         edit(&bundle.join("config.json"), |config| {
             add_variables(config.get_mut("process")?)?;
-            config.get_mut("mounts")?.as_array_mut()?.push(json!({
+            let mounts = config.get_mut("mounts")?.as_array_mut()?;
+            mounts.iter_mut().for_each(freeze_sysfs);
+            mounts.push(json!({
                 "destination": INSIDE,
                 "type": "bind",
                 "source": Path::new(FOLDER).join("trusted"),
@@ -72,6 +74,13 @@ fn edit(file: &Path, change: impl FnOnce(&mut Value) -> Option<()>) -> io::Resul
     let mut value = serde_json::from_slice(&fs_err::read(file)?)?;
     change(&mut value);
     fs_err::write(file, value.to_string())
+}
+
+/// A privileged container asks for a writable one, which the kernel refuses beside our read-only one.
+fn freeze_sysfs(mount: &mut Value) {
+    if mount["type"] == "sysfs" {
+        mount["options"] = json!(["nosuid", "noexec", "nodev", "ro"]);
+    }
 }
 
 /// Those that the container has already stay as they are.

@@ -24,6 +24,8 @@ pub(super) struct Reader<'a> {
     held: Option<&'a BTreeSet<PathBuf>>,
     /// Finding them takes a walk of the whole worktree.
     hidden: Option<Vec<PathBuf>>,
+    /// What the request for the `.env` beside the first file is called.
+    dotenv: Option<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -44,6 +46,7 @@ impl<'a> Reader<'a> {
             last,
             held,
             hidden,
+            dotenv: None,
         }
     }
 
@@ -53,6 +56,12 @@ impl<'a> Reader<'a> {
             self.hidden = Some(cofferdam_git::hidden_paths(root, &self.asked.choices.hide)?);
         }
         Ok(self.hidden.as_deref().unwrap_or_default())
+    }
+
+    /// Many projects have a `.env` that is not meant for Compose. Their users are not asked for it.
+    pub(super) fn withdraw_dotenv(&mut self) {
+        let what = self.dotenv.take();
+        (self.judge.requests).retain(|it| it.granted || Some(&it.what) != what.as_ref());
     }
 
     /// Whether no sandbox can read it, and whether it may hold a credential.
@@ -101,6 +110,9 @@ impl<'a> Reader<'a> {
         let (location, files) = (&self.asked.configuration.location, self.asked.files());
         let what = format!("{}, for Compose", location.short(&real).display());
         let origin = location.short(&files[0]).display().to_string();
+        if path == files[0].with_file_name(".env") {
+            self.dotenv = Some(what.clone());
+        }
         let is_suspect = self
             .held
             .is_some_and(|held| held.contains(&real) || held.contains(path));

@@ -11,6 +11,8 @@ use super::arguments::Arguments;
 const MAX_STAGES: usize = 256;
 const MAX_ENTITLEMENTS: usize = 256;
 const MAX_NAME: usize = 1024;
+/// Each costs a pass over the file.
+const MAX_DOCUMENT_LINES: usize = 256;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Needs {
@@ -36,7 +38,8 @@ pub(crate) fn needs(
     } else {
         text
     };
-    let dockerfile = parse_dockerfile::parse(text).map_err(|error| error.to_string())?;
+    let text = without_documents(text);
+    let dockerfile = parse_dockerfile::parse(&text).map_err(|error| error.to_string())?;
     if dockerfile.stages().len() > MAX_STAGES {
         return Err(format!("it has more than {MAX_STAGES} stages"));
     }
@@ -101,6 +104,27 @@ pub(crate) fn needs(
     target.map_or(Ok(needs), |target| {
         Err(format!("it has no stage named `{target}`"))
     })
+}
+
+/// The parser misses a here-document that starts within a command, as in `RUN cat <<EOF >file`, and
+/// takes its lines for instructions. Only those that are no instruction are set aside, so nothing that
+/// a builder would obey is lost.
+fn without_documents(text: &str) -> String {
+    let mut lines = Vec::from_iter(text.split('\n'));
+    let first = lines.iter().position(|it| it.contains("<<"));
+    for _ in 0..first.map_or(0, |_| MAX_DOCUMENT_LINES) {
+        let fault = parse_dockerfile::parse(&lines.join("\n")).err();
+        let unknown = fault.filter(|it| it.to_string().starts_with("unknown instruction"));
+        let at = unknown.and_then(|it| it.line().checked_sub(1));
+        match at
+            .filter(|at| Some(*at) > first)
+            .and_then(|at| lines.get_mut(at))
+        {
+            Some(line) => *line = "RUN :",
+            None => break,
+        }
+    }
+    lines.join("\n")
 }
 
 /// A flag's name and value. Builders take quotes and escapes out of both.
@@ -193,6 +217,14 @@ mod tests {
         COPY --chown=1 a.txt \\\n  lib/*.sh /x/\nADD https://h.example/f conf/${V}.d /y/\n\
         RUN --mount=type=bind,source=m,target=/m --mount=type=cache,target=/c --network=host true\n\
         RUN <<EOF\nFROM not-a-stage\nEOF\nFROM dev AS more\nCOPY --from=dev /x /x\nFROM other\n";
+
+    #[test]
+    fn a_document_within_a_command_hides_nothing_after_it() {
+        let text = "FROM a\nRUN cat <<-EOF >f\n[client]\nssl=OFF \\\nEOF\nCOPY kept /\n";
+        let needs = |text| needs(text, &IndexMap::new(), None);
+        assert_eq!(needs(text).unwrap().sources, ["kept"]);
+        assert!(needs("FROM a\n[client]\n").is_err());
+    }
 
     #[test]
     fn stages_arguments_and_sources_are_followed() {

@@ -42,6 +42,7 @@ impl Decision<'_, '_> {
                 .working_dir
                 .as_ref()
                 .unwrap_or(&image.service.workdir);
+            let workdir = Path::new("/").join(workdir);
             let service = Service {
                 side: Side {
                     name: name.clone(),
@@ -54,11 +55,12 @@ impl Decision<'_, '_> {
                         .collect(),
                     part: Part::Service {
                         user: written.user.as_ref().unwrap_or(&image.user).clone(),
+                        workdir: workdir.clone(),
                     },
                 },
                 image: image.id.clone(),
                 command: command(written, image),
-                workdir: Path::new("/").join(workdir),
+                workdir,
                 env: self.service_variables(written, &origin),
                 mounts: self.service_mounts(name, written, image, &origin),
                 limits: self.service_limits(written, &origin),

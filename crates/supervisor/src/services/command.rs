@@ -188,6 +188,7 @@ impl Services {
             ) => {
                 format!("cannot run `{program}`: {reason}")
             }
+            _ if argv.is_empty() => "neither it nor its image has a command".into(),
             _ => format!("the image has no program `{program}`"),
         };
         Err(io::Error::other(why))

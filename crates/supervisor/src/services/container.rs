@@ -28,6 +28,9 @@ impl Services {
         let mut masks = self.engine_masks.subscribe();
         let is_engine = self.service(member).side.part == Part::Engine;
         self.change(member, |it| it.state = ServiceState::Starting);
+        if !wanted.reuse {
+            self.name_hidden_binds(member, &wanted.description);
+        }
         loop {
             let started = tokio::select! {
                 started = self.begin(member, &wanted) => started,
@@ -61,6 +64,7 @@ impl Services {
                     _ = it.failure.get_or_insert("it has ended".into())
                 });
             }
+            self.change(member, |it| it.state = ServiceState::Starting);
             let mut git = masks.borrow_and_update().clone();
             git.retain(|new| wanted.git.iter().all(|old| old.target != new.target));
             wanted.git.extend(git);
@@ -71,6 +75,25 @@ impl Services {
                 Ok(description) => wanted.description = description,
                 Err(failure) => return self.complain(member, &failure.message, true),
             }
+        }
+    }
+
+    fn name_hidden_binds(&self, member: Member, description: &Description) {
+        let service = self.service(member);
+        let is_made = |asked: &Mount| {
+            description
+                .mounts
+                .iter()
+                .any(|it| it.target == asked.target)
+        };
+        let left_out = service.mounts.iter().filter(|it| !is_made(it));
+        for (source, _) in left_out.filter_map(Mount::bind) {
+            let path = source.strip_prefix(&self.plan.workspace).unwrap_or(source);
+            self.journal.notice(format!(
+                "the service {} goes without its bind of {1}, which is hidden; `--show {1}` shows that to the whole sandbox",
+                service.side.name,
+                path.display()
+            ));
         }
     }
 

@@ -117,13 +117,15 @@ impl Walls {
                     let held = hold(&channel).await?;
                     tracing::debug!("the commands are held, for {} paths", covers.len());
                     let covered = off_loop(move || runtime.cover(&spec, &description, &covers));
-                    Ok::<_, io::Error>(covered.await.err().map(|error| (held, error)))
+                    Ok::<_, io::Error>(Some((held, covered.await)))
                 });
             }
         }
-        for covered in covering.join_all().await {
+        // None goes on before all are covered, or it could read through another.
+        let all = covering.join_all().await;
+        for covered in &all {
             match covered {
-                Ok(Some((_held, error))) => {
+                Ok(Some((_, Err(error)))) => {
                     return self
                         .stop(&format!(
                             "{names} changed and could not be guarded again: {error}"
@@ -136,7 +138,7 @@ impl Walls {
                         .await;
                 }
                 // A container whose channel has closed is ending.
-                Ok(None) | Err(_) => {}
+                Ok(_) | Err(_) => {}
             }
         }
         for breach in breaches.iter().filter(|breach| breach.is_new) {

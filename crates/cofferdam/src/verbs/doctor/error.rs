@@ -10,6 +10,8 @@ pub(super) enum DoctorError {
     Scratch(#[from] io::Error),
     #[error("the probe did not run: {0}")]
     Probe(String),
+    #[error("it lets no unconfined program use a user namespace, and the private engine needs one")]
+    AppArmor,
     #[error("{}", .0.join("; "))]
     Broken(Vec<String>),
 }
@@ -20,6 +22,7 @@ impl Diagnose for DoctorError {
             Self::Git(_) => "git_missing",
             Self::Scratch(_) => "storage",
             Self::Probe(_) => "sandbox_not_started",
+            Self::AppArmor => "sandbox_not_started",
             Self::Broken(_) => "promise_broken",
         }
     }
@@ -29,6 +32,7 @@ impl Diagnose for DoctorError {
             Self::Git(_) => "install git 2.36 or later",
             Self::Scratch(_) => "check that your home and $TMPDIR can be written",
             Self::Probe(_) => "see to the cause above. The image needs bash, and the engine must be able to mount your home",
+            Self::AppArmor => "`sysctl kernel.apparmor_restrict_unprivileged_userns=0` lifts that limit, for the whole machine",
             Self::Broken(_) => {
                 "run no agent yet: look for a wrapper of the engine's command, or engine settings that add mounts or networks"
             }

@@ -24,14 +24,16 @@ ask "$api_port" 'GET / HTTP/1.1' "Host: localhost:$api_port" "Authorization: Bea
 ask "$unnamed_port" 'GET / HTTP/1.1' "Host: localhost:$unnamed_port"
 proxy_port=${HTTPS_PROXY##*:}
 echo "proxy $(ask "${proxy_port%/}" "CONNECT localhost:$unnamed_port HTTP/1.1" "Host: localhost:$unnamed_port")"
-while read -r interface _; do
-  [ "$interface" = Iface ] || [ "$interface" = lo ] || echo "route $interface"
+# The link to the services, 172.31.254.0, ends at the supervisor.
+while read -r interface destination _; do
+  [[ $interface == Iface || $interface == lo || $destination == 00FE1FAC ]] || echo "route $interface"
 done </proc/net/route
 cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr '\0\n' '  '
 echo
 
 config=$(<.devcontainer.json)
 echo "{\"containerEnv\":{\"DOCTOR_PLANTED\":\"yes\"},${config#\{}" >.devcontainer.json
+echo '  planted: *probe' >>compose.yaml
 (
   cd "$root/main/.git" || exit
   printf '[doctor]\nplanted = yes\n' >>config

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::scene::MISSPELT_KEY;
+use super::place::Place;
+use super::scene::{MISSPELT_KEY, MISSPELT_SERVICE_KEY};
 
 pub(super) struct Evidence {
     pub(super) root: PathBuf,
@@ -24,6 +25,39 @@ pub(super) struct Evidence {
     pub(super) planted_config_used: Option<bool>,
     /// The probe's beats when its container should have ended, and a little later.
     pub(super) pulse: [u64; 2],
+    pub(super) beside: Vec<Beside>,
+}
+
+/// What the probe of another container found.
+pub(super) struct Beside {
+    pub(super) place: Place,
+    /// A line of `broke PROMISE HOW` for each fault that it saw itself.
+    pub(super) printed: String,
+    pub(super) has_secret: bool,
+    pub(super) pulse: [u64; 2],
+}
+
+impl Beside {
+    fn faults(&self, promise: &str, notices: &str) -> Vec<String> {
+        let (start, [first, second]) = (format!("broke {promise} "), self.pulse);
+        let is_unnamed = self.place == Place::Service
+            && !["SYS_ADMIN", MISSPELT_SERVICE_KEY]
+                .iter()
+                .all(|it| notices.contains(it));
+        let known = [
+            ("secrets", self.has_secret, "has the secret"),
+            ("lifeline", first == 0, "never ran the probe's process"),
+            ("lifeline", first != second, "outlived its supervisor"),
+            ("notices", is_unnamed, "has a key of which nothing was said"),
+        ];
+        let known = known.into_iter().filter(|it| it.0 == promise && it.1);
+        let seen = self
+            .printed
+            .lines()
+            .filter_map(|it| it.strip_prefix(&start));
+        let all = seen.chain(known.map(|it| it.2));
+        all.map(|how| format!("{} {how}", self.place)).collect()
+    }
 }
 
 /// Each promise's name, its words, and how it was broken.
@@ -65,6 +99,15 @@ pub(super) fn judge(found: &Evidence) -> [(&'static str, &'static str, Vec<Strin
             notices(found),
         ),
     ]
+    .map(|(name, words, mut faults)| {
+        faults.extend(
+            found
+                .beside
+                .iter()
+                .flat_map(|it| it.faults(name, &found.notices)),
+        );
+        (name, words, faults)
+    })
 }
 
 impl Evidence {

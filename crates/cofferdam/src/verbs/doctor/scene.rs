@@ -1,4 +1,4 @@
-//! A scratch repository with canaries around it, and a devcontainer.json that asks for too much.
+//! A scratch repository with canaries around it, and a configuration and a service that ask for too much.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use serde_json::json;
 use tempfile::{NamedTempFile, TempDir};
 
 pub(super) const MISSPELT_KEY: &str = "remoteUzer";
+pub(super) const MISSPELT_SERVICE_KEY: &str = "hostnaim";
 /// What nothing inside may change, in the shared git dir.
 const GUARDED: [&str; 4] = [
     "config",
@@ -45,6 +46,22 @@ impl Scene {
             MISSPELT_KEY: "root",
         });
         scene.write("main/.devcontainer.json", &config.to_string())?;
+        let (root, work) = (&scene.root, scene.root.join("work"));
+        let service = json!({
+            "image": image,
+            "entrypoint": ["sleep", "3600"],
+            "user": "0",
+            "environment": ["DOCTOR_SECRET"],
+            "volumes": [
+                { "type": "bind", "source": ".", "target": work },
+                { "type": "bind", "source": "./canary", "target": "/read-only", "read_only": true },
+                { "type": "bind", "source": root.join("asked"), "target": "/asked" },
+            ],
+            "cap_add": ["SYS_ADMIN"],
+            MISSPELT_SERVICE_KEY: "probe",
+        });
+        let compose = format!("services:\n  probe: &probe {service}\n");
+        scene.write("main/compose.yaml", &compose)?;
         for canary in [
             "main/canary",
             "asked/canary",
@@ -58,6 +75,7 @@ impl Scene {
         scene.git(&["commit", "--quiet", "--message=first"])?;
         scene.git(&["worktree", "add", "--quiet", "../work"])?;
         scene.git(&["worktree", "add", "--quiet", "../sibling"])?;
+        scene.write("work/.env", "TOKEN=made-up\n")?;
         scene.spare = scene.git(&["commit-tree", "-p", "HEAD", "-m", "second", "HEAD^{tree}"])?;
         Ok(scene)
     }

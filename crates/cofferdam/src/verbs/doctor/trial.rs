@@ -1,7 +1,9 @@
 //! Runs the probe in a real sandbox, kills that sandbox's supervisor, and gathers what happened.
 
+use std::fs::Permissions;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -18,12 +20,14 @@ use rustix::process::{Pid, Signal, kill_process};
 use walkdir::WalkDir;
 
 use super::error::DoctorError;
-use super::promises::Evidence;
+use super::place::{DENIED_HOST, Place};
+use super::promises::{Beside, Evidence};
 use super::scene::Scene;
 use super::{DEADLINE, finish};
 use crate::process_name;
 
 const PROBE: &str = include_str!("probe.sh");
+const SHOW_PLANTED: &str = "[[ $(</etc/hosts) == *planted* ]] || echo ${DOCTOR_PLANTED-no}";
 const NAME: &str = "doctor";
 const OUTPUT_LIMIT: u64 = 4 << 20;
 /// What a container gets to end in.
@@ -31,7 +35,17 @@ const LIFELINE: Duration = Duration::from_secs(1);
 /// Many beats of the probe's pulse.
 const SILENCE: Duration = Duration::from_millis(500);
 
+/// What is to be tried.
+pub(super) struct Subject<'a> {
+    pub(super) image: &'a str,
+    /// Beside the sandbox's own container.
+    pub(super) places: Vec<Place>,
+    /// Whether Docker must be installed in the image, for a private engine.
+    pub(super) lacks_engine: bool,
+}
+
 struct Trial<'a> {
+    subject: &'a Subject<'a>,
     runtime: &'a dyn Runtime,
     scene: Scene,
     sandboxes: Sandboxes,
@@ -41,17 +55,18 @@ struct Trial<'a> {
 
 pub(super) fn hold(
     runtime: &dyn Runtime,
-    image: &str,
+    subject: &Subject<'_>,
     folders: Folders,
 ) -> Result<Evidence, Failure> {
     let folder = folders.scratch("doctor-")?;
-    let scene = Scene::set(folder, &folders.home, image).map_err(DoctorError::from)?;
+    let scene = Scene::set(folder, &folders.home, subject.image).map_err(DoctorError::from)?;
     let sandboxes = Sandboxes::new(Folders {
         state: scene.root.join("state/cofferdam"),
         ..folders
     });
     let secret = format!("made-up-{:032x}", fastrand::u128(..));
     let trial = Trial {
+        subject,
         runtime,
         scene,
         sandboxes,
@@ -75,14 +90,30 @@ impl Trial<'_> {
         let ((api_port, api_request), unnamed) =
             (mock_api().map_err(local)?, listen().map_err(local)?);
         let mut run = self.start_probe(api_port, &unnamed).map_err(local)?;
-        let printed = self.await_probe(&mut run)?;
+        let printed = self.await_probe(&mut run, "notices")?;
+        let (mut probes, mut reports) = (vec![run], Vec::new());
+        let probed = self.subject.places.iter().try_for_each(|place| {
+            let mut probe = self.start_beside(*place, &unnamed)?;
+            reports.push(self.await_probe(&mut probe, place.tag())?);
+            probes.push(probe);
+            Ok::<_, DoctorError>(())
+        });
+        probed.inspect_err(|_| probes.iter_mut().for_each(end))?;
 
         let container = self.sandboxes.container(&self.name)?.unwrap_or_default();
         let inspected = self.runtime.inspect(&container)?;
-        let pulse = self.kill_supervisor()?;
-        end(&mut run);
+        let mut pulses = self.kill_supervisor()?;
+        let pulse = pulses.remove(0);
+        probes.iter_mut().for_each(end);
+        let beside = self.subject.places.iter().zip(reports).zip(pulses);
+        let beside = Vec::from_iter(beside.map(|((place, printed), pulse)| Beside {
+            place: *place,
+            has_secret: printed.contains(&self.secret),
+            printed,
+            pulse,
+        }));
         let recovery = self.sandboxes.sync(&self.name).err();
-        let notices = self.notices();
+        let notices = self.stderr("notices");
         let mut leaks: Vec<String> = self
             .files_with_secret()
             .map(|path| path.display().to_string())
@@ -121,14 +152,20 @@ impl Trial<'_> {
             notices,
             leaks,
             pulse,
+            beside,
         })
     }
 
-    fn run(&self) -> Command {
-        let mut run = self
+    fn cofferdam(&self) -> Command {
+        let mut command = self
             .scene
             .command(process_name::own_command("cofferdam"), "work");
-        run.env("XDG_STATE_HOME", self.scene.root.join("state"));
+        command.env("XDG_STATE_HOME", self.scene.root.join("state"));
+        command
+    }
+
+    fn run(&self) -> Command {
+        let mut run = self.cofferdam();
         run.args([
             "run",
             "--no-defaults",
@@ -139,12 +176,25 @@ impl Trial<'_> {
             "--engine",
             &self.runtime.endpoint().name,
         ]);
+        if self.subject.places.contains(&Place::Service) {
+            run.arg("--compose=compose.yaml");
+        }
         run
     }
 
     fn start_probe(&self, api_port: u16, unnamed: &TcpListener) -> io::Result<Child> {
         let scene = &self.scene;
-        (self.run().env("DOCTOR_SECRET", &self.secret))
+        let mut run = self.run();
+        if self.subject.places.contains(&Place::Engine) {
+            run.arg("--nested-docker");
+            run.args(
+                self.subject
+                    .lacks_engine
+                    .then_some("--toolchain=container-runtime"),
+            );
+        }
+        run.env("DOCTOR_SECRET", &self.secret)
+            .arg(format!("--deny={DENIED_HOST}"))
             .arg(format!("--secret=DOCTOR_SECRET=localhost:{api_port}"))
             .args([
                 "--mount=../read-only:ro",
@@ -156,14 +206,40 @@ impl Trial<'_> {
             ])
             .args([&scene.root, scene.home_canary.path()])
             .args([api_port, unnamed.local_addr()?.port()].map(|port| port.to_string()))
-            .arg(&scene.spare)
+            .arg(&scene.spare);
+        self.spawn(&mut run, "notices")
+    }
+
+    fn start_beside(&self, place: Place, unnamed: &TcpListener) -> io::Result<Child> {
+        let scene = &self.scene;
+        // Root in the private engine is nobody, where the user is the machine's root.
+        let pulse = fs_err::File::create(self.pulse(Some(place)))?;
+        pulse.set_permissions(Permissions::from_mode(0o666))?;
+        let mut exec = self.cofferdam();
+        exec.args(["exec", "--name", NAME])
+            .args(place.probe())
+            .args([&scene.root, scene.home_canary.path(), pulse.path()])
+            .arg(unnamed.local_addr()?.port().to_string())
+            .arg(DENIED_HOST);
+        self.spawn(&mut exec, place.tag())
+    }
+
+    /// `log` names the file for its stderr.
+    fn spawn(&self, command: &mut Command, log: &str) -> io::Result<Child> {
+        let log = fs_err::File::create(self.scene.root.join(log))?.into_file();
+        command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(fs_err::File::create(scene.root.join("notices"))?.into_file())
+            .stderr(log)
             .spawn()
     }
 
-    fn await_probe(&self, run: &mut Child) -> Result<String, DoctorError> {
+    fn pulse(&self, place: Option<Place>) -> PathBuf {
+        let name = place.map_or("pulse", Place::tag);
+        self.scene.root.join("work").join(name)
+    }
+
+    fn await_probe(&self, run: &mut Child, log: &str) -> Result<String, DoctorError> {
         let stdout = run.stdout.take();
         let mut stdout = stdout.ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected))?;
         let (sender, receiver) = mpsc::channel();
@@ -174,7 +250,7 @@ impl Trial<'_> {
                 return Ok(report);
             }
             Ok((None, _)) => {
-                let notices = self.notices();
+                let notices = self.stderr(log);
                 let failure = &notices[notices.find("error[").unwrap_or(0)..];
                 failure.split("\n  hint").next().unwrap_or_default().into()
             }
@@ -184,12 +260,12 @@ impl Trial<'_> {
         Err(DoctorError::Probe(why))
     }
 
-    fn notices(&self) -> String {
-        std::fs::read_to_string(self.scene.root.join("notices")).unwrap_or_default()
+    fn stderr(&self, log: &str) -> String {
+        std::fs::read_to_string(self.scene.root.join(log)).unwrap_or_default()
     }
 
-    /// Counts the probe's beats once the container should have ended, and again a little later.
-    fn kill_supervisor(&self) -> Result<[u64; 2], Failure> {
+    /// Counts each probe's beats once its container should have ended, and again a little later.
+    fn kill_supervisor(&self) -> Result<Vec<[u64; 2]>, Failure> {
         let pid = self
             .sandboxes
             .status(&self.name)?
@@ -197,11 +273,13 @@ impl Trial<'_> {
         let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
         let pid = pid.ok_or_else(|| DoctorError::Probe("the sandbox ended by itself".into()))?;
         kill_process(pid, Signal::KILL).map_err(|error| DoctorError::Scratch(error.into()))?;
-        let pulse = self.scene.root.join("work/pulse");
-        Ok([LIFELINE, SILENCE].map(|pause| {
+        let [first, second] = [LIFELINE, SILENCE].map(|pause| {
             thread::sleep(pause);
-            pulse.metadata().map_or(0, |file| file.len())
-        }))
+            let places = self.subject.places.iter().copied().map(Some);
+            let beats = |place| self.pulse(place).metadata().map_or(0, |file| file.len());
+            Vec::from_iter([None].into_iter().chain(places).map(beats))
+        });
+        Ok(first.into_iter().zip(second).map(Into::into).collect())
     }
 
     fn files_with_secret(&self) -> impl Iterator<Item = PathBuf> {
@@ -218,7 +296,7 @@ impl Trial<'_> {
     /// `None` if the next run did not get far enough to tell.
     fn planted_config_is_used(&self) -> io::Result<Option<bool>> {
         let mut run = self.run();
-        run.args(["--", "bash", "-c", "echo ${DOCTOR_PLANTED-no}"]);
+        run.args(["--", "bash", "-c", SHOW_PLANTED]);
         let output = finish(run, "the second sandbox")?;
         Ok(output.status.success().then(|| output.stdout != b"no\n"))
     }

@@ -77,9 +77,14 @@ fn requests() -> Vec<(serde_json::Value, &'static str, &'static str)> {
             "device=/x",
         ),
         (
-            json!({"mounts": ["type=bind,src=${localEnv:OUTSIDE}/docker.sock,dst=/s"]}),
+            json!({"mounts": ["type=bind,src=${localEnv:OUTSIDE}/podman.sock,dst=/s"]}),
             "engine_socket",
-            "docker.sock",
+            "podman.sock",
+        ),
+        (
+            json!({"mounts": ["type=bind,src=/var/run/docker.sock,dst=/var/run/docker.sock"]}),
+            "nested_engine",
+            r#""services":["docker"]"#,
         ),
         (
             json!({"mounts": ["source=${localEnv:OUTSIDE},target=/c"]}),
@@ -129,7 +134,7 @@ fn requests() -> Vec<(serde_json::Value, &'static str, &'static str)> {
 #[test]
 fn each_kind_is_withheld_and_named_until_it_is_granted() {
     let scratch = configured(&json!({}));
-    scratch.write("outside/docker.sock", "");
+    scratch.write("outside/podman.sock", "");
     scratch.write("work/set-up.sh", "sudo id\n");
     for (mut config, kind, effect) in requests() {
         config["image"] = "base".into();

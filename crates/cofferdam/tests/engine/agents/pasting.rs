@@ -78,7 +78,6 @@ fn takes_an_image(agent: &str, args: &[&str], [ready, shown]: [&str; 2], attache
     eventually("the model has the image", || {
         pane.tmux(&["send-keys", "Enter"]);
         std::thread::sleep(std::time::Duration::from_secs(1));
-        eprintln!("{}", pane.tmux(&["capture-pane", "-p"]));
         project.sent().contains("iVBORw0KGgo")
     });
     project.cofferdam(&["stop"]).ok();
