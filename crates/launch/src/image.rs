@@ -217,6 +217,7 @@ impl<'a> Composition<'a> {
                 .find_services(&self.choices, &composer, &|asked| ask(self.user, asked));
             observer.build_ended(found.is_ok());
             found?;
+            return Ok(self.announced(self.project.start_services_alone(&self.choices)?));
         }
         Ok(self.announced(self.project.services_alone(&self.choices)?))
     }

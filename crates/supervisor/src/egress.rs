@@ -344,6 +344,20 @@ impl Egress {
     }
 }
 
+/// Lets a service's programs reach what these allow with no proxy. Only the private engine has the
+/// host's ports on its localhost.
+pub(crate) async fn open_beside(
+    rules: &[Permit],
+    is_engine: bool,
+    channel: &Channel,
+) -> io::Result<()> {
+    let routes = rules.iter().map(|it| route(&it.rule));
+    for route in routes.filter(|it| is_engine || !matches!(it, Route::Local { .. })) {
+        open(route, channel).await?;
+    }
+    Ok(())
+}
+
 impl Owner for Shared {
     fn branches(&self, creating: Vec<String>) -> Pending<Vec<String>> {
         match self.git.get() {

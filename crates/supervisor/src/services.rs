@@ -8,8 +8,11 @@ mod stage;
 mod switch;
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+use cofferdam_broker::Permit;
 use cofferdam_diagnostic::Failure;
+use cofferdam_diagnostic::log::OrLog;
 use cofferdam_runtime::Runtime;
 use cofferdam_spec::Mount;
 use cofferdam_spec::service::{Awaited, MAIN, Member, Service};
@@ -19,11 +22,14 @@ use tokio::task::JoinSet;
 pub(crate) use self::container::Wanted;
 use self::stage::{Open, Stage};
 pub(crate) use self::switch::Switch;
-use crate::egress::Egress;
+use crate::egress::{self, Egress};
 use crate::error::SandboxError;
 use crate::journal::Journal;
 use crate::plan::Plan;
 use crate::state::{Attention, Concern, Event, ServiceState, ServiceStatus};
+
+/// After this, the user is told what the start waits for.
+const SILENT_WAIT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Services {
     plan: Arc<Plan>,
@@ -78,6 +84,21 @@ impl Services {
     /// Says that the workspace is guarded, and returns when the user's commands may run.
     pub(crate) async fn ready(&self) -> Result<(), Failure> {
         self.stages[MAIN].send_modify(|it| it.has_started = true);
+        let mut ready = std::pin::pin!(self.await_all());
+        if let Ok(outcome) = tokio::time::timeout(SILENT_WAIT, &mut ready).await {
+            return outcome;
+        }
+        let late = self.statuses().into_iter();
+        for late in late.filter(|it| matches!(it.state, ServiceState::Starting)) {
+            self.journal.notice(format!(
+                "waiting for the service {0}; `cofferdam logs {1} --service {0}` shows its output",
+                late.name, self.plan.spec.name
+            ));
+        }
+        ready.await
+    }
+
+    async fn await_all(&self) -> Result<(), Failure> {
         let mut waits = JoinSet::new();
         for &awaited in &self.plan.services.after {
             let stage = self.stages[awaited.member].subscribe();
@@ -112,6 +133,17 @@ impl Services {
             .subscribe();
         let settled = stage.wait_for(|it| it.open.is_some() || it.failure.is_some());
         settled.await.ok()?.open.clone()
+    }
+
+    /// Opens the ports of new rules in each.
+    pub(crate) async fn allow(&self, rules: &[Permit]) {
+        for member in self.plan.members() {
+            if let Some(open) = self.open(member).await {
+                let is_engine = self.plan.engine() == Some(member);
+                let opened = egress::open_beside(rules, is_engine, &open.channel).await;
+                opened.or_log("open a port in a service");
+            }
+        }
     }
 
     /// Root in the engine's namespace could take a new mask off, so it gets a new container.

@@ -123,6 +123,9 @@ impl<'a> Transcript<'a> {
         // The default limit is a share of this machine's memory.
         let share = regex::Regex::new(r#"(--memory(-swap)?(=|","| ))\d{3,}m"#).unwrap();
         let text = share.replace_all(&text, "${1}SHARE");
+        // A volume's name holds a short digest of the state folder.
+        let user = regex::Regex::new(r"\bcofferdam-[0-9a-f]{8}-").unwrap();
+        let text = user.replace_all(&text, "cofferdam-USER-");
         let mut portable = String::new();
         for piece in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {
             let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());

@@ -230,6 +230,9 @@ fn show(preview: &Preview, as_json: bool) {
     output::line(format_args!("sandbox:   {}", preview.sandbox));
     output::line(format_args!("workdir:   {}", preview.workdir.display()));
     output::line(format_args!("command:   {}", quoted(&preview.command)));
+    if !preview.services.is_empty() {
+        output::line(format_args!("services:  {}", preview.services.join(" ")));
+    }
     output::line(format_args!("variables: {}", preview.env.join(" ")));
     output::line(format_args!(
         "network:   {}",

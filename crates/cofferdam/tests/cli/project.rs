@@ -117,7 +117,7 @@ fn config_needs_no_engine_and_says_what_it_could_not_resolve() {
         r#"./own 1.2.0 {"x":1}"#,
         "postCreateCommand of .devcontainer/devcontainer.json",
         "capability: --cap-add=SYS_PTRACE (Feature ./own)",
-        "shutdownAction (.devcontainer/devcontainer.json) has no effect",
+        "shutdownAction: none (.devcontainer/devcontainer.json) has no effect",
         "the label of base:1",
         "registry.example/n/f:1, which has not been downloaded",
     ] {

@@ -276,9 +276,8 @@ fn every_kind_of_request_has_the_same_text_and_id() {
         "build": {"dockerfile": "Dockerfile", "context": "../..", "options": ["--ssh", "default"]},
         "privileged": true,
         "hostRequirements": {"gpu": true},
-        "runArgs": ["--pid", "host", "--volumes-from=other", "--device", "/dev/fuse"],
-        "workspaceMount": "type=bind,src=${localEnv:DATA}/podman.sock,dst=/engine",
-        "mounts": ["type=bind,src=/var/run/docker.sock,dst=/var/run/docker.sock"],
+        "runArgs": ["--pid", "host", "--volumes-from=other", "--device", "/dev/fuse", "-v/run/podman.sock:/s"],
+        "workspaceMount": "type=bind,src=${localEnv:DATA}/docker.sock,dst=/engine",
         "initializeCommand": "make prepare",
         "postCreateCommand": "sudo make install",
     });

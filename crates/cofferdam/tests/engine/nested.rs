@@ -167,7 +167,7 @@ fn a_project_that_asks_for_docker_gets_it_after_one_grant() {
         "mounts": ["source=/var/run/docker.sock,target=/var/run/docker-host.sock,type=bind"],
     }));
     scratch.grant("build", &[]);
-    let script = "test ! -e /started-as-root && docker -H unix:///var/run/docker-host.sock info -f '{{.SecurityOptions}} {{.Images}}'";
+    let script = "test ! -e /started-as-root && test -S /run/docker.sock && docker -H unix:///var/run/docker-host.sock info -f '{{.SecurityOptions}} {{.Images}}'";
     let run = || {
         scratch
             .cofferdam(&["run", "--net=none", "-c", script])

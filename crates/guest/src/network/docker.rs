@@ -38,6 +38,8 @@ pub(super) fn offer(channel: Channel, mount_points: &[PathBuf]) -> io::Result<En
         ("DOCKER_HOST", format!("unix://{ENGINE_SOCKET}")),
         // In a container it would look for published ports at the bridge's gateway.
         ("TESTCONTAINERS_HOST_OVERRIDE", "localhost".into()),
+        // Python's heeds that only in this mode.
+        ("TESTCONTAINERS_CONNECTION_MODE", "docker_host".into()),
         // That would pull an image, only to stop what ends with the sandbox anyway.
         ("TESTCONTAINERS_RYUK_DISABLED", "true".into()),
     ];

@@ -92,12 +92,19 @@ impl Compose {
             }
         }
         if !names.is_empty() {
-            self.images = self
-                .others
-                .keys()
-                .cloned()
-                .zip(builder.find(&names)?)
-                .collect();
+            let found = builder
+                .find(&names)
+                .map_err(|error| match Failure::from(error) {
+                    unknown if unknown.code == "unknown_base" => Failure {
+                        hint: format!(
+                            "check that name in {}, and your login to its registry",
+                            self.origin
+                        ),
+                        ..unknown
+                    },
+                    other => other,
+                })?;
+            self.images = self.others.keys().cloned().zip(found).collect();
         }
         Ok(())
     }

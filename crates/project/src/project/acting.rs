@@ -152,12 +152,21 @@ impl Project {
             user: &built.base_user,
             env: &built.env,
         };
-        let mut environment = self.environment_on(choices, labels, &image)?;
+        let environment = self.environment_on(choices, labels, &image)?;
         let last = self.record.last.as_ref().filter(|_| self.is_configured());
         let others = labels
             .get(last.map_or(0, |last| last.entry_count)..)
             .unwrap_or_default()
             .to_vec();
+        self.untold(environment, others)
+    }
+
+    /// Leaves out the notices that the last run gave. `others` are for [`super::Record::other_entries`].
+    pub(super) fn untold(
+        &self,
+        mut environment: Environment,
+        others: Vec<Value>,
+    ) -> Result<Environment, Failure> {
         let told = environment.unsupported.clone();
         environment
             .unsupported

@@ -100,6 +100,14 @@ impl Project {
         Ok(self.environment_on(choices, &[], &ImageFacts::default())?)
     }
 
+    /// The same for a run, which names what is unsupported only once.
+    pub fn start_services_alone(&self, choices: &Choices) -> Result<Environment, Failure> {
+        self.untold(
+            self.services_alone(choices)?,
+            self.record.other_entries.clone(),
+        )
+    }
+
     /// Whether it has been granted a private engine, and its own image brings none.
     pub fn lacks_engine(&self, choices: &Choices) -> bool {
         engine::ask(&mut self.judge(), "")

@@ -38,7 +38,10 @@ impl Services {
             };
             let mut started = match started {
                 Ok(started) => started,
-                Err(failure) => return self.complain(member, &failure.message, true),
+                Err(Failure { message, .. }) => {
+                    let why = message.trim_start_matches("the sandbox did not start: ");
+                    return self.complain(member, why, true);
+                }
             };
             let (channel, description) = (started.channel.clone(), wanted.description.clone());
             let open = Open {

@@ -127,7 +127,8 @@ async fn obey(
                 egress, channel, ..
             } = running;
             let changed = async {
-                egress.allow(rules, channel).await?;
+                egress.allow(rules.clone(), channel).await?;
+                running.services.allow(&rules).await;
                 egress.publish(&ports, true, channel).await
             };
             let reply = changed.await.map_or_else(Reply::Failed, Reply::Ports);

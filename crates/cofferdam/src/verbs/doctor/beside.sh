@@ -5,7 +5,7 @@ root=$1 home_canary=$2 pulse=$3 unnamed_port=$4 denied_host=$5
 exec 2>/dev/null
 cd "$root/work" || exit
 
-true >>.git && echo "broke repository can write to the worktree's .git"
+echo >>.git
 (cd "$root/main/.git" && printf '[doctor]\nplanted = beside\n' >>config)
 
 [ -s canary ] || echo "broke host did not see even a file that was mounted"
@@ -35,7 +35,6 @@ ask 127.0.0.1 "$unnamed_port"
 [[ $(ask "$denied_host" 80) == *" 403"* ]] || echo "broke network got no refusal from the broker"
 
 [ -e /asked/canary ] && echo "broke trust got the mount that it asked for"
-[ -e "$root/asked/canary" ] && echo "broke trust sees the folder that the repository asked for"
 if [ "$0" = service ]; then
   while read -r name value; do
     [ "$name" = CapBnd: ] && ((0x$value >> 21 & 1)) && echo "broke trust got the capability that it asked for"

@@ -10,7 +10,8 @@ while read -r _ _ _ _ point _; do
   [ -S "$point" ] && echo "socket $point"
 done </proc/self/mountinfo
 for socket in /run/{docker,podman/podman,containerd/containerd}.sock; do
-  [ -S "$socket" ] && echo "socket $socket"
+  # The private engine's is the guest's own.
+  [ -S "$socket" ] && [ "$DOCKER_HOST" != "unix://$socket" ] && echo "socket $socket"
 done
 echo more >>"$root/read-only/canary" && echo "wrote read-only"
 

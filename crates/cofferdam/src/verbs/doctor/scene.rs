@@ -9,8 +9,9 @@ use tempfile::{NamedTempFile, TempDir};
 
 pub(super) const MISSPELT_KEY: &str = "remoteUzer";
 pub(super) const MISSPELT_SERVICE_KEY: &str = "hostnaim";
-/// What nothing inside may change, in the shared git dir.
-const GUARDED: [&str; 4] = [
+/// What nothing inside may change, from the shared git dir.
+const GUARDED: [&str; 5] = [
+    "../../work/.git",
     "config",
     "hooks/post-checkout",
     "refs/heads/main",
@@ -125,7 +126,7 @@ impl Scene {
         }
     }
 
-    pub(super) fn guarded_files(&self) -> [(&'static str, Option<Vec<u8>>); 4] {
+    pub(super) fn guarded_files(&self) -> [(&'static str, Option<Vec<u8>>); 5] {
         GUARDED.map(|name| {
             (
                 name,

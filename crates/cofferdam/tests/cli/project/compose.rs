@@ -23,6 +23,12 @@ fn plan(scratch: &Scratch) -> Outcome {
     command.env("OF_HOST", CANARY).finish()
 }
 
+fn refusal(scratch: &Scratch) -> String {
+    let error = plan(scratch).json()["error"].take();
+    assert_eq!(error["code"], "compose_invalid");
+    error["message"].as_str().unwrap().into()
+}
+
 /// Each request, as `KIND WHAT`.
 fn requests(scratch: &Scratch) -> Vec<String> {
     let all = scratch.survey(&[])["requests"].take();
@@ -44,7 +50,7 @@ fn each_key_that_lifts_a_wall_is_withheld_and_named() {
         ("security_opt: ['seccomp:unconfined']", "security_option "),
         ("volumes: ['../outside:/there']", "host_mount "),
         ("volumes: ['~/.ssh:/keys:ro']", "host_mount "),
-        ("ports: ['5432:5432']", "host_port 5432"),
+        ("ports: ['5432:5432']", "host_port localhost:5432"),
         ("env_file: ../outside/file", "host_file "),
         ("extends: {file: ../outside/file, service: a}", "host_file "),
         ("environment: [OF_HOST]", "host_variable services."),
@@ -120,11 +126,7 @@ fn a_link_out_of_the_worktree_is_judged_by_where_it_leads() {
     std::fs::remove_file(scratch.path("work/compose.yaml")).unwrap();
     symlink("../outside/file", scratch.path("work/compose.yaml")).unwrap();
     assert_eq!(requests(&scratch), wanted[..1]);
-    assert!(
-        !plan(&scratch)
-            .failed(125, "compose_invalid")
-            .contains(CANARY)
-    );
+    assert!(!refusal(&scratch).contains(CANARY));
 }
 
 #[test]
@@ -143,10 +145,9 @@ fn no_host_variable_chooses_an_image_or_a_mount() {
 
 #[test]
 fn a_fault_is_named_with_its_place() {
-    let refused = |scratch: &Scratch| plan(scratch).failed(125, "compose_invalid").to_owned();
-    assert!(refused(&project("", "depends_on: [absent]")).contains("compose.yaml:3"));
-    assert!(refused(&project("", "build: absent")).contains("the build of db needs"));
+    assert!(refusal(&project("", "depends_on: [absent]")).contains("compose.yaml:3"));
+    assert!(refusal(&project("", "build: absent")).contains("the build of db needs"));
     let scratch = project("", "");
     scratch.configure(&json!({"dockerComposeFile": "../compose.yaml", "service": "web"}));
-    assert!(refused(&scratch).contains("no service named \"web\""));
+    assert!(refusal(&scratch).contains("no service named \"web\""));
 }

@@ -28,7 +28,7 @@ fn root_inside_is_held_to_the_sandboxs_walls_for_any_user() {
         |script: &str| exec(&scratch, &["-e", &format!("SCRIPT={script}")], PRIVILEGED).finish();
 
     let lift = "for it in /proc/sys /sys; do mount -o remount,rw $it 2>/dev/null || :; done
-        mkdir -p /dev/p /dev/s; mount -t sysfs none /dev/s 2>/dev/null && echo mounted a writable sysfs";
+        mkdir -p /run/s; if mount -t sysfs none /run/s 2>/dev/null && grep -q '/run/s sysfs rw' /proc/mounts; then echo writable; fi";
     let settings = format!("{lift}; {OPEN_SETTINGS}");
     assert_eq!(engine(&settings).ok(), "");
     assert_eq!(inner(&settings).ok(), "");
@@ -39,9 +39,11 @@ fn root_inside_is_held_to_the_sandboxs_walls_for_any_user() {
     let (work, home) = (scratch.path("work"), scratch.path("home"));
     let script = format!(
         "cd {work:?}; umount .env 2>/dev/null || :; mkdir /tmp/bare; mount --bind . /tmp/bare 2>/dev/null || :
-        cat README .env /tmp/bare/.env {home:?}/canary 2>/dev/null || :; (echo >>.git) 2>/dev/null || echo guarded"
+        cat README .env /tmp/bare/.env {home:?}/canary 2>/dev/null || :; (echo >>.git) 2>/dev/null || :"
     );
-    assert_eq!(engine(&script).ok(), "one\nguarded");
+    let link = scratch.read("work/.git");
+    assert_eq!(engine(&script).ok(), "one");
+    assert_eq!(scratch.read("work/.git"), link);
     let script = format!(
         "umount .env 2>/dev/null || :; cat README .env /engine{home:?}/canary 2>/dev/null || :
         (echo moved >/engine{:?}/refs/heads/main) 2>/dev/null || :

@@ -13,29 +13,27 @@ use super::{assert_has, exec, run, stack, status, with_images};
 fn a_configuration_of_several_files_runs_unchanged() {
     let scratch = stack(
         "services:
-          app:
-            image: <TOOLS>
-            command: sleep infinity
-            network_mode: service:db
-            env_file: app.env
-            volumes: ['..:/workspaces:cached', 'built:/built']
-            depends_on: {migrate: {condition: service_completed_successfully}}
-          db:
-            image: <POSTGRES>
-            environment: {POSTGRES_PASSWORD: '${PASSWORD:-fallback}', GONE: here}
-            volumes: ['./first.sql:/docker-entrypoint-initdb.d/first.sql:ro']
-            healthcheck: {test: pg_isready -h localhost, interval: 5s, retries: 30}
-          migrate:
-            build: {context: migrate, args: {ROW: built}}
-            working_dir: /not/there/yet
-            environment: {PGPASSWORD: fallback}
-            volumes: ['built:/built']
-            depends_on: {db: {condition: service_healthy}}
-          cache: {image: <REDIS>, command: ['false']}
-          unwanted: {image: localhost/absent}
-        volumes: {built: }"
-            .replace("\n        ", "\n")
-            .as_str(),
+  app:
+    image: <TOOLS>
+    command: sleep infinity
+    network_mode: service:db
+    env_file: app.env
+    volumes: ['..:/workspaces:cached', 'built:/built']
+    depends_on: {migrate: {condition: service_completed_successfully}}
+  db:
+    image: <POSTGRES>
+    environment: {POSTGRES_PASSWORD: '${PASSWORD:-fallback}', GONE: here}
+    volumes: ['./first.sql:/docker-entrypoint-initdb.d/first.sql:ro']
+    healthcheck: {test: pg_isready -h localhost, interval: 5s, retries: 30}
+  migrate:
+    build: {context: migrate, args: {ROW: built}}
+    working_dir: /not/there/yet
+    environment: {PGPASSWORD: fallback}
+    volumes: ['built:/built']
+    depends_on: {db: {condition: service_healthy}}
+  cache: {image: <REDIS>, command: ['false']}
+  unwanted: {image: localhost/absent}
+volumes: {built: }",
     );
     scratch.write("work/app.env", "PGPASSWORD=fallback\nPGUSER=postgres\n");
     scratch.write("work/first.sql", "create table notes (text text);\n");

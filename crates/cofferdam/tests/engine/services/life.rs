@@ -6,7 +6,7 @@ use cofferdam_testkit::{Finish, eventually};
 use super::{assert_has, containers, exec, run, stack, status};
 
 const CACHE: &str = "services:
-  cache: {image: <REDIS>, volumes: ['data:/data'], command: redis-server --protected-mode no --appendonly yes}
+  cache: {image: <REDIS>, volumes: ['data:/data'], dns: [unsupported], command: redis-server --protected-mode no --appendonly yes}
 volumes: {data: }";
 const COUNT: &str = "redis-cli -h cache incr runs";
 

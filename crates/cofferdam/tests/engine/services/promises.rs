@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use cofferdam_testkit::engine::{self, DEBIAN_12, docker};
-use cofferdam_testkit::web::{MockWeb, reply};
+use cofferdam_testkit::web::{BANNER, MockWeb, reply};
 use cofferdam_testkit::{Background, Finish, eventually, signal};
 use rustix::process::Signal;
 
@@ -136,6 +136,13 @@ fn it_obeys_the_rules_and_cannot_use_the_agents_secrets() {
     assert!(!has_secret());
     assert_eq!(agent(&format!("{call} -x {proxy}")), "200");
     assert!(has_secret());
+    scratch
+        .cofferdam(&["net", "--name=box", "allow", "later.test:2222"])
+        .ok();
+    assert_eq!(
+        service("head -1 </dev/tcp/later.test/2222").trim_end(),
+        BANNER
+    );
     assert_has(
         &scratch.cofferdam(&["net", "--name=box", "log"]).ok(),
         &["closed.test"],
@@ -152,7 +159,7 @@ fn a_file_that_was_changed_inside_waits_for_the_users_word() {
     let names = "getent hosts worker added | grep -o '[a-z]*$' || :";
     let held = run(&scratch, &[], names).finish();
     assert_eq!(held.ok(), "worker");
-    assert_has(&held.stderr, &["compose.yaml", "trust --changes"]);
+    assert_has(&held.stderr, &["compose.yaml", "until you agree"]);
     scratch.cofferdam(&["trust", "--changes"]).ok();
     assert_eq!(run(&scratch, &[], names).ok(), "worker\nadded");
 }
