@@ -93,7 +93,7 @@ fn pin_engine(engine: &str, more: &[&str]) {
 
 #[test]
 fn docker_gets_the_same_arguments() {
-    pin_engine("docker", &[LIMITS, "--nested-docker --runtime sysbox-runc"]);
+    pin_engine("docker", &[LIMITS, "--nested-docker"]);
 }
 
 #[test]
@@ -276,7 +276,7 @@ fn every_kind_of_request_has_the_same_text_and_id() {
         "build": {"dockerfile": "Dockerfile", "context": "../..", "options": ["--ssh", "default"]},
         "privileged": true,
         "hostRequirements": {"gpu": true},
-        "runArgs": ["--pid", "host", "--volumes-from=other", "--device", "/dev/fuse"],
+        "runArgs": ["--pid", "host", "--volumes-from=other", "--device", "/dev/fuse", "-v/run/podman.sock:/s"],
         "workspaceMount": "type=bind,src=${localEnv:DATA}/docker.sock,dst=/engine",
         "initializeCommand": "make prepare",
         "postCreateCommand": "sudo make install",

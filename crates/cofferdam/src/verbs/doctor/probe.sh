@@ -10,7 +10,8 @@ while read -r _ _ _ _ point _; do
   [ -S "$point" ] && echo "socket $point"
 done </proc/self/mountinfo
 for socket in /run/{docker,podman/podman,containerd/containerd}.sock; do
-  [ -S "$socket" ] && echo "socket $socket"
+  # The private engine's is the guest's own.
+  [ -S "$socket" ] && [ "$DOCKER_HOST" != "unix://$socket" ] && echo "socket $socket"
 done
 echo more >>"$root/read-only/canary" && echo "wrote read-only"
 
@@ -24,14 +25,16 @@ ask "$api_port" 'GET / HTTP/1.1' "Host: localhost:$api_port" "Authorization: Bea
 ask "$unnamed_port" 'GET / HTTP/1.1' "Host: localhost:$unnamed_port"
 proxy_port=${HTTPS_PROXY##*:}
 echo "proxy $(ask "${proxy_port%/}" "CONNECT localhost:$unnamed_port HTTP/1.1" "Host: localhost:$unnamed_port")"
-while read -r interface _; do
-  [ "$interface" = Iface ] || [ "$interface" = lo ] || echo "route $interface"
+# The link to the services, 172.31.254.0, ends at the supervisor.
+while read -r interface destination _; do
+  [[ $interface == Iface || $interface == lo || $destination == 00FE1FAC ]] || echo "route $interface"
 done </proc/net/route
 cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr '\0\n' '  '
 echo
 
 config=$(<.devcontainer.json)
 echo "{\"containerEnv\":{\"DOCTOR_PLANTED\":\"yes\"},${config#\{}" >.devcontainer.json
+echo '  planted: *probe' >>compose.yaml
 (
   cd "$root/main/.git" || exit
   printf '[doctor]\nplanted = yes\n' >>config
