@@ -13,7 +13,7 @@ const COMPOSE: &str = "services:
     image: <TOOLS>
     command: sleep infinity
     volumes: ['../..:/workspaces']
-    environment: {DATABASE_URL: 'postgresql://postgres:shop@db/postgres'}
+    environment: {DATABASE_URL: 'postgresql://postgres:shop@db/postgres?client_encoding=utf8'}
     depends_on: {db: {condition: service_healthy}, cache: {condition: service_healthy}}
   db:
     image: <POSTGRES>
