@@ -98,6 +98,7 @@ impl Errand {
         let setup = ToGuest::Setup(Box::new(Setup {
             part: Part::Service {
                 user: String::new(),
+                workdir: "/".into(),
             },
             borrowed: rights().lent.into_iter().map(Into::into).collect(),
             network: Network {
