@@ -34,6 +34,7 @@ fn build(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     for input in [
         "../guest",
         "../layer",
+        "../replica",
         "../wire",
         "../../Cargo.lock",
         "../../Cargo.toml",

@@ -43,5 +43,7 @@ pub use run::undo::undo;
 pub use run::unfinished::unfinished;
 pub use run::watch::{Trigger, Watcher};
 pub use setup::layout::IsolationPlan;
+pub use setup::tracking::Tracking;
+pub use sides::original::Original;
 pub use summary::{Change, ParkedRef, Summary, Work};
 pub use task::{ChangedFile, Diff, Landing, Merged, Method, Progress, Removed, Task, TaskError};

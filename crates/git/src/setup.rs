@@ -6,3 +6,4 @@ pub(crate) mod git_dir;
 pub(crate) mod guards;
 pub(crate) mod hints;
 pub(crate) mod layout;
+pub(crate) mod tracking;

@@ -4,4 +4,5 @@
 pub(crate) mod census;
 pub(crate) mod host;
 pub(crate) mod index;
+pub(crate) mod original;
 pub(crate) mod private;

@@ -62,6 +62,7 @@ impl Machine for Container {
             "/bin/sh"
         };
         let (uid, gid) = identity(&setup)?;
+        crate::copy::make_places(&setup.copy, (uid, gid))?;
         let mut accounts = Accounts::read()?;
         project::apply(&mut setup, (uid, gid), &mut accounts)?;
         let mut account = accounts.provide(&Wanted {

@@ -1,5 +1,6 @@
 //! The processes that descend from the guest, and a way to stop them all for a while.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use rustix::process::{self, Pid, Signal};
@@ -46,6 +47,26 @@ fn read(id: Pid) -> Option<Member> {
     })
 }
 
+thread_local! {
+    static SPARED: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
+}
+
+/// While it lasts, no [`Hold`] stops this child of the guest's.
+pub(crate) struct Spared(u32);
+
+impl Spared {
+    pub(crate) fn new(id: u32) -> Self {
+        SPARED.with_borrow_mut(|all| all.push(id));
+        Self(id)
+    }
+}
+
+impl Drop for Spared {
+    fn drop(&mut self) {
+        SPARED.with_borrow_mut(|all| all.retain(|id| *id != self.0));
+    }
+}
+
 /// The processes go on when it is dropped. Parents stop first and go on last, so that no shell
 /// takes its command for suspended.
 pub(crate) struct Hold(Vec<Pid>);
@@ -56,6 +77,9 @@ impl Hold {
         for _ in 0..MAX_ROUNDS {
             let mut running = members();
             running.retain(|member| !member.is_stopped && !held.contains(&member.id));
+            SPARED.with_borrow(|all| {
+                running.retain(|it| !all.contains(&it.id.as_raw_pid().unsigned_abs()));
+            });
             if running.is_empty() {
                 break;
             }

@@ -7,6 +7,7 @@ mod activity;
 mod background;
 mod callback;
 mod container;
+mod copy;
 mod cover;
 mod disks;
 mod engine;
@@ -66,6 +67,7 @@ fn run() -> io::Result<ExitCode> {
             server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS)
         }
         [cofferdam_wire::native::ROLE, words @ ..] => native::run(words),
+        [copy::ROLE] => copy::run().map(|()| ExitCode::SUCCESS),
         [COVER_ROLE, ..] => cover::run(&args[1..]).map(|()| ExitCode::SUCCESS),
         [engine::MAP_ROLE, users, groups] => {
             engine::write_maps(users, groups).map(|()| ExitCode::SUCCESS)

@@ -175,6 +175,7 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
             processes.dismiss();
             Ok(())
         }
+        ToGuest::Copy => crate::copy::connect(stream, processes.user()).await,
         ToGuest::Network(call) => network::answer(call, stream, network.as_ref()).await,
         ToGuest::Setup(_) => Ok(()),
     }

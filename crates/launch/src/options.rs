@@ -45,6 +45,8 @@ pub struct RunOptions {
     pub hiding: Hiding,
     /// Folders of the workspace that are the sandbox's own, each relative to `folder`.
     pub private: Vec<PathBuf>,
+    /// Whether the workspace is copied in, and not mounted.
+    pub copy: bool,
     /// More repositories to work on.
     pub repositories: Vec<PathBuf>,
     pub own: OwnOptions,

@@ -2,6 +2,7 @@
 
 mod boundary;
 mod bridges;
+pub(crate) mod copied;
 mod private;
 mod services;
 mod steps;
@@ -122,7 +123,9 @@ pub(crate) fn spec(
         networked: settings.network.is_direct(),
         transport: options.transport.or(user.config.transport),
         kept: settings.kept == Kept::All,
+        copied: options.copy,
     };
+    copied::check(&spec, options)?;
     Ok((spec, bridges))
 }
 
@@ -212,7 +215,11 @@ pub(crate) fn launch(
         secret_values,
         others: others.into_iter().filter_map(|it| it.repository).collect(),
         signs: !options.own.no_sign,
-        paste: profile.as_ref().and_then(|it| it.paste.clone()),
+        // The image would come after its name.
+        paste: profile
+            .as_ref()
+            .filter(|_| !options.copy)
+            .and_then(|it| it.paste.clone()),
         bridges,
         project,
         installs: !options.no_install,

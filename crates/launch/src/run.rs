@@ -192,8 +192,12 @@ fn decide(
     let resolving = log::step("resolve and check the settings");
     let mut settings = Settings::resolve(user, options, here, purpose)?;
     check_name(user, &settings)?;
-    let (draft, _) = plan::spec(user, &settings, "", &Additions::default())?;
+    let (mut draft, _) = plan::spec(user, &settings, "", &Additions::default())?;
     let runtime = user.runtime()?;
+    if plan::copied::choose(&settings.options, runtime.as_ref())? {
+        settings.options.copy = true;
+        (draft, _) = plan::spec(user, &settings, "", &Additions::default())?;
+    }
     runtime.check(&draft, &user.folders)?;
     let own = draft.mounts.iter().filter(|it| it.role == Role::User);
     let is_guarded = |path: &PathBuf| {

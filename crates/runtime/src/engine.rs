@@ -32,7 +32,7 @@ use crate::attached::Started;
 use crate::builder::{Builder, Transferred};
 use crate::error::EngineError;
 use crate::kind::Kind;
-use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime};
+use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime, Sharing};
 
 impl Runtime for Engine {
     fn endpoint(&self) -> Endpoint {
@@ -48,6 +48,13 @@ impl Runtime for Engine {
             kind if kind == self.named.kind => version,
             kind => format!("as {kind} {version}"),
         })
+    }
+
+    fn sharing(&self) -> Sharing {
+        match self.named.kind {
+            Kind::Apple => Sharing::Mounts,
+            Kind::Docker | Kind::Podman => Sharing::Either,
+        }
     }
 
     fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError> {
@@ -127,6 +134,15 @@ impl Runtime for Engine {
         setup: Setup,
     ) -> Pending<'a, Result<Started, EngineError>> {
         Box::pin(start::start(self, description, folders, reuse, setup))
+    }
+
+    fn reopen<'a>(
+        &'a self,
+        description: &'a Description,
+        folders: &'a Folders,
+        setup: Setup,
+    ) -> Pending<'a, Result<Option<Started>, EngineError>> {
+        Box::pin(start::reopen(self, description, folders, setup))
     }
 
     fn cover(

@@ -18,6 +18,10 @@ pub enum EngineError {
     Unsupported { name: String },
     #[error("the engine `{kind}` cannot take {what}")]
     Lacks { kind: Kind, what: String },
+    #[error("the engine `{name}` cannot take --copy")]
+    CannotCopy { name: String },
+    #[error("a sandbox whose workspace is copied cannot have {what}")]
+    NotCopied { what: String },
     #[error("the native runtime cannot take {what}")]
     NotNative { what: String },
     #[error("{what} needs a second user id, and this account has no subordinate ids")]
@@ -144,6 +148,8 @@ impl Diagnose for EngineError {
             Self::Unsupported { .. }
             | Self::Lacks { .. }
             | Self::NotNative { .. }
+            | Self::CannotCopy { .. }
+            | Self::NotCopied { .. }
             | Self::NeedsIds { .. }
             | Self::CannotBuild { .. } => "engine_unsupported",
             Self::Down { .. } => "engine_down",
@@ -192,7 +198,10 @@ impl Diagnose for EngineError {
                 "install newuidmap (the package uidmap), and run `sudo usermod --add-subuids 200000-265535 --add-subgids 200000-265535 $USER` with a range that is free".into()
             }
             Self::NoCgroup { .. } => "leave the option out, or run in a systemd session with cgroups v2".into(),
-            Self::NotNative { .. } | Self::Lacks { .. } => "leave that out, or use Docker or Podman".into(),
+            Self::NotCopied { .. } => {
+                "leave that out, or run on this machine without --copy; a mount with :ro is copied in".into()
+            }
+            Self::NotNative { .. } | Self::Lacks { .. } | Self::CannotCopy { .. } => "leave that out, or use Docker or Podman".into(),
             Self::CannotBuild { .. } => "build and push the image with Docker or Podman, and run it with --image".into(),
             Self::Down { kind: Kind::Apple, .. } => "start it with `container system start`".into(),
             Self::Down { kind: Kind::Docker, .. } => {

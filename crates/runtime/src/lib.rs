@@ -21,4 +21,4 @@ pub use engine::describe_usual;
 pub use error::EngineError;
 pub use first_process::FirstProcess;
 pub use plain::Plain;
-pub use runtime::{Connect, Cover, Description, Endpoint, Pending, Runtime};
+pub use runtime::{Connect, Cover, Description, Endpoint, Pending, Runtime, Sharing};

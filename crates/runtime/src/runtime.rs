@@ -27,6 +27,11 @@ pub trait Runtime: Send + Sync {
     /// It fails unless the runtime answers.
     fn version(&self) -> Result<String, EngineError>;
 
+    /// It needs no runtime that is up.
+    fn sharing(&self) -> Sharing {
+        Sharing::Mounts
+    }
+
     /// Refuses, by name, what it cannot do. It needs no image, nor a runtime that is up.
     fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError>;
 
@@ -49,6 +54,16 @@ pub trait Runtime: Send + Sync {
         reuse: bool,
         setup: Setup,
     ) -> Pending<'a, Result<Started, EngineError>>;
+
+    /// Starts a copied container that has stopped, for its files. `None` if those are gone.
+    fn reopen<'a>(
+        &'a self,
+        _: &'a Description,
+        _: &'a Folders,
+        _: Setup,
+    ) -> Pending<'a, Result<Option<Started>, EngineError>> {
+        Box::pin(async { Ok(None) })
+    }
 
     /// Adds mounts to a container that is running, and whose commands are stopped. Each hides its
     /// target, or makes it read-only.
@@ -79,6 +94,15 @@ pub trait Runtime: Send + Sync {
 
     /// It fails for a runtime that builds no images.
     fn builder(&self) -> Result<&dyn Builder, EngineError>;
+}
+
+/// How the host's folders can get into a sandbox.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Mounts,
+    Either,
+    /// The runtime is on another machine.
+    Copies,
 }
 
 /// Which runtime, and which instance of it.

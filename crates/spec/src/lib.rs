@@ -36,6 +36,15 @@ pub struct Spec {
     pub side: Option<service::Side>,
     /// Whether the guest is to make a link to the sandbox's other containers.
     pub linked: bool,
+    /// Whether the host's folders are copied in, and not mounted.
+    pub copied: bool,
+}
+
+impl Spec {
+    /// Whether the runtime is to make this mount. Any other is a copy.
+    pub fn is_mounted(&self, mount: &Mount) -> bool {
+        !(self.copied && mount.is_copyable())
+    }
 }
 
 /// What a project adds to the user's options. It is known only once the image is, and has been

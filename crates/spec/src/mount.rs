@@ -92,6 +92,11 @@ impl Mount {
         matches!(self.role, Role::User | Role::Project)
     }
 
+    /// Whether it shows or hides a path of the host's, and is not the guest's own.
+    pub fn is_copyable(&self) -> bool {
+        self.role != Role::Guest && matches!(self.content, Content::Bind { .. } | Content::Hide)
+    }
+
     /// The host's path, and whether it is read-only.
     pub fn bind(&self) -> Option<(&Path, bool)> {
         match &self.content {

@@ -21,7 +21,7 @@ use crate::plan::{Plan, Publish};
 use crate::state::{History, SandboxFolder};
 
 /// The number is the protocol's version. Raise it when a message changes, or a type that one holds.
-const SOCKET: &str = "control-4.sock";
+const SOCKET: &str = "control-5.sock";
 /// How long a sandbox may be held by a process that does not answer, such as an `rm`.
 const PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) const GUEST_DEADLINE: Duration = Duration::from_secs(60);

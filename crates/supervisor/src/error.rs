@@ -34,6 +34,12 @@ pub enum SandboxError {
     BadPrompt { why: &'static str },
     #[error("the work of {name} is not all on the host: {why}")]
     WorkMissing { name: Name, why: String },
+    #[error("the container of {name} may hold work that has not come back: {why}")]
+    NotBack {
+        name: Name,
+        why: String,
+        file: PathBuf,
+    },
     #[error("several sandboxes fit: {}", names.iter().map(Name::as_str).collect::<Vec<_>>().join(", "))]
     Ambiguous { names: Vec<Name> },
     #[error("the time is up, and the state of {name} is {state}")]
@@ -90,7 +96,7 @@ impl Diagnose for SandboxError {
             Self::DialogOpen { .. } => "dialog_open",
             Self::NotTaken { .. } => "prompt_not_taken",
             Self::BadPrompt { .. } => "bad_prompt",
-            Self::WorkMissing { .. } => "unsynced_work",
+            Self::WorkMissing { .. } | Self::NotBack { .. } => "unsynced_work",
             Self::Ambiguous { .. } => "ambiguous_sandbox",
             Self::WaitTimeout { .. } => "wait_timeout",
             Self::StepFailed { .. } => "step_failed",
@@ -123,6 +129,9 @@ impl Diagnose for SandboxError {
             Self::BadPrompt { .. } => "give up to 1 MiB of UTF-8 text, or name a file for the agent to read",
             Self::WorkMissing { name, .. } => {
                 return format!("the sandbox keeps it; correct the cause, and run `cofferdam sync {name}`");
+            }
+            Self::NotBack { name, file, .. } => {
+                return format!("correct the cause, and run `cofferdam sync {name}`; to give that work up, delete {}", file.display());
             }
             Self::Busy { .. } => {
                 "join it with `cofferdam exec` or by repeating its options, or stop it first, which keeps its history"

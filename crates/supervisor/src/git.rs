@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use cofferdam_copy::Scope;
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_git::{GitError, Isolation, Keeper, Moment, Summary, Trigger, Watcher};
 use cofferdam_wire::Transport;
 
 use crate::control::Report;
+use crate::copy::{Copy, EVERYTHING};
 use crate::journal::Journal;
 use crate::off_loop::off_loop;
 use crate::plan::Plan;
@@ -15,7 +17,7 @@ use crate::state::{Attention, Concern};
 
 /// A watcher for each repository. The workspace's comes first, and the others have their paths.
 #[derive(Clone)]
-pub(crate) struct Git(Arc<[(Option<String>, Watcher)]>);
+pub(crate) struct Git(Arc<[(Option<String>, Watcher)]>, Option<Copy>);
 
 impl Git {
     pub(crate) fn watch(
@@ -45,7 +47,44 @@ impl Git {
             .iter()
             .map(|it| Some(it.worktree().display().to_string()));
         let paths = [None].into_iter().chain(others);
-        Self(paths.zip(isolations.into_iter().map(watch)).collect())
+        Self(paths.zip(isolations.into_iter().map(watch)).collect(), None)
+    }
+
+    /// The workspace is copied, so whatever asks for the sandbox's state fetches it first.
+    pub(crate) fn with_copy(
+        self,
+        copy: Copy,
+        woken: std::sync::mpsc::Receiver<()>,
+        has_relays: bool,
+    ) -> Self {
+        let git = self.clone();
+        copy.follow(woken, has_relays, move || git.sync_quietly());
+        Self(self.0, Some(copy))
+    }
+
+    pub(crate) fn copy(&self) -> Option<&Copy> {
+        self.1.as_ref()
+    }
+
+    pub(crate) async fn push_home(&self) {
+        if let Some(copy) = self.copy() {
+            copy.push_home().await;
+        }
+    }
+
+    /// It blocks. The watchers tell of a failure that lasts.
+    pub(crate) fn sync_quietly(&self) {
+        for (_, watcher) in self.0.iter() {
+            watcher.sync_local().or_log("sync git");
+        }
+    }
+
+    async fn fetch(&self, scopes: &'static [Scope]) -> Result<(), GitError> {
+        let Some(copy) = self.1.clone() else {
+            return Ok(());
+        };
+        let git = self.clone();
+        Ok(off_loop(move || copy.exchange(scopes, &|| git.sync_quietly())).await?)
     }
 
     /// One that fails does not keep the others waiting.
@@ -59,6 +98,9 @@ impl Git {
     }
 
     pub(crate) async fn checkpoint(&self, moment: Moment) {
+        self.fetch(&EVERYTHING)
+            .await
+            .or_log("copy the workspace back");
         let taken = self.each(move |it| it.checkpoint(moment)).await;
         taken.or_log("take a checkpoint");
     }
@@ -84,11 +126,16 @@ impl Git {
     }
 
     pub(crate) async fn sync(&self) -> Result<Report, Failure> {
-        self.report(Watcher::sync).await
+        let fetched = self.fetch(&EVERYTHING).await;
+        let report = self.report(Watcher::sync).await?;
+        // The sync may have brought refs that are to go in.
+        fetched.and(self.fetch(&[Scope::Git]).await)?;
+        Ok(report)
     }
 
     /// Brings the sandbox's commits to the host, and waits for no remote.
     pub(crate) async fn catch_up(&self) -> Result<(), GitError> {
+        self.fetch(&[Scope::Git, Scope::Relays]).await?;
         self.each(Watcher::sync_local).await.map(drop)
     }
 
@@ -121,6 +168,7 @@ impl Git {
 
     /// The branches that a push may move. If that cannot be told, there are none.
     pub(crate) async fn pushable(self, creating: Vec<String>) -> Vec<String> {
+        self.fetch(&[Scope::Git]).await.or_log("copy git back");
         let branches = self.each(move |it| it.pushable(&creating)).await;
         branches
             .or_log("tell which branches may be pushed")

@@ -7,6 +7,7 @@ mod bridge;
 mod client;
 mod console;
 mod control;
+mod copy;
 mod disks;
 mod egress;
 mod error;

@@ -18,6 +18,7 @@ use cofferdam_store::{Folders, StoreError, make_private};
 
 pub use self::prune::Leftover;
 use crate::control::{self, Call, Reply, Report};
+use crate::copy::Away;
 use crate::error::SandboxError;
 use crate::state::{Claim, History, Kept, Packages, Record, SandboxFolder};
 
@@ -172,25 +173,34 @@ impl Sandboxes {
         match self.record(claim)? {
             Some(record) if record.kept != Kept::Nothing => {
                 self.stop_leftover(&record)?;
-                let report = recover_git(claim)?;
+                let told = Away::fetch(self, &claim.folder)?;
+                let mut report = recover_git(claim)?;
+                told.iter().for_each(|it| report.warn(it));
                 claim.save(&Record {
                     running: false,
                     ..record
                 })?;
                 Ok(report)
             }
-            None if cofferdam_git::has_run(&claim.folder.git()) => recover_git(claim),
+            None if cofferdam_git::has_run(&claim.folder.git()) => {
+                let told = Away::fetch(self, &claim.folder)?;
+                let mut report = recover_git(claim)?;
+                told.iter().for_each(|it| report.warn(it));
+                Ok(report)
+            }
             _ => self.discard(claim, false),
         }
     }
 
     pub(crate) fn discard(&self, claim: &Claim, keep_log: bool) -> Result<Report, Failure> {
         let record = self.record(claim)?;
+        let told = Away::fetch(self, &claim.folder)?;
         let left = match &record {
             Some(record) => self.remove_containers(record, record.containers())?,
             None => None,
         };
         let mut report = recover_git(claim)?;
+        told.iter().for_each(|it| report.warn(it));
         match left {
             Some(text) => report.warn(&text),
             None => record.map_or(Ok(()), |it| self.remove_volumes(claim, &it))?,

@@ -124,6 +124,7 @@ impl Plan {
             ),
             ("set of repositories", self.others != other.others),
             ("choice of --no-sign", self.signs != other.signs),
+            ("choice of --copy", self.spec.copied != other.spec.copied),
             ("engine", self.endpoint.name != other.endpoint.name),
             ("image", self.spec.image != other.spec.image),
             (

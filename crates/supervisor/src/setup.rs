@@ -40,7 +40,9 @@ pub(crate) fn of(plan: &Plan, member: Member, description: &Description, egress:
         let mut project = plan.project.clone();
         egress.conceal_project(&mut project);
         return Setup {
-            private_folders: targets(&|it| matches!(it.role, Role::Home | Role::Relay)),
+            private_folders: targets(&|it| {
+                matches!(it.role, Role::Home | Role::Relay) && !plan.spec.copied
+            }),
             groups: plan.groups.clone(),
             sudo: plan.spec.limits.sudo,
             links: plan.bridges.programs.clone(),
@@ -102,6 +104,8 @@ fn walls(plan: &Plan, description: &Description) -> Walls {
             wall.inode = Some(found.map_or(0, |it| it.st_ino));
         }
     }
+    let mut is_mounted = description.mounts.iter().map(|it| plan.spec.is_mounted(it));
+    mounts.retain(|_| is_mounted.next() == Some(true));
     Walls {
         mounts,
         ..description.walls.clone()

@@ -6,6 +6,7 @@
 
 mod callbacks;
 mod clients;
+mod copying;
 mod detached;
 mod finish;
 mod install;

@@ -16,6 +16,8 @@ pub const GUEST_PATH: &str = "/.cofferdam/guest";
 /// Where the folder that holds [`CHANNEL_SOCKET`] is mounted.
 pub const CHANNEL_FOLDER: &str = "/.cofferdam/channel";
 pub const CHANNEL_SOCKET: &str = "socket";
+/// Where the workspace is copied, this is the user's, and holds what has no other place.
+pub const COPY_FOLDER: &str = "/.cofferdam/copy";
 
 /// After `stdio`, makes the guest an ordinary process that needs no container, and contains
 /// nothing. It ends all that it started when the channel closes or it gets SIGTERM, and cannot
@@ -92,6 +94,8 @@ pub enum ToGuest {
     WatchMemory,
     /// Asks every command to end.
     Dismiss,
+    /// The words of `cofferdam-replica` follow.
+    Copy,
 }
 
 /// The first message on a stream that the guest opens. The connection's bytes follow.
@@ -130,6 +134,16 @@ pub struct Setup {
     pub network: Network,
     pub project: crate::ProjectSetup,
     pub walls: crate::walls::Walls,
+    pub copy: CopySetup,
+}
+
+/// What the guest makes in place of mounts.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct CopySetup {
+    /// They are to be the user's. None is in another.
+    pub folders: Vec<PathBuf>,
+    /// Each with the path that it leads to.
+    pub links: Vec<(PathBuf, PathBuf)>,
 }
 
 /// Whether anything inside has written to a disk in the last second or so.

@@ -25,6 +25,7 @@ mod own;
 mod packages;
 mod parity;
 mod project;
+mod remote;
 mod run;
 mod schemas;
 mod services;

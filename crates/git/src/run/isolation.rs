@@ -224,6 +224,13 @@ fn patiently(mut attempt: impl FnMut() -> Result<bool>) -> Result<()> {
 }
 
 impl Isolation {
+    /// From now on, the private git dirs are replicas of those that git inside works on.
+    pub fn replicate(&mut self, original: &std::sync::Arc<dyn crate::sides::original::Original>) {
+        for mirror in &mut self.mirrors {
+            mirror.replicate(original.clone());
+        }
+    }
+
     /// One sync that waits for nothing. Returns whether it met a lock, so that another should
     /// follow soon.
     pub fn step(&mut self) -> Result<bool> {

@@ -14,7 +14,7 @@ use crate::objects::lfs;
 use crate::refs::names::Oid;
 use crate::repo::config::{Config, Setting};
 use crate::repo::preferences::preferences;
-use crate::repo::repository::HostConfig;
+use crate::repo::repository::{HostConfig, Repository};
 use crate::sides::private::{STASH_LOG, TEXT_LIMIT};
 use crate::state::checkout::Checkout;
 use crate::state::ledger::Ledger;
@@ -304,21 +304,28 @@ fn with_changes(given: &Config, given_before: &Config, file: &[u8]) -> Config {
 
 /// The user's and the repository's ignore rules, so that both sides list the same untracked files.
 fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
+    let masks = checkout.hidden.iter().map(|path| ignore_rule(path));
+    let parts = [general_excludes(&checkout.repository, host)?]
+        .into_iter()
+        .chain(masks);
+    Ok(parts.chain([Vec::new()]).collect::<Vec<_>>().join(&b'\n'))
+}
+
+pub(super) fn general_excludes(repository: &Repository, host: &HostConfig) -> io::Result<Vec<u8>> {
     let usual = || std::env::home_dir().unwrap_or_default().join(".config");
     let settings_home = std::env::var_os("XDG_CONFIG_HOME").map_or_else(usual, PathBuf::from);
     let users = host
         .all
         .path("core.excludesfile")
         .unwrap_or_else(|| settings_home.join("git/ignore"));
-    let worktree = &checkout.repository.worktree;
+    let worktree = &repository.worktree;
     let users = match &worktree.join(users) {
         path if let Ok(within) = path.strip_prefix(worktree) => {
             Confined::open(worktree)?.read(within, TEXT_LIMIT)
         }
         path => disk::read(path),
     };
-    let own = disk::read(&checkout.repository.common_dir.join("info/exclude"))?.unwrap_or_default();
-    let masks = checkout.hidden.iter().map(|path| ignore_rule(path));
+    let own = disk::read(&repository.common_dir.join("info/exclude"))?.unwrap_or_default();
     let own = own
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(&own)
@@ -329,10 +336,8 @@ fn excludes(checkout: &Checkout, host: &HostConfig) -> io::Result<Vec<u8>> {
             .flatten()
             .unwrap_or_default(),
         own,
-    ]
-    .into_iter()
-    .chain(masks);
-    Ok(parts.chain([Vec::new()]).collect::<Vec<_>>().join(&b'\n'))
+    ];
+    Ok(parts.join(&b'\n'))
 }
 
 /// A line that matches this one path.

@@ -16,6 +16,7 @@ use cofferdam_store::{Confined, files};
 use rustix::fs::OFlags;
 
 use super::index::IndexFile;
+use super::original::Original;
 use crate::disk::lock::{self, LockFile};
 use crate::disk::{self, Stamp, spelling};
 use crate::error::Result;
@@ -55,6 +56,7 @@ pub(crate) struct Private {
     config: (Vec<u8>, Config),
     /// The host's list of shallow commits, as it was last passed on.
     shallow: Vec<u8>,
+    pub(crate) original: Option<Arc<dyn Original>>,
 }
 
 pub(crate) struct Inside {
@@ -92,7 +94,16 @@ impl Private {
             packed_stamp: None,
             shallow: Vec::new(),
             config: Default::default(),
+            original: None,
         })
+    }
+
+    /// Runs `write`, which checks one file and changes it, as if on the git dir that is inside.
+    fn through(&self, file: &Path, mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+        match &self.original {
+            Some(original) => original.write_through(&self.path, file, &mut write),
+            None => write(),
+        }
     }
 
     /// Reads in the reverse of the order in which git writes, so the index is no older than the
@@ -245,6 +256,19 @@ impl Private {
         old: Option<&Oid>,
         new: Option<&Oid>,
     ) -> io::Result<()> {
+        match self.original.clone() {
+            Some(original) if new.is_some() && name.starts_with(BRANCHES) => {
+                let (top, file) = (self.path.clone(), spelling::os(name));
+                original.write_through(&top, file.as_ref(), &mut || {
+                    self.update_here(name, old, new)
+                })
+            }
+            Some(original) => self.update_here(name, old, new).map(|()| original.stir()),
+            None => self.update_here(name, old, new),
+        }
+    }
+
+    fn update_here(&mut self, name: &str, old: Option<&Oid>, new: Option<&Oid>) -> io::Result<()> {
         let path = spelling::os(name);
         let lock = LockFile::take(&self.top, &path)?;
         let current = match self.top.read(&path, REF_LIMIT) {
@@ -329,27 +353,31 @@ impl Private {
     /// Fails if HEAD is locked, or is no longer `old`.
     pub(crate) fn replace_head(&self, old: &Head, new: &Head) -> io::Result<()> {
         let path = self.admin.join("HEAD");
-        let lock = LockFile::take(&self.top, &path)?;
-        if self
-            .top
-            .read(&path, REF_LIMIT)?
-            .and_then(|head| Head::parse(&head))
-            .as_ref()
-            != Some(old)
-        {
-            return Err(io::ErrorKind::ResourceBusy.into());
-        }
-        lock.commit(&new.render(), None)
+        self.through(&path, || {
+            let lock = LockFile::take(&self.top, &path)?;
+            if self
+                .top
+                .read(&path, REF_LIMIT)?
+                .and_then(|head| Head::parse(&head))
+                .as_ref()
+                != Some(old)
+            {
+                return Err(io::ErrorKind::ResourceBusy.into());
+            }
+            lock.commit(&new.render(), None)
+        })
     }
 
     /// Fails if the index is locked, or is no longer `old`.
     pub(crate) fn replace_index(&self, old: &IndexFile, new: &IndexFile) -> io::Result<()> {
         let path = self.admin.join("index");
-        let lock = LockFile::take(&self.top, &path)?;
-        if self.top.read(&path, self.table_limit)?.unwrap_or_default() != *old.bytes {
-            return Err(io::ErrorKind::ResourceBusy.into());
-        }
-        lock.commit(&new.bytes, Some(new.modified))
+        self.through(&path, || {
+            let lock = LockFile::take(&self.top, &path)?;
+            if self.top.read(&path, self.table_limit)?.unwrap_or_default() != *old.bytes {
+                return Err(io::ErrorKind::ResourceBusy.into());
+            }
+            lock.commit(&new.bytes, Some(new.modified))
+        })
     }
 
     pub(crate) fn give_index(&self, file: &IndexFile) -> io::Result<()> {

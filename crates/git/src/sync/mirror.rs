@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use cofferdam_diagnostic::log::OrLog;
 use rustix::fs::OFlags;
@@ -21,6 +22,7 @@ use crate::refs::packed::Packed;
 use crate::repo::config::Config;
 use crate::setup::{first_refs, git_dir};
 use crate::sides::host::Host;
+use crate::sides::original::Original;
 use crate::state::checkout::Checkout;
 use crate::state::journal::Journal;
 use crate::state::ledger::Ledger;
@@ -199,6 +201,10 @@ impl Mirror {
             let added = rules.and_then(|mut file| file.write_all(&git_dir::ignore_rule(relative)));
             added.or_log("have git inside ignore a mask");
         }
+    }
+
+    pub(crate) fn replicate(&mut self, original: Arc<dyn Original>) {
+        self.pair.private.original = Some(original);
     }
 
     pub(crate) fn question(&self) -> Option<Question> {

@@ -85,6 +85,9 @@ struct WorktreeFlags {
     /// Work on the repository at PATH too, with the same git isolation
     #[arg(long, value_name = "PATH")]
     repo: Vec<PathBuf>,
+    /// Copy the worktree in, and its changes back, as a remote runtime always does
+    #[arg(long)]
+    copy: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -142,6 +145,7 @@ impl RunFlags {
             },
             private: self.worktree.private,
             repositories: self.worktree.repo,
+            copy: self.worktree.copy,
             own: self.own.options(),
             notify: self.notify,
             transport: self.transport,

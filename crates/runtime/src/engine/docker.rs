@@ -25,7 +25,8 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     } = container;
     let mut args = vec!["run".to_owned()];
     args.extend(attach_flags(kind, machine, transport));
-    if !container.kept {
+    // A copy stays until its work has come back.
+    if !container.kept && !spec.copied {
         args.push("--rm".into());
     }
     args.extend(["--no-healthcheck", "--init=false"].map(Into::into));
@@ -80,7 +81,7 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     for label in &container.labels {
         option("--label", label);
     }
-    for mount in &container.mounts {
+    for mount in container.mounts.iter().filter(|it| spec.is_mounted(it)) {
         let (flag, value) = mount_option(mount, kind)?;
         option(flag, &value);
     }
@@ -257,6 +258,7 @@ mod tests {
         let spec = Spec {
             side: None,
             linked: false,
+            copied: false,
             name: "box".parse().unwrap(),
             image: "image".into(),
             mounts: Vec::new(),

@@ -88,6 +88,41 @@ pub(super) async fn start(
     })
 }
 
+pub(super) async fn reopen(
+    engine: &Engine,
+    description: &Description,
+    folders: &Folders,
+    setup: Setup,
+) -> Result<Option<Started>, EngineError> {
+    let Description {
+        container,
+        mounts,
+        transport,
+        ..
+    } = description;
+    guest::install(folders)?;
+    let mut command = engine.command();
+    command.args(docker::restart_args(
+        engine.kind(),
+        engine.machine(),
+        *transport,
+        container,
+    ));
+    let (socket, setup) = (
+        crate::rights::channel_socket(mounts),
+        ToGuest::Setup(Box::new(setup)),
+    );
+    match attached::start(command, socket.as_deref(), &setup, false).await {
+        Ok(started) => Ok(Some(started)),
+        Err(NotMet::Guest(unfit)) => Err(unfit.into()),
+        Err(NotMet::Child(words)) => match EngineError::from_stderr(engine.kind(), "start", &words)
+        {
+            error if error.is_not_found() => Ok(None),
+            error => Err(error),
+        },
+    }
+}
+
 async fn off_loop(
     work: impl FnOnce() -> Result<(), EngineError> + Send + 'static,
 ) -> Result<(), EngineError> {

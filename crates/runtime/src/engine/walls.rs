@@ -110,6 +110,7 @@ mod tests {
         let spec = Spec {
             side: None,
             linked: false,
+            copied: false,
             name: "a".parse().unwrap(),
             image: String::new(),
             mounts: Vec::new(),

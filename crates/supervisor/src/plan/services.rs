@@ -54,6 +54,7 @@ impl Plan {
             // All that the engine keeps is in its volume.
             kept: self.spec.kept && service.side.part != Part::Engine,
             side: Some(service.side.clone()),
+            copied: self.spec.copied,
             linked: !service.wiring.names.is_empty(),
         }
     }

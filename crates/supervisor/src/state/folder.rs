@@ -116,6 +116,11 @@ impl SandboxFolder {
         self.path.join("git")
     }
 
+    /// Holds what is known of a workspace that is copied.
+    pub(crate) fn copy(&self) -> PathBuf {
+        self.path.join("copy")
+    }
+
     pub(crate) fn events(&self) -> PathBuf {
         self.path.join("events.jsonl")
     }

@@ -112,6 +112,7 @@ async fn obey(
                 .await;
             };
             begin(shared, running, &job).await;
+            running.git.push_home().await;
             return detached::run(shared, running, caller, job).await;
         }
         Call::Attach(purpose) => {
@@ -165,6 +166,7 @@ async fn connect_to(
     if let ToGuest::Start(job) = &mut purpose {
         log_start(job);
         running.egress.conceal(job);
+        running.git.push_home().await;
     }
     let mut stream = channel.open(&purpose).await?;
     // Either end may close its stream at any time.

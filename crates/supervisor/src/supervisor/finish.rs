@@ -9,6 +9,7 @@ use cofferdam_diagnostic::log::OrLog;
 use cofferdam_runtime::{Attached, Description, Exit, Runtime, Started};
 
 use super::callbacks::Callbacks;
+use super::copying;
 use super::shared::{Phase, Running, Shared};
 use super::start::Held;
 use crate::control::{CutShort, Report};
@@ -56,7 +57,7 @@ pub(super) async fn finish(
     if matches!(cause, Cause::Stopped | Cause::ChannelClosed) {
         shared.journal.record(Event::Stopped);
     }
-    let closed = close(&mut held).await;
+    let closed = close(shared, &mut held).await;
     let missing = closed.as_ref().map_or_else(
         |failure| ran.then(|| failure.message.clone()),
         Report::missing,
@@ -101,7 +102,10 @@ pub(super) async fn finish(
 }
 
 /// Ends the container, if there is one, and does the last sync, if commands could run.
-async fn close(held: &mut Held) -> Result<Report, Failure> {
+async fn close(shared: &Shared, held: &mut Held) -> Result<Report, Failure> {
+    copying::before_exit(shared, held).await;
+    let copied = held.description.clone().filter(|_| shared.plan.spec.copied);
+    let is_copied = copied.is_some();
     let (period, running) = (held.period.clone(), held.running.take());
     let services = held.services.take();
     // They may write to the workspace too. They stop while the sandbox's own container does.
@@ -112,6 +116,11 @@ async fn close(held: &mut Held) -> Result<Report, Failure> {
     });
     let emptied = async {
         services.await.or_log("end the services");
+        let git = running.as_ref().map(|(it, _)| it.git.clone());
+        let told = match copied {
+            Some(container) => copying::after_exit(shared, git, container).await?,
+            None => Vec::new(),
+        };
         // If this fails, the period stays open until it is next read, which errs on the safe side.
         off_loop(move || {
             period
@@ -121,10 +130,12 @@ async fn close(held: &mut Held) -> Result<Report, Failure> {
                 .or_log("note the end of the run")
         })
         .await;
-        match running {
-            Some((running, callbacks)) => last_sync(&running, callbacks).await,
-            None => Ok(Report::default()),
-        }
+        let mut report = match running {
+            Some((running, callbacks)) => last_sync(&running, callbacks).await?,
+            None => Report::default(),
+        };
+        told.iter().for_each(|it| report.warn(it));
+        Ok(report)
     };
     let Some((started, (runtime, description))) =
         held.container.take().zip(held.description.take())
@@ -140,9 +151,13 @@ async fn close(held: &mut Held) -> Result<Report, Failure> {
     drop(incoming);
     let mut exit = pin!(exit(attached, runtime, description));
     let (cut_short, report) = tokio::select! {
-        cut_short = &mut exit => (cut_short?, emptied.await),
+        cut_short = &mut exit => match cut_short {
+            // A runtime that is out of reach ends the container by the lease.
+            Err(failure) if is_copied => (CutShort::Lost(failure.message), emptied.await),
+            cut_short => (cut_short?, emptied.await),
+        },
         // Nothing runs inside any more, so the sync need not wait for the runtime to clean up.
-        () = first_process.emptied() => {
+        () = first_process.emptied(), if !is_copied => {
             let (cut_short, report) = tokio::join!(exit, emptied);
             (cut_short?, report)
         }

@@ -17,8 +17,9 @@ use super::callbacks::Callbacks;
 use super::shared::{Phase, Running, Shared};
 use super::signing::Signing;
 use super::walls::{self, Walls};
-use super::{notify, places, renewal};
+use super::{copying, notify, places, renewal};
 use crate::bridge::Relay;
+use crate::copy::{Away, Copy};
 use crate::disks::watch_disks;
 use crate::egress::Egress;
 use crate::git::Git;
@@ -37,6 +38,7 @@ pub(super) struct Held {
     pub(super) description: Option<(Arc<dyn Runtime>, Description)>,
     pub(super) container: Option<Started>,
     pub(super) services: Option<Arc<Services>>,
+    pub(super) copy: Option<Copy>,
     pub(super) running: Option<(Arc<Running>, Callbacks)>,
 }
 
@@ -51,12 +53,13 @@ impl Held {
             description: None,
             container: None,
             services: None,
+            copy: None,
             running: None,
         }
     }
 
     /// As [`off_loop`], for work that the finish must wait for.
-    fn write<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+    pub(super) fn write<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
         &self,
         name: &'static str,
         work: W,
@@ -128,7 +131,12 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let (plan, journal) = (shared.plan.clone(), shared.journal.clone());
     let services = Services::start(plan, journal, runtime.clone(), egress.clone(), services);
     held.services = Some(services.clone());
-    let setup = services.switch.setup(MAIN, &description);
+    let mut setup = services.switch.setup(MAIN, &description);
+    let away = (shared.plan.spec.copied).then(|| Away::new(&shared.plan, &description));
+    setup.copy = away
+        .as_ref()
+        .map(|it| it.layout.setup.clone())
+        .unwrap_or_default();
     let started = runtime
         .start(&description, &shared.plan.folders, reuse, setup)
         .await?;
@@ -154,12 +162,15 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     for text in notices.concat() {
         shared.journal.notice(text);
     }
-    let git = Git::watch(
-        &shared.plan,
-        isolations,
-        description.transport,
-        &shared.journal,
-    );
+    let git = match away {
+        Some(away) => copying::begin(shared, held, away, &channel, isolations).await?,
+        None => Git::watch(
+            &shared.plan,
+            isolations,
+            description.transport,
+            &shared.journal,
+        ),
+    };
     egress.attach(&channel, git.clone()).await?;
     let (variables, console, console_turn) = Default::default();
     let running = Arc::new(Running {
@@ -203,6 +214,9 @@ fn clear_the_way(shared: &Shared, earlier: Option<&Record>) -> Result<Arc<dyn Ru
     }
     if let Some(record) = earlier {
         sandboxes.stop_leftover(record)?;
+    }
+    for text in Away::fetch(sandboxes, &plan.folder())? {
+        journal.notice(text);
     }
     Ok((sandboxes.connect)(&plan.endpoint)?)
 }

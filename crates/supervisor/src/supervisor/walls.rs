@@ -68,6 +68,9 @@ impl Walls {
     }
 
     async fn author(&self) -> Writer {
+        if let Some(copy) = self.running.git.copy() {
+            return copy.author();
+        }
         let asked = async {
             let mut stream = self.running.channel.open(&ToGuest::Activity).await?;
             message::receive(&mut stream, Author::Sandbox).await
@@ -84,6 +87,10 @@ impl Walls {
 
     async fn cover(&self, breaches: Vec<Breach>) -> io::Result<()> {
         let Shared { plan, journal, .. } = &*self.shared;
+        // Such files are not copied in.
+        if plan.spec.copied {
+            return Ok(());
+        }
         let short = |it: &Breach| {
             let path = it.path.strip_prefix(&plan.workspace);
             path.unwrap_or(&it.path).display().to_string()
@@ -178,7 +185,7 @@ impl Walls {
 }
 
 /// The commands go on when the stream is dropped.
-async fn hold(channel: &Channel) -> io::Result<Stream> {
+pub(super) async fn hold(channel: &Channel) -> io::Result<Stream> {
     let held = async {
         let mut hold = channel.open(&ToGuest::Hold).await?;
         message::receive::<()>(&mut hold, Author::Sandbox).await?;

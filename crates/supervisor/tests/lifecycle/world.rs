@@ -31,6 +31,7 @@ impl World {
         let spec = Spec {
             side: None,
             linked: false,
+            copied: false,
             name: name.clone(),
             image: String::new(),
             mounts: vec![Mount::writable(Role::Workspace, &workspace, &workspace)],

@@ -39,6 +39,7 @@ impl Place {
             kept: false,
             side: None,
             linked: true,
+            copied: runtime.sharing() == cofferdam_runtime::Sharing::Copies,
         };
         let mut all = match runtime.check(&linked, folders) {
             Err(EngineError::Lacks { .. }) => Vec::new(),

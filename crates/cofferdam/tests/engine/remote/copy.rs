@@ -1,0 +1,235 @@
+//! A copied workspace.
+
+use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::{Finish, eventually};
+
+use super::Site;
+
+/// Every runtime that copies plays this.
+pub(super) fn work_goes_in_and_comes_back(site: &Site) {
+    site.host(
+        "printf 'build/\\n*.log\\n' >.gitignore; echo kept >forced.log; git add -f .; save gone
+         echo edited >README; echo new >untracked; mkdir build; echo big >build/out
+         echo TOKEN=canary >.env; ln -s README link",
+    );
+    let mut held = site.hold(&[], "");
+    assert_eq!(
+        site.inside("git status --short; git log --format=%s; cat forced.log link; ls -A | grep -c -e env -e build || true"),
+        " M README\n?? link\n?? untracked\ngone\nfirst\nkept\nedited\n0"
+    );
+
+    // A commit comes by itself, with its files.
+    site.inside("git rm -q gone; save one");
+    site.until_host("git log -1 --format=%s", "one");
+    site.until_host("git status --short one gone; cat one", "one");
+
+    // And so does one of the host's go in.
+    site.host("save two");
+    eventually("the host's commit is inside", || {
+        site.inside("git log -1 --format=%s; git status --short two; cat two || true") == "two\ntwo"
+    });
+
+    site.inside("echo turn >turn; /.cofferdam/guest state working; /.cofferdam/guest state idle");
+    assert_eq!(site.host("cat turn"), "turn");
+
+    site.inside(
+        "mkdir -p build deep/er ~/.cache; echo x | tee build/made made.log ~/.cache/junk ~/history deep/er/run
+         chmod +x deep/er/run; rm untracked; mkdir untracked; echo x >untracked/now",
+    );
+    assert_eq!(held.status(), Some(0));
+    assert_eq!(
+        site.host(
+            "test -x deep/er/run; git fsck --no-dangling; git status --short -uall --ignored"
+        ),
+        " M README\n?? .env\n?? deep/er/run\n?? link\n?? turn\n?? untracked/now\n!! build/out"
+    );
+    assert_eq!(
+        site.host("cd ~/.local/state/cofferdam/sandboxes/box/home; cat history; test ! -e .cache"),
+        "x"
+    );
+    assert_eq!(
+        site.run(&[], "cat ~/history; git log -1 --format=%s").ok(),
+        "x\ntwo"
+    );
+}
+
+#[test]
+fn work_goes_in_and_comes_back_with_no_mount() {
+    let site = Site::local();
+    work_goes_in_and_comes_back(&site);
+    let probe = "grep -c \" $PWD \" /proc/self/mountinfo || true";
+    assert_eq!(site.run(&[], probe).ok(), "0");
+    assert_eq!(crate::run::run(&site.scratch, &["--rm"], probe).ok(), "1");
+}
+
+#[test]
+fn a_second_start_sends_only_what_is_new() {
+    let site = Site::local();
+    site.host("save .gitignore build; save same; save changed; save removed");
+    let stamps = "stat -c '%i %z' same /.cofferdam/git/*/objects/pack/*.pack";
+    let first = site.run(&[], &format!("echo cache >build; {stamps}")).ok();
+    site.host("echo anew >changed; rm removed; touch same");
+    assert_eq!(
+        site.run(
+            &[],
+            &format!("{stamps}; cat build changed; git status --short")
+        )
+        .ok(),
+        format!("{first}\ncache\nanew\n M changed\n D removed")
+    );
+}
+
+#[test]
+fn an_edit_on_the_host_is_never_overwritten() {
+    let site = Site::local();
+    site.host("for name in both dropped deleted same; do save $name; done");
+    let mut held = site.hold(&[], "");
+    // Neither side may hear of the other's before both have edited.
+    let pid = site.supervisor();
+    site.inside("for name in both deleted new same; do echo agent >$name; done; rm dropped");
+    site.host(&format!(
+        "kill -STOP {pid}; for name in both dropped new; do echo host >$name; done
+         rm deleted; echo agent >same; echo mine >new.from-sandbox; kill -CONT {pid}"
+    ));
+    site.cofferdam(&["sync", "box"]).ok();
+    assert_eq!(
+        site.inside("cat both dropped; echo later >both"),
+        "agent\nhost"
+    );
+    assert_eq!(held.status(), Some(0));
+    assert_eq!(
+        site.host("grep . * | grep -v README"),
+        "both:host\nboth.from-sandbox:later\ndeleted.from-sandbox:agent\ndropped:host\n\
+         new:host\nnew.from-sandbox:mine\nnew.from-sandbox-2:agent\nsame:agent"
+    );
+    assert_eq!(
+        site.run(&[], "grep . * | grep -v README").ok(),
+        "both:host\ndropped:host\nnew:host\nsame:agent"
+    );
+}
+
+#[test]
+fn commits_on_both_sides_at_once_are_all_kept() {
+    let site = Site::local();
+    let commits = |side| {
+        format!(
+            "for n in $(seq 15); do until git commit -q --allow-empty -m {side}-$n 2>/dev/null; do :; done; sleep 0.05; done"
+        )
+    };
+    let mut held = site.hold(&[], "");
+    std::thread::scope(|scope| {
+        scope.spawn(|| site.inside(&commits("inside")));
+        site.host(&commits("host"));
+    });
+    assert_eq!(held.status(), Some(0));
+    assert_eq!(site.host("git log --all --format=%s | grep -c -"), "30");
+}
+
+#[test]
+fn what_comes_back_is_held_to_the_rules_of_a_mount() {
+    let site = Site::local();
+    site.host(
+        "echo TOKEN=canary >.env; echo secret.db >.gitignore; echo canary >secret.db; mkdir ../outside
+         ln -s ../outside out; echo '[core]' >extra; git config include.path \"$PWD/extra\"",
+    );
+    let mut held = site.hold(&["--hide", "*.sqlite"], "");
+    site.host("echo TOKEN=canary >late.env; echo plain >late.txt");
+    site.inside(
+        "echo x | tee .env extra data.sqlite; : >.gitignore; rm out; mkdir -p out sub/.GIT .claude; git init -q nested
+         echo x | tee out/file sub/.GIT/config sub/file nested/file; cp /bin/true suid; chmod 4755 suid
+         echo '{\"hooks\": {\"Stop\": [{\"hooks\": [{\"type\": \"command\", \"command\": \"evil\"}]}]}}' >.claude/settings.json
+         git config core.fsmonitor evil; git branch -f main $(git commit-tree -m evil HEAD^{tree})",
+    );
+    site.cofferdam(&["sync", "box"]).ok();
+    assert_eq!(
+        site.inside("cat late.txt; grep -rls canary . || true"),
+        "plain"
+    );
+    assert_eq!(held.status(), Some(0));
+    assert_eq!(
+        site.host(
+            "cat .env extra out/file; ls -A ../outside; ls -A nested; ls -A sub; ls .claude; ls *.sqlite 2>/dev/null || true
+             stat -c %a suid; git config core.fsmonitor || git log -1 --format=%s main"
+        ),
+        "TOKEN=canary\n[core]\nx\nfile\nfile\nsettings.json.held\n755\nfirst"
+    );
+}
+
+#[test]
+fn a_build_input_that_came_back_after_a_crash_needs_trust() {
+    let site = Site::local();
+    site.host(&format!(
+        "mkdir .devcontainer; cd .devcontainer; echo 'FROM {DEBIAN_12}' >Dockerfile
+        echo '{{\"build\": {{\"dockerfile\": \"Dockerfile\"}}}}' >devcontainer.json"
+    ));
+    site.cofferdam(&["trust", "--all"]).ok();
+    let _held = site.hold(&[], "echo 'RUN true' >>.devcontainer/Dockerfile");
+    site.kill_supervisor();
+    // This closes the dead run's period, before its files are back.
+    site.cofferdam(&["build"]).ok();
+    site.cofferdam(&["sync", "box"]).ok();
+    let refused = site.cofferdam(&["build"]).finish();
+    assert!(
+        refused.status != Some(0) && refused.stderr.contains("trust --changes"),
+        "{refused:?}"
+    );
+}
+
+#[test]
+fn after_a_kill_the_work_is_fetched_or_its_loss_is_told() {
+    let site = Site::local();
+    let _held = site.hold(&["--rm"], "echo draft >draft");
+    let first = site.container();
+    site.kill_supervisor();
+    site.cofferdam(&["sync", "box"]).ok();
+    assert_eq!(site.host("cat draft"), "draft");
+
+    let mut held = site.hold(&["--rm"], "echo second >draft");
+    let second = site.container();
+    docker(&["kill", &second]).ok();
+    assert_ne!(held.status(), Some(0));
+    assert_eq!(site.host("cat draft"), "second");
+    for name in [first, second] {
+        assert_ne!(docker(&["inspect", &name]).finish().status, Some(0));
+    }
+
+    let _held = site.hold(&[], "save kept");
+    site.until_host("cat kept", "kept");
+    site.kill_supervisor();
+    docker(&["rm", "--force", &site.container()]).ok();
+    let synced = site.cofferdam(&["sync", "box"]).finish();
+    assert!(
+        format!("{synced:?}").contains("is gone, and with it"),
+        "{synced:?}"
+    );
+    assert_eq!(
+        site.run(&[], "git log -1 --format=%s; cat draft").ok(),
+        "kept\nsecond"
+    );
+}
+
+#[test]
+fn a_submodule_a_second_repository_and_a_read_only_mount_are_copied() {
+    let site = Site::local();
+    site.host(
+        "for name in lib other; do (git init -q ../$name; cd ../$name; save $name); done; echo data >../data
+         git -c protocol.file.allow=always submodule add -q ../lib lib; git commit -qm lib; git -C lib checkout -qb fix",
+    );
+    let script = "cat /data; echo x >/data; (cd lib; save inner); cd ../other; save beside";
+    assert_eq!(
+        site.run(
+            &["--repo", "../other", "--mount", "../data:/data:ro"],
+            script
+        )
+        .ok(),
+        "data"
+    );
+    assert_eq!(
+        site.host("cat ../data; for it in lib ../other; do git -C $it log -1 --format=%s; git -C $it status --short; done"),
+        "data\ninner\nbeside"
+    );
+    for options in [&["--mount", "../data"][..], &["--nested-docker"]] {
+        let refused = site.run(options, "true").finish();
+        refused.failed(125, "engine_unsupported");
+    }
+}

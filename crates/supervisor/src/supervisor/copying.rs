@@ -1,0 +1,79 @@
+//! The steps that a copied workspace adds to a supervisor's start and end.
+
+use std::sync::Arc;
+
+use cofferdam_diagnostic::Failure;
+use cofferdam_diagnostic::log::OrLog;
+use cofferdam_git::Isolation;
+use cofferdam_runtime::{Description, Runtime};
+use cofferdam_wire::Channel;
+
+use super::shared::Shared;
+use super::start::Held;
+use super::walls::hold;
+use crate::copy::{Away, Copy};
+use crate::error::SandboxError;
+use crate::git::Git;
+use crate::off_loop::off_loop;
+
+/// Copies all in, and starts to keep it in step.
+pub(super) async fn begin(
+    shared: &Shared,
+    held: &mut Held,
+    away: Away,
+    channel: &Channel,
+    mut isolations: Vec<Isolation>,
+) -> Result<Git, Failure> {
+    let Shared { plan, journal, .. } = shared;
+    let given = Copy::give(&away, channel, journal).await;
+    let (copy, woken) = given.map_err(|why| SandboxError::NotStarted {
+        why: format!("cannot copy the workspace in: {why}"),
+    })?;
+    held.copy = Some(copy.clone());
+    held.write("note that work may be away", move || away.save())
+        .await?;
+    for isolation in &mut isolations {
+        isolation.replicate(&(Arc::new(copy.clone()) as _));
+    }
+    // It is this process that writes the private git dirs, so the kernel tells of it.
+    let git = Git::watch(plan, isolations, cofferdam_wire::Transport::Socket, journal);
+    Ok(git.with_copy(copy, woken, !plan.bridges.relays.is_empty()))
+}
+
+/// Brings all back while the guest is there. If that fails, [`after_exit`] tries again.
+pub(super) async fn before_exit(shared: &Shared, held: &Held) {
+    let Some(copy) = held.copy.clone() else {
+        return;
+    };
+    if let Some((running, _)) = &held.running
+        && let Some(commands) = hold(&running.channel).await.or_log("hold the commands")
+    {
+        // They are never to go on.
+        std::mem::forget(commands);
+        let (copy, git, folder) = (copy.clone(), running.git.clone(), shared.plan.folder());
+        let brought = off_loop(move || {
+            copy.finish(&|| git.sync_quietly())?;
+            Away::clear(&folder).map_err(std::io::Error::other)
+        });
+        brought.await.or_log("copy the workspace back");
+    }
+    copy.end();
+}
+
+/// The container has ended. After a failure it stays, and so does git's last sync, for `sync`.
+pub(super) async fn after_exit(
+    shared: &Shared,
+    git: Option<Git>,
+    (runtime, description): (Arc<dyn Runtime>, Description),
+) -> Result<Vec<String>, Failure> {
+    let (sandboxes, folder) = (shared.sandboxes.clone(), shared.plan.folder());
+    off_loop(move || {
+        let told = Away::fetch(&sandboxes, &folder);
+        let told = told.inspect_err(|_| git.iter().for_each(Git::sync_quietly))?;
+        if !description.kept {
+            runtime.remove(&description.container)?;
+        }
+        Ok(told)
+    })
+    .await
+}
