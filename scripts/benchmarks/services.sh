@@ -42,9 +42,9 @@ compare ms "at most 1.2" "docker compose up --wait" "run --compose, until the co
 
 "${compose[@]}" up --detach --wait >/dev/null 2>&1
 "${run[@]}" --detach -- sleep 3600 >/dev/null
-theirs() { docker run --rm --network "bench-$$_default" --env PGPASSWORD=bench "$tools" pgbench -h db -U postgres "$@"; }
-ours() { cofferdam exec --env PGPASSWORD=bench -- pgbench -h db -U postgres "$@"; }
-for side in theirs ours; do "$side" --initialize --quiet --scale 4 2>/dev/null; done
+theirs() { docker run --rm --network "bench-$$_default" --env PGPASSWORD=bench "$tools" pgbench -h db -U postgres "$@" postgres; }
+ours() { cofferdam exec --env PGPASSWORD=bench -- pgbench -h db -U postgres "$@" postgres; }
+for side in theirs ours; do "$side" --initialize --quiet --scale 4 2>../log || { cat ../log >&2 && exit 1; }; done
 for script in tpcb-like select-only; do
   for _ in 1 2 3; do
     for side in theirs ours; do

@@ -10,10 +10,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use cofferdam_agent::{HomeFile, LOGIN_FOLDER};
+use cofferdam_agent::{HomeFile, LOGIN_FOLDER, Need};
 use cofferdam_broker::BrokerError;
 use cofferdam_diagnostic::Failure;
-use cofferdam_git::Repository;
+use cofferdam_git::{Repository, Workspace};
 use cofferdam_runtime::Endpoint;
 use cofferdam_spec::service::volumes_of;
 use cofferdam_spec::{Additions, HOME, Mount, Role, Spec, Step};
@@ -24,7 +24,7 @@ use cofferdam_wire::{Job, ZONE_RULE_VARIABLE};
 use self::boundary::Boundary;
 use crate::memo::Memo;
 use crate::mounts::read_mount;
-use crate::options::Tool;
+use crate::options::{RunOptions, Tool};
 use crate::settings::Settings;
 use crate::user::User;
 
@@ -126,6 +126,45 @@ pub(crate) fn spec(
     Ok((spec, bridges))
 }
 
+/// What runs before the command, in order.
+fn preparation(
+    user: &User<'_>,
+    spec: &Spec,
+    options: &RunOptions,
+    workspace: &Workspace,
+    of_project: Vec<Step>,
+    needs: Vec<Need>,
+) -> Result<Vec<Step>, Failure> {
+    let mut steps = Vec::new();
+    if !options.no_install {
+        let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
+        steps.extend(steps::install_again(sandboxes.packages(&spec.name)?));
+    }
+    if options.own.registries.contains(&Tool::Cargo) {
+        steps.push(crate::registries::link_step());
+    }
+    if !options.skip_project_steps {
+        steps.extend(of_project);
+        // The main checkout is set up as its user wants it.
+        let is_linked = workspace.project() != workspace.root;
+        let setup = options
+            .own
+            .setup
+            .as_deref()
+            .filter(|it| is_linked && !it.trim().is_empty());
+        steps.extend(setup.map(|command| steps::set_up(command, &workspace.root)));
+    }
+    steps.extend(steps::check_needs(needs));
+    if workspace
+        .repository
+        .as_ref()
+        .is_some_and(Repository::has_hooks)
+    {
+        steps.push(steps::check_hooks());
+    }
+    Ok(steps)
+}
+
 pub(crate) fn launch(
     user: &User<'_>,
     settings: Settings,
@@ -162,33 +201,14 @@ pub(crate) fn launch(
         };
         !options.variables.is_unasked(name) || project.env.iter().all(|(set, _)| set != name)
     });
-    let mut steps = Vec::new();
-    if !options.no_install {
-        let sandboxes = cofferdam_supervisor::Sandboxes::new(user.folders.clone());
-        steps.extend(steps::install_again(sandboxes.packages(&spec.name)?));
-    }
-    if options.own.registries.contains(&Tool::Cargo) {
-        steps.push(crate::registries::link_step());
-    }
-    if !options.skip_project_steps {
-        steps.extend(additions.steps);
-        // The main checkout is set up as its user wants it.
-        let is_linked = workspace.project() != workspace.root;
-        let setup = options
-            .own
-            .setup
-            .as_deref()
-            .filter(|it| is_linked && !it.trim().is_empty());
-        steps.extend(setup.map(|command| steps::set_up(command, &workspace.root)));
-    }
-    steps.extend(steps::check_needs(agent.needs));
-    if workspace
-        .repository
-        .as_ref()
-        .is_some_and(Repository::has_hooks)
-    {
-        steps.push(steps::check_hooks());
-    }
+    let steps = preparation(
+        user,
+        &spec,
+        &options,
+        &workspace,
+        additions.steps,
+        agent.needs,
+    )?;
     let [home_files, dotfiles] = [agent.files, dotfiles].map(|mut files| {
         files.retain(|file| !is_covered(&spec, &file.path));
         files

@@ -71,14 +71,7 @@ impl Settings {
             (name, false) => (name.unwrap_or_else(|| workspace.name()), Kept::All),
         };
         let argv = argv(&options.command, profile.as_ref());
-        for path in &mut options.private {
-            if let Ok(below) = path.strip_prefix(&here.root) {
-                *path = workspace.root.join(below);
-            }
-        }
-        for file in &mut options.build.compose {
-            *file = in_worktree(file, &workspace, here);
-        }
+        move_paths(&mut options, &workspace, here);
         let others = others(&options.repositories, here)?;
         let mut remote_urls = here.remote_urls()?;
         for other in &others {
@@ -155,6 +148,18 @@ impl Settings {
             dotfiles,
             left_out,
         })
+    }
+}
+
+/// Options name paths from `here`, and the run may be in another worktree.
+fn move_paths(options: &mut RunOptions, workspace: &Workspace, here: &Workspace) {
+    for path in &mut options.private {
+        if let Ok(below) = path.strip_prefix(&here.root) {
+            *path = workspace.root.join(below);
+        }
+    }
+    for file in &mut options.build.compose {
+        *file = in_worktree(file, workspace, here);
     }
 }
 

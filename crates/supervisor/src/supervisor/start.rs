@@ -175,7 +175,20 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         prompt_turn: Mutex::default(),
         prompts: Default::default(),
     });
-    let mut callbacks = Callbacks::start(shared, &running, relay);
+    let callbacks = attend(shared, &running, relay, runtime, description);
+    held.running = Some((running.clone(), callbacks));
+    Ok(running)
+}
+
+/// Starts all that watches or answers the sandbox while it runs.
+fn attend(
+    shared: &Arc<Shared>,
+    running: &Arc<Running>,
+    relay: Relay,
+    runtime: Arc<dyn Runtime>,
+    description: Description,
+) -> Callbacks {
+    let mut callbacks = Callbacks::start(shared, running, relay);
     let walls = Walls {
         shared: shared.clone(),
         running: running.clone(),
@@ -186,8 +199,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     callbacks.add(watch_disks(shared.journal.clone(), running.channel.clone()));
     callbacks.add(walls::watch_memory(shared.clone(), running.channel.clone()));
     callbacks.add(notify::follow(shared.clone(), running.clone()));
-    held.running = Some((running.clone(), callbacks));
-    Ok(running)
+    callbacks
 }
 
 /// Deals with what earlier runs in this worktree left behind.
