@@ -24,6 +24,9 @@ use crate::repo::repository::Repository;
 /// Checkpoints and shared packs that no run has used for this long are left over.
 const UNUSED: Duration = Duration::from_hours(14 * 24);
 
+/// A branch's full name and a commit, which spare a checkpoint the question to git.
+pub(crate) type KnownHead = (Option<String>, String);
+
 #[derive(Debug, Clone)]
 pub struct Checkpoints {
     folder: PathBuf,
@@ -59,9 +62,9 @@ impl Checkpoints {
 
     /// Takes one, unless nothing has changed since the last. It holds nothing at or below `hidden`.
     /// Returns the paths that are too large to keep, and were not the last time.
-    pub(crate) fn take(&self, moment: Moment, hidden: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    pub(crate) fn take(&self, moment: Moment, hidden: &[PathBuf], head: Option<KnownHead>) -> Result<Vec<PathBuf>> {
         let mut shelf = Shelf::open(&self.folder)?;
-        Ok(take::take(self, &mut shelf, moment, hidden)?.1)
+        Ok(take::take(self, &mut shelf, moment, hidden, head)?.1)
     }
 
     /// What the last run had hidden, and the credential files that it did not have.
@@ -89,7 +92,7 @@ impl Checkpoints {
             return Err(GitError::NoCheckpoint { id });
         }
         let hidden = self.hidden_now(&shelf)?;
-        let (now, _) = take::take(self, &mut shelf, Moment::Undo, &hidden)?;
+        let (now, _) = take::take(self, &mut shelf, Moment::Undo, &hidden, None)?;
         let is_wanted = |it: &&Checkpoint| id.map_or(it.content != now.content, |id| it.id == id);
         let wanted = shelf.list().iter().rfind(is_wanted);
         restore::restore(

@@ -7,9 +7,10 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cofferdam_wire::Environment;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::places::Places;
 
@@ -55,17 +56,16 @@ fn ask_shell(flags: &str, dump: &Path) -> io::Result<()> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
-    let started = Instant::now();
-    while shell.try_wait()?.is_none() {
-        if started.elapsed() > DEADLINE {
-            shell.kill()?;
-            return Err(io::Error::other(
-                "the shell's start-up files did not finish in 10 s",
-            ));
+    let pid = Pid::from_child(&shell);
+    let (done, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || done.send(shell.wait()));
+    match ended.recv_timeout(DEADLINE) {
+        Ok(status) => status.map(drop),
+        Err(_) => {
+            kill_process(pid, Signal::KILL)?;
+            Err(io::Error::other("the shell's start-up files did not finish in 10 s"))
         }
-        std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(())
 }
 
 /// A file that is missing holds no variables.

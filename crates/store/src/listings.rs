@@ -6,12 +6,16 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::FileType;
 
 use crate::files;
+
+const ENTRIES_A_THREAD: usize = 1000;
 
 /// What tells one version of a file from another. It is a sixth of the size of a [`Metadata`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -82,52 +86,90 @@ pub type Entries = Arc<Vec<(OsString, Stat)>>;
 
 /// Clones share what is remembered.
 #[derive(Debug, Clone, Default)]
-pub struct Listings(Arc<Mutex<HashMap<PathBuf, (Stat, Entries)>>>);
+pub struct Listings(Arc<Mutex<Remembered>>);
+
+#[derive(Debug, Default)]
+struct Remembered {
+    /// Of this moment, each with its folder's own.
+    entries: HashMap<PathBuf, (Stat, Entries)>,
+    /// Of any moment.
+    counts: HashMap<PathBuf, usize>,
+}
 
 impl Listings {
-    /// For the first walk. `None` if the folder has over `most` entries.
+    /// What this moment's first walk saw, unless a name in the folder has changed since. `None` if
+    /// the folder has over `most` entries.
     pub fn list(&self, folder: &Path, most: usize) -> io::Result<Option<Entries>> {
         let own = Stat::of(&fs::symlink_metadata(folder)?);
+        if let Some((_, entries)) = self.lock().entries.get(folder).filter(|it| it.0 == own) {
+            return Ok((entries.len() <= most).then(|| entries.clone()));
+        }
         let is_settled = own.is_settled(now(), Duration::from_millis(20));
-        let named = fs::read_dir(folder)?
-            .take(most.saturating_add(1))
-            .collect::<io::Result<Vec<_>>>()?;
-        if named.len() > most {
-            return Ok(None);
+        let entries = read(folder, most)?;
+        if let Some(entries) = &entries {
+            let mut remembered = self.lock();
+            remembered.counts.insert(folder.to_owned(), entries.len());
+            if is_settled {
+                remembered.entries.insert(folder.to_owned(), (own, entries.clone()));
+            }
         }
-        let mut entries = Vec::with_capacity(named.len());
-        for entry in named {
-            let found = files::optional(entry.metadata())?;
-            entries.extend(found.map(|found| (entry.file_name(), Stat::of(&found))));
-        }
-        entries.sort_unstable_by(|one, other| one.0.cmp(&other.0));
-        let entries = Arc::new(entries);
-        if is_settled {
-            self.known()
-                .insert(folder.to_owned(), (own, entries.clone()));
-        }
-        Ok(Some(entries))
+        Ok(entries)
     }
 
-    /// For the second, which gets what the first saw unless a name in the folder has changed since.
+    /// For this moment's last walk, which leaves nothing to remember.
     pub fn recall(&self, folder: &Path) -> io::Result<Entries> {
-        let known = self.known().remove(folder);
+        let known = self.lock().entries.remove(folder);
         match known {
             Some((own, entries)) if own == Stat::of(&fs::symlink_metadata(folder)?) => Ok(entries),
-            _ => Ok(Self::default()
-                .list(folder, usize::MAX)?
-                .unwrap_or_default()),
+            _ => Ok(read(folder, usize::MAX)?.unwrap_or_default()),
         }
     }
 
     /// That moment is over.
     pub fn forget(&self) {
-        *self.known() = HashMap::new();
+        self.lock().entries = HashMap::new();
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<PathBuf, (Stat, Entries)>> {
+    /// Begins a new moment, and lists on several cores what has been listed before.
+    pub fn refresh(&self) {
+        self.forget();
+        let folders = Vec::from_iter(std::mem::take(&mut self.lock().counts));
+        let worth = folders.iter().map(|it| it.1).sum::<usize>() / ENTRIES_A_THREAD;
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let Some((folder, count)) = folders.get(next.fetch_add(1, Ordering::Relaxed)) {
+                // The walk meets any error again.
+                let _ = self.list(folder, 2 * count);
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..worth.min(cores) {
+                scope.spawn(work);
+            }
+            work();
+        });
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Remembered> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn read(folder: &Path, most: usize) -> io::Result<Option<Entries>> {
+    let named = fs::read_dir(folder)?
+        .take(most.saturating_add(1))
+        .collect::<io::Result<Vec<_>>>()?;
+    if named.len() > most {
+        return Ok(None);
+    }
+    let mut entries = Vec::with_capacity(named.len());
+    for entry in named {
+        let found = files::optional(entry.metadata())?;
+        entries.extend(found.map(|found| (entry.file_name(), Stat::of(&found))));
+    }
+    entries.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+    Ok(Some(Arc::new(entries)))
 }
 
 #[cfg(test)]
@@ -148,5 +190,10 @@ mod tests {
         listings.list(top, 1).unwrap();
         fs::write(top.join("b"), "").unwrap();
         assert_eq!(sizes(), [2, 0]);
+        std::thread::sleep(Duration::from_millis(40));
+        listings.list(top, 2).unwrap();
+        fs::write(top.join("b"), "333").unwrap();
+        listings.refresh();
+        assert_eq!(sizes(), [2, 3]);
     }
 }

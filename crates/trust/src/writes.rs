@@ -5,7 +5,9 @@
 
 mod ledger;
 mod migration;
+mod periods;
 mod snapshot;
+mod walk;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
@@ -16,15 +18,14 @@ use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_store::keyed::Envelope;
 use cofferdam_store::{Folders, Keyed, Listings, Lock, files, versioned};
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
 use self::ledger::{LEDGERS, Ledger};
+use self::periods::{Period, Spare};
 use self::snapshot::{Entry, Snapshot, watched};
+use self::walk::Walk;
 use crate::stored::Approved;
 use crate::{Inputs, TrustError};
 
-/// Holds a locked file for each running sandbox. Its own lock gives one process the turn.
-const PERIODS: &str = "write-periods";
 /// A folder that is gone may be on a disk that is not mounted.
 const KEPT_WHEN_GONE: Duration = Duration::from_secs(90 * 24 * 3600);
 
@@ -33,27 +34,26 @@ const KEPT_WHEN_GONE: Duration = Duration::from_secs(90 * 24 * 3600);
 pub struct WritePeriod {
     folders: Folders,
     file: PathBuf,
-    /// As the file has it.
-    period: Period,
+    /// As the file has it, if that was written anew.
+    period: Option<Period>,
+    /// Each folder, with the stamp of its walk.
+    stamps: Vec<(PathBuf, Option<String>)>,
     listings: Listings,
     _alive: Lock,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Period {
-    snapshots: Vec<Snapshot>,
-}
-
 impl WritePeriod {
     /// No command may run in the sandbox until this has returned.
-    /// What it lists, now and at its end, is left in `listings`.
+    /// What it lists, now and at its end, is left in `listings`. `spare` is a folder of the
+    /// sandbox's own, out of its reach, which speeds up its next start.
     pub fn begin(
         folders: &Folders,
         writable: Vec<PathBuf>,
         listings: Listings,
+        spare: &Path,
     ) -> io::Result<Self> {
         let _step = log::step("note the writable folders' content");
-        let begun = Writes::take_turn(folders).and_then(|writes| writes.begin(&writable, listings));
+        let begun = Writes::take_turn(folders).and_then(|writes| writes.begin(&writable, listings, spare));
         begun.map_err(io::Error::other)
     }
 
@@ -61,9 +61,8 @@ impl WritePeriod {
     pub fn end(self) -> io::Result<()> {
         let _step = log::step("note what the sandbox wrote");
         let writes = Writes::take_turn(&self.folders).map_err(io::Error::other)?;
-        writes
-            .end(&self.file, &self.period, &self.listings)
-            .map_err(io::Error::other)?;
+        self.listings.refresh();
+        writes.end_own(&self).map_err(io::Error::other)?;
         for file in files::children(&self.folders.state.join(LEDGERS)) {
             remove_if_abandoned(&file).or_log("tidy a ledger");
         }
@@ -100,16 +99,16 @@ pub(crate) struct Writes<'a> {
 
 impl<'a> Writes<'a> {
     fn take_turn(folders: &'a Folders) -> Result<Self, TrustError> {
-        fs_err::create_dir_all(folders.state.join(PERIODS))?;
+        fs_err::create_dir_all(periods::folder(folders))?;
         Ok(Self {
             folders,
-            _turn: Lock::wait(&folders.state.join(PERIODS))?,
+            _turn: Lock::wait(&periods::folder(folders))?,
         })
     }
 
     /// `None` if no sandbox has ever run.
     fn existing(folders: &'a Folders) -> Result<Option<Self>, TrustError> {
-        if !folders.state.join(PERIODS).exists() && !migration::is_due(folders) {
+        if !periods::folder(folders).exists() && !migration::is_due(folders) {
             return Ok(None);
         }
         Self::take_turn(folders).map(Some)
@@ -132,8 +131,9 @@ impl<'a> Writes<'a> {
         let Some(writes) = Self::existing(folders)? else {
             return Ok(BTreeSet::new());
         };
-        let (running, own) = (writes.snapshots()?, files::real(&folders.state));
         let names: Vec<_> = paths.iter().map(|path| (*path, true_name(path))).collect();
+        let holds_one = |top: &Path| names.iter().any(|(path, name)| path.starts_with(top) || name.starts_with(top));
+        let (running, own) = (periods::snapshots(folders, holds_one)?, files::real(&folders.state));
         let mut ledgers = Vec::new();
         for file in writes.ledgers_over(names.iter().flat_map(|(path, name)| [*path, name]))? {
             ledgers.push(file.load()?);
@@ -187,57 +187,85 @@ impl<'a> Writes<'a> {
         Ok(())
     }
 
-    fn begin(&self, writable: &[PathBuf], listings: Listings) -> Result<WritePeriod, TrustError> {
+    fn walk(&self, top: &Path, listings: &Listings) -> Result<(Walk, Inputs), TrustError> {
+        let known = Approved::file(self.folders, top).load()?.known;
+        Ok((Walk::of(top, &known, listings), known))
+    }
+
+    fn begin(&self, writable: &[PathBuf], listings: Listings, spare_folder: &Path) -> Result<WritePeriod, TrustError> {
         self.end_abandoned()?;
-        let (running, mut snapshots) = (self.snapshots()?, Vec::new());
-        for top in watched(self.folders, writable) {
-            let known = self.known(&top)?;
-            let snapshot = Snapshot::take(&top, &known, None, &listings);
-            // Otherwise one sandbox could plant a file for as long as the other takes to start.
-            for before in &running {
-                if top.starts_with(&before.top) || before.top.starts_with(&top) {
-                    self.record(before, &snapshot, &known)?;
+        let tops = watched(self.folders, writable);
+        let overlap = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
+        let running = periods::snapshots(self.folders, |it| tops.iter().any(|top| overlap(top, it)))?;
+        let walks = tops.iter().map(|top| self.walk(top, &listings));
+        let walks = walks.collect::<Result<Vec<_>, _>>()?;
+        let stamps = Vec::from_iter(walks.iter().map(|(it, _)| (it.top.clone(), it.stamp())));
+        let spare = Option::from_iter(stamps.iter().map(|it| it.1.as_deref()));
+        let spare = spare.map(|stamps| Spare { folder: spare_folder, stamps });
+        let file = periods::announce(self.folders, &Vec::from_iter(&tops))?;
+        let mut period = None;
+        if !(running.is_empty() && spare.as_ref().is_some_and(|it| it.reuse(&file))) {
+            let mut snapshots = Vec::new();
+            for (walk, known) in &walks {
+                let snapshot = Snapshot::of(walk, known, None);
+                // Otherwise one sandbox could plant a file for as long as the other takes to start.
+                for before in running.iter().filter(|it| overlap(&it.top, &walk.top)) {
+                    self.record(before, &snapshot, known)?;
                 }
+                snapshots.push(snapshot);
             }
-            snapshots.push(snapshot);
+            let bytes = versioned::encode(period.insert(Period { snapshots }))?;
+            files::save(&file, &bytes)?;
+            spare.and_then(|it| it.keep(&file, &bytes).or_log("keep the period for the next start"));
         }
-        let name = format!("{:032x}.json", fastrand::u128(..));
-        let file = self.folders.state.join(PERIODS).join(name);
-        let period = Period { snapshots };
-        versioned::save(&file, &period)?;
         Ok(WritePeriod {
             folders: self.folders.clone(),
             _alive: Lock::wait(&file)?,
             file,
             period,
+            stamps,
             listings,
         })
     }
 
-    fn end(&self, file: &Path, period: &Period, listings: &Listings) -> Result<(), TrustError> {
-        for before in &period.snapshots {
-            let known = self.known(&before.top)?;
-            self.record(
-                before,
-                &Snapshot::take(&before.top, &known, Some(before), listings),
-                &known,
-            )?;
+    fn end_own(&self, own: &WritePeriod) -> Result<(), TrustError> {
+        let mut changed = Vec::new();
+        for (top, stamp) in &own.stamps {
+            let (walk, known) = self.walk(top, &own.listings)?;
+            let is_as_before = stamp.is_some() && *stamp == walk.stamp();
+            if !(is_as_before && Ledger::file(self.folders, top).load()?.is_abreast(&walk.unlisted)) {
+                changed.push((walk, known));
+            }
         }
-        Ok(files::remove(file)?)
+        if !changed.is_empty() {
+            match &own.period {
+                Some(period) => self.compare(period, &changed)?,
+                None => self.compare(&periods::load(&own.file)?, &changed)?,
+            }
+        }
+        Ok(periods::remove(&own.file)?)
+    }
+
+    fn compare(&self, period: &Period, walks: &[(Walk, Inputs)]) -> Result<(), TrustError> {
+        for (walk, known) in walks {
+            for before in period.snapshots.iter().filter(|it| it.top == walk.top) {
+                self.record(before, &Snapshot::of(walk, known, Some(before)), known)?;
+            }
+        }
+        Ok(())
     }
 
     fn end_abandoned(&self) -> Result<(), TrustError> {
         if migration::is_due(self.folders) {
             migration::run(self.folders)?;
         }
-        for file in self.period_files()? {
+        for file in periods::all(self.folders)? {
             if !Lock::is_held(&file) {
                 tracing::debug!("end the abandoned period {}", file.display());
-                self.end(
-                    &file,
-                    &versioned::load(&file)?.unwrap_or_default(),
-                    &Listings::default(),
-                )?;
+                let period = periods::load(&file)?;
+                let walks = period.snapshots.iter().map(|it| self.walk(&it.top, &Listings::default()));
+                self.compare(&period, &walks.collect::<Result<Vec<_>, _>>()?)?;
+                periods::remove(&file)?;
             }
         }
         Ok(())
@@ -265,10 +293,6 @@ impl<'a> Writes<'a> {
         Ok(())
     }
 
-    fn known(&self, top: &Path) -> Result<Inputs, TrustError> {
-        Ok(Approved::file(self.folders, top).load()?.known)
-    }
-
     fn ledgers_over<'p>(
         &self,
         paths: impl Iterator<Item = &'p Path>,
@@ -280,23 +304,6 @@ impl<'a> Writes<'a> {
             .map(|top| Ledger::file(self.folders, top))
             .filter(|file| stored.contains(file.path()))
             .collect())
-    }
-
-    fn period_files(&self) -> io::Result<HashSet<PathBuf>> {
-        json_files(&self.folders.state.join(PERIODS))
-    }
-
-    /// Of every period that has not ended.
-    fn snapshots(&self) -> Result<Vec<Snapshot>, TrustError> {
-        let mut all = Vec::new();
-        for file in self.period_files()? {
-            all.extend(
-                versioned::load(&file)?
-                    .into_iter()
-                    .flat_map(|period: Period| period.snapshots),
-            );
-        }
-        Ok(all)
     }
 }
 

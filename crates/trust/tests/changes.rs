@@ -47,7 +47,7 @@ impl World {
     }
 
     fn begin(&self) -> WritePeriod {
-        WritePeriod::begin(&self.folders, vec![self.root.clone()], Default::default()).unwrap()
+        WritePeriod::begin(&self.folders, vec![self.root.clone()], Default::default(), &self.folders.state.join("spare")).unwrap()
     }
 
     fn sandbox(&self, work: impl FnOnce()) {
@@ -167,6 +167,7 @@ fn overlapping_periods_do_not_hide_a_change_from_each_other() {
             &world.folders,
             vec![world.root.join(second_top)],
             Default::default(),
+            &world.folders.state.join("second"),
         )
         .unwrap();
         world.write("sub/file", "mine");
@@ -245,4 +246,33 @@ fn runs_that_leave_nothing_behind_store_nothing() {
     assert_eq!(stored(), [0, 0]);
     let _period = world.begin();
     assert_eq!(stored(), [1, 0]);
+}
+
+#[test]
+fn a_period_serves_again_only_while_no_file_has_changed_and_it_is_whole() {
+    let world = World::new();
+    let settle = || std::thread::sleep(std::time::Duration::from_millis(50));
+    let spare = || {
+        let mut kept = fs::read_dir(world.folders.state.join("spare")).unwrap();
+        kept.next().unwrap().unwrap()
+    };
+    world.write("one", "mine");
+    world.write("two", "mine");
+    settle();
+    world.sandbox(|| {});
+    let first = spare().file_name();
+    world.sandbox(|| {
+        world.write("one", "ours");
+        settle();
+    });
+    assert_eq!(spare().file_name(), first);
+    assert_eq!(world.suspects(&["one", "two"]), ["one"]);
+
+    world.write("two", "edit");
+    settle();
+    world.sandbox(|| {});
+    assert_ne!(spare().file_name(), first);
+    fs::write(spare().path(), "{").unwrap();
+    world.sandbox(|| world.write("three", "ours"));
+    assert_eq!(world.suspects(&["one", "two", "three"]), ["one", "three"]);
 }

@@ -13,7 +13,7 @@ use rustix::fs::FileType;
 
 use super::listing::{self, Content, Entry, Listing};
 use super::shelf::{Checkpoint, Moment, Shelf};
-use super::{Checkpoints, blobs};
+use super::{Checkpoints, KnownHead, blobs};
 use crate::disk::{self, bytes_of, path_of};
 use crate::error::Result;
 use crate::repo::command::{Git, records};
@@ -38,6 +38,7 @@ pub(super) fn take(
     shelf: &mut Shelf,
     moment: Moment,
     hidden: &[PathBuf],
+    head: Option<KnownHead>,
 ) -> Result<(Checkpoint, Vec<PathBuf>)> {
     let _step = log::step("take a checkpoint");
     let last = shelf.list().last().cloned();
@@ -72,7 +73,7 @@ pub(super) fn take(
         || walk(of, hidden.iter().chain(&too_large)),
         || {
             (
-                first.map(head_and_index),
+                first.map(|it| head_and_index(it, head)),
                 (moment == Moment::Turn).then(recall),
             )
         },
@@ -361,7 +362,11 @@ fn survey(
 
 type HeadAndIndex = (Option<String>, Option<String>, Vec<u8>);
 
-fn head_and_index(repository: &Repository) -> Result<HeadAndIndex> {
+fn head_and_index(repository: &Repository, known: Option<KnownHead>) -> Result<HeadAndIndex> {
+    let index = || disk::read(&repository.git_dir.join("index")).map(Option::unwrap_or_default);
+    if let Some((branch, commit)) = known {
+        return Ok((branch, Some(commit), index()?));
+    }
     let asked = repository
         .git()
         .args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])
@@ -379,7 +384,7 @@ fn head_and_index(repository: &Repository) -> Result<HeadAndIndex> {
     Ok((
         branch,
         commit,
-        disk::read(&repository.git_dir.join("index"))?.unwrap_or_default(),
+        index()?,
     ))
 }
 

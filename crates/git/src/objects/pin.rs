@@ -4,9 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::files;
 
 use super::published::{self, Published};
+use crate::disk;
 use crate::error::Result;
 use crate::refs::names::{Oid, PARKING};
 use crate::refs::table::Refs;
@@ -90,17 +92,29 @@ impl Pin {
     /// Lends what the host's index of this worktree has beyond `head`.
     pub(crate) fn lend_staged(&self, head: Option<&Oid>) -> Result<()> {
         let Checkout {
-            repository, pin, ..
+            repository, pin, folder, ..
         } = &self.checkout;
         let committed = head
             .map(|head| format!("^{head}^{{tree}}\n"))
             .unwrap_or_default();
+        // Git reads every tree for its answer, which is usually that of the last start.
+        let state = || -> Result<_> {
+            let index = disk::read(&repository.git_dir.join("index"))?.unwrap_or_default();
+            Ok(committed.clone() + &cofferdam_store::digest(index, 40))
+        };
+        let (note, before) = (folder.join("nothing-staged"), state()?);
+        if disk::read(&note)?.is_some_and(|it| it == before.as_bytes()) {
+            return Ok(());
+        }
         let objects = published::list(
             repository,
             &[published::LENIENT, "--single-worktree", "--indexed-objects"],
-            committed,
+            committed.clone(),
             pin,
         )?;
+        if objects.metadata()?.len() == 0 && state()? == before {
+            fs_err::write(note, before).or_log("note that nothing is staged");
+        }
         published::pack(repository, objects, &self.packs(), self.is_partial)
     }
 }

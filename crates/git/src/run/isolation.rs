@@ -142,9 +142,9 @@ impl IsolationPlan<'_> {
 }
 
 impl Prepared {
-    /// The checkpoints of the start and of the end take what has just been listed here.
-    pub fn listings(&self) -> cofferdam_store::Listings {
-        self.checkpoints.listings.clone()
+    /// The checkpoints of the start and of the end take what has just been listed there.
+    pub fn share(&mut self, listings: cofferdam_store::Listings) {
+        self.checkpoints.listings = listings;
     }
 
     /// One for each checkout whose user signs.
@@ -186,7 +186,8 @@ impl Prepared {
                 .into_iter()
                 .filter_map(|(path, hides)| hides.then_some(path)),
         );
-        notices.extend(hints::unkept(checkpoints.take(Moment::Start, &hidden)));
+        let head = mirrors.first_mut().and_then(Mirror::host_head);
+        notices.extend(hints::unkept(checkpoints.take(Moment::Start, &hidden, head)));
         record.save(&store)?;
         for checkout in &record.checkouts {
             checkout.save()?;
@@ -353,7 +354,7 @@ impl Isolation {
         let outcome = self.sync_last();
         if let Some((checkpoints, hidden)) = self.checkpoints.take() {
             checkpoints
-                .take(Moment::Exit, &hidden)
+                .take(Moment::Exit, &hidden, self.mirrors.first_mut().and_then(Mirror::host_head))
                 .or_log("take the last checkpoint");
         }
         if !self.record.finished {

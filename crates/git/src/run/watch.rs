@@ -89,7 +89,7 @@ impl Watcher {
             .live()
             .and_then(|isolation| isolation.checkpoints.clone())
         {
-            Some((checkpoints, hidden)) => checkpoints.take(moment, &hidden).map(drop),
+            Some((checkpoints, hidden)) => checkpoints.take(moment, &hidden, None).map(drop),
             None => Ok(()),
         }
     }

@@ -74,7 +74,7 @@ pub(crate) struct Inside {
 
 impl Private {
     /// `packed` is what its `packed-refs` is expected to hold.
-    pub(crate) fn open(checkout: &Checkout, packed: Arc<Packed>) -> Result<Self> {
+    pub(crate) fn open(checkout: &Checkout, packed: Arc<Packed>, given: &Config) -> Result<Self> {
         let index = files::optional(fs_err::metadata(checkout.repository.git_dir.join("index")))?;
         let hosts = index
             .map_or(0, |found| found.len())
@@ -91,7 +91,7 @@ impl Private {
             packed,
             packed_stamp: None,
             shallow: Vec::new(),
-            config: Default::default(),
+            config: (given.render(), given.clone()),
         })
     }
 

@@ -13,6 +13,8 @@ use super::repair::Repair;
 use super::round::{Mode, Round};
 use super::staging::Staging;
 use super::{branches, head, parking, report, rescue, rewinds, sparse};
+use crate::checkpoint::KnownHead;
+use crate::disk::spelling;
 use crate::error::{GitError, Result};
 use crate::objects::delivery::Refusal;
 use crate::objects::lfs::LargeFiles;
@@ -199,6 +201,13 @@ impl Mirror {
             let added = rules.and_then(|mut file| file.write_all(&git_dir::ignore_rule(relative)));
             added.or_log("have git inside ignore a mask");
         }
+    }
+
+    pub(crate) fn host_head(&mut self) -> Option<KnownHead> {
+        let state = self.pair.host.read().or_log("read the host's HEAD")?;
+        let branch = state.head.as_ref()?.branch().map(spelling::bytes);
+        let branch = branch.map(|name| String::from_utf8_lossy(&name).into_owned());
+        Some((branch, state.head_commit()?.to_string()))
     }
 
     pub(crate) fn question(&self) -> Option<Question> {

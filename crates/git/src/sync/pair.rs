@@ -42,7 +42,7 @@ impl Pair {
         first_refs: Arc<Packed>,
     ) -> Result<Self> {
         Ok(Self {
-            private: Private::open(&checkout, first_refs.clone())?,
+            private: Private::open(&checkout, first_refs.clone(), &journal.ledger.given)?,
             quarantine: Quarantine::create(&checkout, config.is_partial_clone())?,
             pin: Pin::new(&checkout, config.is_partial_clone()),
             armed: BTreeSet::new(),

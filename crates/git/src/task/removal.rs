@@ -106,7 +106,7 @@ impl Task {
             .map(|_| self.save(sandbox, branch.as_ref(), &hidden))
             .transpose()?;
         let checkpoints = Checkpoints::of(&self.shared, top, Some(&self.repository));
-        checkpoints.take(Moment::Exit, &hidden)?;
+        checkpoints.take(Moment::Exit, &hidden, None)?;
         let too_large = checkpoints
             .list()?
             .pop()

@@ -9,8 +9,9 @@ use cofferdam_git::Prepared;
 use cofferdam_runtime::{Description, Runtime, Started};
 use cofferdam_spec::service::MAIN;
 use cofferdam_spec::{Mount, Role, When};
-use cofferdam_store::{StoreError, files};
+use cofferdam_store::{Listings, StoreError, files};
 use cofferdam_trust::WritePeriod;
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, RwLock};
 
 use super::callbacks::Callbacks;
@@ -81,6 +82,14 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     shared.enter(Phase::Preparing);
     let (on, earlier) = (shared.clone(), held.earlier.clone());
     let runtime = off_loop(move || clear_the_way(&on, earlier.as_ref())).await?;
+    let (on, slot, listings) = (shared.clone(), held.period.clone(), Listings::default());
+    let listed = listings.clone();
+    let noted = held.write("note what can be written", move || {
+        let spare = on.plan.folder().path().join("last-period");
+        let period = WritePeriod::begin(&on.plan.folders, writable(&on.plan), listed, &spare)?;
+        *slot.blocking_lock() = Some(period);
+        Ok::<_, io::Error>(())
+    });
     let (cancel, _wanted) = io::pipe().map_err(StoreError::from)?;
     let (on, with) = (shared.clone(), runtime.clone());
     let ready = held.write("prepare the sandbox's folder", move || {
@@ -91,7 +100,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         mut services,
         relay,
         egress,
-        git,
+        mut git,
     } = ready.await?;
 
     let (record, reuse) =
@@ -110,13 +119,13 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         (&mut saved).await?;
     }
     let signers = Vec::from_iter(git.iter().flat_map(Prepared::signers).cloned());
-    // These grow with the repository, so they go on while the container starts.
-    let (on, slot) = (shared.clone(), held.period.clone());
-    let git = held.write("set up git, and note what can be written", move || {
+    if let Some(own) = git.first_mut() {
+        own.share(listings);
+    }
+    // It grows with the repository, so it goes on while the container starts.
+    let git = held.write("set up git", move || {
+        Handle::current().block_on(noted).map_err(StoreError::from)?;
         giving_way(move || {
-            let listings = git.first().map(Prepared::listings).unwrap_or_default();
-            let period = WritePeriod::begin(&on.plan.folders, writable(&on.plan), listings);
-            *slot.blocking_lock() = Some(period.map_err(StoreError::from)?);
             git.into_iter()
                 .map(|it| Ok(it.start()?))
                 .collect::<Result<(Vec<_>, Vec<_>), Failure>>()

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use cofferdam_store::{Folders, Keyed};
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::{MAX_ENTRIES, Snapshot, is_below};
+use super::snapshot::{Snapshot, is_below};
+use super::walk::MAX_ENTRIES;
 use crate::Inputs;
 use crate::content::ABSENT;
 
@@ -86,6 +87,14 @@ impl Ledger {
         self.marks.extend(source.marks.iter().filter_map(moved));
     }
 
+    /// Whether [`Self::record`] has nothing to do for two equal snapshots with these `unlisted`.
+    pub(super) fn is_abreast(&self, unlisted: &BTreeSet<PathBuf>) -> bool {
+        let is_doubted = |mark: &Mark| mark.is_pending && mark.original.is_none();
+        let mut marks = self.marks.iter();
+        self.unlisted == *unlisted
+            && marks.all(|(path, mark)| is_doubted(mark) || !is_below(path, unlisted))
+    }
+
     /// Marks what differs at or below `top`, except where the user has approved the result.
     pub(super) fn record(
         &mut self,
@@ -163,6 +172,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::writes::walk::Walk;
 
     #[test]
     fn too_many_marks_give_way_to_a_doubt_of_all_that_is_not_approved() {
@@ -174,7 +184,7 @@ mod tests {
         for index in 0..3 * MAX_ENTRIES {
             ledger.mark(&top.join(index.to_string()), None, None);
         }
-        let snapshot = Snapshot::take(top, &known, None, &Default::default());
+        let snapshot = Snapshot::of(&Walk::of(top, &known, &Default::default()), &known, None);
         ledger.record(top, &snapshot, &snapshot, &known);
         assert_eq!(ledger.marks.len(), 1);
         assert!(ledger.suspects(&top.join("7"), "any") && !ledger.suspects(&approved, "edited"));

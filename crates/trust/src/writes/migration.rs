@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::ledger::Ledger;
 use super::snapshot::{Snapshot, watched};
+use super::walk::Walk;
 use crate::TrustError;
 use crate::content::change_time;
 use crate::stored::{Approved, OLD_NAMED, OLD_RECORDS, OldApproval, OldRecord};
@@ -61,7 +62,7 @@ pub(super) fn run(folders: &Folders) -> Result<(), TrustError> {
         let mut known = old.known.clone();
         known.retain(|path| path.starts_with(&top));
         known.extend(&Approved::file(folders, &top).load()?.known);
-        let now = Snapshot::take(&top, &known, None, &cofferdam_store::Listings::default());
+        let now = Snapshot::of(&Walk::of(&top, &known, &cofferdam_store::Listings::default()), &known, None);
         let paths = now
             .paths()
             .chain(old.build.used.iter().map(PathBuf::as_path))

@@ -1,27 +1,22 @@
-//! What a folder holds at one moment, as far as a bounded amount of work can tell.
+//! What the files of a walk hold, as far as a bounded amount of reading can tell.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_store::{Folders, Listings, files, listings};
-use rustix::fs::FileType;
+use cofferdam_store::{Folders, files, listings};
 use serde::{Deserialize, Serialize};
 
+use super::walk::Walk;
 use crate::Inputs;
 use crate::content::{self, ABSENT, Stat};
 
-/// Beyond those of the approved inputs.
-pub(super) const MAX_ENTRIES: usize = 10_000;
 /// The bytes that are read at a start, and of changed files at an end.
 const FIRST_READ: u64 = 2 << 20;
 const LATER_READ: u64 = 32 << 20;
 /// What opening a file costs, in bytes read.
 const LEAST_COST: u64 = 8 << 10;
-/// Large, and seldom built from. They are listed only where they hold an approved input.
-const BULK: [&str; 4] = [".git", "node_modules", ".venv", "__pycache__"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Snapshot {
@@ -32,7 +27,7 @@ pub(super) struct Snapshot {
     pub(super) unlisted: BTreeSet<PathBuf>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
     stat: Option<Stat>,
     /// `None` if it was not read.
@@ -58,74 +53,25 @@ impl Entry {
 }
 
 impl Snapshot {
-    /// Goes from the top down, through the folders of `known` first. It follows no link.
-    pub(super) fn take(
-        top: &Path,
-        known: &Inputs,
-        earlier: Option<&Self>,
-        listings: &Listings,
-    ) -> Self {
-        let bytes = if earlier.is_some() {
-            LATER_READ
-        } else {
-            FIRST_READ
-        };
+    pub(super) fn of(walk: &Walk, known: &Inputs, earlier: Option<&Self>) -> Self {
         let mut reader = Reader {
             known,
             earlier,
-            bytes,
+            bytes: earlier.map_or(FIRST_READ, |_| LATER_READ),
             bytes_without_stat: LATER_READ,
-            now: listings::now(),
+            now: walk.began,
         };
-        let favoured: HashSet<&Path> = known.paths().flat_map(Path::ancestors).collect();
-        let mut room = MAX_ENTRIES + 2 * favoured.len();
-        let (mut entries, mut unlisted, mut queue) = (Vec::new(), BTreeSet::new(), VecDeque::new());
-        let mut found = match files::optional(fs::symlink_metadata(top)) {
-            Ok(metadata) => {
-                Vec::from_iter(metadata.map(|it| (top.to_owned(), listings::Stat::of(&it))))
-            }
-            Err(_) => {
-                entries.push((
-                    top.to_string_lossy().into_owned(),
-                    Entry {
-                        stat: None,
-                        content: None,
-                    },
-                ));
-                unlisted.insert(top.to_owned());
-                Vec::new()
-            }
+        let found = walk.found().map(|(path, stat)| (reader.entry(&path, stat), path));
+        let is_unknown = walk.own.is_none() && walk.unlisted.contains(&walk.top);
+        let unknown = is_unknown.then(|| (Entry::default(), walk.top.clone()));
+        let named = |(entry, path): (Entry, PathBuf)| {
+            let name = path.into_os_string().into_string();
+            (name.unwrap_or_else(|it| it.to_string_lossy().into_owned()), entry)
         };
-        loop {
-            for (path, stat) in found.drain(..) {
-                let entry = reader.entry(&path, stat);
-                let is_first =
-                    |it: &Path| it == top || favoured.contains(it) || it.ends_with(".devcontainer");
-                match stat.kind().is_dir().then(|| path.clone()) {
-                    Some(folder) if is_first(&folder) => queue.push_front(folder),
-                    Some(folder) if is_bulk(&folder) => drop(unlisted.insert(folder)),
-                    folder => queue.extend(folder),
-                }
-                let name = path.into_os_string().into_string();
-                entries.push((
-                    name.unwrap_or_else(|it| it.to_string_lossy().into_owned()),
-                    entry,
-                ));
-            }
-            let Some(folder) = queue.pop_front() else {
-                return Self {
-                    top: top.to_owned(),
-                    entries: entries.into_iter().collect(),
-                    unlisted,
-                };
-            };
-            match list(&folder, &mut room, listings)
-                .or_log("list a writable folder")
-                .flatten()
-            {
-                Some(entries) => found = entries,
-                None => drop(unlisted.insert(folder)),
-            }
+        Self {
+            top: walk.top.clone(),
+            entries: found.chain(unknown).map(named).collect(),
+            unlisted: walk.unlisted.clone(),
         }
     }
 
@@ -197,37 +143,6 @@ pub(super) fn is_below(path: &Path, folders: &BTreeSet<PathBuf>) -> bool {
     path.ancestors()
         .skip(1)
         .any(|folder| folders.contains(folder))
-}
-
-fn is_bulk(folder: &Path) -> bool {
-    BULK.iter()
-        .any(|name| folder.file_name() == Some(name.as_ref()))
-        || folder.join("CACHEDIR.TAG").exists()
-}
-
-/// `None` if it has more entries than there is room for. That costs half the room.
-fn list(
-    folder: &Path,
-    room: &mut usize,
-    listings: &Listings,
-) -> io::Result<Option<Vec<(PathBuf, listings::Stat)>>> {
-    if *room == 0 {
-        return Ok(None);
-    }
-    let Some(entries) = listings.list(folder, *room)? else {
-        *room /= 2;
-        return Ok(None);
-    };
-    *room -= entries.len();
-    // No build reads a name that is not UTF-8, nor a socket, a pipe or a device.
-    let buildable = entries
-        .iter()
-        .filter(|(name, stat)| name.to_str().is_some() && stat.kind() != FileType::Unknown);
-    Ok(Some(
-        buildable
-            .map(|(name, stat)| (folder.join(name), *stat))
-            .collect(),
-    ))
 }
 
 struct Reader<'a> {
