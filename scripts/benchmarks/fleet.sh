@@ -1,10 +1,27 @@
 #!/usr/bin/env bash
-# What an idle sandbox costs, and `ps` with 32 of them on one repository.
+# 100 starts at once, what an idle sandbox costs, and `ps` with 32 of them on one repository.
 set -euo pipefail
 # shellcheck source=scripts/lib/bench.sh
 . "$(dirname "$0")/../lib/bench.sh"
 
 repository project 100
+for number in $(seq 100); do git -C project worktree add --quiet "../many-$number"; done
+cofferdam -C project-task run --engine native --rm --image "$image" -- true 2>/dev/null
+# A command's output shows that it runs. `run --detach` would also wait to see whether it fails.
+for start in "first" "next"; do
+  began=$(date +%s%N)
+  for number in $(seq 100); do
+    cofferdam -C "many-$number" run --engine native --image "$image" -- sh -c 'echo; exec sleep 600' 2>/dev/null &
+  done > >(head -n 100 | wc -l >count && date +%s%N >ended)
+  timeout 120 sh -c 'until [ -s ended ]; do sleep 0.2; done'
+  [ "$(cat count)" = 100 ]
+  printf '100 sandboxes at once with no engine, their %s start\t%d\tms\n' "$start" $((($(cat ended) - began) / 1000000))
+  cofferdam stop --all >/dev/null 2>&1
+  wait
+  rm ended
+done
+cofferdam rm --all >/dev/null 2>&1
+
 for number in $(seq 32); do
   cofferdam -C project-task run --worktree "task-$number" --detach --image "$image" -- sleep 900 >/dev/null 2>&1
 done

@@ -4,8 +4,10 @@ set -euo pipefail
 # shellcheck source=scripts/lib/bench.sh
 . "$(dirname "$0")/../lib/bench.sh"
 
+repository tiny 100
 repository small 5000
 repository large 50000
+configure tiny-task
 configure small-task
 cd small-task
 cofferdam build >/dev/null
@@ -14,6 +16,8 @@ echo '{"network": {"allowedDomains": [], "deniedDomains": []},
 
 race 40 \
   "docker run --rm --network none IMAGE true" "docker run --rm --network none $image true" \
+  "no engine: run -- true, with a devcontainer.json" "cofferdam run --engine native --name native -- true" \
+  "the same, at 100 files and refs" "cofferdam -C ../tiny-task run --engine native -- true" \
   "run --image IMAGE -- true" "cofferdam run --name plain --image $image -- true" \
   "run -- true, with a devcontainer.json" "cofferdam run -- true" \
   "run --rm --image IMAGE -- true" "cofferdam run --rm --image $image -- true" \

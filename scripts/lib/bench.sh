@@ -15,7 +15,8 @@ cd "$work" || exit
 clean_up() {
   cofferdam rm --force --all >/dev/null 2>&1
   docker ps --all --quiet --filter "label=bench=$work" | xargs -r docker rm --force >/dev/null
-  rm -rf "$work"
+  # An image's files may belong to subordinate ids.
+  rm -rf "$work" 2>/dev/null || unshare --map-auto --map-root-user rm -rf "$work"
 }
 trap clean_up EXIT
 

@@ -232,13 +232,14 @@ pub(crate) fn retry<T>(
         if let Some(result) = attempt()? {
             return Ok(result);
         }
-        if first_miss.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+        let waited = first_miss.get_or_insert_with(Instant::now).elapsed();
+        if waited > PATIENCE {
             return Err(SandboxError::Running {
                 name: folder.name.clone(),
             }
             .into());
         }
-        thread::sleep(Duration::from_millis(25));
+        thread::sleep(waited.clamp(Duration::from_millis(1), Duration::from_millis(25)));
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
+use fs_err::os::unix::fs::FileExt;
 
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -59,7 +60,10 @@ pub(super) fn install(
     if wanted != as_found
         && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
     {
-        fs_err::write(path, &wanted)?;
+        // Ext4 sends a file that is emptied and written again to the disk at once.
+        let (file, kept) = (fs_err::OpenOptions::new().write(true).open(path)?, system.len());
+        file.write_all_at(&wanted.as_bytes()[kept..], kept as u64)?;
+        file.set_len(wanted.len() as u64)?;
     }
 
     super::java::trust(&wanted, mount_points)?;
