@@ -62,7 +62,12 @@ impl Checkpoints {
 
     /// Takes one, unless nothing has changed since the last. It holds nothing at or below `hidden`.
     /// Returns the paths that are too large to keep, and were not the last time.
-    pub(crate) fn take(&self, moment: Moment, hidden: &[PathBuf], head: Option<KnownHead>) -> Result<Vec<PathBuf>> {
+    pub(crate) fn take(
+        &self,
+        moment: Moment,
+        hidden: &[PathBuf],
+        head: Option<KnownHead>,
+    ) -> Result<Vec<PathBuf>> {
         let mut shelf = Shelf::open(&self.folder)?;
         Ok(take::take(self, &mut shelf, moment, hidden, head)?.1)
     }

@@ -63,7 +63,9 @@ fn ask_shell(flags: &str, dump: &Path) -> io::Result<()> {
         Ok(status) => status.map(drop),
         Err(_) => {
             kill_process(pid, Signal::KILL)?;
-            Err(io::Error::other("the shell's start-up files did not finish in 10 s"))
+            Err(io::Error::other(
+                "the shell's start-up files did not finish in 10 s",
+            ))
         }
     }
 }

@@ -110,7 +110,9 @@ impl Listings {
             let mut remembered = self.lock();
             remembered.counts.insert(folder.to_owned(), entries.len());
             if is_settled {
-                remembered.entries.insert(folder.to_owned(), (own, entries.clone()));
+                remembered
+                    .entries
+                    .insert(folder.to_owned(), (own, entries.clone()));
             }
         }
         Ok(entries)

@@ -53,10 +53,12 @@ impl Scratch {
         );
         if crate::engine::is_native() {
             // As an engine's are, the images are shared by all tests.
-            let shared = crate::engine::tool(&format!("native/{}", rustix::process::geteuid().as_raw()));
+            let shared =
+                crate::engine::tool(&format!("native/{}", rustix::process::geteuid().as_raw()));
             fs::create_dir_all(&shared).unwrap();
             fs::create_dir_all(scratch.path("home/.cache/cofferdam")).unwrap();
-            std::os::unix::fs::symlink(shared, scratch.path("home/.cache/cofferdam/images")).unwrap();
+            std::os::unix::fs::symlink(shared, scratch.path("home/.cache/cofferdam/images"))
+                .unwrap();
         }
         scratch
     }
@@ -161,7 +163,10 @@ impl Drop for Scratch {
             let _ = self.cofferdam(&["stop", "--all"]).output();
             let _ = fs::remove_dir_all(self.path("home/.local/state/cofferdam/sandboxes"));
             let _ = fs::remove_file(self.path("home/.cache/cofferdam/images"));
-            let _ = self.cofferdam(&["prune", "--engine", "native"]).current_dir("/").output();
+            let _ = self
+                .cofferdam(&["prune", "--engine", "native"])
+                .current_dir("/")
+                .output();
         }
         let sandboxes = fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes"))
             .into_iter()

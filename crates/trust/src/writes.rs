@@ -53,7 +53,8 @@ impl WritePeriod {
         spare: &Path,
     ) -> io::Result<Self> {
         let _step = log::step("note the writable folders' content");
-        let begun = Writes::take_turn(folders).and_then(|writes| writes.begin(&writable, listings, spare));
+        let begun =
+            Writes::take_turn(folders).and_then(|writes| writes.begin(&writable, listings, spare));
         begun.map_err(io::Error::other)
     }
 
@@ -132,8 +133,15 @@ impl<'a> Writes<'a> {
             return Ok(BTreeSet::new());
         };
         let names: Vec<_> = paths.iter().map(|path| (*path, true_name(path))).collect();
-        let holds_one = |top: &Path| names.iter().any(|(path, name)| path.starts_with(top) || name.starts_with(top));
-        let (running, own) = (periods::snapshots(folders, holds_one)?, files::real(&folders.state));
+        let holds_one = |top: &Path| {
+            names
+                .iter()
+                .any(|(path, name)| path.starts_with(top) || name.starts_with(top))
+        };
+        let (running, own) = (
+            periods::snapshots(folders, holds_one)?,
+            files::real(&folders.state),
+        );
         let mut ledgers = Vec::new();
         for file in writes.ledgers_over(names.iter().flat_map(|(path, name)| [*path, name]))? {
             ledgers.push(file.load()?);
@@ -192,16 +200,25 @@ impl<'a> Writes<'a> {
         Ok((Walk::of(top, &known, listings), known))
     }
 
-    fn begin(&self, writable: &[PathBuf], listings: Listings, spare_folder: &Path) -> Result<WritePeriod, TrustError> {
+    fn begin(
+        &self,
+        writable: &[PathBuf],
+        listings: Listings,
+        spare_folder: &Path,
+    ) -> Result<WritePeriod, TrustError> {
         self.end_abandoned()?;
         let tops = watched(self.folders, writable);
         let overlap = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
-        let running = periods::snapshots(self.folders, |it| tops.iter().any(|top| overlap(top, it)))?;
+        let running =
+            periods::snapshots(self.folders, |it| tops.iter().any(|top| overlap(top, it)))?;
         let walks = tops.iter().map(|top| self.walk(top, &listings));
         let walks = walks.collect::<Result<Vec<_>, _>>()?;
         let stamps = Vec::from_iter(walks.iter().map(|(it, _)| (it.top.clone(), it.stamp())));
         let spare = Option::from_iter(stamps.iter().map(|it| it.1.as_deref()));
-        let spare = spare.map(|stamps| Spare { folder: spare_folder, stamps });
+        let spare = spare.map(|stamps| Spare {
+            folder: spare_folder,
+            stamps,
+        });
         let file = periods::announce(self.folders, &Vec::from_iter(&tops))?;
         let mut period = None;
         if !(running.is_empty() && spare.as_ref().is_some_and(|it| it.reuse(&file))) {
@@ -216,7 +233,10 @@ impl<'a> Writes<'a> {
             }
             let bytes = versioned::encode(period.insert(Period { snapshots }))?;
             files::save(&file, &bytes)?;
-            spare.and_then(|it| it.keep(&file, &bytes).or_log("keep the period for the next start"));
+            spare.and_then(|it| {
+                it.keep(&file, &bytes)
+                    .or_log("keep the period for the next start")
+            });
         }
         Ok(WritePeriod {
             folders: self.folders.clone(),
@@ -233,7 +253,11 @@ impl<'a> Writes<'a> {
         for (top, stamp) in &own.stamps {
             let (walk, known) = self.walk(top, &own.listings)?;
             let is_as_before = stamp.is_some() && *stamp == walk.stamp();
-            if !(is_as_before && Ledger::file(self.folders, top).load()?.is_abreast(&walk.unlisted)) {
+            if !(is_as_before
+                && Ledger::file(self.folders, top)
+                    .load()?
+                    .is_abreast(&walk.unlisted))
+            {
                 changed.push((walk, known));
             }
         }
@@ -263,7 +287,10 @@ impl<'a> Writes<'a> {
             if !Lock::is_held(&file) {
                 tracing::debug!("end the abandoned period {}", file.display());
                 let period = periods::load(&file)?;
-                let walks = period.snapshots.iter().map(|it| self.walk(&it.top, &Listings::default()));
+                let walks = period
+                    .snapshots
+                    .iter()
+                    .map(|it| self.walk(&it.top, &Listings::default()));
                 self.compare(&period, &walks.collect::<Result<Vec<_>, _>>()?)?;
                 periods::remove(&file)?;
             }

@@ -47,7 +47,13 @@ impl World {
     }
 
     fn begin(&self) -> WritePeriod {
-        WritePeriod::begin(&self.folders, vec![self.root.clone()], Default::default(), &self.folders.state.join("spare")).unwrap()
+        WritePeriod::begin(
+            &self.folders,
+            vec![self.root.clone()],
+            Default::default(),
+            &self.folders.state.join("spare"),
+        )
+        .unwrap()
     }
 
     fn sandbox(&self, work: impl FnOnce()) {
@@ -245,7 +251,7 @@ fn runs_that_leave_nothing_behind_store_nothing() {
     let stored = || ["write-periods", "written"].map(|name| count(&world.folders.state.join(name)));
     assert_eq!(stored(), [0, 0]);
     let _period = world.begin();
-    assert_eq!(stored(), [1, 0]);
+    assert_eq!(stored(), [2, 0], "the period, and the list of its folders");
 }
 
 #[test]

@@ -381,11 +381,7 @@ fn head_and_index(repository: &Repository, known: Option<KnownHead>) -> Result<H
             repository.git().args(["symbolic-ref", "HEAD"]).text().ok(),
         ),
     };
-    Ok((
-        branch,
-        commit,
-        index()?,
-    ))
+    Ok((branch, commit, index()?))
 }
 
 /// A digest of what is staged. The index's own bytes change with every `git status`.

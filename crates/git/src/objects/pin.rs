@@ -92,7 +92,10 @@ impl Pin {
     /// Lends what the host's index of this worktree has beyond `head`.
     pub(crate) fn lend_staged(&self, head: Option<&Oid>) -> Result<()> {
         let Checkout {
-            repository, pin, folder, ..
+            repository,
+            pin,
+            folder,
+            ..
         } = &self.checkout;
         let committed = head
             .map(|head| format!("^{head}^{{tree}}\n"))

@@ -187,7 +187,11 @@ impl Prepared {
                 .filter_map(|(path, hides)| hides.then_some(path)),
         );
         let head = mirrors.first_mut().and_then(Mirror::host_head);
-        notices.extend(hints::unkept(checkpoints.take(Moment::Start, &hidden, head)));
+        notices.extend(hints::unkept(checkpoints.take(
+            Moment::Start,
+            &hidden,
+            head,
+        )));
         record.save(&store)?;
         for checkout in &record.checkouts {
             checkout.save()?;
@@ -354,7 +358,11 @@ impl Isolation {
         let outcome = self.sync_last();
         if let Some((checkpoints, hidden)) = self.checkpoints.take() {
             checkpoints
-                .take(Moment::Exit, &hidden, self.mirrors.first_mut().and_then(Mirror::host_head))
+                .take(
+                    Moment::Exit,
+                    &hidden,
+                    self.mirrors.first_mut().and_then(Mirror::host_head),
+                )
                 .or_log("take the last checkpoint");
         }
         if !self.record.finished {

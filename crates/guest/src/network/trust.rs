@@ -61,7 +61,10 @@ pub(super) fn install(
         && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
     {
         // Ext4 sends a file that is emptied and written again to the disk at once.
-        let (file, kept) = (fs_err::OpenOptions::new().write(true).open(path)?, system.len());
+        let (file, kept) = (
+            fs_err::OpenOptions::new().write(true).open(path)?,
+            system.len(),
+        );
         file.write_all_at(&wanted.as_bytes()[kept..], kept as u64)?;
         file.set_len(wanted.len() as u64)?;
     }

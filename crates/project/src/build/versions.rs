@@ -119,8 +119,13 @@ mod tests {
             )
         };
         let in_sandbox = |node, name| {
-            let period =
-                WritePeriod::begin(&folders, vec![root.clone()], Default::default(), &folders.state.join("spare")).unwrap();
+            let period = WritePeriod::begin(
+                &folders,
+                vec![root.clone()],
+                Default::default(),
+                &folders.state.join("spare"),
+            )
+            .unwrap();
             write(node, name).unwrap();
             period.end().unwrap();
         };

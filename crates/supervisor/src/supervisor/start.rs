@@ -124,7 +124,9 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     }
     // It grows with the repository, so it goes on while the container starts.
     let git = held.write("set up git", move || {
-        Handle::current().block_on(noted).map_err(StoreError::from)?;
+        Handle::current()
+            .block_on(noted)
+            .map_err(StoreError::from)?;
         giving_way(move || {
             git.into_iter()
                 .map(|it| Ok(it.start()?))

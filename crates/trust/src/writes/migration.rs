@@ -62,7 +62,11 @@ pub(super) fn run(folders: &Folders) -> Result<(), TrustError> {
         let mut known = old.known.clone();
         known.retain(|path| path.starts_with(&top));
         known.extend(&Approved::file(folders, &top).load()?.known);
-        let now = Snapshot::of(&Walk::of(&top, &known, &cofferdam_store::Listings::default()), &known, None);
+        let now = Snapshot::of(
+            &Walk::of(&top, &known, &cofferdam_store::Listings::default()),
+            &known,
+            None,
+        );
         let paths = now
             .paths()
             .chain(old.build.used.iter().map(PathBuf::as_path))

@@ -43,7 +43,12 @@ pub(super) fn snapshots(
         let tops = std::fs::read(tops_file(&file)).unwrap_or_default();
         let tops = serde_json::from_slice::<Vec<PathBuf>>(&tops).ok();
         if tops.is_none_or(|tops| tops.iter().any(|top| wanted(top))) {
-            found.extend(load(&file)?.snapshots.into_iter().filter(|it| wanted(&it.top)));
+            found.extend(
+                load(&file)?
+                    .snapshots
+                    .into_iter()
+                    .filter(|it| wanted(&it.top)),
+            );
         }
     }
     Ok(found)
@@ -70,7 +75,8 @@ pub(super) struct Spare<'a> {
 impl Spare<'_> {
     /// One that is damaged has another.
     fn name(&self, bytes: &[u8]) -> PathBuf {
-        self.folder.join(digest(digest(bytes, 64) + &self.stamps, 40))
+        self.folder
+            .join(digest(digest(bytes, 64) + &self.stamps, 40))
     }
 
     /// Returns whether `file` is now that period, and on the disk.

@@ -61,12 +61,17 @@ impl Snapshot {
             bytes_without_stat: LATER_READ,
             now: walk.began,
         };
-        let found = walk.found().map(|(path, stat)| (reader.entry(&path, stat), path));
+        let found = walk
+            .found()
+            .map(|(path, stat)| (reader.entry(&path, stat), path));
         let is_unknown = walk.own.is_none() && walk.unlisted.contains(&walk.top);
         let unknown = is_unknown.then(|| (Entry::default(), walk.top.clone()));
         let named = |(entry, path): (Entry, PathBuf)| {
             let name = path.into_os_string().into_string();
-            (name.unwrap_or_else(|it| it.to_string_lossy().into_owned()), entry)
+            (
+                name.unwrap_or_else(|it| it.to_string_lossy().into_owned()),
+                entry,
+            )
         };
         Self {
             top: walk.top.clone(),

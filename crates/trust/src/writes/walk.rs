@@ -42,7 +42,9 @@ impl Walk {
             };
             for (name, _) in buildable(&entries).filter(|(_, it)| it.kind().is_dir()) {
                 match folder.join(name) {
-                    it if favoured.contains(&*it) || name == ".devcontainer" => queue.push_front(it),
+                    it if favoured.contains(&*it) || name == ".devcontainer" => {
+                        queue.push_front(it)
+                    }
                     it if is_bulk(&it) => drop(unlisted.insert(it)),
                     it => queue.push_back(it),
                 }
@@ -63,7 +65,10 @@ impl Walk {
         let below = self.listed.iter().flat_map(|(folder, entries)| {
             buildable(entries).map(|(name, stat)| (folder.join(name), *stat))
         });
-        self.own.map(|it| (self.top.clone(), it)).into_iter().chain(below)
+        self.own
+            .map(|it| (self.top.clone(), it))
+            .into_iter()
+            .chain(below)
     }
 
     /// The same for two walks only if no listed file has changed between them. `None` if one is too
@@ -109,7 +114,9 @@ fn list(folder: &Path, room: &mut usize, listings: &Listings) -> Option<Entries>
     if *room == 0 {
         return None;
     }
-    let entries = listings.list(folder, *room).or_log("list a writable folder")?;
+    let entries = listings
+        .list(folder, *room)
+        .or_log("list a writable folder")?;
     *room = entries.as_ref().map_or(*room / 2, |it| *room - it.len());
     entries
 }

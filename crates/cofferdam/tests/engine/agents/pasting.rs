@@ -75,9 +75,17 @@ fn takes_an_image(agent: &str, args: &[&str], [ready, shown]: [&str; 2], attache
     assert_eq!(pasted(&project), 0);
     pane.tmux(&["send-keys", "C-v"]);
     pane.expect(shown);
+    let mut rounds = 0;
     eventually("the model has the image", || {
+        rounds += 1;
+        // On a busy machine, an agent may show its prompt before it can read the file.
+        if rounds % 20 == 0 {
+            pane.tmux(&["send-keys", "C-v"]);
+        }
         pane.tmux(&["send-keys", "Enter"]);
         std::thread::sleep(std::time::Duration::from_secs(1));
+        // Shown only if the test fails.
+        println!("{}", pane.expect("").trim_end());
         project.sent().contains("iVBORw0KGgo")
     });
     project.cofferdam(&["stop"]).ok();
