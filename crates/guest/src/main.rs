@@ -12,6 +12,7 @@ mod cover;
 mod disks;
 mod engine;
 mod family;
+mod far;
 mod fitting;
 mod handback;
 mod launcher;
@@ -33,6 +34,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use cofferdam_wire::link;
 use cofferdam_wire::{AgentState, COVER_ROLE, Callback, PLAIN_FLAG, Transport};
 
 use crate::container::Container;
@@ -67,6 +69,11 @@ fn run() -> io::Result<ExitCode> {
             server::run(&Plain::new()?, Transport::Stdio).map(|()| ExitCode::SUCCESS)
         }
         [cofferdam_wire::native::ROLE, words @ ..] => native::run(words),
+        [link::WAIT_ROLE, name, seconds] if let Ok(seconds) = seconds.parse() => {
+            let way = server::Way::Far(name, std::time::Duration::from_secs(seconds));
+            server::run(&Container::around_us()?, way).map(|()| ExitCode::SUCCESS)
+        }
+        [link::JOIN_ROLE, name] => far::join(name).map(|()| ExitCode::SUCCESS),
         [copy::ROLE] => copy::run().map(|()| ExitCode::SUCCESS),
         [COVER_ROLE, ..] => cover::run(&args[1..]).map(|()| ExitCode::SUCCESS),
         [engine::MAP_ROLE, users, groups] => {

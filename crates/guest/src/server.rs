@@ -57,7 +57,20 @@ struct Services {
     places: Vec<PathBuf>,
 }
 
-pub(crate) fn run(machine: &impl Machine, transport: Transport) -> io::Result<()> {
+/// How the supervisor is met.
+pub(crate) enum Way<'a> {
+    Near(Transport),
+    /// Under this name, and with this lease.
+    Far(&'a str, std::time::Duration),
+}
+
+impl From<Transport> for Way<'_> {
+    fn from(transport: Transport) -> Self {
+        Self::Near(transport)
+    }
+}
+
+pub(crate) fn run<'a>(machine: &impl Machine, way: impl Into<Way<'a>>) -> io::Result<()> {
     // Commands of a root user share our uid. This keeps them from our memory and descriptors.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -67,15 +80,18 @@ pub(crate) fn run(machine: &impl Machine, transport: Transport) -> io::Result<()
         tokio::select! {
             biased;
             stopped = machine.stopped() => stopped,
-            served = serve(machine, transport) => served,
+            served = serve(machine, way.into()) => served,
         }
     })
 }
 
-async fn serve(machine: &impl Machine, transport: Transport) -> io::Result<()> {
+async fn serve(machine: &impl Machine, way: Way<'_>) -> io::Result<()> {
     tokio::spawn(reap(signal(SignalKind::child())?));
     let callbacks = callback::listen(&machine.places().callback_socket)?;
-    let (channel, mut incoming) = connect(transport).await?;
+    let (channel, mut incoming) = match way {
+        Way::Near(transport) => connect(transport).await?,
+        Way::Far(name, lease) => crate::far::wait(name, lease)?,
+    };
 
     let Some(mut first) = incoming.next().await else {
         return Ok(());

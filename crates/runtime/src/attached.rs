@@ -15,6 +15,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixListener;
 use tokio::process::{Child, Command};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::first_process::FirstProcess;
@@ -38,7 +40,15 @@ pub struct Started {
 }
 
 /// It ends when the sandbox does. Dropping it kills its process group.
-pub struct Attached {
+pub struct Attached(Tie);
+
+enum Tie {
+    Child(Process),
+    /// The task that keeps a link up, and the lease while that has no connection.
+    Link(JoinHandle<String>, watch::Receiver<Option<Duration>>),
+}
+
+struct Process {
     child: Child,
     /// It stays open after the channel has closed, or the guest's last bytes would fail the child.
     _output: Option<OwnedFd>,
@@ -89,7 +99,7 @@ pub(crate) async fn start(
         .as_ref()
         .and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok());
     let pipes = child.stdout.take().zip(child.stdin.take());
-    let mut attached = Attached {
+    let mut attached = Process {
         child,
         _output: output,
     };
@@ -127,20 +137,70 @@ pub(crate) async fn start(
             incoming,
             fresh,
             first_process,
-            attached,
+            attached: Attached(Tie::Child(attached)),
         }),
         Some(Err(why)) => Err(NotMet::Guest(why)),
         None => Err(NotMet::Child(attached.last_words().await)),
     }
 }
 
+impl Exit {
+    pub(crate) fn words(self) -> String {
+        match self {
+            Self::Killed => "it was killed".into(),
+            Self::Ended(words) | Self::Unknown(words) => words,
+        }
+    }
+}
+
 impl Attached {
+    /// `child` leads a process group, and its stderr is a pipe.
+    pub(crate) fn of(child: Child) -> Self {
+        Self(Tie::Child(Process {
+            child,
+            _output: None,
+        }))
+    }
+
+    pub(crate) fn far(task: JoinHandle<String>, cuts: watch::Receiver<Option<Duration>>) -> Self {
+        Self(Tie::Link(task, cuts))
+    }
+
+    /// For a sandbox on another machine, its lease whenever the connection is cut.
+    pub fn cuts(&self) -> Option<watch::Receiver<Option<Duration>>> {
+        match &self.0 {
+            Tie::Child(_) => None,
+            Tie::Link(_, cuts) => Some(cuts.clone()),
+        }
+    }
+
     /// The channel must have been closed.
     pub async fn exit(self) -> Exit {
         self.end_within(END_DEADLINE).await
     }
 
     pub(crate) async fn end_within(mut self, deadline: Duration) -> Exit {
+        match &mut self.0 {
+            Tie::Child(process) => process.end_within(deadline).await,
+            // Only the runtime can tell that its container has ended.
+            Tie::Link(task, _) => Exit::Unknown(match timeout(deadline, task).await {
+                Ok(Ok(why)) => why,
+                _ => "it is out of reach".into(),
+            }),
+        }
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        if let Tie::Link(task, _) = &self.0 {
+            task.abort();
+        }
+    }
+}
+
+impl Process {
+    async fn end_within(&mut self, deadline: Duration) -> Exit {
         let status = timeout(deadline, self.child.wait()).await;
         self.kill();
         match status.ok().and_then(|status| status.ok()?.code()) {
@@ -176,7 +236,7 @@ impl Attached {
     }
 }
 
-impl Drop for Attached {
+impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }

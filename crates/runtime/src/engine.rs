@@ -12,6 +12,7 @@ mod handle;
 mod images;
 mod machine;
 mod recognition;
+mod remote;
 mod start;
 mod walls;
 
@@ -24,7 +25,7 @@ use cofferdam_wire::Setup;
 pub use self::build::describe_usual;
 pub(crate) use self::build::{Lender, Tail};
 use self::cli::CALL_DEADLINE;
-use self::container::{Container, STATE_LABEL};
+use self::container::{Container, OWNER_LABEL, STATE_LABEL};
 pub(crate) use self::handle::Engine;
 pub(crate) use self::machine::Machine;
 pub(crate) use self::walls::{asked as asked_walls, bytes};
@@ -53,6 +54,7 @@ impl Runtime for Engine {
     fn sharing(&self) -> Sharing {
         match self.named.kind {
             Kind::Apple => Sharing::Mounts,
+            _ if self.is_remote() => Sharing::Copies,
             Kind::Docker | Kind::Podman => Sharing::Either,
         }
     }
@@ -133,7 +135,10 @@ impl Runtime for Engine {
         reuse: bool,
         setup: Setup,
     ) -> Pending<'a, Result<Started, EngineError>> {
-        Box::pin(start::start(self, description, folders, reuse, setup))
+        match self.is_remote() {
+            true => Box::pin(remote::start(self, description, folders, reuse, setup)),
+            false => Box::pin(start::start(self, description, folders, reuse, setup)),
+        }
     }
 
     fn reopen<'a>(
@@ -142,7 +147,10 @@ impl Runtime for Engine {
         folders: &'a Folders,
         setup: Setup,
     ) -> Pending<'a, Result<Option<Started>, EngineError>> {
-        Box::pin(start::reopen(self, description, folders, setup))
+        match self.is_remote() {
+            true => Box::pin(remote::reopen(self, description, folders, setup)),
+            false => Box::pin(start::reopen(self, description, folders, setup)),
+        }
     }
 
     fn cover(
@@ -178,7 +186,10 @@ impl Runtime for Engine {
         if self.kind() == Kind::Apple {
             return apple::read_list(&self.call(["list", "--all", "--format", "json"])?);
         }
-        let filter = format!("label={STATE_LABEL}");
+        let filter = match self.is_remote() {
+            true => format!("label={OWNER_LABEL}={}", crate::far::owner()),
+            false => format!("label={STATE_LABEL}"),
+        };
         let template = format!("{{{{index .Config.Labels {STATE_LABEL:?}}}}}");
         let mut found = Vec::new();
         for name in self

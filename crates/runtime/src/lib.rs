@@ -5,6 +5,7 @@ pub mod builder;
 mod choice;
 mod engine;
 mod error;
+mod far;
 mod first_process;
 pub mod guest;
 mod kind;

@@ -1,9 +1,13 @@
 //! What a sandbox may use, beyond its mounts.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// Enough for a large parallel build, and too few for a fork bomb to hurt the host.
 const DEFAULT_PROCESSES: u32 = 4096;
+/// Enough to change networks, and little for an agent that nobody watches.
+const DEFAULT_LEASE: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,9 +27,15 @@ pub struct Limits {
     pub nested_engine: bool,
     /// The user's own flags for an engine, and those granted to a project. Nothing reads them.
     pub engine_args: Vec<String>,
+    /// How many seconds a sandbox on another machine outlives its connection.
+    pub lease: Option<u64>,
 }
 
 impl Limits {
+    pub fn lease(&self) -> Duration {
+        self.lease.map_or(DEFAULT_LEASE, Duration::from_secs)
+    }
+
     pub fn most_processes(&self) -> u32 {
         self.processes.unwrap_or(DEFAULT_PROCESSES)
     }

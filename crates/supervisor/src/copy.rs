@@ -58,6 +58,7 @@ fn dial(channel: &Channel) -> Dial {
         event_loop.spawn(async move {
             let mut near = tokio::net::UnixStream::from_std(theirs)?;
             let mut far = channel.open(&ToGuest::Copy).await?;
+            far.widen();
             tokio::io::copy_bidirectional_with_sizes(&mut near, &mut far, BUFFER, BUFFER).await
         });
         Ok(ours)

@@ -93,6 +93,12 @@ impl Channel {
         )
     }
 
+    /// Lets the peer send far ahead on every later stream. Only a guest can afford that, since
+    /// its peer is trusted.
+    pub(crate) fn widen_all(&self) {
+        self.shared.lock().is_wide = true;
+    }
+
     /// Opens a stream, and sends its first message. At the limit, it waits for another to close.
     pub async fn open(&self, purpose: &impl Serialize) -> io::Result<Stream> {
         let vacancy = self
@@ -155,6 +161,13 @@ async fn write_frames(mut writer: impl AsyncWrite + Unpin, shared: &Shared) -> i
         poll_fn(|cx| shared.lock().poll_outbox(cx, &mut batch)).await;
         writer.write_all(&batch).await?;
         batch.clear();
+    }
+}
+
+impl Stream {
+    /// Lets the peer send far ahead, so that a long round trip does not slow it.
+    pub fn widen(&self) {
+        self.shared.lock().widen(self.id);
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each stream starts with one [message](message) that says what it is for.
 
 mod channel;
+pub mod link;
 pub mod message;
 pub mod native;
 mod network;

@@ -32,6 +32,9 @@ pub(super) struct LimitFlags {
     /// Give the sandbox a private Docker engine, with no privilege
     #[arg(long)]
     nested_docker: bool,
+    /// How long a sandbox on another machine outlives its connection, such as 8h [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    lease: Option<u64>,
     /// One more argument for the engine's `run`. It can undo every guard
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     engine_arg: Vec<String>,
@@ -47,6 +50,13 @@ fn size(text: &str) -> Result<String, &'static str> {
     valid
         .then(|| format!("{number}{unit}"))
         .ok_or("write a size such as 512m or 4g")
+}
+
+fn seconds(text: &str) -> Result<u64, &'static str> {
+    let seconds = humantime::parse_duration(text).map(|it| it.as_secs()).ok();
+    seconds
+        .filter(|it| (5..=7 * 24 * 3600).contains(it))
+        .ok_or("write a time from 5s to 7d, such as 30m")
 }
 
 fn cores(text: &str) -> Result<String, &'static str> {
@@ -71,6 +81,7 @@ impl LimitFlags {
             sudo: self.sudo,
             nested_engine: self.nested_docker,
             engine_args: self.engine_arg,
+            lease: self.lease,
         }
     }
 }

@@ -57,6 +57,22 @@ pub(super) fn docker_host(address: &Address) -> String {
     named.unwrap_or_else(|| DEFAULT_HOST.into())
 }
 
+/// Whether the engine at this URL cannot see our files. One behind a port of this machine is in a
+/// virtual machine that shares them, as is that of `podman machine`, which is reached by SSH.
+pub(super) fn is_elsewhere(kind: Kind, url: &str) -> bool {
+    let Some((scheme @ ("ssh" | "tcp" | "http" | "https"), rest)) = url.split_once("://") else {
+        return false;
+    };
+    let place = rest.split('/').next().unwrap_or_default();
+    let host = place.rsplit('@').next().unwrap_or_default();
+    let host = host
+        .rsplit_once(':')
+        .filter(|_| !host.ends_with(']'))
+        .map_or(host, |it| it.0);
+    let is_own = matches!(host, "" | "localhost" | "127.0.0.1" | "[::1]");
+    !is_own || (scheme == "ssh" && (kind == Kind::Docker || cfg!(target_os = "linux")))
+}
+
 pub(super) fn socket(url: &str) -> Option<&Path> {
     url.strip_prefix("unix://").map(Path::new)
 }
@@ -74,4 +90,30 @@ fn docker_setting(file: &str, pointer: &str) -> Option<String> {
     let settings: Value = serde_json::from_str(&settings).ok()?;
     let value = settings.pointer(pointer)?.as_str()?;
     (!value.is_empty()).then(|| value.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_engine_is_elsewhere_unless_it_is_behind_a_socket_or_a_port_of_ours() {
+        for url in [
+            "ssh://me@big",
+            "ssh://localhost:2222",
+            "tcp://big:2376",
+            "tcp://[2001:db8::1]",
+        ] {
+            assert!(is_elsewhere(Kind::Docker, url), "{url}");
+        }
+        for url in [
+            "unix:///run/docker.sock",
+            "tcp://127.0.0.1:2375",
+            "tcp://[::1]:2375",
+            "tcp://:2375",
+            "",
+        ] {
+            assert!(!is_elsewhere(Kind::Docker, url), "{url}");
+        }
+    }
 }

@@ -48,11 +48,22 @@ impl Cli {
         args: impl IntoIterator<Item: AsRef<OsStr>>,
         deadline: Duration,
     ) -> Result<String, EngineError> {
+        self.call_shown(args, deadline, None)
+    }
+
+    /// The log has `shown` in place of the command.
+    pub(super) fn call_shown(
+        &self,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+        deadline: Duration,
+        shown: Option<String>,
+    ) -> Result<String, EngineError> {
         let mut command = self.command();
         command.args(args);
         let verb = command.get_args().next().unwrap_or_default();
         let (kind, verb) = (self.kind, verb.to_string_lossy().into_owned());
-        match Child::new(command, deadline).limit(MAX_ANSWER).run() {
+        let child = Child::new(command, deadline).limit(MAX_ANSWER);
+        match shown.into_iter().fold(child, Child::shown_as).run() {
             Ok(output) if output.status.success() => {
                 Ok(String::from_utf8_lossy(&output.stdout).into_owned())
             }

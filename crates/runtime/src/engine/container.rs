@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cofferdam_spec::{Mount, Spec};
+use cofferdam_spec::{Mount, Role, Spec};
 use cofferdam_store::{Folders, digest};
 use cofferdam_wire::Transport;
 
@@ -14,6 +14,9 @@ use crate::seccomp::Filter;
 
 /// Its value is the sandbox's state folder.
 pub(super) const STATE_LABEL: &str = "dev.cofferdam.state";
+/// On an engine that other machines may use too, which of them made it.
+pub(super) const OWNER_LABEL: &str = "dev.cofferdam.owner";
+
 fn runs_with(spec: &Spec, name: &str) -> bool {
     (spec.limits.oci_runtime.iter()).any(|runtime| runtime.contains(name))
 }
@@ -67,6 +70,10 @@ impl<'a> Container<'a> {
         machine: Machine,
     ) -> Result<Self, EngineError> {
         check_part(kind, spec)?;
+        if machine.is_remote && spec.linked {
+            let what = "services from another machine".into();
+            return Err(EngineError::Lacks { kind, what });
+        }
         let Rights {
             capabilities,
             lent,
@@ -84,12 +91,16 @@ impl<'a> Container<'a> {
         } else {
             Transport::Stdio
         };
-        let transport = spec.transport.unwrap_or(usual);
+        let transport = match machine.is_remote {
+            true => Transport::Stdio,
+            false => spec.transport.unwrap_or(usual),
+        };
 
-        let (state, mounts) = (
+        let (state, mut mounts) = (
             state_folder(spec, folders),
             all_mounts(spec, folders, transport),
         );
+        mounts.retain(|it| !(machine.is_remote && it.role == Role::Guest));
         let labels = [
             format!("dev.cofferdam.sandbox={}", spec.name),
             format!("{STATE_LABEL}={}", state.display()),

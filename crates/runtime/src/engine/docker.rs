@@ -6,15 +6,17 @@ use cofferdam_spec::{Content, Limits, Mount};
 use cofferdam_wire::service::Part;
 use cofferdam_wire::{GUEST_PATH, PROXY_VARIABLES, Transport};
 
-use super::container::Container;
+use super::container::{Container, OWNER_LABEL};
 use super::machine::Machine;
 use crate::error::EngineError;
+use crate::far;
 use crate::kind::Kind;
 
 /// For a client that cannot do without detach keys. Each would have to come as a read of its own.
 const UNTYPED_KEYS: &str = "ctrl-^,ctrl-_,ctrl-],ctrl-^,c,o,f,f,e,r,d,a,m,ctrl-_,ctrl-]";
 
-/// The arguments that make it, start it, and stay attached until it ends.
+/// The arguments that make it, start it, and stay attached until it ends. On another machine, they
+/// only make it.
 pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<String>, EngineError> {
     let &Container {
         kind,
@@ -23,8 +25,13 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
         transport,
         ..
     } = container;
-    let mut args = vec!["run".to_owned()];
-    args.extend(attach_flags(kind, machine, transport));
+    let mut args = match machine.is_remote {
+        true => vec![
+            "create".into(),
+            format!("--label={OWNER_LABEL}={}", far::owner()),
+        ],
+        false => [vec!["run".into()], attach_flags(kind, machine, transport)].concat(),
+    };
     // A copy stays until its work has come back.
     if !container.kept && !spec.copied {
         args.push("--rm".into());
@@ -87,7 +94,11 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
     }
     option("--entrypoint", GUEST_PATH);
     args.extend(limit_flags(&spec.limits, kind, machine));
-    args.extend([spec.image.clone(), transport.name().into()]);
+    args.push(spec.image.clone());
+    match machine.is_remote {
+        true => args.extend(far::guest_words(name, &spec.limits)),
+        false => args.push(transport.name().into()),
+    }
     Ok(args)
 }
 
@@ -106,7 +117,7 @@ pub(super) fn restart_args(
     .concat()
 }
 
-fn attach_flags(kind: Kind, machine: Machine, transport: Transport) -> Vec<String> {
+pub(super) fn attach_flags(kind: Kind, machine: Machine, transport: Transport) -> Vec<String> {
     match (transport, kind) {
         (Transport::Socket, _) => Vec::new(),
         // Podman looks for its detach keys even when stdin is no terminal.

@@ -19,6 +19,7 @@ pub(crate) struct Engine {
     /// The command as the user knows it.
     pub(super) named: Cli,
     known: Arc<OnceLock<Known>>,
+    is_remote: Arc<OnceLock<bool>>,
 }
 
 impl Engine {
@@ -58,6 +59,7 @@ impl Engine {
         Self {
             named,
             known: Arc::default(),
+            is_remote: Arc::default(),
         }
     }
 
@@ -101,7 +103,48 @@ impl Engine {
     }
 
     pub(super) fn machine(&self) -> Machine {
-        self.known().machine
+        Machine {
+            is_remote: self.is_remote(),
+            ..self.known().machine
+        }
+    }
+
+    /// By its address alone.
+    pub(super) fn is_remote(&self) -> bool {
+        let Cli { kind, address, .. } = &self.named;
+        let of_connection = || {
+            let wanted = address.get("CONTAINER_CONNECTION")?;
+            let args = [
+                "system",
+                "connection",
+                "list",
+                "--format",
+                "{{.URI}} {{.Name}}",
+            ];
+            let all = self
+                .named
+                .call(args, PROBE_DEADLINE)
+                .or_log("list Podman's connections")?;
+            let mut all = all.lines().filter_map(|it| it.split_once(' '));
+            all.find(|it| it.1 == wanted).map(|it| it.0.to_owned())
+        };
+        *self.is_remote.get_or_init(|| {
+            let url = match kind {
+                Kind::Docker => Some(address::docker_host(address)),
+                Kind::Podman => of_connection().or_else(|| address.get("CONTAINER_HOST").cloned()),
+                Kind::Apple => None,
+            };
+            url.is_some_and(|url| address::is_elsewhere(*kind, &url))
+        })
+    }
+
+    /// For arguments that may hold a secret.
+    pub(super) fn call_quietly(&self, args: &[String]) -> Result<(), EngineError> {
+        let shown = format!("{} {}", self.kind(), super::start::without_values(args));
+        self.known()
+            .cli
+            .call_shown(args, CALL_DEADLINE, Some(shown))
+            .map(drop)
     }
 
     /// It fails unless the engine answers.

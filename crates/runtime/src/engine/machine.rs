@@ -17,6 +17,9 @@ pub(crate) struct Machine {
     pub(super) selinux: bool,
     /// A mounted socket does not reach into a virtual machine.
     pub(super) is_virtual: bool,
+    /// It sees none of our files. This is told by its address.
+    #[serde(skip)]
+    pub(super) is_remote: bool,
     /// Docker from the snap, which AppArmor confines.
     pub(super) is_snap: bool,
     pub(super) needs_detach_keys: bool,
@@ -83,6 +86,7 @@ pub(super) fn identify(info: &Value, version: &Value, kernel: Option<&str>) -> O
             rootless,
             selinux: host["security"]["selinuxEnabled"] == true,
             is_virtual: kernel != Some(its_kernel),
+            is_remote: false,
             is_snap: false,
             needs_detach_keys: host["serviceIsRemote"] == true && client[..] < EMPTY_KEYS_SINCE[..],
             drops: Dropped::all_if(rootless && host["cgroupVersion"] == "v1"),
@@ -104,6 +108,7 @@ pub(super) fn identify(info: &Value, version: &Value, kernel: Option<&str>) -> O
         selinux: has("name=selinux"),
         // Under WSL, Docker Desktop shares the kernel.
         is_virtual: kernel != Some(its_kernel) || system.starts_with("Docker Desktop"),
+        is_remote: false,
         is_snap: root_folder.starts_with("/var/snap/") || system.starts_with("Ubuntu Core"),
         needs_detach_keys: false,
         drops: Dropped {

@@ -1,14 +1,13 @@
 //! Starts a container, or starts it again.
 
-use std::io;
-
-use cofferdam_diagnostic::log::{self, OrLog};
+use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Folders, StoreError, files};
 use cofferdam_wire::{Setup, ToGuest};
 
 use super::{Engine, docker, recognition};
 use crate::attached::{self, NotMet, Started};
 use crate::error::EngineError;
+use crate::far::off_loop;
 use crate::guest;
 use crate::runtime::{Description, Runtime};
 
@@ -123,15 +122,8 @@ pub(super) async fn reopen(
     }
 }
 
-async fn off_loop(
-    work: impl FnOnce() -> Result<(), EngineError> + Send + 'static,
-) -> Result<(), EngineError> {
-    let done = tokio::task::spawn_blocking(log::carried(work)).await;
-    done.map_err(|panic| StoreError::from(io::Error::other(panic)))?
-}
-
 /// The flags that a user or a project adds come after the entrypoint, and may hold secrets.
-fn without_values(args: &[String]) -> String {
+pub(super) fn without_values(args: &[String]) -> String {
     let ours = args
         .iter()
         .position(|arg| arg == "--entrypoint")

@@ -1,12 +1,16 @@
 //! The steps that a copied workspace adds to a supervisor's start and end.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_git::Isolation;
 use cofferdam_runtime::{Description, Runtime};
 use cofferdam_wire::Channel;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::shared::Shared;
 use super::start::Held;
@@ -14,7 +18,12 @@ use super::walls::hold;
 use crate::copy::{Away, Copy};
 use crate::error::SandboxError;
 use crate::git::Git;
+use crate::journal::Journal;
 use crate::off_loop::off_loop;
+use crate::state::{Attention, Concern};
+
+/// A shorter cut is not worth a word.
+const BRIEF: Duration = Duration::from_secs(3);
 
 /// Copies all in, and starts to keep it in step.
 pub(super) async fn begin(
@@ -76,4 +85,31 @@ pub(super) async fn after_exit(
         Ok(told)
     })
     .await
+}
+
+/// Tells of a cut that lasts.
+pub(super) async fn follow_cuts(
+    journal: Journal,
+    mut cuts: watch::Receiver<Option<Duration>>,
+) -> std::io::Result<()> {
+    while let Ok(Some(lease)) = cuts.wait_for(Option::is_some).await.map(|it| *it) {
+        let mut back = pin!(async { cuts.wait_for(Option::is_none).await.is_ok() });
+        match timeout(BRIEF, &mut back).await {
+            Ok(true) => continue,
+            Ok(false) => break,
+            Err(_) => {}
+        }
+        let text = format!(
+            "the connection to the sandbox is cut; it waits for up to {} s",
+            lease.as_secs()
+        );
+        journal.raise(Attention::new(Concern::Sync, &text));
+        journal.notice(text);
+        if !back.await {
+            break;
+        }
+        journal.relieve(|it| it.kind == Concern::Sync);
+        journal.notice("the connection to the sandbox is back".into());
+    }
+    Ok(())
 }

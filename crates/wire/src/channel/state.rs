@@ -14,6 +14,8 @@ use super::frame::{Header, Kind, MAX_BODY, breach};
 pub(super) const MAX_STREAMS: usize = 1024;
 /// How many unread bytes a stream may hold.
 pub(super) const WINDOW: usize = 128 << 10;
+/// The same for a stream that has been widened. It is 40 MB/s at a round trip of 50 ms.
+const WIDE: usize = 2 << 20;
 /// Writers wait while the outbox holds more than this.
 const OUTBOX_FULL: usize = 256 << 10;
 /// Only a peer that provokes replies and never reads them can fill the outbox this far.
@@ -25,6 +27,7 @@ struct Slot {
     /// Bytes that were read, and not yet handed back to the peer as credit.
     consumed: usize,
     credit: usize,
+    window: usize,
     finished: bool,
     closed: bool,
     peer_finished: bool,
@@ -39,6 +42,7 @@ impl Slot {
     fn new(vacancy: Option<OwnedSemaphorePermit>) -> Self {
         Self {
             credit: WINDOW,
+            window: WINDOW,
             vacancy,
             ..Self::default()
         }
@@ -80,6 +84,8 @@ pub(super) struct State {
     accepted: usize,
     outbox: Outbox,
     ended: bool,
+    /// Whether each new stream is widened.
+    pub(super) is_wide: bool,
 }
 
 impl State {
@@ -91,6 +97,7 @@ impl State {
             accepted: 0,
             outbox: Outbox::default(),
             ended: false,
+            is_wide: false,
         }
     }
 
@@ -102,7 +109,17 @@ impl State {
         self.next_id += 2;
         self.slots.insert(id, Slot::new(Some(vacancy)));
         self.outbox.push(Kind::Open, id, 0);
+        if self.is_wide {
+            self.widen(id);
+        }
         Ok(id)
+    }
+
+    pub(super) fn widen(&mut self, id: u64) {
+        if let Some(slot) = self.slots.get_mut(&id) {
+            let more = WIDE - mem::replace(&mut slot.window, WIDE);
+            self.outbox.push(Kind::Credit, id, more);
+        }
     }
 
     /// Applies one of the peer's frames, and returns the stream that it opened, if any.
@@ -115,6 +132,9 @@ impl State {
             (Kind::Open, None) if id % 2 != self.next_id % 2 && self.accepted < MAX_STREAMS => {
                 self.accepted += 1;
                 self.slots.insert(id, Slot::new(None));
+                if self.is_wide {
+                    self.widen(id);
+                }
                 return Ok(Some(id));
             }
             (Kind::Open, _) => return Err(breach("opened a stream that it may not")),
@@ -122,11 +142,13 @@ impl State {
             (_, None) => {}
             (Kind::Close, Some(slot)) if slot.closed => drop(self.slots.remove(&id)),
             (_, Some(slot)) if slot.closed => {}
-            (Kind::Data, Some(slot)) if slot.inbox.len() + slot.consumed + body.len() > WINDOW => {
+            (Kind::Data, Some(slot))
+                if slot.inbox.len() + slot.consumed + body.len() > slot.window =>
+            {
                 return Err(breach("wrote past its credit"));
             }
             (Kind::Data, Some(slot)) => slot.inbox.extend(body),
-            (Kind::Credit, Some(slot)) => slot.credit = WINDOW.min(slot.credit + header.count),
+            (Kind::Credit, Some(slot)) => slot.credit = WIDE.min(slot.credit + header.count),
             (Kind::Finish, Some(slot)) => slot.peer_finished = true,
             (Kind::Close, Some(slot)) => slot.peer_closed = true,
         }
