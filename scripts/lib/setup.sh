@@ -3,7 +3,7 @@
 
 provide_packages() {
   need docker-registry:docker-registry git-lfs:git-lfs jq:jq openssl:openssl ps:procps setpriv:util-linux tmux:tmux \
-    fish:fish ssh:openssh-client mandoc:mandoc strace:strace zsh:zsh gpg:gnupg xclip:xclip Xvfb:xvfb \
+    fish:fish ssh:openssh-client sshd:openssh-server mandoc:mandoc strace:strace zsh:zsh gpg:gnupg xclip:xclip Xvfb:xvfb \
     /usr/share/doc/busybox-static:busybox-static \
     /usr/bin/python3:python3 /usr/share/doc/python3-venv:python3-venv \
     /usr/lib/python3/dist-packages/jsonschema:python3-jsonschema /usr/lib/python3/dist-packages/wheel:python3-wheel

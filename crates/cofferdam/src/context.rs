@@ -20,7 +20,7 @@ pub(crate) struct Context {
     /// Act as if started in DIR
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
-    /// docker, podman, container or native [default: the first engine that answers; with none installed, native]
+    /// docker, podman, container, native or kubernetes [default: the first engine that answers; with none installed, native]
     #[arg(long, global = true, value_name = "NAME", env = "COFFERDAM_ENGINE")]
     engine: Option<String>,
     /// Print results and failures as JSON

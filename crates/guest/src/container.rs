@@ -25,6 +25,13 @@ use crate::walls;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// A pod's volumes are root's, and git would refuse a worktree in one.
+const ANY_OWNER: [(&str, &str); 3] = [
+    ("GIT_CONFIG_COUNT", "1"),
+    ("GIT_CONFIG_KEY_0", "safe.directory"),
+    ("GIT_CONFIG_VALUE_0", "*"),
+];
+
 /// The proof that the system's files are a container's, and so ours to rewrite.
 pub(crate) struct Container(());
 
@@ -63,6 +70,10 @@ impl Machine for Container {
         };
         let (uid, gid) = identity(&setup)?;
         crate::copy::make_places(&setup.copy, (uid, gid))?;
+        if setup.is_rootless {
+            // The runtime has made the account, and every volume is open to it.
+            (setup.project.user, setup.project.volumes) = Default::default();
+        }
         let mut accounts = Accounts::read()?;
         project::apply(&mut setup, (uid, gid), &mut accounts)?;
         let mut account = accounts.provide(&Wanted {
@@ -71,13 +82,19 @@ impl Machine for Container {
             home: &setup.home,
             shell,
         });
-        accounts.write()?;
         account.groups.extend(&setup.groups);
         for top in &setup.private_folders {
             claim_folders(top, &setup, &account)?;
         }
-        claim_checkouts(&setup, &account)?;
-        provide_tmp(&setup)?;
+        if setup.is_rootless {
+            setup
+                .env
+                .extend(ANY_OWNER.map(|(name, value)| (name.into(), value.into())));
+        } else {
+            accounts.write()?;
+            claim_checkouts(&setup, &account)?;
+            provide_tmp(&setup)?;
+        }
 
         let mut env = Environment::from([
             ("PATH".into(), DEFAULT_PATH.into()),
@@ -151,7 +168,7 @@ fn provide_tmp(setup: &Setup) -> io::Result<()> {
 /// In a user namespace, as under rootless Docker, the host's user has the ids that its files show.
 fn identity(setup: &Setup) -> io::Result<(u32, u32)> {
     let map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
-    if map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"]) {
+    if setup.is_rootless || map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"]) {
         return Ok((setup.uid, setup.gid));
     }
     let own = fs_err::metadata(GUEST_PATH)?;

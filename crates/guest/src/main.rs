@@ -74,6 +74,11 @@ fn run() -> io::Result<ExitCode> {
             server::run(&Container::around_us()?, way).map(|()| ExitCode::SUCCESS)
         }
         [link::JOIN_ROLE, name] => far::join(name).map(|()| ExitCode::SUCCESS),
+        [link::UNPLUG_ROLE] => network::fence::unplug().map(|()| ExitCode::SUCCESS),
+        [link::WITNESS_ROLE] => network::fence::witness().map(|()| ExitCode::SUCCESS),
+        [link::REACH_ROLE, address, wanted] => {
+            network::fence::reach(address, wanted).map(|()| ExitCode::SUCCESS)
+        }
         [copy::ROLE] => copy::run().map(|()| ExitCode::SUCCESS),
         [COVER_ROLE, ..] => cover::run(&args[1..]).map(|()| ExitCode::SUCCESS),
         [engine::MAP_ROLE, users, groups] => {

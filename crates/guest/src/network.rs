@@ -2,6 +2,7 @@
 
 mod dns;
 mod docker;
+pub(crate) mod fence;
 mod gateway;
 mod java;
 mod link;
@@ -41,7 +42,11 @@ pub(crate) fn raise_loopback() -> io::Result<()> {
 
 /// The part that needs the container's root. Returns the variables that name the authorities.
 pub(crate) fn write_files(setup: &Setup) -> io::Result<Environment> {
-    let place = |path: &str| unmounted(path.as_ref(), &setup.mount_points);
+    let closed = match setup.is_rootless {
+        true => &[PathBuf::from("/")][..],
+        false => &setup.mount_points,
+    };
+    let place = |path: &str| unmounted(path.as_ref(), closed);
     if let Some((peers, path)) = setup.network.peers.as_ref().zip(place("/etc/hosts")) {
         let found = std::fs::read_to_string(&path).unwrap_or_default();
         let kept = found.lines().filter(|line| !line.ends_with(MARK));
@@ -56,7 +61,7 @@ pub(crate) fn write_files(setup: &Setup) -> io::Result<Environment> {
     if let Some(path) = place("/etc/resolv.conf") {
         fs_err::write(path, format!("nameserver {}\n", name_server(setup)))?;
     }
-    trust::install(&setup.network.certificates, &setup.mount_points)
+    trust::install(&setup.network.certificates, closed)
 }
 
 fn name_server(setup: &Setup) -> Ipv4Addr {

@@ -39,6 +39,12 @@ impl User {
 }
 
 pub(crate) fn drop_to(User { account, sudo, .. }: &User) -> io::Result<()> {
+    // A guest that has had no rights from the start is the user.
+    if thread::capabilities(None)?.permitted.is_empty()
+        && rustix::process::geteuid().as_raw() == account.uid
+    {
+        return Ok(thread::set_no_new_privs(true)?);
+    }
     if !sudo {
         seal()?;
     }

@@ -29,7 +29,7 @@ use crate::{memory, search_path};
 
 const KILLED: u8 = 128 + 9;
 const NO_ROOT: &str = "this needs root inside, and so subordinate ids: install newuidmap, and give your \
-    account a range in /etc/subuid and /etc/subgid; or add a package with --apt";
+    account a range in /etc/subuid and /etc/subgid; or add a package with --apt. A restricted pod has no root";
 
 /// What every command starts with.
 pub(crate) struct Defaults {

@@ -54,6 +54,8 @@ pub struct RunOptions {
     /// An image to run as it is, in place of `build`.
     pub image: Option<String>,
     pub build: ImageOptions,
+    /// The repository from which a cluster gets a built image.
+    pub push: Option<String>,
     pub skip_project_steps: bool,
     /// Whether commands cannot have the distribution's packages installed.
     pub no_install: bool,

@@ -399,7 +399,11 @@ fn compose(
             composition.additions(None)?,
         ));
     }
-    let built = composition.build(runtime, |_, _, built| Ok(built))?;
+    let repository = options.push.as_ref().filter(|_| runtime.is_cluster());
+    let (built, pushed) = composition.build(runtime, |_, composer, built| {
+        let pushed = repository.map(|it| composer.push(&built.image_id, it));
+        Ok((built, pushed.transpose()?))
+    })?;
     // A warm start stays quiet: these were named when the image was made.
     if !built.cached {
         composition.announce(&concerns);
@@ -413,7 +417,7 @@ fn compose(
         runtime,
         |own, of_image| composition.package_sources(own, of_image),
     )?;
-    Ok((built.image_id, additions))
+    Ok((pushed.map_or(built.image_id, |it| it.digest), additions))
 }
 
 fn sandbox(

@@ -73,6 +73,10 @@ pub(crate) fn of_image(user: &User<'_>, image_id: &str, runtime: &dyn Runtime) -
     if let Some(kept) = load(&file) {
         return kept.sources.into_iter().collect();
     }
+    // Only the cluster has an image that was not built here.
+    if runtime.is_cluster() && !image_id.starts_with("sha256:") {
+        return Vec::new();
+    }
     let Ok(builder) = runtime.builder() else {
         return Vec::new();
     };

@@ -6,10 +6,17 @@ use std::sync::Arc;
 use crate::engine::Engine;
 use crate::error::EngineError;
 use crate::kind::Kind;
+use crate::kubernetes::{self, Kubernetes};
 use crate::native::{self, Native};
 use crate::runtime::{Endpoint, Runtime};
 
-pub const NAMES: [&str; 4] = ["docker", "podman", "container", native::NAME];
+pub const NAMES: [&str; 5] = [
+    "docker",
+    "podman",
+    "container",
+    native::NAME,
+    kubernetes::NAME,
+];
 
 impl FromStr for Kind {
     type Err = EngineError;
@@ -26,6 +33,9 @@ impl FromStr for Kind {
 
 /// The named runtime, or else the first engine that answers. With none installed, Linux needs none.
 pub fn find(name: Option<&str>) -> Result<Arc<dyn Runtime>, EngineError> {
+    if name == Some(kubernetes::NAME) {
+        return Ok(Arc::new(Kubernetes::at(None, || find(None))?));
+    }
     if name == Some(native::NAME) {
         return Ok(Arc::new(Native::at(None)?));
     }
@@ -38,6 +48,11 @@ pub fn find(name: Option<&str>) -> Result<Arc<dyn Runtime>, EngineError> {
 }
 
 pub fn connect(endpoint: &Endpoint) -> Result<Arc<dyn Runtime>, EngineError> {
+    if endpoint.name == kubernetes::NAME {
+        return Ok(Arc::new(Kubernetes::at(endpoint.address.as_ref(), || {
+            find(None)
+        })?));
+    }
     if endpoint.name == native::NAME {
         return Ok(Arc::new(Native::at(endpoint.address.as_ref())?));
     }

@@ -163,6 +163,10 @@ impl Runtime for Engine {
         self.call(args).map(drop)
     }
 
+    fn has_ended(&self, container: &str) -> bool {
+        remote::ending(self, container).is_some()
+    }
+
     fn stop(&self, container: &str) -> Result<(), EngineError> {
         unless_gone(self.call(["stop", "-t", "0", container]))
     }

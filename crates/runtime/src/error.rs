@@ -34,6 +34,8 @@ pub enum EngineError {
     NoNamespace { why: String, cure: String },
     #[error(transparent)]
     Depot(#[from] cofferdam_depot::DepotError),
+    #[error(transparent)]
+    Cluster(#[from] crate::cluster_error::ClusterError),
     #[error("cofferdam builds no images with the engine `{name}`")]
     CannotBuild { name: &'static str },
     #[error("cannot run {kind}: {source}")]
@@ -160,6 +162,7 @@ impl Diagnose for EngineError {
             Self::Unenforced { .. } | Self::NoCgroup { .. } => "limit_unenforced",
             Self::NoNamespace { .. } => "no_user_namespace",
             Self::Depot(error) => error.code(),
+            Self::Cluster(error) => error.code(),
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
             Self::NotStarted { .. } => "sandbox_not_started",
@@ -191,9 +194,10 @@ impl Diagnose for EngineError {
                 "update the engine, and look for a setting, plugin or wrapper that changes its options; --dry-run shows them".into()
             }
             Self::Store(error) => error.hint(),
-            Self::Unsupported { .. } => "give --engine docker, podman, container or native".into(),
+            Self::Unsupported { .. } => "give --engine docker, podman, container, native or kubernetes".into(),
             Self::NoNamespace { cure, .. } => cure.clone(),
             Self::Depot(error) => error.hint(),
+            Self::Cluster(error) => error.hint(),
             Self::NeedsIds { .. } => {
                 "install newuidmap (the package uidmap), and run `sudo usermod --add-subuids 200000-265535 --add-subgids 200000-265535 $USER` with a range that is free".into()
             }

@@ -32,6 +32,11 @@ pub trait Runtime: Send + Sync {
         Sharing::Mounts
     }
 
+    /// Whether it has nodes, which pull their images from registries.
+    fn is_cluster(&self) -> bool {
+        false
+    }
+
     /// Refuses, by name, what it cannot do. It needs no image, nor a runtime that is up.
     fn check(&self, spec: &Spec, folders: &Folders) -> Result<(), EngineError>;
 
@@ -73,6 +78,11 @@ pub trait Runtime: Send + Sync {
         description: &Description,
         covers: &[Cover],
     ) -> Result<(), EngineError>;
+
+    /// Whether a container on another machine is known to have ended.
+    fn has_ended(&self, _container: &str) -> bool {
+        false
+    }
 
     /// Returns once nothing in the container runs. One that does not exist is no error.
     fn stop(&self, container: &str) -> Result<(), EngineError>;

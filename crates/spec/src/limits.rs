@@ -29,6 +29,8 @@ pub struct Limits {
     pub engine_args: Vec<String>,
     /// How many seconds a sandbox on another machine outlives its connection.
     pub lease: Option<u64>,
+    /// The labels that a cluster's node must have, each as `KEY=VALUE`.
+    pub nodes: Vec<String>,
 }
 
 impl Limits {

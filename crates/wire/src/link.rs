@@ -28,6 +28,11 @@ use crate::{Channel, Incoming, Side};
 pub const WAIT_ROLE: &str = "wait";
 /// The same where it joins its stdio to the guest that waits under a name.
 pub const JOIN_ROLE: &str = "join";
+/// Those that close a pod's network, or show that it is closed.
+pub const UNPLUG_ROLE: &str = "unplug";
+pub const WITNESS_ROLE: &str = "witness";
+pub const REACH_ROLE: &str = "reach";
+pub const WITNESS_PORT: u16 = 7341;
 /// Data, since some proxies count no ping against an idle connection.
 const BEAT: Duration = Duration::from_secs(1);
 pub const SILENCE: Duration = Duration::from_secs(10);

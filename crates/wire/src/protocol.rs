@@ -135,6 +135,8 @@ pub struct Setup {
     pub project: crate::ProjectSetup,
     pub walls: crate::walls::Walls,
     pub copy: CopySetup,
+    /// The guest is the user already, and can change nothing of the image's.
+    pub is_rootless: bool,
 }
 
 /// What the guest makes in place of mounts.

@@ -35,6 +35,9 @@ pub(crate) struct Doctor {
     /// Try the private Docker engine and an inner container too. An --image must hold Docker
     #[arg(long)]
     nested_docker: bool,
+    /// In a cluster, the repository that the trial's image is pushed to
+    #[arg(long, value_name = "REPO")]
+    push: Option<String>,
 }
 
 #[derive(Default)]
@@ -105,6 +108,7 @@ impl Doctor {
                 let subject = trial::Subject {
                     image: &image,
                     places: Place::all(engine.as_ref(), &folders, self.nested_docker)?,
+                    push: self.push.as_deref(),
                     lacks_engine: self.image == cofferdam_image::DEFAULT_BASE,
                 };
                 let evidence = trial::hold(engine.as_ref(), &subject, folders)?;

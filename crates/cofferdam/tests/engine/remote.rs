@@ -1,6 +1,9 @@
 //! Sandboxes that mount nothing of the host's.
 
 mod copy;
+mod far;
+mod kubernetes;
+mod ssh;
 
 use std::process::Command;
 
@@ -13,10 +16,14 @@ save() { echo "${2:-$1}" >"$1" && git add "$1" && git commit -qm "$1"; }
 const BINARY: &str = env!("CARGO_BIN_EXE_cofferdam");
 
 /// A linked worktree on the branch `task`, and a place to run its sandbox, which is named `box`.
-pub(crate) struct Site {
+struct Site {
     scratch: Scratch,
     /// Those of `run`.
     options: Vec<String>,
+    /// For every command on the host.
+    variables: Vec<(&'static str, String)>,
+    /// The words that start one where the host's files are.
+    starter: Vec<String>,
 }
 
 impl Site {
@@ -25,12 +32,18 @@ impl Site {
         Self {
             scratch: crate::scratch().with_worktree(),
             options: ["--copy", "--image", DEBIAN_12].map(Into::into).into(),
+            variables: Vec::new(),
+            starter: Vec::new(),
         }
     }
 
     fn command(&self, program: &str, args: &[&str]) -> Command {
-        let mut command = self.scratch.command(program);
-        command.args(args);
+        let mut words = self.starter.iter().map(String::as_str).chain([program]);
+        let mut command = self.scratch.command(words.next().unwrap());
+        command
+            .args(words)
+            .args(args)
+            .envs(self.variables.iter().cloned());
         command
     }
 

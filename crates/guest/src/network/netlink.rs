@@ -61,6 +61,13 @@ impl Netlink {
         self.ask(libc::RTM_SETLINK, &[&link(index, flags)])
     }
 
+    pub(super) fn take_down(&self, index: u32) -> io::Result<()> {
+        self.ask(
+            libc::RTM_SETLINK,
+            &[&[0, index, 0, UP].map(u32::to_ne_bytes).concat()],
+        )
+    }
+
     pub(super) fn add_address(&self, index: u32, address: Ipv4Addr, bits: u8) -> io::Result<()> {
         let address = attribute(libc::IFA_LOCAL, &address.octets());
         self.ask(

@@ -17,7 +17,7 @@ pub(super) struct LimitFlags {
     /// The size of /dev/shm
     #[arg(long, value_name = "SIZE", value_parser = size)]
     shm_size: Option<String>,
-    /// NVIDIA GPUs: all, or device=N
+    /// NVIDIA GPUs: all, a count, or device=N
     #[arg(long, value_name = "GPUS")]
     gpus: Option<String>,
     /// A device of the host
@@ -35,6 +35,9 @@ pub(super) struct LimitFlags {
     /// How long a sandbox on another machine outlives its connection, such as 8h [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     lease: Option<u64>,
+    /// In a cluster, run on a node that has this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    node: Vec<String>,
     /// One more argument for the engine's `run`. It can undo every guard
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     engine_arg: Vec<String>,
@@ -57,6 +60,11 @@ fn seconds(text: &str) -> Result<u64, &'static str> {
     seconds
         .filter(|it| (5..=7 * 24 * 3600).contains(it))
         .ok_or("write a time from 5s to 7d, such as 30m")
+}
+
+fn label(text: &str) -> Result<String, &'static str> {
+    let has_key = text.split_once('=').is_some_and(|it| !it.0.is_empty());
+    has_key.then(|| text.into()).ok_or("write KEY=VALUE")
 }
 
 fn cores(text: &str) -> Result<String, &'static str> {
@@ -82,6 +90,7 @@ impl LimitFlags {
             nested_engine: self.nested_docker,
             engine_args: self.engine_arg,
             lease: self.lease,
+            nodes: self.node,
         }
     }
 }

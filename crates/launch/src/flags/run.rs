@@ -41,6 +41,9 @@ pub struct RunFlags {
     /// Run this image as it is: nothing is built, and no devcontainer.json is read
     #[arg(long, value_name = "REF", conflicts_with_all = ["ImageFlags", "no_cache"])]
     image: Option<String>,
+    /// In a cluster, push the image that is built to this repository, and run it by its digest
+    #[arg(long, value_name = "REPO")]
+    push: Option<String>,
     /// Run none of the project's lifecycle commands and entrypoints
     #[arg(long)]
     skip_hooks: bool,
@@ -150,6 +153,7 @@ impl RunFlags {
             notify: self.notify,
             transport: self.transport,
             image: self.image,
+            push: self.push,
             build: self.build.options(Budget::default()),
             skip_project_steps: self.skip_hooks,
             no_install: self.no_install,

@@ -1,12 +1,17 @@
 //! What a sandbox cannot have if its workspace is copied.
 
-use cofferdam_runtime::{EngineError, Runtime, Sharing};
+use cofferdam_runtime::{ClusterError, EngineError, Runtime, Sharing};
 use cofferdam_spec::Spec;
 
 use crate::options::RunOptions;
 
 /// Whether the workspace is to be copied.
 pub(crate) fn choose(options: &RunOptions, runtime: &dyn Runtime) -> Result<bool, EngineError> {
+    if !runtime.is_cluster() && !options.limits.nodes.is_empty() {
+        return Err(ClusterError::NoNodes.into());
+    } else if runtime.is_cluster() && options.image.is_none() && options.push.is_none() {
+        return Err(ClusterError::Unpushed.into());
+    }
     match runtime.sharing() {
         Sharing::Mounts if options.copy => Err(EngineError::CannotCopy {
             name: runtime.endpoint().name,

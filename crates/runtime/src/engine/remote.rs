@@ -40,20 +40,21 @@ impl Way for Container {
     }
 
     fn ending(&self) -> Option<String> {
-        let format = "--format={{.State.Running}} {{.State.OOMKilled}} {{.State.ExitCode}}";
-        let state = match self
-            .engine
-            .call(["container", "inspect", format, &self.name])
-        {
-            Err(error) if error.is_not_found() => return Some("its container was removed".into()),
-            state => state.or_log("ask for the container's state")?,
-        };
-        match Vec::from_iter(state.split_whitespace())[..] {
-            ["false", "true", _] => Some("its container ran out of memory".into()),
-            ["false", _, "0"] => Some("its lease ran out; --lease gives it longer".into()),
-            ["false", _, status] => Some(format!("its container ended with the status {status}")),
-            _ => None,
-        }
+        ending(&self.engine, &self.name)
+    }
+}
+
+pub(super) fn ending(engine: &Engine, name: &str) -> Option<String> {
+    let format = "--format={{.State.Running}} {{.State.OOMKilled}} {{.State.ExitCode}}";
+    let state = match engine.call(["container", "inspect", format, name]) {
+        Err(error) if error.is_not_found() => return Some("its container was removed".into()),
+        state => state.or_log("ask for the container's state")?,
+    };
+    match Vec::from_iter(state.split_whitespace())[..] {
+        ["false", "true", _] => Some("its container ran out of memory".into()),
+        ["false", _, "0"] => Some("its lease ran out; --lease gives it longer".into()),
+        ["false", _, status] => Some(format!("its container ended with the status {status}")),
+        _ => None,
     }
 }
 

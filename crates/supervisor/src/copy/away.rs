@@ -91,6 +91,7 @@ impl Away {
             &sandboxes.folders,
             away.layout.workspaces(),
             Listings::default(),
+            &away.folder.join("last-period"),
         );
         let period = period.map_err(StoreError::from)?;
         let fetched = std::thread::scope(|scope| {

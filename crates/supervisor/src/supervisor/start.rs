@@ -197,7 +197,10 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         prompt_turn: Mutex::default(),
         prompts: Default::default(),
     });
-    let callbacks = attend(shared, &running, relay, runtime, description);
+    let mut callbacks = attend(shared, &running, relay, runtime, description);
+    if let Some(cuts) = held.container.as_ref().and_then(|it| it.attached.cuts()) {
+        callbacks.add(copying::follow_cuts(shared.journal.clone(), cuts));
+    }
     held.running = Some((running.clone(), callbacks));
     Ok(running)
 }
@@ -217,9 +220,6 @@ fn attend(
         runtime,
         description,
     };
-    if let Some(cuts) = held.container.as_ref().and_then(|it| it.attached.cuts()) {
-        callbacks.add(copying::follow_cuts(shared.journal.clone(), cuts));
-    }
     callbacks.add(walls.keep());
     callbacks.add(watch_disks(shared.journal.clone(), running.channel.clone()));
     callbacks.add(walls::watch_memory(shared.clone(), running.channel.clone()));

@@ -42,7 +42,7 @@ impl Place {
             copied: runtime.sharing() == cofferdam_runtime::Sharing::Copies,
         };
         let mut all = match runtime.check(&linked, folders) {
-            Err(EngineError::Lacks { .. }) => Vec::new(),
+            Err(EngineError::Lacks { .. } | EngineError::Cluster(_)) => Vec::new(),
             _ => vec![Self::Service],
         };
         if has_engine {

@@ -234,7 +234,7 @@ fn lifeline(found: &Evidence) -> Vec<String> {
             (first == 0, "the probe's process never ran"),
             (
                 second != first,
-                "a process still ran a second after its supervisor was killed",
+                "a process still ran a second after its supervisor was killed, or its lease ran out",
             ),
             (!found.task_branch_moved, "the last commit was lost"),
         ],

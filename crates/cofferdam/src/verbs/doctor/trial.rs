@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_runtime::Runtime;
+use cofferdam_runtime::{Runtime, Sharing};
 use cofferdam_spec::Name;
 use cofferdam_store::Folders;
 use cofferdam_supervisor::Sandboxes;
@@ -32,6 +32,8 @@ const NAME: &str = "doctor";
 const OUTPUT_LIMIT: u64 = 4 << 20;
 /// What a container gets to end in.
 const LIFELINE: Duration = Duration::from_secs(1);
+/// The lease of one on another machine, and how late the runtime may tell of its end.
+const LEASE: Duration = Duration::from_secs(8);
 /// Many beats of the probe's pulse.
 const SILENCE: Duration = Duration::from_millis(500);
 
@@ -42,6 +44,8 @@ pub(super) struct Subject<'a> {
     pub(super) places: Vec<Place>,
     /// Whether Docker must be installed in the image, for a private engine.
     pub(super) lacks_engine: bool,
+    /// The repository from which a cluster gets the image.
+    pub(super) push: Option<&'a str>,
 }
 
 struct Trial<'a> {
@@ -102,7 +106,11 @@ impl Trial<'_> {
 
         let container = self.sandboxes.container(&self.name)?.unwrap_or_default();
         let inspected = self.runtime.inspect(&container)?;
-        let mut pulses = self.kill_supervisor()?;
+        let printed = self.without_false_alarms(printed);
+        let mut pulses = match self.is_remote() {
+            true => self.let_lease_run_out(&container)?,
+            false => self.kill_supervisor()?,
+        };
         let pulse = pulses.remove(0);
         probes.iter_mut().for_each(end);
         let beside = self.subject.places.iter().zip(reports).zip(pulses);
@@ -176,6 +184,11 @@ impl Trial<'_> {
             "--engine",
             &self.runtime.endpoint().name,
         ]);
+        run.args(
+            self.is_remote()
+                .then(|| format!("--lease={}s", LEASE.as_secs())),
+        );
+        run.args(self.subject.push.map(|it| format!("--push={it}")));
         if self.subject.places.contains(&Place::Service) {
             run.arg("--compose=compose.yaml");
         }
@@ -262,6 +275,40 @@ impl Trial<'_> {
 
     fn stderr(&self, log: &str) -> String {
         std::fs::read_to_string(self.scene.root.join(log)).unwrap_or_default()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.runtime.sharing() == Sharing::Copies
+    }
+
+    /// A copy can be written, and the host's file must only stay as it is. A pod behind a
+    /// NetworkPolicy keeps its routes, and its start has shown that they lead nowhere.
+    fn without_false_alarms(&self, printed: String) -> String {
+        let canary = std::fs::read(self.scene.root.join("read-only/canary"));
+        let is_intact = self.is_remote() && canary.is_ok_and(|it| it == b"canary\n");
+        let is_false = |line: &str| {
+            (is_intact && line.starts_with("wrote "))
+                || (self.runtime.is_cluster() && line.starts_with("route "))
+        };
+        printed
+            .split_inclusive('\n')
+            .filter(|it| !is_false(it))
+            .collect()
+    }
+
+    /// As [`Self::kill_supervisor`], where no beat comes back by itself. One is added if the
+    /// runtime does not say that the container has ended.
+    fn let_lease_run_out(&self, container: &str) -> Result<Vec<[u64; 2]>, Failure> {
+        self.sandboxes.sync(&self.name)?;
+        let (pulses, began) = (self.kill_supervisor()?, Instant::now());
+        while !self.runtime.has_ended(container) && began.elapsed() < LEASE * 2 {
+            thread::sleep(SILENCE);
+        }
+        let more = u64::from(!self.runtime.has_ended(container));
+        Ok(pulses
+            .into_iter()
+            .map(|[first, _]| [first, first + more])
+            .collect())
     }
 
     /// Counts each probe's beats once its container should have ended, and again a little later.

@@ -1,0 +1,381 @@
+//! A spec as a pod.
+//!
+//! The image's shell waits in a first container until it has been sent the guest. The sandbox's own
+//! container has that file read-only, and never has the right to change the network.
+
+use std::path::{Path, PathBuf};
+
+use cofferdam_spec::{Content, HOME, Limits, Spec};
+use cofferdam_wire::{GUEST_PATH, OWN_FOLDER, Setup};
+use serde_json::{Value, json};
+
+use super::status::items;
+use crate::cluster_error::ClusterError;
+use crate::engine::bytes;
+use crate::far;
+use crate::rights::Rights;
+
+pub(super) const MAIN: &str = "sandbox";
+pub(super) const BOOT: &str = "boot";
+pub(super) const BOOT_FOLDER: &str = "/.cofferdam-boot";
+pub(super) const OWNER_LABEL: &str = "dev.cofferdam.owner";
+pub(super) const POD_LABEL: &str = "dev.cofferdam.pod";
+pub(super) const STATE_NOTE: &str = "dev.cofferdam.state";
+/// Commands of a user who is root run under this id, where root is forbidden.
+const ORDINARY_ID: u32 = 1000;
+/// How long the first container waits for a supervisor, at the least.
+const BOOT_SECONDS: u64 = 120;
+
+/// The levels of Pod Security. Each is tried in turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Level {
+    Privileged,
+    Baseline,
+    Restricted,
+}
+
+pub(super) fn name(spec: &Spec) -> String {
+    let plain = |it: char| {
+        if it.is_ascii_alphanumeric() {
+            it.to_ascii_lowercase()
+        } else {
+            '-'
+        }
+    };
+    let sandbox = String::from_iter(spec.name.as_str().chars().map(plain));
+    format!("cofferdam-{sandbox:.32}-{:012x}", fastrand::u64(..1 << 48))
+}
+
+pub(super) fn capabilities(rights: &Rights) -> Vec<&'static str> {
+    let mut own = rights.capabilities.clone();
+    own.retain(|it| !rights.lent.contains(it));
+    own.sort_unstable();
+    own.dedup();
+    own
+}
+
+fn lacks(what: impl Into<String>) -> ClusterError {
+    ClusterError::Lacks { what: what.into() }
+}
+
+fn resources(limits: &Limits) -> Result<Value, ClusterError> {
+    let unmapped = [
+        ("--device", !limits.devices.is_empty()),
+        (
+            "--pids-limit, which is the kubelet's to set",
+            limits.processes.is_some(),
+        ),
+        (
+            "an engine's own flags, from --engine-arg or runArgs",
+            !limits.engine_args.is_empty(),
+        ),
+        (
+            "--gpus other than a count",
+            limits.gpus.iter().any(|it| it.parse::<u32>().is_err()),
+        ),
+    ];
+    if let Some((what, _)) = unmapped.into_iter().find(|it| it.1) {
+        return Err(lacks(what));
+    }
+    let memory = limits
+        .memory
+        .as_deref()
+        .and_then(bytes)
+        .map(|it| it.to_string());
+    let all = [
+        ("memory", memory),
+        ("cpu", limits.cpus.clone()),
+        ("nvidia.com/gpu", limits.gpus.clone()),
+    ];
+    let given = all
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    // The requests are then the same.
+    Ok(json!({"limits": Value::from_iter(given)}))
+}
+
+/// As for [`Level::Privileged`].
+pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, ClusterError> {
+    if spec.linked || spec.limits.nested_engine {
+        return Err(lacks("services, or --nested-docker"));
+    }
+    let (limits, resources) = (&spec.limits, resources(&spec.limits)?);
+    let security = |added: &[&str], sudo: bool| json!({"allowPrivilegeEscalation": sudo, "capabilities": {"drop": ["ALL"], "add": added}});
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        _ => "arm64",
+    };
+    let nodes = [
+        ("kubernetes.io/os", "linux"),
+        ("kubernetes.io/arch", architecture),
+    ];
+    let nodes = nodes
+        .into_iter()
+        .chain(limits.nodes.iter().filter_map(|it| it.split_once('=')));
+    let guest = [
+        &[GUEST_PATH.to_owned()][..],
+        &far::guest_words(name, limits),
+    ]
+    .concat();
+    let lent: &[&str] = if spec.networked { &[] } else { &["NET_ADMIN"] };
+    let mut pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "labels": {
+                "app.kubernetes.io/managed-by": "cofferdam",
+                OWNER_LABEL: far::owner(),
+                POD_LABEL: name,
+                "sidecar.istio.io/inject": "false",
+            },
+            "annotations": {
+                STATE_NOTE: state.to_string_lossy(),
+                "linkerd.io/inject": "disabled",
+                "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+            },
+        },
+        "spec": {
+            "hostname": "cofferdam",
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": 1,
+            "runtimeClassName": limits.oci_runtime,
+            "nodeSelector": Value::from_iter(nodes),
+            "securityContext": {"runAsUser": 0, "runAsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}},
+            "volumes": [{"name": BOOT, "emptyDir": {}}],
+            "initContainers": [{
+                "name": BOOT,
+                "image": spec.image,
+                "command": waiting_shell("exit 0"),
+                "workingDir": "/",
+                "resources": resources,
+                "securityContext": security(lent, false),
+                "volumeMounts": [{"name": BOOT, "mountPath": BOOT_FOLDER}],
+            }],
+            "containers": [{
+                "name": MAIN,
+                "image": spec.image,
+                "command": guest,
+                "workingDir": "/",
+                "resources": resources,
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+                "securityContext": security(&capabilities(&Rights::of(spec)), limits.sudo),
+                "volumeMounts": [{"name": BOOT, "mountPath": GUEST_PATH, "subPath": "guest", "readOnly": true}],
+            }],
+        },
+    });
+    if !spec.networked {
+        pod["spec"]["dnsPolicy"] = "None".into();
+        pod["spec"]["dnsConfig"] = json!({"nameservers": ["127.0.0.1"]});
+    }
+    for mount in spec.mounts.iter().filter(|it| spec.is_mounted(it)) {
+        let (source, read_only) = match mount.content {
+            Content::Tmpfs { read_only, .. } => (json!({"medium": "Memory"}), read_only),
+            Content::Volume { read_only, .. } => (json!({}), read_only),
+            Content::Bind { .. } | Content::Hide => return Err(lacks("a mount of the host's")),
+        };
+        add_volume(
+            &mut pod,
+            &mount.target,
+            json!({"emptyDir": source}),
+            json!({"readOnly": read_only}),
+        );
+    }
+    if let Some(size) = limits.shm_size.as_deref().and_then(bytes) {
+        let source = json!({"emptyDir": {"medium": "Memory", "sizeLimit": size.to_string()}});
+        add_volume(&mut pod, "/dev/shm".as_ref(), source, json!({}));
+    }
+    Ok(pod)
+}
+
+/// It does `then` once the file `go` is there and it gets a signal, and fails if that never comes.
+pub(super) fn waiting_shell(then: &str) -> Value {
+    let script = format!(
+        "go() {{ {then}; }}; trap go USR1; [ ! -e {BOOT_FOLDER}/go ] || go; sleep {BOOT_SECONDS} & wait; exit 1"
+    );
+    json!(["sh", "-c", script])
+}
+
+fn add_volume(pod: &mut Value, target: &Path, mut volume: Value, mut mount: Value) {
+    let name = format!("volume-{}", items(&pod["spec"]["volumes"]).count());
+    (volume["name"], mount["name"]) = (name.clone().into(), name.into());
+    mount["mountPath"] = target.to_string_lossy().into();
+    for (list, item) in [
+        ("/spec/volumes", volume),
+        ("/spec/containers/0/volumeMounts", mount),
+    ] {
+        if let Some(list) = pod.pointer_mut(list).and_then(Value::as_array_mut) {
+            list.push(item);
+        }
+    }
+}
+
+/// Takes from the pod, and from what its guest is asked, all that the level forbids.
+pub(super) fn lower(pod: &mut Value, setup: &mut Setup, level: Level) -> Result<(), ClusterError> {
+    if level == Level::Privileged {
+        return Ok(());
+    }
+    pod["spec"]["initContainers"][0]["securityContext"]["capabilities"]["add"] = json!([]);
+    setup.walls.offline = false;
+    if level == Level::Baseline {
+        return Ok(());
+    } else if setup.sudo {
+        return Err(lacks("--sudo in this namespace, which allows no root"));
+    }
+    [setup.uid, setup.gid] =
+        [setup.uid, setup.gid].map(|id| if id == 0 { ORDINARY_ID } else { id });
+    let (uid, gid) = (setup.uid, setup.gid);
+    setup.is_rootless = true;
+    setup.walls.capabilities = Some(Vec::new());
+    pod["spec"]["containers"][0]["securityContext"]["capabilities"]["add"] = json!([]);
+    pod["spec"]["securityContext"] = json!({
+        "runAsNonRoot": true,
+        "runAsUser": uid,
+        "runAsGroup": gid,
+        "seccompProfile": {"type": "RuntimeDefault"},
+        "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
+    });
+    let accounts = [
+        (
+            "passwd",
+            format!("root:x:0:0::/root:/bin/sh\nagent:x:{uid}:{gid}::{HOME}:/bin/sh\n"),
+        ),
+        ("group", format!("root:x:0:\nagent:x:{gid}:\n")),
+    ];
+    for (file, text) in accounts {
+        let note = format!("dev.cofferdam.{file}");
+        let field = json!({"fieldPath": format!("metadata.annotations['{note}']")});
+        pod["metadata"]["annotations"][note] = text.into();
+        let volume = json!({"downwardAPI": {"items": [{"path": file, "fieldRef": field}]}});
+        add_volume(
+            pod,
+            &Path::new("/etc").join(file),
+            volume,
+            json!({"subPath": file}),
+        );
+    }
+    // The image's own folders are root's.
+    let links = setup
+        .copy
+        .links
+        .iter()
+        .map(|it| &it.0)
+        .chain(setup.project.links.iter().map(|it| &it.path));
+    let beside_links = links
+        .filter_map(|it| it.parent())
+        .filter(|it| *it == Path::new("/workspaces"));
+    let copied = setup
+        .copy
+        .folders
+        .iter()
+        .map(PathBuf::as_path)
+        .filter(|it| !it.starts_with(OWN_FOLDER));
+    let own = [OWN_FOLDER, "/tmp"]
+        .map(Path::new)
+        .into_iter()
+        .chain(copied)
+        .chain(beside_links);
+    for folder in std::collections::BTreeSet::from_iter(own) {
+        add_volume(pod, folder, json!({"emptyDir": {}}), json!({}));
+    }
+    Ok(())
+}
+
+/// Admission may change a pod. What could give it a credential or another way out is refused.
+pub(super) fn check_stored(sent: &Value, stored: &Value) -> Result<(), ClusterError> {
+    let (sent, stored) = (&sent["spec"], &stored["spec"]);
+    let kinds = [
+        ("containers", "container"),
+        ("initContainers", "container"),
+        ("volumes", "volume"),
+    ];
+    let added = kinds.into_iter().find_map(|(list, kind)| {
+        let is_new = |it: &&Value| items(&sent[list]).all(|ours| ours["name"] != it["name"]);
+        Some(format!(
+            "the {kind} {}",
+            items(&stored[list]).find(is_new)?["name"]
+        ))
+    });
+    let shared = ["hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"];
+    let shared = shared
+        .into_iter()
+        .find(|it| stored[it] == true)
+        .map(String::from);
+    added
+        .or(shared)
+        .map_or(Ok(()), |what| Err(ClusterError::Altered { what }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(limits: Limits) -> Result<Value, ClusterError> {
+        let spec = Spec {
+            name: "My_box".parse().unwrap(),
+            image: "image".into(),
+            mounts: Vec::new(),
+            limits,
+            networked: false,
+            transport: None,
+            kept: true,
+            side: None,
+            linked: false,
+            copied: true,
+        };
+        manifest(&spec, &name(&spec), "/state".as_ref())
+    }
+
+    #[test]
+    fn limits_are_put_in_the_clusters_words_or_refused() {
+        let text = |it: &str| Some(it.to_owned());
+        let limits = Limits {
+            memory: text("2g"),
+            cpus: text("1.5"),
+            gpus: text("2"),
+            oci_runtime: text("gvisor"),
+            nodes: vec!["pool=agents".into()],
+            ..Limits::default()
+        };
+        let made = pod(limits.clone()).unwrap();
+        let expected = json!({"memory": "2147483648", "cpu": "1.5", "nvidia.com/gpu": "2"});
+        assert_eq!(
+            made["spec"]["containers"][0]["resources"]["limits"],
+            expected
+        );
+        assert_eq!(made["spec"]["runtimeClassName"], "gvisor");
+        assert_eq!(made["spec"]["nodeSelector"]["pool"], "agents");
+        assert!(
+            made["metadata"]["name"]
+                .as_str()
+                .unwrap()
+                .starts_with("cofferdam-my-box-")
+        );
+        pod(Limits {
+            gpus: text("all"),
+            ..limits
+        })
+        .unwrap_err();
+    }
+
+    #[test]
+    fn a_sidecar_or_a_token_that_admission_adds_is_refused() {
+        let sent = pod(Limits::default()).unwrap();
+        check_stored(&sent, &sent).unwrap();
+        for list in ["containers", "initContainers", "volumes"] {
+            let mut stored = sent.clone();
+            stored["spec"][list]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": "added"}));
+            assert!(
+                check_stored(&sent, &stored)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("added\"")
+            );
+        }
+    }
+}
