@@ -67,6 +67,26 @@ impl Depot {
         outcomes.into_iter().collect::<Result<()>>().map(|()| gone)
     }
 
+    /// The pulled and imported names of images that nothing uses, and no other image stands on.
+    pub fn spare_names(&self, used_ids: &[String], used_layers: &[String]) -> Result<Vec<String>> {
+        let index = self.index()?;
+        let (loose, given): (Vec<_>, Vec<_>) =
+            (index.names.iter()).partition(|(name, _)| index.loose.contains(*name));
+        let used = used_ids.iter().filter_map(|id| index.resolve(id));
+        let layers_of = |id: &str| Result::<_>::Ok(self.record(id)?.map(|it| it.layers).unwrap_or_default());
+        let mut needed = BTreeSet::from_iter(used_layers.iter().cloned());
+        for id in used.chain(given.into_iter().map(|(_, id)| id)) {
+            needed.extend(layers_of(id)?);
+        }
+        let mut spare = Vec::new();
+        for (name, id) in loose {
+            if layers_of(id)?.last().is_none_or(|top| !needed.contains(top)) {
+                spare.push(name.clone());
+            }
+        }
+        Ok(spare)
+    }
+
     /// With them go the halves of files that killed processes left.
     fn remove_stray_files(&self, index: &Index) -> Result<()> {
         let records = BTreeSet::from_iter(index.images.iter().map(|id| self.record_file(id)));

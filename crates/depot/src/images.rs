@@ -102,12 +102,27 @@ impl Depot {
 
     /// `id` may be anything that [`Self::find`] takes.
     pub fn tag(&self, id: &str, name: &str) -> Result<()> {
+        self.give_name(id, name, |index, key, id| {
+            index.loose.remove(&key);
+            index.names.insert(key, id.to_owned());
+        })
+    }
+
+    /// As a pull names it. See [`Self::spare_names`].
+    pub fn tag_loosely(&self, id: &str, name: &str) -> Result<()> {
+        self.give_name(id, name, Index::name_loosely)
+    }
+
+    pub fn is_loose(&self, name: &str) -> Result<bool> {
+        let index = self.index()?;
+        Ok(Name::parse(name).is_ok_and(|name| index.loose.contains(&name.key())))
+    }
+
+    fn give_name(&self, id: &str, name: &str, give: fn(&mut Index, String, &str)) -> Result<()> {
         let (name, _hold) = (Name::parse_tag(name)?, self.hold()?);
         self.change_index(|index| {
-            let id = index
-                .resolve(id)
-                .ok_or_else(|| DepotError::NotFound(id.to_owned()))?;
-            index.names.insert(name.key(), id.clone());
+            let id = index.resolve(id).cloned().ok_or_else(|| DepotError::NotFound(id.to_owned()))?;
+            give(index, name.key(), &id);
             Ok(())
         })
     }
@@ -120,6 +135,7 @@ impl Depot {
                 index.archives.remove(&*file.to_string_lossy());
             } else if let Ok(name) = Name::parse(name) {
                 index.names.remove(&name.key());
+                index.loose.remove(&name.key());
                 index.digests.remove(&name.key());
             }
             Ok(())

@@ -44,10 +44,9 @@ impl Depot {
         let (id, record) = self.read_archive(archive, image, key.as_deref(), progress)?;
         self.enter(&id, record, |index| {
             // Nothing in an archive proves a registry's digest.
-            index.names.extend(
-                key.filter(|key| !key.contains('@'))
-                    .map(|key| (key, id.clone())),
-            );
+            if let Some(key) = key.filter(|key| !key.contains('@')) {
+                index.name_loosely(key, &id);
+            }
         })
     }
 

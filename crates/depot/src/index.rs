@@ -16,6 +16,9 @@ pub(crate) struct Index {
     pub(crate) images: BTreeSet<String>,
     /// Tags, and the digests that were asked for. These keep an image.
     pub(crate) names: BTreeMap<String, String>,
+    /// Those of the names that were pulled or imported, and so can be had again.
+    #[serde(default)]
+    pub(crate) loose: BTreeSet<String>,
     /// Where an image was pulled from or pushed to, as `NAME@DIGEST`.
     pub(crate) digests: BTreeMap<String, String>,
     /// By the file's path. One keeps its image while it is unchanged.
@@ -35,6 +38,11 @@ impl Loaded {
 }
 
 impl Index {
+    pub(crate) fn name_loosely(&mut self, key: String, id: &str) {
+        self.loose.insert(key.clone());
+        self.names.insert(key, id.to_owned());
+    }
+
     /// As in Docker, a name comes before the start of an ID.
     pub(crate) fn resolve(&self, text: &str) -> Option<&String> {
         if let Some(file) = reference::archive_file(text) {

@@ -148,6 +148,12 @@ impl Config {
         {
             return Err(other_platform(image, format!("{os:.20}")));
         }
+        if let Some(other) = value["architecture"]
+            .as_str()
+            .filter(|it| !it.is_empty() && *it != architecture())
+        {
+            return Err(other_platform(image, format!("linux/{other:.20}")));
+        }
         if layers > MAX_LAYERS {
             return Err(invalid(&format!("it has over {MAX_LAYERS} layers")));
         }

@@ -8,6 +8,7 @@ use cofferdam_diagnostic::log;
 use cofferdam_registry::{Fault, Remote};
 
 use crate::error::check_digest;
+use crate::index::Index;
 use crate::install::Supply;
 use crate::manifest::{Config, Descriptor, Document, MAX_DOCUMENT};
 use crate::reference::{self, Name};
@@ -48,6 +49,18 @@ impl Depot {
         if let Some(expected) = &name.digest {
             check_digest(reference, expected, digest.clone())?;
         }
+        let _hold = self.hold()?;
+        let give_names = |index: &mut Index, id: &str| {
+            index.name_loosely(name.key(), id);
+            index.digests.insert(name.at(&digest), id.to_owned());
+        };
+        // So an image that was pushed from here keeps its ID.
+        let (digests, end) = (self.index()?.digests, format!("@{digest}"));
+        if let Some((_, id)) = digests.iter().find(|(at, _)| at.ends_with(&end))
+            && let Some(record) = self.record(id)?
+        {
+            return self.enter(id, record, |index| give_names(index, id));
+        }
         let manifest = Document::parse(reference, &top)?.resolve(reference, |digest| {
             remote
                 .manifest(digest)
@@ -59,7 +72,6 @@ impl Depot {
                 "its configuration is too large",
             ));
         }
-        let _hold = self.hold()?;
         let download = |blob: &Descriptor, progress: &dyn Fn(u64)| {
             let mut file = self.scratch_file()?;
             let fetched = remote.download(&blob.digest, blob.size, &file, progress);
@@ -82,9 +94,6 @@ impl Depot {
         };
         let id = config.id.clone();
         let record = self.install(config, &supply, progress)?;
-        self.enter(&id, record, |index| {
-            index.names.insert(name.key(), id.clone());
-            index.digests.insert(name.at(&digest), id.clone());
-        })
+        self.enter(&id, record, |index| give_names(index, &id))
     }
 }

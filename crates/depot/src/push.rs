@@ -19,7 +19,7 @@ const LAYER_TYPE: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 
 impl Depot {
     /// Returns the manifest's digest. Every layer is packed anew, so the image has another ID
-    /// wherever it is pulled.
+    /// wherever else it is pulled.
     pub fn push(&self, name: &str, deadline: Option<Instant>) -> Result<String> {
         let _timed = log::step("pushing an image");
         let (to, _hold) = (Name::parse_tag(name)?, self.hold()?);

@@ -8,6 +8,7 @@ mod ids;
 mod launch;
 mod root;
 mod system;
+mod volume;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -25,6 +26,8 @@ pub(crate) fn run(words: &[&str]) -> io::Result<ExitCode> {
         [COVER, guest, ref orders @ ..] => cover(guest, orders)?,
         [ids::MAP, ref words @ ..] => ids::write_maps(words)?,
         [EXTRACT, folder] => {
+            // The base may have another copy there.
+            remove(folder.as_ref())?;
             fs_err::create_dir_all(folder)?;
             cofferdam_layer::unpack(io::stdin().lock(), folder.as_ref(), Owners::Dropped)?;
         }

@@ -82,6 +82,13 @@ impl<'a> Composer<'a> {
         // Planning on a blank base finds bad input before the builder is asked anything.
         let draft = self.plan(recipe, &Image::default())?;
         self.hold_off_pruning()?;
+        let named = match &recipe.base {
+            Base::Image(reference) => Some(reference),
+            Base::Dockerfile(dockerfile) => dockerfile.base_image.as_ref(),
+        };
+        if let Some(reference) = named.filter(|_| self.settings.no_cache) {
+            self.images.refresh(reference)?;
+        }
         // Two contexts may share a Dockerfile's name, which the lock keeps ours.
         let (reference, _base_lock) = match &recipe.base {
             Base::Image(reference) => (reference.clone(), None),

@@ -89,6 +89,11 @@ impl Images<'_> {
         )
     }
 
+    pub(crate) fn refresh(&self, reference: &str) -> Result<(), ImageError> {
+        let report = |done, total| (self.report)(Event::Pulled { done, total });
+        Ok(self.builder.refresh(reference, self.budget.remaining(), &report)?)
+    }
+
     pub(crate) fn push(&self, tag: &str) -> Transferred {
         self.transferred(self.builder.push(tag, self.budget.remaining()), "push", tag)
     }

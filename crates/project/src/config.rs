@@ -4,6 +4,7 @@ mod choices;
 mod init;
 mod location;
 mod text;
+pub(crate) mod transport;
 
 use std::path::Path;
 

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use self::needs::Needs;
 pub(crate) use self::selection::Selection;
 use crate::ProjectError;
-use crate::config::{Configuration, Location, Text};
+use crate::config::{Configuration, Location, Text, transport};
 
 /// Flags that choose what is built, and reach nothing of the host's.
 const SAFE_OPTIONS: [&str; 6] = [
@@ -119,6 +119,9 @@ impl Dockerfile {
             path: file.clone(),
             why,
         })?;
+        if let Some(name) = needs.images.iter().find(|it| transport::reads_host(it)) {
+            return Err(ProjectError::HostImage(name.clone()));
+        }
         let place = location.short(&file).display().to_string();
         let mut is_granted = true;
         for flag in &needs.entitlements {

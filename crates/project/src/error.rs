@@ -19,6 +19,8 @@ pub enum ProjectError {
     Exists(PathBuf),
     #[error("{} leads to {}, which is outside the project", path.display(), real.display())]
     Outside { path: PathBuf, real: PathBuf },
+    #[error("the image `{0}` would be read from the host, and is no archive in the project")]
+    HostImage(String),
     #[error("{}: {why}", path.display())]
     Compose { path: PathBuf, why: String },
     #[error("{}: {why}", path.display())]
@@ -68,7 +70,7 @@ impl Diagnose for ProjectError {
             Self::NotDownloaded(_) => "feature_not_cached",
             Self::Ambiguous(_) => "config_ambiguous",
             Self::Exists(_) => "config_exists",
-            Self::Outside { .. } => "outside_project",
+            Self::Outside { .. } | Self::HostImage(_) => "outside_project",
             Self::Compose { .. } => "compose_invalid",
             Self::Dockerfile { .. } => "dockerfile_invalid",
             Self::Frozen { .. } => "lockfile_mismatch",
@@ -89,6 +91,9 @@ impl Diagnose for ProjectError {
             Self::Exists(_) => "see what it resolves to with `cofferdam config`",
             Self::Outside { .. } => {
                 "move it into the repository, or name it yourself with --config or --feature"
+            }
+            Self::HostImage(_) => {
+                "name an image of a registry, put the archive in the repository, or name it yourself with --base"
             }
             Self::Compose { .. } => {
                 "correct that; `cofferdam config` shows whether a file is withheld"

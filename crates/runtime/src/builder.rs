@@ -34,6 +34,11 @@ pub trait Builder {
 
     fn pull(&self, reference: &str, limit: Duration, report: Transferred<'_>) -> Result<()>;
 
+    /// Gets what a pulled name means now, where the user has no other command for that.
+    fn refresh(&self, _reference: &str, _limit: Duration, _: Transferred<'_>) -> Result<()> {
+        Ok(())
+    }
+
     fn push(&self, tag: &str, limit: Duration) -> Result<()>;
 
     fn tag(&self, image_id: &str, tag: &str, limit: Duration) -> Result<()>;
@@ -47,8 +52,8 @@ pub trait Builder {
     /// Removes the tag if it is there, and the image with its last tag.
     fn remove(&self, tag: &str) -> Result<()>;
 
-    /// Removes what no name and none of the `kept` IDs leads to, where that is not done with the
-    /// last name. Returns what went.
+    /// Where no engine does so: removes the pulled images that nothing stands on, and the layers
+    /// of no image. The `kept` IDs stay. Returns the names that went.
     fn collect(&self, _kept: &[String], _dry_run: bool) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

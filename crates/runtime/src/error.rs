@@ -66,6 +66,10 @@ pub enum EngineError {
     CannotCover,
     #[error("the sandbox did not start: {why}")]
     NotStarted { why: String },
+    #[error("the sandbox did not start: {why}")]
+    NotLaunched { why: String },
+    #[error("the sandbox did not start: {why}")]
+    LinkInTheWay { why: String },
     #[error("the container is not safe to run in: {why}")]
     WallMissing { why: String, is_spelling: bool },
     #[error(transparent)]
@@ -156,7 +160,7 @@ impl Diagnose for EngineError {
             Self::Depot(error) => error.code(),
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
-            Self::NotStarted { .. } => "sandbox_not_started",
+            Self::NotStarted { .. } | Self::NotLaunched { .. } | Self::LinkInTheWay { .. } => "sandbox_not_started",
             Self::WallMissing { .. } => "wall_missing",
             Self::Store(error) => error.code(),
         }
@@ -177,6 +181,12 @@ impl Diagnose for EngineError {
             Self::Unmountable { .. } => "rename it".into(),
             Self::NotStarted { .. } => {
                 "check the options, and that the image is for this machine's architecture; --dry-run shows the plan; if the engine cannot mount a socket, give --transport stdio".into()
+            }
+            Self::NotLaunched { .. } => {
+                "check the options, which --dry-run shows; the native runtime needs Linux 5.12 or later, and a cache folder on a local disk".into()
+            }
+            Self::LinkInTheWay { .. } => {
+                "try again, with the new container that the sandbox now gets; if that fails too, take the link out of the image or the worktree".into()
             }
             Self::WallMissing { is_spelling: true, .. } => {
                 "keep the repository on a disk that tells such names apart, such as a case-sensitive volume".into()

@@ -6,6 +6,8 @@ mod builder;
 mod containers;
 mod errand;
 mod host;
+mod images;
+mod sweeper;
 mod test_container;
 
 use std::collections::BTreeMap;
@@ -122,12 +124,13 @@ impl Native {
     /// From the launcher's words.
     fn failure(&self, words: &str) -> EngineError {
         let why = words.replace("guest: ", "");
-        match why.contains(native::NO_NAMESPACE) {
-            true => EngineError::NoNamespace {
-                why,
-                cure: host::cure(&guest::path(&self.folders)),
-            },
-            false => EngineError::NotStarted { why },
+        if why.starts_with(native::LINK_IN_THE_WAY) {
+            EngineError::LinkInTheWay { why }
+        } else if why.contains(native::NO_NAMESPACE) {
+            let cure = host::cure(&guest::path(&self.folders));
+            EngineError::NoNamespace { why, cure }
+        } else {
+            EngineError::NotLaunched { why }
         }
     }
 

@@ -20,10 +20,14 @@ pub const EXTRACT: &str = "extract";
 pub const BLUEPRINT: &str = "blueprint.json";
 /// In a container's folder: all that it has written.
 pub const LAYER: &str = "layer";
+/// In the same folder: copies of secrets, which go when the container ends.
+pub const GIVEN: &str = "given";
 /// Holds the guest's process id, while the folder is locked.
 pub const PID_FILE: &str = "pid";
 /// Begins the launcher's words where the kernel has refused it a user namespace.
 pub const NO_NAMESPACE: &str = "cannot make a user namespace";
+/// Begins them where a link has kept a mount from its place. A kept layer may hold that link.
+pub const LINK_IN_THE_WAY: &str = "a link in the image or in the container is in the way of";
 
 /// The ids of a user namespace.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,11 +7,14 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
+use cofferdam_wire::native::LINK_IN_THE_WAY;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags,
 };
+
+use super::during;
 
 const MAX_LINKS: u8 = 40;
 
@@ -73,25 +76,31 @@ impl Detached {
 
     pub(super) fn attach(&self, target: &Path, links: Links) -> io::Result<()> {
         let is_folder = FileType::from_raw_mode(fs::fstat(&self.0)?.st_mode).is_dir();
-        let point = make_point(target, is_folder, links, MAX_LINKS)?;
         let flags =
             MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        Ok(mount::move_mount(&self.0, "", point, "", flags)?)
+        let attached = make_point(target, is_folder, links, MAX_LINKS)
+            .and_then(|point| mount::move_mount(&self.0, "", point, "", flags));
+        match attached {
+            Err(Errno::LOOP) => Err(misled(target)),
+            other => during(format_args!("mount {}", target.display()), other),
+        }
     }
 
     /// A later mount can change where a path's links lead, and leave this one in sight elsewhere.
-    pub(super) fn is_at(&self, target: &Path) -> io::Result<bool> {
+    pub(super) fn check_is_at(&self, target: &Path) -> io::Result<()> {
         let identity = |file: &OwnedFd| {
-            fs::statx(
-                file,
-                "",
-                AtFlags::EMPTY_PATH,
-                StatxFlags::MNT_ID | StatxFlags::INO,
-            )
-            .map(|it| (it.stx_mnt_id, it.stx_ino))
+            let wanted = StatxFlags::MNT_ID | StatxFlags::INO;
+            fs::statx(file, "", AtFlags::EMPTY_PATH, wanted).map(|it| (it.stx_mnt_id, it.stx_ino))
         };
-        Ok(identity(&find(target, Links::Followed)?)? == identity(&self.0)?)
+        let there = find(target, Links::Followed).and_then(|it| identity(&it));
+        (there == Ok(identity(&self.0)?))
+            .then_some(())
+            .ok_or_else(|| misled(target))
     }
+}
+
+fn misled(target: &Path) -> io::Error {
+    io::Error::other(format!("{LINK_IN_THE_WAY} {}", target.display()))
 }
 
 impl AsFd for Detached {

@@ -1,6 +1,6 @@
 //! Enters a user namespace.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -60,7 +60,9 @@ fn try_enter(ids: &Ids) -> io::Result<()> {
         }
     }
     for helper in &mut helpers {
-        drop(helper.stdin.take());
+        if let Some(mut input) = helper.stdin.take() {
+            input.write_all(b"\n")?;
+        }
     }
     for mut helper in helpers {
         if !helper.wait()?.success() {
@@ -85,9 +87,11 @@ fn around(own: u32, first: u32) -> String {
     Vec::from_iter(numbers.map(|it| it.to_string())).join(" ")
 }
 
-/// A helper's side. Its input closes when its parent has the namespace.
+/// A helper's side. It gets a byte once its parent has the namespace, and none if that was refused.
 pub(super) fn write_maps(words: &[&str]) -> io::Result<()> {
-    io::stdin().read_to_end(&mut Vec::new())?;
+    if io::stdin().read(&mut [0])? == 0 {
+        return Ok(());
+    }
     let parent = std::os::unix::process::parent_id();
     match *words {
         [file @ ("uid_map" | "gid_map"), map] => {

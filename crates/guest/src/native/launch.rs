@@ -7,10 +7,10 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use cofferdam_wire::GUEST_PATH;
-use cofferdam_wire::native::{BLUEPRINT, Blueprint, End, LAYER, PID_FILE};
+use cofferdam_wire::native::{BLUEPRINT, Blueprint, End, GIVEN, LAYER, PID_FILE};
 use rustix::fs::Mode;
 use rustix::io::retry_on_intr;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::{confine, during, ids, root};
@@ -19,9 +19,10 @@ use crate::engine::unshare;
 pub(super) fn run(folder: &Path) -> io::Result<ExitCode> {
     let lock = fs_err::File::open(folder)?.into_file();
     lock.lock()?;
+    // A launcher that was killed has left a number in it.
+    let mut pid_file = File::create(folder.join(PID_FILE))?;
     let blueprint: Blueprint = serde_json::from_slice(&fs_err::read(folder.join(BLUEPRINT))?)?;
     process::umask(Mode::from_raw_mode(0o022));
-    let mut pid_file = File::create(folder.join(PID_FILE))?;
     ids::enter(&blueprint.ids)?;
     during(
         "make a namespace of processes",
@@ -39,8 +40,11 @@ pub(super) fn run(folder: &Path) -> io::Result<ExitCode> {
         );
     };
     write!(pid_file, "{forked}")?;
-    let ended = retry_on_intr(|| process::waitpid(Some(guest), WaitOptions::empty()))?;
+    // Until it is reaped, its number is nobody else's.
+    let unreaped = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    retry_on_intr(|| process::waitid(WaitId::Pid(guest), unreaped))?;
     pid_file.set_len(0)?;
+    let ended = retry_on_intr(|| process::waitpid(Some(guest), WaitOptions::empty()))?;
     tidy(folder, &blueprint.end)?;
     let status =
         ended.and_then(|(_, it)| it.exit_status().or(it.terminating_signal().map(|it| 128 + it)));
@@ -86,6 +90,7 @@ fn tidy(folder: &Path, end: &End) -> io::Result<()> {
         End::Kept => Ok(()),
         End::Removed => super::remove(folder),
         End::Without(paths) => {
+            super::remove(&folder.join(GIVEN))?;
             super::remove(&folder.join(root::WORK))?;
             // A link in the layer must lead nowhere else.
             process::chroot(folder.join(LAYER))?;

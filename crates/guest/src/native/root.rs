@@ -1,21 +1,19 @@
 //! Gives the container its root: the image's layers under one of its own, and then the shares.
 
 use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Seek};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use cofferdam_wire::OWN_FOLDER;
-use cofferdam_wire::native::{Blueprint, Ids, LAYER, Share, Shared};
+use cofferdam_wire::native::{Blueprint, LAYER, Share, Shared};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::mount::{self, MountAttrFlags, MountFlags, MountPropagationFlags, UnmountFlags};
-use rustix::process::{fchdir, pivot_root};
+use rustix::process::pivot_root;
 
 use super::attach::{Detached, Links};
 use super::system::System;
-use super::{during, ids};
+use super::{during, ids, volume};
 
 pub(super) const WORK: &str = "work";
 /// Where the root is put together. It stays empty on the host, and so is a layer too.
@@ -59,30 +57,20 @@ pub(super) fn enter(folder: &Path, blueprint: &Blueprint) -> io::Result<()> {
     pivot_root(".", ".")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
     std::env::set_current_dir("/")?;
-    let own = Path::new(OWN_FOLDER);
-    if own.is_symlink() {
-        return Err(io::Error::other(format!(
-            "the image has a link at {OWN_FOLDER}"
-        )));
+    for (share, mount) in &shares {
+        if let Shared::Volume(_) = share.source {
+            let what = format_args!("fill the volume at {}", share.target.display());
+            during(what, volume::fill(mount, &share.target))?;
+        }
     }
     system.attach_early(blueprint)?;
     for (share, mount) in &shares {
-        during(
-            format_args!("mount {}", share.target.display()),
-            attach(share, mount, &blueprint.ids),
-        )?;
+        attach(share, mount)?;
     }
     system.attach_last()?;
-    match shares
+    shares
         .iter()
-        .find(|(share, mount)| !mount.is_at(&share.target).is_ok_and(|it| it))
-    {
-        Some((share, _)) => Err(io::Error::other(format!(
-            "a link in the image or in the container leads {} away from its mount",
-            share.target.display()
-        ))),
-        None => Ok(()),
-    }
+        .try_for_each(|(share, mount)| mount.check_is_at(&share.target))
 }
 
 fn open(share: &Share, folder: &Path) -> io::Result<Detached> {
@@ -108,36 +96,15 @@ fn open(share: &Share, folder: &Path) -> io::Result<Detached> {
     }
 }
 
-fn attach(share: &Share, mount: &Detached, ids: &Ids) -> io::Result<()> {
-    if let Shared::Volume(_) = share.source {
-        fill(mount, &share.target, ids)?;
-    }
+fn attach(share: &Share, mount: &Detached) -> io::Result<()> {
     if share.read_only {
-        mount.freeze()?;
+        during("make a mount read-only", mount.freeze())?;
     }
-    mount.attach(&share.target, Links::Followed)
-}
-
-/// Gives an empty volume what it is about to cover.
-fn fill(volume: &Detached, target: &Path, ids: &Ids) -> io::Result<()> {
-    let open = |flags| fs::openat(volume, ".", flags | OFlags::CLOEXEC, Mode::RUSR).map(File::from);
-    let top = open(OFlags::DIRECTORY)?;
-    // Another service may have the same volume.
-    top.lock()?;
-    if fs::Dir::read_from(&top)?.nth(2).is_some() {
-        return Ok(());
-    }
-    let Some(real) = target.canonicalize().ok().filter(|it| it.is_dir()) else {
-        return Ok(());
+    let links = match share.target.starts_with(OWN_FOLDER) {
+        true => Links::Refused,
+        false => Links::Followed,
     };
-    let (mut archive, found) = (open(OFlags::TMPFILE | OFlags::RDWR)?, real.metadata()?);
-    cofferdam_layer::pack(&real, BufWriter::new(&archive))?;
-    archive.rewind()?;
-    fchdir(&top)?;
-    cofferdam_layer::unpack(BufReader::new(archive), ".".as_ref(), super::owners(ids))?;
-    std::env::set_current_dir("/")?;
-    fchown(&top, Some(found.uid()), Some(found.gid()))?;
-    top.set_permissions(found.permissions())
+    mount.attach(&share.target, links)
 }
 
 /// In the container's folder. `layers` has the highest first.

@@ -64,11 +64,11 @@ impl System {
     /// The kernel gives these only while the host's own are in sight.
     pub(super) fn prepare() -> io::Result<Self> {
         let files = MASKED.into_iter().filter(|it| Path::new(it).is_file());
-        let null = |path| Ok((path, Detached::copy_of("/dev/null".as_ref())?));
+        let null = |path| Ok((path, device("/dev/null")?));
         Ok(Self {
             devices: DEVICES
-                .iter()
-                .map(|it| Detached::copy_of(it.as_ref()))
+                .into_iter()
+                .map(device)
                 .collect::<io::Result<_>>()?,
             processes: during("mount /proc", Detached::new("proc", &[], INERT))?,
             kernel: during("mount /sys", Detached::new("sysfs", &[], READ_ONLY))?,
@@ -158,9 +158,15 @@ fn is_file_of(path: &Path, text: &str) -> bool {
         && std::fs::read(path).is_ok_and(|it| it == text.as_bytes())
 }
 
+/// Root could change the mode of the host's own node. A read-only mount still lets a device be written.
+fn device(path: &str) -> io::Result<Detached> {
+    let mount = Detached::copy_of(path.as_ref())?;
+    if rustix::fs::fstat(&mount)?.st_uid == 0 {
+        mount.freeze()?;
+    }
+    Ok(mount)
+}
+
 fn put(mount: &Detached, path: &str) -> io::Result<()> {
-    during(
-        format_args!("mount {path}, where no link may be"),
-        mount.attach(path.as_ref(), Links::Refused),
-    )
+    mount.attach(path.as_ref(), Links::Refused)
 }

@@ -77,7 +77,7 @@ impl Gatherer<'_> {
             &Store::new(self.cache, Freshness::Offline),
             &self.lockfile()?,
         )?;
-        let base_name =
+        let mut base_name =
             self.choices
                 .base_name()
                 .unwrap_or_else(|| match (&dockerfile, &config.base) {
@@ -85,13 +85,19 @@ impl Gatherer<'_> {
                     (None, Written::Image(name)) => variables.expand(name),
                     (None, _) => DEFAULT_BASE.to_owned(),
                 });
+        let mut archive = None;
+        if self.choices.base.is_none() {
+            let (folder, hide) = (location.config_folder(), &self.choices.hide);
+            archive = config::transport::confine(&mut base_name, folder, location, hide)?;
+        }
         // Finding them takes a walk of the whole worktree.
         let mut hidden = Vec::new();
         if dockerfile.is_some() || graph.local_folders().next().is_some() {
             hidden = cofferdam_git::hidden_paths(&location.root, &self.choices.hide)?;
         }
         let inputs = self.own_inputs(&graph, &|path| location.bars(path, &hidden));
-        let inputs = inputs.map_err(ProjectError::from)?;
+        let mut inputs = inputs.map_err(ProjectError::from)?;
+        inputs.extend(&Inputs::of(archive, self.known).map_err(ProjectError::from)?);
         inputs.require_bytes(&location.file, bytes.as_deref().unwrap_or_default())?;
         let mut sources = Sources {
             dockerfile: None,

@@ -64,6 +64,19 @@ impl<'a> Reader<'a> {
         (self.judge.requests).retain(|it| it.granted || Some(&it.what) != what.as_ref());
     }
 
+    /// An archive that an image's name stands for is an input like any other.
+    pub(super) fn confine_image(&mut self, name: &mut String) -> Result<(), Failure> {
+        let (location, files) = (&self.asked.configuration.location, self.asked.files());
+        let folder = files.first().and_then(|it| it.parent()).unwrap_or(&location.root);
+        let archive = config::transport::confine(name, folder, location, &self.asked.choices.hide)?;
+        if let Some(held) = self.held.filter(|_| archive.is_some()) {
+            return Err(crate::ProjectError::Unapproved(location.all_short(held)).into());
+        }
+        let inputs = Inputs::of(archive, self.known).map_err(crate::ProjectError::from)?;
+        self.inputs.extend(&inputs);
+        Ok(())
+    }
+
     /// Whether no sandbox can read it, and whether it may hold a credential.
     fn secrecy(&mut self, path: &Path, real: &Path) -> Result<(bool, bool), Failure> {
         let Asked {

@@ -35,6 +35,9 @@ pub(super) fn check(spec: &Spec, ids: &Ids) -> Result<(), EngineError> {
                 it.split('=').next().unwrap_or(it)
             )
         }),
+        (limits.devices.iter())
+            .find(|it| is_narrowed(it))
+            .map(|it| format!("the permissions in --device {it}")),
         spec.mounts
             .iter()
             .find(has_options)
@@ -208,6 +211,12 @@ impl Native {
             read_only,
         }
     }
+}
+
+/// Only an engine's cgroup can keep a device from being read, or from being written.
+fn is_narrowed(device: &str) -> bool {
+    let permissions = device.split(':').skip(1).find(|it| !it.starts_with('/'));
+    permissions.is_some_and(|it| !(it.contains('r') && it.contains('w')))
 }
 
 /// `PATH[:TARGET][:PERMISSIONS]`. Its own mode says who may use it.

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::Native;
 use super::errand::{self, Errand};
+use super::sweeper::Sweeper;
 use crate::builder::{Build, BuildError, Image, Install, Progress, Secret, Step, Steps};
 use crate::error::EngineError;
 
@@ -42,6 +43,7 @@ impl Native {
         report: &dyn Fn(Progress),
     ) -> Result<Stored> {
         steps.render()?;
+        let _sweeper = Sweeper::of(build.context)?;
         let (depot, began) = (self.depot(), Instant::now());
         let Image {
             mut env,
@@ -131,10 +133,11 @@ impl Native {
             build.context.join(CONTEXT_FOLDER).join(install.folder),
             FEATURE.into(),
         );
-        // Beside the context, which goes however the build ends.
-        let own = tempfile::tempdir_in(build.context)?;
+        // The store is private, and the launcher removes this also if we are killed.
+        let own = folder.join(native::GIVEN);
+        fs_err::create_dir(&own)?;
         for Secret { id, file } in build.secrets {
-            let copy = own.path().join(id);
+            let copy = own.join(id);
             match file {
                 Some(file) => fs_err::write(&copy, fs_err::read(file)?)?,
                 None => fs_err::write(
@@ -146,8 +149,8 @@ impl Native {
         }
         if *self.ids() == Ids::Own {
             // apt checks that it has become its own user.
-            fs_err::write(own.path().join(".apt"), "APT::Sandbox::User \"root\";\n")?;
-            share(own.path().join(".apt"), APT_SETTINGS.into());
+            fs_err::write(own.join(".apt"), "APT::Sandbox::User \"root\";\n")?;
+            share(own.join(".apt"), APT_SETTINGS.into());
             blueprint.env.push(format!("APT_CONFIG={APT_SETTINGS}"));
         }
         let errand = Errand::start(

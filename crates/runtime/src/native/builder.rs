@@ -1,17 +1,15 @@
-//! The native runtime's images. One that it lacks comes from an engine that is there, or a registry.
+//! The native runtime as a builder.
 
 use std::cell::RefCell;
 use std::io;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use cofferdam_depot::Stored;
-use cofferdam_diagnostic::log::OrLog;
-use cofferdam_store::StoreError;
 use cofferdam_wire::Job;
 
 use super::errand::{self, Errand};
+use super::images::unknown;
 use super::{NAME, Native, test_container};
 use crate::builder::{
     Build, BuildError, Builder, Filter, Image, OWN_IMAGES, Progress, Source, Tagged, Test,
@@ -23,103 +21,6 @@ use crate::error::EngineError;
 type Result<T> = std::result::Result<T, BuildError>;
 
 const ANSWER_LIMIT: usize = 1 << 20;
-
-impl Native {
-    pub(super) fn stored(&self, reference: &str) -> std::result::Result<Stored, EngineError> {
-        self.find_or_borrow(reference)?
-            .ok_or_else(|| unknown(reference, "the native runtime does not have it"))
-    }
-
-    /// An engine's image comes first, since a registry may have a stranger's under the same name.
-    pub(super) fn find_or_borrow(
-        &self,
-        reference: &str,
-    ) -> std::result::Result<Option<Stored>, EngineError> {
-        let found = self
-            .depot()
-            .find(reference)
-            .map_err(|why| unknown(reference, why))?;
-        if found.is_some()
-            || reference.starts_with(&format!("{OWN_IMAGES}:"))
-            || reference.contains("-archive:")
-        {
-            return Ok(found);
-        }
-        Lender::find().map_or(Ok(None), |lender| self.borrow(&lender, reference))
-    }
-
-    fn borrow(
-        &self,
-        lender: &Lender,
-        reference: &str,
-    ) -> std::result::Result<Option<Stored>, EngineError> {
-        let Some(id) = lender.image_id(reference) else {
-            return Ok(None);
-        };
-        let depot = self.depot();
-        let is_id = id
-            .trim_start_matches("sha256:")
-            .starts_with(reference.trim_start_matches("sha256:"));
-        let name = if is_id {
-            format!("{OWN_IMAGES}:lent-{}", &id[7..])
-        } else {
-            reference.to_owned()
-        };
-        if depot.find(&id)?.is_some() {
-            depot.tag(&id, &name)?;
-            return Ok(depot.find(&id)?);
-        }
-        self.probe()?;
-        let mut save = lender.save(&id);
-        tracing::debug!("import {reference}");
-        let mut saving = save
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(StoreError::from)?;
-        let imported = saving
-            .stdout
-            .take()
-            .map(|mut archive| depot.import(&mut archive, &name, &|_, _| {}));
-        saving
-            .kill()
-            .and_then(|()| saving.wait())
-            .or_log("end the engine's command");
-        Ok(imported.transpose()?)
-    }
-
-    pub(super) fn fetch(
-        &self,
-        reference: &str,
-        limit: Duration,
-        report: Transferred<'_>,
-    ) -> std::result::Result<String, EngineError> {
-        let digits = reference.trim_start_matches("sha256:");
-        if reference.starts_with("localhost/")
-            || (digits.len() >= 12 && digits.bytes().all(|it| it.is_ascii_hexdigit()))
-        {
-            return Ok(self.stored(reference)?.id);
-        }
-        self.probe()?;
-        let pulled = self
-            .depot()
-            .pull(reference, Instant::now().checked_add(limit), report);
-        Ok(pulled.map_err(|why| unknown(reference, why))?.id)
-    }
-
-    /// The layers of every container, running or not.
-    fn used_layers(&self) -> Vec<PathBuf> {
-        self.containers().flat_map(|(_, it)| it.layers).collect()
-    }
-}
-
-fn unknown(reference: &str, why: impl ToString) -> EngineError {
-    EngineError::UnknownImage {
-        reference: reference.into(),
-        why: why.to_string(),
-    }
-}
 
 /// As an engine that has been reached says no.
 fn refusal(error: impl ToString) -> BuildError {
@@ -156,11 +57,11 @@ impl Builder for Native {
         let _hold = depot.hold().map_err(EngineError::from)?;
         let built = match build.source {
             Source::Steps(steps) => {
-                if let Some(network) = build.network.filter(|it| *it != "none") {
-                    return Err(EngineError::NotNative {
-                        what: format!("--build-network {network}"),
-                    }
-                    .into());
+                let network = build.network.filter(|it| *it != "none");
+                let lacking = (network.map(|it| format!("--build-network {it}")))
+                    .or(build.cache_from.first().map(|_| "--cache-from for Features".into()));
+                if let Some(what) = lacking {
+                    return Err(EngineError::NotNative { what }.into());
                 }
                 self.build_steps(
                     build,
@@ -176,7 +77,9 @@ impl Builder for Native {
                     file.file_name().unwrap_or_default().display()
                 );
                 let lender = Lender::find().ok_or(EngineError::NotNative { what })?;
-                lender.build(build, limit, report)?;
+                let base = build.base.map(|it| self.name_for(&lender, it)).transpose()?;
+                let base = base.as_deref();
+                lender.build(&Build { base, ..*build }, limit, report)?;
                 self.borrow(&lender, build.tag)?
                     .ok_or_else(|| unknown(build.tag, "its builder has not kept it"))?
             }
@@ -223,6 +126,10 @@ impl Builder for Native {
         }
     }
 
+    fn refresh(&self, reference: &str, limit: Duration, report: Transferred<'_>) -> Result<()> {
+        Ok(self.fetch_again(reference, limit, report)?)
+    }
+
     fn push(&self, tag: &str, limit: Duration) -> Result<()> {
         if self.building_ids() == cofferdam_wire::native::Ids::OwnAsRoot {
             return Err(EngineError::NeedsIds {
@@ -238,7 +145,11 @@ impl Builder for Native {
     }
 
     fn tag(&self, image_id: &str, tag: &str, _: Duration) -> Result<()> {
-        self.depot().tag(image_id, tag).map_err(refusal)
+        // A build's name for its base keeps it no longer than anything stands on it.
+        match tag.starts_with(&format!("{OWN_IMAGES}:base-")) {
+            true => self.depot().tag_loosely(image_id, tag).map_err(refusal),
+            false => self.depot().tag(image_id, tag).map_err(refusal),
+        }
     }
 
     fn list(&self, filter: Filter<'_>) -> Result<Vec<Tagged>> {
@@ -286,14 +197,7 @@ impl Builder for Native {
     }
 
     fn collect(&self, kept: &[String], dry_run: bool) -> Result<Vec<String>> {
-        let (depot, used) = (self.depot(), self.used_layers());
-        let keys = used
-            .iter()
-            .filter_map(|it| Some(it.parent()?.file_name()?.to_str()?.to_owned()));
-        crate::guest::install(&self.folders).map_err(EngineError::from)?;
-        Ok(depot
-            .collect(kept, &Vec::from_iter(keys), dry_run)
-            .map_err(EngineError::from)?)
+        Ok(self.collect_images(kept, dry_run)?)
     }
 
     fn ask(&self, image_id: &str, script: &str, limit: Duration) -> Result<String> {

@@ -7,6 +7,7 @@ use std::process::Command;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::{Lock, StoreError, files, make_private};
 use cofferdam_wire::native::{BLUEPRINT, Blueprint, LAYER, PID_FILE};
+use cofferdam_wire::walls::Unfit;
 use cofferdam_wire::{Setup, ToGuest};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -49,7 +50,7 @@ impl Native {
                 kill_process(guest, Signal::KILL).or_log("kill the guest");
             }
             if began.elapsed() > super::DEADLINE {
-                return Err(EngineError::NotStarted {
+                return Err(EngineError::NotLaunched {
                     why: format!("the container {container} does not end"),
                 });
             }
@@ -80,7 +81,7 @@ impl Native {
             Err(failed) => self.unmet(failed),
         };
         // Kept, its layer could be refused again and again.
-        if matches!(&failed, EngineError::WallMissing { .. }) || failed.to_string().contains("link")
+        if matches!(failed, EngineError::WallMissing { .. } | EngineError::LinkInTheWay { .. })
         {
             let (this, container) = (self.clone(), description.container.clone());
             tokio::task::spawn_blocking(move || {
@@ -95,6 +96,7 @@ impl Native {
     pub(super) fn unmet(&self, failed: NotMet) -> EngineError {
         match failed {
             NotMet::Child(words) => self.failure(&words),
+            NotMet::Guest(Unfit::Other(why)) => EngineError::NotLaunched { why },
             NotMet::Guest(unfit) => unfit.into(),
         }
     }

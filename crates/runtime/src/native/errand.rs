@@ -66,7 +66,7 @@ impl Owner for Nobody {
 }
 
 impl Errand {
-    /// `folder` is empty, and becomes the container's.
+    /// `folder` becomes the container's.
     pub(super) fn start(
         native: &Native,
         folder: &Path,
@@ -141,7 +141,10 @@ impl Errand {
         let (step, output) = (None, tail.take().text());
         match ended {
             Ok(Ok(0)) => Ok(()),
-            Ok(Ok(_)) => Err(BuildError::Failed { step, output }),
+            Ok(Ok(status)) => Err(BuildError::Failed {
+                step,
+                output: format!("{output}\nit ended with the status {status}").trim().into(),
+            }),
             Ok(Err(error)) => Err(BuildError::Failed {
                 step,
                 output: format!("{output}\n{error}").trim().into(),
@@ -219,7 +222,9 @@ async fn lines(stream: Stream, which: Stdio, on_line: &dyn Fn(Stdio, &str)) -> i
         .await?
         > 0
     {
-        on_line(which, String::from_utf8_lossy(&line).trim_end());
+        // Of a line that was drawn again and again, a terminal would show the last.
+        let text = String::from_utf8_lossy(&line);
+        on_line(which, text.trim_end().rsplit('\r').next().unwrap_or_default());
         line.clear();
     }
     Ok(())

@@ -15,6 +15,8 @@ use crate::builder::{BuildError, Image, Test, TestContainer};
 use crate::error::EngineError;
 
 const SHARED: &str = "/.cofferdam/test";
+/// The modes stay, since the test's user writes in the copy.
+const COPY: &str = r#"umask 0 && exec cp -R "$0" "$1""#;
 
 pub(super) struct Running<'a> {
     errand: Errand,
@@ -69,7 +71,7 @@ pub(super) fn start<'a>(
     };
     running.show(job(entrypoints.collect(), &running.user))?;
     running.show(job(
-        vec!["cp", "-R", SHARED, &running.workdir.to_string_lossy()],
+        vec!["/bin/sh", "-c", COPY, SHARED, &running.workdir.to_string_lossy()],
         "0",
     ))?;
     Ok(running)

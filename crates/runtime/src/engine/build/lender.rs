@@ -57,6 +57,15 @@ impl Lender {
         Some(super::full_id(str::from_utf8(&answer.stdout).ok()?.trim()))
     }
 
+    /// One of the image's tags.
+    pub(crate) fn name_of(&self, image_id: &str) -> Option<String> {
+        let Self::Engine(engine) = self else {
+            return None;
+        };
+        let image = engine.inspect(&[image_id], SHORT).ok()??.pop()?;
+        image.tags.into_iter().next()
+    }
+
     /// A command that prints the image as an archive.
     pub(crate) fn save(&self, image_id: &str) -> Command {
         let mut command = self.command();
