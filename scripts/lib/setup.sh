@@ -2,7 +2,7 @@
 # Installs what the tests need. Source scripts/lib/engine.sh first.
 
 provide_packages() {
-  need docker-registry:docker-registry git-lfs:git-lfs jq:jq openssl:openssl ps:procps setpriv:util-linux tmux:tmux \
+  need docker-registry:docker-registry git-lfs:git-lfs jq:jq newuidmap:uidmap openssl:openssl ps:procps setpriv:util-linux tmux:tmux \
     fish:fish ssh:openssh-client mandoc:mandoc strace:strace zsh:zsh gpg:gnupg xclip:xclip Xvfb:xvfb \
     /usr/share/doc/busybox-static:busybox-static \
     /usr/bin/python3:python3 /usr/share/doc/python3-venv:python3-venv \

@@ -23,6 +23,17 @@ root_tests='^run::(the_command_has_our_uid|an_ordinary_user_|an_image_of_one_sta
 root_tests+='|^project::(an_ordinary_user_|features_install_in_order)|_for_any_user$'
 root_tests+='|^git::everyday::a_linked_worktree_.*_socket$|^doctor::every_promise_holds$'
 root_tests+='|^packages::a_package_|^doctor::.*_private_engine_'
+# These run again on the native runtime. None builds much.
+native_core='^run::(the_command_has|a_sandbox_keeps|an_image_of_one)|^lifeline::|^terminal::every_key|^hooks::'
+native_core+='|^git::(containment::|everyday::a_linked_worktree|kills::a_killed_container)'
+native_core+='|^network::secrets::the_value_is|^fleet::two_starts|^build::a_changed_feature|^tasks::resume_'
+# These never run there. They wrap an engine's command, or race with it,
+engine_only='^walls::|^engines::(wrapped|disguises)::|^doctor::.*_is_noticed$'
+engine_only+='|^build::(a_moved_base|a_base_of_ours)'
+# or need what it refuses,
+engine_only+='|^nested::|^doctor::.*_private_engine_|_under_gvisor_'
+# or need images that outlive our cache, that an engine then runs, or that an earlier release made.
+engine_only+='|^build::pruning::|^fleet::prune_undoes|^vibesys::|^upgrade::'
 
 # Compiles while it installs what the tests need. Sets `programs` and `engine_tests`.
 prepare() {
@@ -66,8 +77,9 @@ run_engine_free_tests() {
 run_engine_tests() {
   local names as_user=()
   names=$("$engine_tests" --list "$@" | sed -n 's/: test$//p')
+  [ "${COFFERDAM_ENGINE:-}" != native ] || names=$(matching -v "$engine_only")
   [ -n "$names" ] || die "no engine test matches: $*"
-  if [ "$(id -u)" = 0 ] && [ "${COFFERDAM_ENGINE:-docker}" = docker ] && [ -n "${COFFERDAM_TEST_NETNS:-}" ]; then
+  if [ "$(id -u)" = 0 ] && [ "${COFFERDAM_ENGINE:-}" != podman ] && [ -n "${COFFERDAM_TEST_NETNS:-}" ]; then
     provide_tester
     admit_tester
     # Only root could enter the engine's network later, as a test of a push must.
@@ -85,6 +97,10 @@ run_engine_tests() {
   start_group "engine tests of installing" 1 "$(matching "$installing_tests")"
   [ ${#as_user[@]} = 0 ] || start_group "engine tests, again as root" 1 "$(matching "$root_tests")"
   finish "engine tests with a time limit" "engine tests of installing" "engine tests, again as root"
+
+  [ "${COFFERDAM_ENGINE:-docker}" = docker ] || return 0
+  start_group "engine tests, again with no engine" 2 "$(matching "$native_core")" "${as_user[@]}" env COFFERDAM_ENGINE=native
+  finish "engine tests, again with no engine"
 }
 
 matching() { grep -E "$@" <<<"$names" || true; }

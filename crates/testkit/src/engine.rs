@@ -1,6 +1,6 @@
 //! The real engine, and the images that `scripts/test` provides.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::Finish;
@@ -25,6 +25,21 @@ pub fn tool(relative: &str) -> PathBuf {
 
 pub fn is_native() -> bool {
     name() == "native"
+}
+
+/// Whether the runtime under test can limit memory and processor time here.
+pub fn has_cgroup() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    let is_unified = Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
+    let manager = match is_root {
+        true => Some("/run".into()),
+        false => std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
+    };
+    match &*name() {
+        "native" => is_unified && manager.is_some_and(|it| it.join("systemd/private").exists()),
+        "podman" => is_unified || is_root,
+        _ => true,
+    }
 }
 
 /// A command of the engine under test. The native runtime borrows its base images from Docker.

@@ -9,13 +9,14 @@ mod outcome;
 mod process;
 pub mod project;
 mod registry;
+mod runtime;
 mod scratch;
 mod snapshot;
 mod state;
 mod terminal;
 pub mod web;
 
-pub use outcome::{Finish, Outcome, eventually};
+pub use outcome::{Finish, Outcome, eventually, without_usual_notices};
 pub use process::{Background, signal, under};
 pub use registry::Registry;
 pub use scratch::Scratch;

@@ -14,21 +14,20 @@ pub struct Outcome {
 
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        // Rootless on cgroups v1, it says so of every new container.
-        let is_usual = |line: &&str| {
-            std::env::var("COFFERDAM_ENGINE").is_ok_and(|it| it == "podman")
-                && line.starts_with("cofferdam: the default limit on ")
-        };
         Self {
             status: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: stderr
-                .split_inclusive('\n')
-                .filter(|it| !is_usual(it))
-                .collect(),
+            stderr: without_usual_notices(&String::from_utf8_lossy(&output.stderr)),
         }
     }
+}
+
+/// Where the user has no cgroup, rootless Podman and the native runtime say so of every new container.
+pub fn without_usual_notices(text: &str) -> String {
+    let may_lack = crate::engine::name() != "docker";
+    text.split_inclusive('\n')
+        .filter(|line| !(may_lack && line.starts_with("cofferdam: the default limit on ")))
+        .collect()
 }
 
 impl Outcome {

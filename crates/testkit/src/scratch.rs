@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::Finish;
@@ -29,6 +28,7 @@ pub struct Scratch {
     _folder: TempDir,
     root: PathBuf,
     binary: PathBuf,
+    pub(crate) engine: String,
 }
 
 impl Scratch {
@@ -45,20 +45,17 @@ impl Scratch {
             root: folder.path().canonicalize().unwrap(),
             _folder: folder,
             binary: binary.into(),
+            engine: crate::engine::name(),
         };
         fs::create_dir(scratch.path("work")).unwrap();
         scratch.write(
             "home/.gitconfig",
             "[user]\nname = Test User\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
         );
-        if crate::engine::is_native() {
-            // As an engine's are, the images are shared by all tests.
-            let shared = crate::engine::tool(&format!("native/{}", rustix::process::geteuid().as_raw()));
-            fs::create_dir_all(&shared).unwrap();
-            fs::create_dir_all(scratch.path("home/.cache/cofferdam")).unwrap();
-            std::os::unix::fs::symlink(shared, scratch.path("home/.cache/cofferdam/images")).unwrap();
+        match crate::engine::is_native() {
+            true => scratch.on_native(),
+            false => scratch,
         }
-        scratch
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -99,7 +96,7 @@ impl Scratch {
             .env("COFFERDAM_MIRROR", "none")
             // Each test has a cache of its own, and would download its agent again.
             .env("npm_config_registry", "none")
-            .env("COFFERDAM_ENGINE", crate::engine::name());
+            .env("COFFERDAM_ENGINE", &self.engine);
         // Contexts and plugins are found through the real home. Podman refuses a folder with no
         // file.
         let docker_config = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
@@ -127,20 +124,6 @@ impl Scratch {
             .ok()
     }
 
-    /// The engine's volumes that belong to this user's sandboxes.
-    pub fn volumes(&self) -> Vec<String> {
-        let place = self.path("home/.local/state/cofferdam/sandboxes");
-        let digest = Sha256::digest(place.as_os_str().as_encoded_bytes());
-        let start = format!("cofferdam-{:.8}-", format!("{digest:x}"));
-        let listed = docker(&["volume", "ls", "--quiet"]).output();
-        let listed = listed.map(|it| it.stdout).unwrap_or_default();
-        let all = String::from_utf8_lossy(&listed);
-        all.lines()
-            .filter(|it| it.starts_with(&start))
-            .map(Into::into)
-            .collect()
-    }
-
     /// Makes the repository `main`, with one commit, and `work` as its linked worktree on the
     /// branch `task`.
     pub fn with_worktree(self) -> Self {
@@ -156,12 +139,8 @@ impl Scratch {
 /// Removes the containers and volumes that a test's sandboxes left.
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.path("home/.cache/cofferdam/containers").exists() {
-            // Their files have owners that only cofferdam can act for. It removes those of no sandbox.
-            let _ = self.cofferdam(&["stop", "--all"]).output();
-            let _ = fs::remove_dir_all(self.path("home/.local/state/cofferdam/sandboxes"));
-            let _ = fs::remove_file(self.path("home/.cache/cofferdam/images"));
-            let _ = self.cofferdam(&["prune", "--engine", "native"]).current_dir("/").output();
+        if self.engine == "native" {
+            return self.remove_native_files();
         }
         let sandboxes = fs::read_dir(self.path("home/.local/state/cofferdam/sandboxes"))
             .into_iter()

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::engine::{DEBIAN_12, docker, is_native};
 use cofferdam_testkit::{Finish, Outcome, Pty, Scratch};
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ fn build(scratch: &Scratch, flavour: Flavour, args: &[&str]) -> Command {
     );
     let plugins = cofferdam_testkit::engine::tool("buildx/bin");
     if plugins.is_dir()
-        && cofferdam_testkit::engine::name() == "docker"
+        && cofferdam_testkit::engine::name() != "podman"
         && matches!(flavour, Flavour::BuildKit)
     {
         scratch.write(
@@ -88,7 +88,11 @@ fn events(outcome: &Outcome) -> Vec<Value> {
         .collect()
 }
 
-fn inside(image: &str, script: &str) -> String {
+pub(crate) fn inside(image: &str, script: &str) -> String {
+    if is_native() {
+        let run = ["run", "--rm", "--net=none", "--image", image, "-c", script];
+        return scratch().cofferdam(&run).ok();
+    }
     docker(&["run", "--rm", "--network=none", image, "sh", "-c", script]).ok()
 }
 
@@ -146,21 +150,15 @@ fn values_environment_users_and_label_arrive_as_written() {
 
         let seen = inside(
             &image,
-            "cat /seen; id -un; pwd; ls /usr/src; echo ${MY_TEXT-unset}",
+            "cat /seen; echo; ls /usr/src; echo ${MY_TEXT-unset}",
         );
         assert_eq!(
             seen,
-            format!("{VALUE}|true|/z \"q\"|root|dev|/home/late|nobody\n/it's $here\nunset")
+            format!("{VALUE}|true|/z \"q\"|root|dev|/home/late|\nunset")
         );
-        let labels = docker(&[
-            "image",
-            "inspect",
-            "--format",
-            "{{json .Config.Labels}}",
-            &image,
-        ])
-        .ok();
-        let labels: Value = serde_json::from_str(&labels).unwrap();
+        let config = scratch.image(&image).unwrap();
+        assert_eq!([&config["User"], &config["WorkingDir"]], ["nobody", "/it's $here"]);
+        let labels = &config["Labels"];
         let entries: Value =
             serde_json::from_str(labels["devcontainer.metadata"].as_str().unwrap()).unwrap();
         assert_eq!(
@@ -305,6 +303,7 @@ fn eight_builds_at_once_do_the_work_once_and_a_warm_one_makes_one_call() {
         &format!("cat /proc/sys/kernel/random/uuid >/stamp # {}", salt()),
     );
     let base = own_base(&scratch);
+    scratch.write("calls", "");
     let command = || {
         let mut command = build(
             &scratch,
@@ -333,18 +332,13 @@ fn eight_builds_at_once_do_the_work_once_and_a_warm_one_makes_one_call() {
         answers,
         [vec![(image.clone(), false)], vec![(image.clone(), true); 7]].concat()
     );
-    let calls = scratch.read("calls");
-    assert_eq!(
-        calls
-            .lines()
-            .filter(|verb| !["image", "info", "version"].contains(verb))
-            .collect::<Vec<_>>(),
-        ["build"]
-    );
-
+    let calls = scratch.read("calls").replace("info\n", "").replace("version\n", "");
     scratch.write("calls", "");
     assert_eq!(answer(&command().finish()), (image.clone(), true));
-    assert_eq!(scratch.read("calls"), "image\n");
+    assert_eq!(
+        [calls.replace("image\n", ""), scratch.read("calls")],
+        if is_native() { [""; 2] } else { ["build\n", "image\n"] }
+    );
 
     let (fresh, cached) = answer(&command().arg("--no-cache").finish());
     assert!(!cached && inside(&fresh, "cat /stamp") != inside(&image, "cat /stamp"));
@@ -556,10 +550,12 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
         .args(["--ca-bundle", "both.pem"])
         .finish();
     let (image, _) = answer(&outcome);
+    // The native runtime's steps get its broker, which follows the proxy for them.
+    let given = if is_native() { "http://127.0.0.1:" } else { &proxy };
     assert!(
         outcome
             .stderr
-            .contains(&format!("{from_variable} {from_file} {proxy}")),
+            .contains(&format!("{from_variable} {from_file} {given}")),
         "{outcome:#?}"
     );
     let key = scratch
@@ -568,23 +564,17 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
         .nth(1)
         .unwrap()
         .to_owned();
-    docker(&[
-        "save",
-        "--output",
-        scratch.path("image.tar").to_str().unwrap(),
-        &image,
-    ])
-    .ok();
     let mut search = scratch.command("grep");
     search
-        .args(["-aoF", "-f", "../needles", "../image.tar"])
+        .args(["-raohsF", "-f", "../needles"])
+        .args(scratch.image_files(&image))
         .env("LC_ALL", "C");
     scratch.write(
         "needles",
         [from_variable, from_file, password, key, control.clone()].join("\n"),
     );
-    let found = search.ok();
-    assert!(found.lines().all(|line| line == control), "{found}");
+    let found = search.finish().stdout;
+    assert!(found.contains(&control) && found.lines().all(|line| line == control), "{found}");
 }
 
 #[test]
@@ -613,5 +603,5 @@ fn the_shells_proxy_reaches_no_step_unasked() {
         })
     };
     assert_eq!(shown(&[]), [false, false]);
-    assert_eq!(shown(&["--build-proxy"]), [true, true]);
+    assert_eq!(shown(&["--build-proxy"]), [true, !is_native()]);
 }

@@ -157,6 +157,10 @@ fn the_distributions_packages_give_the_same_image_as_under_the_reference_cli() {
     a_project_with_no_configuration_gets_its_toolchains();
     let image = oracle("system");
 
+    // No engine has the native runtime's image, to build a Dockerfile on it.
+    if cofferdam_testkit::engine::is_native() {
+        return;
+    }
     // cargo-git, twice in one image.
     let commits = inside(
         MIRROR_BASE,
@@ -232,7 +236,7 @@ fn an_agent_is_checked_and_downloaded_once_for_all_bases() {
     for (base, expected) in [(only_claude(), 1), (claude_with_tools(), 0)] {
         let (outcome, downloads) = build(base, "claude");
         assert_eq!(
-            (inside(&outcome.ok(), "claude").ok().as_str(), downloads),
+            (crate::build::inside(&outcome.ok(), "claude").as_str(), downloads),
             ("kept", expected)
         );
     }

@@ -10,7 +10,8 @@ use crate::scratch;
 /// scratch folder.
 fn doctor(weaken: &str) -> Outcome {
     let scratch = scratch();
-    let real = which::which(engine::name()).unwrap();
+    // The native runtime has no command to wrap.
+    let real = which::which(engine::docker(&[]).get_program()).unwrap();
     let wrapper = format!(
         r#"#!/bin/bash
         [ "$1" = run ] || exec {real:?} "$@"

@@ -21,18 +21,7 @@ fn listed(scratch: &Scratch) -> Vec<Value> {
 }
 
 fn containers(scratch: &Scratch, name: &str) -> usize {
-    let folder = scratch
-        .path("home/.local/state/cofferdam/sandboxes")
-        .join(name);
-    docker(&[
-        "ps",
-        "-aq",
-        "--filter",
-        &format!("label=dev.cofferdam.state={}", folder.display()),
-    ])
-    .ok()
-    .lines()
-    .count()
+    scratch.containers(name).len()
 }
 
 #[test]
@@ -279,7 +268,7 @@ fn prune_undoes_a_build_on_a_base_given_by_id() {
 #[test]
 fn prune_takes_only_what_is_ours_and_unused() {
     let _turn = PRUNING.lock();
-    let (scratch, neighbour) = (scratch(), scratch());
+    let (scratch, neighbour) = (scratch().with_own_images(), scratch().with_own_images());
     let build = |scratch: &Scratch, id: &str| {
         scratch.write(
             format!("{id}/devcontainer-feature.json"),
@@ -340,7 +329,7 @@ fn prune_takes_only_what_is_ours_and_unused() {
         [1, 1, 0, 0]
     );
     assert_eq!(containers(&neighbour, "stray"), 1);
-    let exists = |id: &String| docker(&["image", "inspect", id]).finish().status == Some(0);
+    let exists = |id: &String| scratch.image(id).or(neighbour.image(id)).is_some();
     assert_eq!(images.each_ref().map(exists), [true, false, true]);
     assert_eq!(scratch.cofferdam(&["prune"]).ok(), "");
     for scratch in [scratch, neighbour] {

@@ -39,12 +39,17 @@ fn each_step_and_command_is_logged_and_no_secret() {
     });
     scratch.write("work/.devcontainer.json", config.to_string());
     scratch.cofferdam(&["trust", "--all"]).ok();
+    // The native runtime has no engine to take arguments, and logs no engine's command.
+    let (engine_flag, inspected, started) = match cofferdam_testkit::engine::is_native() {
+        true => ("", "the channel is open", " native start "),
+        false => ("--engine-arg=", "image inspect", " run --"),
+    };
     let options = [
         "--secret=BROKERED=api.test".to_owned(),
         format!("--secret=ASKED=other.test,command=echo {CANARY}-1"),
         "--env=PASSED".to_owned(),
         format!("--env=WRITTEN={CANARY}-2"),
-        format!("--engine-arg=--env=ENGINE={CANARY}-3"),
+        format!("{engine_flag}--env=ENGINE={CANARY}-3"),
     ];
     let mut run = scratch.cofferdam(&["run", "-v"]);
     run.args(options).args([
@@ -63,7 +68,7 @@ fn each_step_and_command_is_logged_and_no_secret() {
 
     let (shown, stored) = (&outcome.stderr, records(&scratch));
     for words in [
-        "image inspect",
+        inspected,
         "find or build the image took ",
         "supervisor: phase: ended",
     ] {
@@ -71,7 +76,7 @@ fn each_step_and_command_is_logged_and_no_secret() {
     }
     for words in [
         "run the command of ASKED",
-        " run --",
+        started,
         "run /bin/sh inside",
         "git took ",
         "phase: running",

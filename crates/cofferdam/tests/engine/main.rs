@@ -19,6 +19,7 @@ mod library;
 mod lifeline;
 mod log;
 mod mounts;
+mod native;
 mod nested;
 mod network;
 mod own;

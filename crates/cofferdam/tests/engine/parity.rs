@@ -34,9 +34,9 @@ const PROBES: &[&str] = &[
 fn a_sandbox_answers_as_a_plain_container_does() {
     let scratch = scratch().with_worktree();
     scratch.write_feature("dev", json!({"containerEnv": {"LANG": "C.UTF-8"}}), IMAGE);
-    let image = scratch
-        .cofferdam(&["build", "--base", DEBIAN_12, "--feature", "./dev"])
-        .ok();
+    let build = || scratch.cofferdam(&["build", "--base", DEBIAN_12, "--feature", "./dev"]);
+    let image = build().ok();
+    let engines_image = build().env("COFFERDAM_ENGINE", docker(&[]).get_program()).ok();
     let script = format!("cd /workspaces/work; {SERVER}\n{}", PROBES.join("\n"));
     let own_copy =
         r#"cd /; sudo install -d -o dev /workspaces/work; touch /workspaces/work/README"#;
@@ -45,7 +45,7 @@ fn a_sandbox_answers_as_a_plain_container_does() {
         "--rm",
         "--user=dev",
         "--env=TERM=xterm-256color",
-        &image,
+        &engines_image,
     ]);
     let plain = plain
         .args(["sh", "-c", &format!("{own_copy}; {script}")])

@@ -22,9 +22,12 @@ fn run(scratch: &Scratch, script: &str) -> Command {
     scratch.cofferdam(&["run", "-c", script])
 }
 
-/// The first word of each call that the command makes to the engine.
-fn engine_calls(scratch: &Scratch, command: &mut Command) -> Vec<String> {
-    let (name, log) = (engine::name(), scratch.write("calls", ""));
+/// `verbs` are the first words of the calls that the command makes to an engine. The native runtime
+/// must make none.
+#[track_caller]
+fn assert_calls(scratch: &Scratch, command: &mut Command, verbs: &[&str]) {
+    let name = docker(&[]).get_program().display().to_string();
+    let log = scratch.write("calls", "");
     let shim = format!("#!/bin/sh\necho \"$1\" >>{log:?}\nPATH=${{PATH#*:}} exec {name} \"$@\"\n");
     scratch.write_program(format!("shim/{name}"), shim);
     let path = format!(
@@ -40,7 +43,8 @@ fn engine_calls(scratch: &Scratch, command: &mut Command) -> Vec<String> {
     scratch.write("calls", "");
     let outcome = command.env("PATH", path).finish();
     assert_eq!((outcome.status, outcome.stderr.as_str()), (Some(0), ""));
-    scratch.read("calls").lines().map(str::to_owned).collect()
+    let verbs = if engine::is_native() { &[] } else { verbs };
+    assert_eq!(Vec::from_iter(scratch.read("calls").lines()), verbs);
 }
 
 #[test]
@@ -104,7 +108,7 @@ fn features_install_in_order_with_their_options_users_hooks_and_entrypoints() {
         &scratch,
         "cat /tmp/order /tmp/entered | tail -n +5 | xargs >seen",
     );
-    assert_eq!(engine_calls(&scratch, &mut again), ["image", "start"]);
+    assert_calls(&scratch, &mut again, &["image", "start"]);
     assert_eq!(scratch.read("work/seen"), "start attach start attach 0 0\n");
 
     config["postStartCommand"] = "true".into();
@@ -155,10 +159,7 @@ fn a_dockerfile_is_built_from_what_it_may_see_and_again_when_that_changes() {
     };
     assert_eq!(look(&[]).ok(), "./kept\none");
     scratch.write("work/ignored", "two\n");
-    assert_eq!(
-        engine_calls(&scratch, &mut scratch.cofferdam(&["build"])),
-        ["image"]
-    );
+    assert_calls(&scratch, &mut scratch.cofferdam(&["build"]), &["image"]);
     scratch.write("work/kept", "two\n");
     assert_eq!(
         look(&["--show", ".env"]).ok(),
@@ -190,7 +191,7 @@ fn a_new_worktree_takes_over_the_image_unless_its_path_is_in_it() {
         scratch.git("work", &["worktree", "add", "-q", &format!("../{folder}")]);
         let mut build = scratch.cofferdam(&["-C", &format!("../{folder}"), "build"]);
         if is_shared {
-            assert_eq!(engine_calls(&scratch, &mut build), ["image"]);
+            assert_calls(&scratch, &mut build, &["image"]);
         }
         assert_eq!(build.ok() == first, is_shared);
     }
@@ -344,7 +345,7 @@ fn a_server_is_left_running_behind_its_port_and_a_volume_outlives_the_container(
         .to_owned();
     let volume = mount.split([',', '=']).nth(1).unwrap();
     eventually("the volume is free", || {
-        docker(&["volume", "rm", volume]).finish().status == Some(0)
+        engine::is_native() || docker(&["volume", "rm", volume]).finish().status == Some(0)
     });
     assert_eq!(kept, "7");
     assert_eq!(

@@ -323,8 +323,7 @@ fn limits_hold_and_a_kill_for_memory_is_named() {
     let scratch = scratch();
     let hungry = "head -c 200M /dev/zero | tail | wc -c | grep -q 209715200 || exit 9";
     let outcome = run(&scratch, &["--rm", "--memory=64m"], hungry).finish();
-    let is_rootless = engine::name() == "podman" && !rustix::process::geteuid().is_root();
-    if is_rootless && !std::path::Path::new("/sys/fs/cgroup/cgroup.controllers").exists() {
+    if !engine::has_cgroup() {
         assert!(outcome.failed(125, "limit_unenforced").contains("--memory"));
         return;
     }
@@ -345,7 +344,7 @@ fn limits_hold_and_a_kill_for_memory_is_named() {
     assert_eq!(run(&scratch, &options, script).ok(), "4096\n50000\n32\n3");
     run(&scratch, &["--runtime=absent"], "true")
         .finish()
-        .failed(125, "unknown_runtime");
+        .failed(125, if engine::is_native() { "engine_unsupported" } else { "unknown_runtime" });
 }
 
 #[test]

@@ -6,7 +6,6 @@ mod promises;
 
 use std::process::Command;
 
-use cofferdam_testkit::engine::docker;
 use cofferdam_testkit::{Finish, Scratch};
 
 /// These are made by scripts/lib/setup.sh.
@@ -57,10 +56,7 @@ pub(crate) fn status(scratch: &Scratch) -> serde_json::Value {
 
 /// Those of the scratch user's sandboxes, running or not.
 pub(crate) fn containers(scratch: &Scratch, name: &str) -> Vec<String> {
-    let state = scratch.path("home/.local/state/cofferdam/sandboxes");
-    let filter = format!("label=dev.cofferdam.state={}", state.join(name).display());
-    let listed = docker(&["ps", "--all", "--quiet", "--filter", &filter]).ok();
-    listed.lines().map(Into::into).collect()
+    scratch.containers(name)
 }
 
 #[track_caller]

@@ -6,7 +6,7 @@ mod top;
 use std::net::TcpListener;
 use std::process::Command;
 
-use cofferdam_testkit::engine::DEBIAN_12;
+use cofferdam_testkit::engine::{DEBIAN_12, has_cgroup};
 use cofferdam_testkit::{Finish, Pty, Scratch, eventually, signal, under};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -169,7 +169,7 @@ fn ps_says_what_wants_attention_until_it_is_seen_to() {
         "job",
         &[
             "--name=one",
-            "--memory=64m",
+            if has_cgroup() { "--memory=64m" } else { "--shm-size=64m" },
             &format!("--allow=localhost:{closed}"),
             &notify,
         ],
@@ -203,8 +203,10 @@ fn ps_says_what_wants_attention_until_it_is_seen_to() {
     inside(&format!("curl -sm 1 localhost:{closed} || :"));
     wants(&scratch, &[]);
 
-    inside("tail /dev/zero || :");
-    wants(&scratch, &["memory"]);
+    if has_cgroup() {
+        inside("tail /dev/zero || :");
+        wants(&scratch, &["memory"]);
+    }
     scratch.write("main/README", "other\n");
     scratch.git("main", &["commit", "-qam", "other"]);
     inside("/.cofferdam/guest state working; git rebase main || :");

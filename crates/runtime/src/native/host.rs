@@ -133,6 +133,16 @@ mod tests {
     }
 
     #[test]
+    fn a_scope_gets_each_limit() {
+        let cap = |most| Some(Cap { most, is_default: false });
+        let walls = Walls { memory: cap(1 << 30), processes: cap(50), cpus: cap(505), ..Walls::default() };
+        assert_eq!(
+            scope_properties(&walls).join(" ").replace("--property=", ""),
+            "MemoryMax=1073741824 MemorySwapMax=0 TasksMax=50 CPUQuota=51% OOMPolicy=continue"
+        );
+    }
+
+    #[test]
     fn the_cure_fits_the_cause() {
         let guest = Path::new("/home/dev/.cache/cofferdam/guest-0123");
         let with = |path: &str, value: &str| {

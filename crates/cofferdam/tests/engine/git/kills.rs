@@ -1,6 +1,5 @@
 //! No commit is lost when a part of the sandbox dies.
 
-use cofferdam_testkit::engine::docker;
 use cofferdam_testkit::{Finish, Scratch, eventually, signal};
 use rustix::process::Signal;
 
@@ -46,7 +45,7 @@ fn a_killed_container_or_client_loses_no_commit() {
         if container {
             let record = scratch.read("home/.local/state/cofferdam/sandboxes/box/sandbox.json");
             let record: serde_json::Value = serde_json::from_str(&record).unwrap();
-            docker(&["kill", record["container"].as_str().unwrap()]).ok();
+            scratch.kill_container(record["container"].as_str().unwrap());
             assert_eq!(client.status(), Some(137));
         } else {
             signal(client.0.id(), Signal::KILL);
@@ -113,7 +112,7 @@ fn a_lost_record_strands_no_commit_and_leaves_no_container() {
         eventually("it commits", || made(&scratch) > 2);
         let container = host(&scratch, &format!("cat {folder}/sandbox.json"));
         let container: serde_json::Value = serde_json::from_str(&container).unwrap();
-        let inspect = || docker(&["inspect", container["container"].as_str().unwrap()]).finish();
+        let inspect = || scratch.container(container["container"].as_str().unwrap());
         let (supervisor, synced) = (supervisor(&scratch), made(&scratch));
         signal(supervisor, Signal::STOP);
         eventually("it commits more", || made(&scratch) > synced + 5);
@@ -123,8 +122,8 @@ fn a_lost_record_strands_no_commit_and_leaves_no_container() {
         scratch.cofferdam(&["sync", "box"]).ok();
         assert_nothing_lost(&scratch);
         host(&scratch, &format!("test -d {folder}/home"));
-        assert_eq!(inspect().status, Some(0));
+        assert!(inspect().is_some());
         scratch.cofferdam(&["rm", "box"]).ok();
-        assert_ne!(inspect().status, Some(0));
+        assert!(inspect().is_none());
     }
 }

@@ -2,8 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use cofferdam_testkit::Finish;
-use cofferdam_testkit::engine::DEBIAN_12;
+use cofferdam_testkit::{Finish, under};
+use cofferdam_testkit::engine::{DEBIAN_12, is_native};
 use cofferdam_testkit::web::MockWeb;
 use rustix::net::{self, AddressFamily, SocketType};
 
@@ -29,9 +29,14 @@ END"#;
 
 #[test]
 fn three_thousand_connections_at_once_are_all_served() {
-    let options = "--rm --net allowlist --allow a.test --engine-arg=--ulimit=nofile=1024:8192";
-    let site = Site::new(scratch(), TOOLS, options, MockWeb::start(greet));
-    assert_eq!(site.run(BURST).ok(), "1024\n3000");
+    // The native runtime passes on our own limit.
+    let (starter, limit) = match is_native() {
+        true => (&["prlimit", "--nofile=1024:"][..], ""),
+        false => (&["env"][..], "--engine-arg=--ulimit=nofile=1024:8192"),
+    };
+    let options = format!("--rm --net allowlist --allow a.test {limit}");
+    let site = Site::new(scratch(), TOOLS, &options, MockWeb::start(greet));
+    assert_eq!(under(starter, &site.run(BURST)).ok(), "1024\n3000");
     let log = site.log();
     assert!(!log.is_empty());
     assert!(log.iter().all(|it| it["verdict"] == "allowed"), "{log:?}");

@@ -142,6 +142,10 @@ fn only_direct_mode_has_a_route_and_no_other_reaches_an_unnamed_port_of_the_host
     );
     assert!(named.run(&script).ok().starts_with("hello"));
 
+    // It has no such mode.
+    if cofferdam_testkit::engine::is_native() {
+        return;
+    }
     let direct = site("--rm --net direct")
         .run("tail -n +2 /proc/net/route; echo \"proxy=$https_proxy.\"")
         .finish();

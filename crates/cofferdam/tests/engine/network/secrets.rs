@@ -55,21 +55,15 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
     assert_eq!(site.run(script).ok().lines().collect::<Vec<_>>(), expected);
     assert_eq!(keys(&site.web), [CANARY, PLACEHOLDER, CANARY]);
 
-    let state = site
-        .scratch
-        .path("home/.local/state/cofferdam/sandboxes/box");
-    let filter = format!("label=dev.cofferdam.state={}", state.display());
-    let container = docker(&["ps", "--quiet", "--filter", &filter]).ok();
+    let container = site.scratch.containers("box").remove(0);
+    let image = site.scratch.cofferdam(&["build", "--base", DEBIAN_12]).ok();
     let command_lines = fs::read_dir("/proc")
         .unwrap()
         .flatten()
         .flat_map(|entry| fs::read(entry.path().join("cmdline")));
     let places = [
-        (docker(&["inspect", &container]).ok(), "dev.cofferdam"),
-        (
-            docker(&["history", "--no-trunc", DEBIAN_12]).ok(),
-            "CREATED BY",
-        ),
+        (site.scratch.container(&container).unwrap().to_string(), "/.cofferdam/guest"),
+        (site.scratch.image_history(&image), "PATH="),
         (
             String::from_utf8_lossy(&command_lines.flatten().collect::<Vec<u8>>()).into_owned(),
             CONTROL,
@@ -92,21 +86,19 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
         grep.args(["-aohF", "-D", "skip", "-f"]).arg(&patterns);
         grep
     };
-    let mut export = docker(&["export", &container])
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let in_container = grep()
-        .stdin(export.stdout.take().unwrap())
-        .output()
-        .unwrap()
-        .stdout;
-    assert!(export.wait().unwrap().success());
-    let on_host = grep()
-        .arg("-r")
-        .args(["home", "work"].map(|folder| site.scratch.path(folder)))
-        .ok();
-    for found in [String::from_utf8(in_container).unwrap(), on_host] {
+    // The native runtime's container is in the home, and has some folders that are closed to us.
+    let folders = ["home", "work"].map(|folder| site.scratch.path(folder));
+    let mut searches = vec![grep().arg("-r").args(folders).finish().stdout];
+    if !cofferdam_testkit::engine::is_native() {
+        let mut export = docker(&["export", &container])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let found = grep().stdin(export.stdout.take().unwrap()).output();
+        assert!(export.wait().unwrap().success());
+        searches.push(String::from_utf8(found.unwrap().stdout).unwrap());
+    }
+    for found in searches {
         assert!(
             found.contains(CONTROL) && !found.contains(CANARY),
             "{found}"
@@ -211,21 +203,21 @@ fn a_trusted_project_gets_neither_the_value_nor_a_new_destination_for_it() {
     assert!(outcome.stderr.contains("secrets"), "{outcome:?}");
     assert_eq!(keys(&web), [PLACEHOLDER, CANARY]);
 
-    let state = scratch.path("home/.local/state/cofferdam/sandboxes/box");
-    let filter = format!("label=dev.cofferdam.state={}", state.display());
-    let container = docker(&["ps", "--all", "--quiet", "--filter", &filter]).ok();
-    let image = docker(&["inspect", "--format", "{{.Image}}", &container]).ok();
-    let shown = docker(&["inspect", &container, &image]).ok()
-        + &docker(&["history", "--no-trunc", &image]).ok();
+    let container = scratch.container(&scratch.containers("box")[0]).unwrap();
+    let listed = scratch.cofferdam(&["ps", "--json"]).finish().json();
+    let image = listed["sandboxes"][0]["image"].as_str().unwrap();
+    let shown = container.to_string() + &scratch.image_history(image);
     assert!(
-        shown.contains("1-kit") && !shown.contains(CANARY),
+        shown.contains("./kit") && !shown.contains(CANARY),
         "{shown}"
     );
     scratch.write("canary", CANARY);
     let search = scratch
         .command("grep")
         .args(["-rlF", "-D", "skip", "-f", "../canary", ".."])
-        .ok();
+        .finish()
+        .stdout;
+    let search = search.trim_end();
     assert_eq!(search, "../canary");
 }
 

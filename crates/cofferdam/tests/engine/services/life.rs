@@ -60,6 +60,7 @@ fn data_belongs_to_one_sandbox_and_lasts_until_it_is_removed() {
 fn prune_removes_what_a_lost_sandbox_has_left() {
     let scratch = stack(CACHE);
     run(&scratch, &["--name=box"], COUNT).ok();
+    let scratch = scratch.with_own_images();
     let volume = scratch.volumes().remove(0);
     let unused = || scratch.cofferdam(&["prune", "--dry-run"]).ok();
     assert!(!unused().contains(&volume));

@@ -73,7 +73,7 @@ fn a_bind_carries_the_guards_and_masks_for_any_user() {
 #[test]
 fn the_probes_find_what_a_plain_container_leaves_open() {
     // A rootless engine has no uid that could open them.
-    let unmasked = (engine::name() == "docker").then_some("--security-opt=systempaths=unconfined");
+    let unmasked = (engine::name() != "podman").then_some("--security-opt=systempaths=unconfined");
     let scratch = stack("");
     scratch.write("work/.env", CANARY);
     let found = docker(&["run", "--rm", "--network=none", "-w", "/app"])
