@@ -73,14 +73,18 @@ impl Depot {
         let (loose, given): (Vec<_>, Vec<_>) =
             (index.names.iter()).partition(|(name, _)| index.loose.contains(*name));
         let used = used_ids.iter().filter_map(|id| index.resolve(id));
-        let layers_of = |id: &str| Result::<_>::Ok(self.record(id)?.map(|it| it.layers).unwrap_or_default());
+        let layers_of =
+            |id: &str| Result::<_>::Ok(self.record(id)?.map(|it| it.layers).unwrap_or_default());
         let mut needed = BTreeSet::from_iter(used_layers.iter().cloned());
         for id in used.chain(given.into_iter().map(|(_, id)| id)) {
             needed.extend(layers_of(id)?);
         }
         let mut spare = Vec::new();
         for (name, id) in loose {
-            if layers_of(id)?.last().is_none_or(|top| !needed.contains(top)) {
+            if layers_of(id)?
+                .last()
+                .is_none_or(|top| !needed.contains(top))
+            {
                 spare.push(name.clone());
             }
         }

@@ -121,7 +121,10 @@ impl Depot {
     fn give_name(&self, id: &str, name: &str, give: fn(&mut Index, String, &str)) -> Result<()> {
         let (name, _hold) = (Name::parse_tag(name)?, self.hold()?);
         self.change_index(|index| {
-            let id = index.resolve(id).cloned().ok_or_else(|| DepotError::NotFound(id.to_owned()))?;
+            let id = index
+                .resolve(id)
+                .cloned()
+                .ok_or_else(|| DepotError::NotFound(id.to_owned()))?;
             give(index, name.key(), &id);
             Ok(())
         })

@@ -71,10 +71,12 @@ impl Images<'_> {
         let Err(error) = self.builder.tag(image_id, tag, self.budget.remaining()) else {
             return Ok(());
         };
-        let reason = refusal(self.failure(error, &[]))?;
-        Err(ImageError::InvalidTag {
-            tag: tag.to_owned(),
-            reason,
+        Err(match error.refusal() {
+            Some(reason) => ImageError::InvalidTag {
+                tag: tag.to_owned(),
+                reason: reason.to_owned(),
+            },
+            None => self.failure(error, &[]),
         })
     }
 
@@ -91,7 +93,9 @@ impl Images<'_> {
 
     pub(crate) fn refresh(&self, reference: &str) -> Result<(), ImageError> {
         let report = |done, total| (self.report)(Event::Pulled { done, total });
-        Ok(self.builder.refresh(reference, self.budget.remaining(), &report)?)
+        Ok(self
+            .builder
+            .refresh(reference, self.budget.remaining(), &report)?)
     }
 
     pub(crate) fn push(&self, tag: &str) -> Transferred {

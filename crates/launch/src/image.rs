@@ -10,7 +10,7 @@ use cofferdam_git::{Hiding, Workspace};
 use cofferdam_image::{Built, Composer, Concern, Preview, Recipe};
 use cofferdam_project::{Choices, ComposeChoices, Environment, Languages, Project, Request};
 use cofferdam_runtime::Runtime;
-use cofferdam_spec::Additions;
+use cofferdam_spec::{Additions, Spec};
 use cofferdam_store::files::tidy;
 
 pub(crate) use self::recipe::Named;
@@ -168,6 +168,22 @@ impl<'a> Composition<'a> {
         let (result, concerns) = finished?;
         self.announce(&concerns);
         Ok(result)
+    }
+
+    /// Refuses services that the runtime cannot run, before their images are fetched.
+    pub(crate) fn check_services(
+        &self,
+        runtime: &dyn Runtime,
+        draft: &Spec,
+    ) -> Result<(), Failure> {
+        if self.project.has_services() {
+            let linked = Spec {
+                linked: true,
+                ..draft.clone()
+            };
+            runtime.check(&linked, &self.user.folders)?;
+        }
+        Ok(())
     }
 
     /// For `build`, which does not fall back on the last image.

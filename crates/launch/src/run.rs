@@ -15,7 +15,7 @@ use cofferdam_git::Workspace;
 use cofferdam_image::Event;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::service::volumes_of;
-use cofferdam_spec::{Additions, Mount, Name, Role};
+use cofferdam_spec::{Additions, Mount, Name, Role, Spec};
 use cofferdam_supervisor::{
     Kept, Network, Publish, SandboxError, Sandboxes, Session, Status, Supervision,
 };
@@ -218,7 +218,7 @@ fn decide(
     }
 
     let (image, additions) = match (settings.options.image.clone(), purpose) {
-        (Some(image), Purpose::Preview) => (image, services_alone(user, &settings, None)?),
+        (Some(image), Purpose::Preview) => (image, services_alone(user, &settings, &draft, None)?),
         (Some(image), _) => {
             let image = image_to_run(user, runtime.as_ref(), &image)?;
             make_worktree(user, &mut settings, here)?;
@@ -233,10 +233,10 @@ fn decide(
             )?;
             (
                 image,
-                services_alone(user, &settings, Some(runtime.as_ref()))?,
+                services_alone(user, &settings, &draft, Some(runtime.as_ref()))?,
             )
         }
-        (None, _) => compose(user, &mut settings, here, runtime.as_ref(), purpose)?,
+        (None, _) => compose(user, &mut settings, &draft, here, runtime.as_ref(), purpose)?,
     };
     for text in &settings.agent.notices {
         user.observer.notice(text);
@@ -356,6 +356,7 @@ fn make_worktree(
 fn compose(
     user: &User<'_>,
     settings: &mut Settings,
+    draft: &Spec,
     here: &Workspace,
     runtime: &dyn Runtime,
     purpose: Purpose,
@@ -387,6 +388,7 @@ fn compose(
         hide.clone(),
         sandbox,
     )?;
+    composition.check_services(runtime, draft)?;
     if purpose == Purpose::Preview {
         composition.announce(&concerns);
         let tag = composition.preview(Some(runtime))?.tag;
@@ -439,6 +441,7 @@ fn sandbox(
 fn services_alone(
     user: &User<'_>,
     settings: &Settings,
+    draft: &Spec,
     runtime: Option<&dyn Runtime>,
 ) -> Result<Additions, Failure> {
     let Settings {
@@ -451,15 +454,18 @@ fn services_alone(
         return Ok(Additions::default());
     }
     let named = Named::new(&options.build, None, &user.folders.cache)?;
-    Composition::new(
+    let mut composition = Composition::new(
         user,
         &options.build,
         workspace,
         named,
         hide.clone(),
         sandbox(user, settings),
-    )?
-    .services_alone(runtime)
+    )?;
+    if let Some(runtime) = runtime {
+        composition.check_services(runtime, draft)?;
+    }
+    composition.services_alone(runtime)
 }
 
 /// `choose` gets the user's package sources, and the image's.

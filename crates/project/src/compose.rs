@@ -162,7 +162,11 @@ impl Asked<'_> {
         let profiles = [&stack.profiles[..], &self.choices.compose.profiles].concat();
         let running = selection::running(&stack, written, &profiles).map_err(fault)?;
         stack.services.retain(|name, _| running.contains(name));
-        for name in stack.services.values_mut().filter_map(|it| it.image.as_mut()) {
+        for name in stack
+            .services
+            .values_mut()
+            .filter_map(|it| it.image.as_mut())
+        {
             reader.confine_image(name)?;
         }
         let primary = written.and_then(|it| stack.services.shift_remove_entry(&it.service));

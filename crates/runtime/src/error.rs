@@ -160,7 +160,9 @@ impl Diagnose for EngineError {
             Self::Depot(error) => error.code(),
             Self::UnknownRuntime { .. } => "unknown_runtime",
             Self::Unmountable { .. } => "bad_mount",
-            Self::NotStarted { .. } | Self::NotLaunched { .. } | Self::LinkInTheWay { .. } => "sandbox_not_started",
+            Self::NotStarted { .. } | Self::NotLaunched { .. } | Self::LinkInTheWay { .. } => {
+                "sandbox_not_started"
+            }
             Self::WallMissing { .. } => "wall_missing",
             Self::Store(error) => error.code(),
         }

@@ -104,6 +104,14 @@ fn a_scenario_gets_its_base_order_users_hooks_and_environment_but_no_privileges(
         );
     }
     let granted = test().arg("--grant-privileges").finish();
+    if cofferdam_testkit::engine::is_native() {
+        assert!(
+            granted
+                .failed(1, "engine_unsupported")
+                .contains("SYS_PTRACE")
+        );
+        return;
+    }
     assert!(granted.stderr.contains("ab read 1\n"), "{granted:#?}");
 }
 

@@ -157,7 +157,10 @@ fn values_environment_users_and_label_arrive_as_written() {
             format!("{VALUE}|true|/z \"q\"|root|dev|/home/late|\nunset")
         );
         let config = scratch.image(&image).unwrap();
-        assert_eq!([&config["User"], &config["WorkingDir"]], ["nobody", "/it's $here"]);
+        assert_eq!(
+            [&config["User"], &config["WorkingDir"]],
+            ["nobody", "/it's $here"]
+        );
         let labels = &config["Labels"];
         let entries: Value =
             serde_json::from_str(labels["devcontainer.metadata"].as_str().unwrap()).unwrap();
@@ -332,12 +335,19 @@ fn eight_builds_at_once_do_the_work_once_and_a_warm_one_makes_one_call() {
         answers,
         [vec![(image.clone(), false)], vec![(image.clone(), true); 7]].concat()
     );
-    let calls = scratch.read("calls").replace("info\n", "").replace("version\n", "");
+    let calls = scratch
+        .read("calls")
+        .replace("info\n", "")
+        .replace("version\n", "");
     scratch.write("calls", "");
     assert_eq!(answer(&command().finish()), (image.clone(), true));
     assert_eq!(
         [calls.replace("image\n", ""), scratch.read("calls")],
-        if is_native() { [""; 2] } else { ["build\n", "image\n"] }
+        if is_native() {
+            [""; 2]
+        } else {
+            ["build\n", "image\n"]
+        }
     );
 
     let (fresh, cached) = answer(&command().arg("--no-cache").finish());
@@ -551,7 +561,11 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
         .finish();
     let (image, _) = answer(&outcome);
     // The native runtime's steps get its broker, which follows the proxy for them.
-    let given = if is_native() { "http://127.0.0.1:" } else { &proxy };
+    let given = if is_native() {
+        "http://127.0.0.1:"
+    } else {
+        &proxy
+    };
     assert!(
         outcome
             .stderr
@@ -574,7 +588,10 @@ fn secrets_proxies_and_certificates_reach_the_steps_and_only_certificates_stay()
         [from_variable, from_file, password, key, control.clone()].join("\n"),
     );
     let found = search.finish().stdout;
-    assert!(found.contains(&control) && found.lines().all(|line| line == control), "{found}");
+    assert!(
+        found.contains(&control) && found.lines().all(|line| line == control),
+        "{found}"
+    );
 }
 
 #[test]

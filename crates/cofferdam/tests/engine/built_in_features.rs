@@ -236,7 +236,10 @@ fn an_agent_is_checked_and_downloaded_once_for_all_bases() {
     for (base, expected) in [(only_claude(), 1), (claude_with_tools(), 0)] {
         let (outcome, downloads) = build(base, "claude");
         assert_eq!(
-            (crate::build::inside(&outcome.ok(), "claude").as_str(), downloads),
+            (
+                crate::build::inside(&outcome.ok(), "claude").as_str(),
+                downloads
+            ),
             ("kept", expected)
         );
     }

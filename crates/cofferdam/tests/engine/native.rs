@@ -51,7 +51,10 @@ fn path_without(scratch: &Scratch, absent: &[&str]) -> std::path::PathBuf {
     let folder = scratch.path(format!("without-{}", absent.join("-")));
     if fs::create_dir(&folder).is_ok() {
         let path = env::var_os("PATH").unwrap();
-        let programs = env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten();
+        let programs = env::split_paths(&path)
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten();
         for program in programs.filter(|it| absent.iter().all(|name| it.file_name() != *name)) {
             // The first of a name counts.
             let _ = symlink(program.path(), folder.join(program.file_name()));
@@ -104,7 +107,10 @@ fn what_it_cannot_do_is_refused_by_name_before_any_work() {
     let scratch = scratch().with_own_images().with_worktree();
     let image = small_image(&scratch, "small", "");
     scratch.write_feature("a", json!({}), "true");
-    scratch.write("work/compose.yaml", "services: {db: {image: localhost/absent}}");
+    scratch.write(
+        "work/compose.yaml",
+        "services: {db: {image: localhost/absent}}",
+    );
     let attempt = |option: &str| {
         let mut command = scratch.cofferdam(&["run", "--base", &image, "--feature=./a", option]);
         command.args(["--", "true"]).env_remove("XDG_RUNTIME_DIR");
@@ -116,15 +122,30 @@ fn what_it_cannot_do_is_refused_by_name_before_any_work() {
         ("--runtime=runsc", "engine_unsupported", "--runtime"),
         ("--gpus=all", "engine_unsupported", "--gpus"),
         ("--engine-arg=--init", "engine_unsupported", "--engine-arg"),
-        ("--device=/dev/zero:r", "engine_unsupported", "permissions in --device"),
+        (
+            "--device=/dev/zero:r",
+            "engine_unsupported",
+            "permissions in --device",
+        ),
         ("--memory=1g", "limit_unenforced", "--memory"),
         ("--cpus=1", "limit_unenforced", "--cpus"),
-        ("--sudo", "engine_unsupported", "sudo needs a second user id"),
-        ("--compose=compose.yaml", "engine_unsupported", "a service needs a second user id"),
+        (
+            "--sudo",
+            "engine_unsupported",
+            "sudo needs a second user id",
+        ),
+        (
+            "--compose=compose.yaml",
+            "engine_unsupported",
+            "a service needs a second user id",
+        ),
     ] {
         let outcome = attempt(option);
         assert!(outcome.failed(125, code).contains(named), "{outcome:#?}");
-        assert!(!scratch.path("home/.cache/cofferdam/images").exists(), "{option}");
+        assert!(
+            !scratch.path("home/.cache/cofferdam/images").exists(),
+            "{option}"
+        );
     }
     attempt("--rm").ok();
     assert!(scratch.path("home/.cache/cofferdam/images").exists());
@@ -163,7 +184,7 @@ fn a_service_runs_as_its_own_user_on_a_volume_that_the_image_fills() {
     let service = json!({
         "image": "docker-archive:small.tar", "user": "70:70", "volumes": ["pages:/www"],
         "command": ["sh", "-c", "id -u >>/www/starts; exec httpd -f -h /www"],
-        "healthcheck": {"test": "wget -qO- 127.0.0.1/page", "interval": "1s"},
+        "healthcheck": {"test": "wget -Y off -qO- 127.0.0.1/page", "interval": "1s"},
     });
     let stack = json!({"services": {"web": service}, "volumes": {"pages": {}}});
     scratch.write("work/compose.yaml", stack.to_string());

@@ -36,7 +36,9 @@ fn a_sandbox_answers_as_a_plain_container_does() {
     scratch.write_feature("dev", json!({"containerEnv": {"LANG": "C.UTF-8"}}), IMAGE);
     let build = || scratch.cofferdam(&["build", "--base", DEBIAN_12, "--feature", "./dev"]);
     let image = build().ok();
-    let engines_image = build().env("COFFERDAM_ENGINE", docker(&[]).get_program()).ok();
+    let engines_image = build()
+        .env("COFFERDAM_ENGINE", docker(&[]).get_program())
+        .ok();
     let script = format!("cd /workspaces/work; {SERVER}\n{}", PROBES.join("\n"));
     let own_copy =
         r#"cd /; sudo install -d -o dev /workspaces/work; touch /workspaces/work/README"#;

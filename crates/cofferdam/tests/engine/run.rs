@@ -344,7 +344,14 @@ fn limits_hold_and_a_kill_for_memory_is_named() {
     assert_eq!(run(&scratch, &options, script).ok(), "4096\n50000\n32\n3");
     run(&scratch, &["--runtime=absent"], "true")
         .finish()
-        .failed(125, if engine::is_native() { "engine_unsupported" } else { "unknown_runtime" });
+        .failed(
+            125,
+            if engine::is_native() {
+                "engine_unsupported"
+            } else {
+                "unknown_runtime"
+            },
+        );
 }
 
 #[test]

@@ -169,7 +169,11 @@ fn ps_says_what_wants_attention_until_it_is_seen_to() {
         "job",
         &[
             "--name=one",
-            if has_cgroup() { "--memory=64m" } else { "--shm-size=64m" },
+            if has_cgroup() {
+                "--memory=64m"
+            } else {
+                "--shm-size=64m"
+            },
             &format!("--allow=localhost:{closed}"),
             &notify,
         ],

@@ -1,7 +1,7 @@
 //! The command behaves on a terminal as if no container were between.
 
 use cofferdam_testkit::engine::DEBIAN_12;
-use cofferdam_testkit::{without_usual_notices, Pane, Pty, eventually, signal};
+use cofferdam_testkit::{Pane, Pty, eventually, signal, without_usual_notices};
 use rustix::process::Signal;
 
 use crate::run::run;
@@ -127,7 +127,10 @@ fn what_acts_on_the_host_is_dropped_and_a_copy_after_a_key_is_not() {
     assert!(pty.expect("ready\n").contains("]52;"), "the control");
 
     let mut pty = Pty::spawn(&run(&scratch, &["--rm"], script));
-    assert_eq!(without_usual_notices(&pty.expect("ready\n")), "\x1b[1mready\n");
+    assert_eq!(
+        without_usual_notices(&pty.expect("ready\n")),
+        "\x1b[1mready\n"
+    );
     pty.send("y");
     assert!(pty.expect("done").contains("\x1b]52;c;YXNrZWQ="));
     assert!(pty.wait().success());

@@ -37,12 +37,13 @@ pub(super) fn apply(blueprint: &Blueprint) -> io::Result<()> {
     // Of two refusals the later filter's counts.
     install(allowed, SeccompAction::Allow, refusal(Errno::PERM))?;
     install(known, SeccompAction::Allow, refusal(Errno::NOSYS))?;
-    during("give up capabilities", keep_only(blueprint))?;
+    // A filter takes a capability to install. Uid 0 gets just the bounding set at its exec, so
+    // nothing is lost by pretending `capset` below.
     if blueprint.ids == Ids::OwnAsRoot {
         let pretended = numbers(PRETENDED).map(|it| (it, Vec::new())).collect();
         install(pretended, SeccompAction::Errno(0), SeccompAction::Allow)?;
     }
-    Ok(())
+    during("give up capabilities", keep_only(blueprint))
 }
 
 /// Also those that the host's process was started with.

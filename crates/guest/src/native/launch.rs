@@ -46,8 +46,10 @@ pub(super) fn run(folder: &Path) -> io::Result<ExitCode> {
     pid_file.set_len(0)?;
     let ended = retry_on_intr(|| process::waitpid(Some(guest), WaitOptions::empty()))?;
     tidy(folder, &blueprint.end)?;
-    let status =
-        ended.and_then(|(_, it)| it.exit_status().or(it.terminating_signal().map(|it| 128 + it)));
+    let status = ended.and_then(|(_, it)| {
+        it.exit_status()
+            .or(it.terminating_signal().map(|it| 128 + it))
+    });
     Ok(status
         .and_then(|it| u8::try_from(it).ok())
         .unwrap_or(1)

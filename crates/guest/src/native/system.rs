@@ -66,10 +66,7 @@ impl System {
         let files = MASKED.into_iter().filter(|it| Path::new(it).is_file());
         let null = |path| Ok((path, device("/dev/null")?));
         Ok(Self {
-            devices: DEVICES
-                .into_iter()
-                .map(device)
-                .collect::<io::Result<_>>()?,
+            devices: DEVICES.into_iter().map(device).collect::<io::Result<_>>()?,
             processes: during("mount /proc", Detached::new("proc", &[], INERT))?,
             kernel: during("mount /sys", Detached::new("sysfs", &[], READ_ONLY))?,
             nulls: files.map(null).collect::<io::Result<_>>()?,

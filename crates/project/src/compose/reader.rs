@@ -67,7 +67,10 @@ impl<'a> Reader<'a> {
     /// An archive that an image's name stands for is an input like any other.
     pub(super) fn confine_image(&mut self, name: &mut String) -> Result<(), Failure> {
         let (location, files) = (&self.asked.configuration.location, self.asked.files());
-        let folder = files.first().and_then(|it| it.parent()).unwrap_or(&location.root);
+        let folder = files
+            .first()
+            .and_then(|it| it.parent())
+            .unwrap_or(&location.root);
         let archive = config::transport::confine(name, folder, location, &self.asked.choices.hide)?;
         if let Some(held) = self.held.filter(|_| archive.is_some()) {
             return Err(crate::ProjectError::Unapproved(location.all_short(held)).into());

@@ -10,7 +10,14 @@ use crate::ProjectError;
 
 const ARCHIVES: [&str; 2] = ["docker-archive", "oci-archive"];
 /// Podman reads these too. Each can lead to further files.
-const OTHERS: [&str; 6] = ["containers-storage", "dir", "oci", "ostree", "sif", "tarball"];
+const OTHERS: [&str; 6] = [
+    "containers-storage",
+    "dir",
+    "oci",
+    "ostree",
+    "sif",
+    "tarball",
+];
 
 pub(crate) fn reads_host(name: &str) -> bool {
     name.split_once(':')

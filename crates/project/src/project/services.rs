@@ -32,6 +32,13 @@ impl Project {
         self.is_configured() || self.compose.is_some()
     }
 
+    /// Whether any would run beside the sandbox.
+    pub fn has_services(&self) -> bool {
+        self.compose
+            .as_ref()
+            .is_some_and(|it| !it.others.is_empty())
+    }
+
     pub(super) fn require_compose(&self) -> Result<(), Failure> {
         self.compose_fault.clone().map_or(Ok(()), Err)
     }

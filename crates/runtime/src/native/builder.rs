@@ -58,8 +58,10 @@ impl Builder for Native {
         let built = match build.source {
             Source::Steps(steps) => {
                 let network = build.network.filter(|it| *it != "none");
-                let lacking = (network.map(|it| format!("--build-network {it}")))
-                    .or(build.cache_from.first().map(|_| "--cache-from for Features".into()));
+                let lacking = (network.map(|it| format!("--build-network {it}"))).or(build
+                    .cache_from
+                    .first()
+                    .map(|_| "--cache-from for Features".into()));
                 if let Some(what) = lacking {
                     return Err(EngineError::NotNative { what }.into());
                 }
@@ -77,7 +79,10 @@ impl Builder for Native {
                     file.file_name().unwrap_or_default().display()
                 );
                 let lender = Lender::find().ok_or(EngineError::NotNative { what })?;
-                let base = build.base.map(|it| self.name_for(&lender, it)).transpose()?;
+                let base = build
+                    .base
+                    .map(|it| self.name_for(&lender, it))
+                    .transpose()?;
                 let base = base.as_deref();
                 lender.build(&Build { base, ..*build }, limit, report)?;
                 self.borrow(&lender, build.tag)?

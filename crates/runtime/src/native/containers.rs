@@ -81,8 +81,10 @@ impl Native {
             Err(failed) => self.unmet(failed),
         };
         // Kept, its layer could be refused again and again.
-        if matches!(failed, EngineError::WallMissing { .. } | EngineError::LinkInTheWay { .. })
-        {
+        if matches!(
+            failed,
+            EngineError::WallMissing { .. } | EngineError::LinkInTheWay { .. }
+        ) {
             let (this, container) = (self.clone(), description.container.clone());
             tokio::task::spawn_blocking(move || {
                 Runtime::remove(&this, &container).or_log("remove the container")

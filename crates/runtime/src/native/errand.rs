@@ -144,7 +144,9 @@ impl Errand {
             Ok(Ok(0)) => Ok(()),
             Ok(Ok(status)) => Err(BuildError::Failed {
                 step,
-                output: format!("{output}\nit ended with the status {status}").trim().into(),
+                output: format!("{output}\nit ended with the status {status}")
+                    .trim()
+                    .into(),
             }),
             Ok(Err(error)) => Err(BuildError::Failed {
                 step,
@@ -225,7 +227,10 @@ async fn lines(stream: Stream, which: Stdio, on_line: &dyn Fn(Stdio, &str)) -> i
     {
         // Of a line that was drawn again and again, a terminal would show the last.
         let text = String::from_utf8_lossy(&line);
-        on_line(which, text.trim_end().rsplit('\r').next().unwrap_or_default());
+        on_line(
+            which,
+            text.trim_end().rsplit('\r').next().unwrap_or_default(),
+        );
         line.clear();
     }
     Ok(())

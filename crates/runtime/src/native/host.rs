@@ -134,10 +134,22 @@ mod tests {
 
     #[test]
     fn a_scope_gets_each_limit() {
-        let cap = |most| Some(Cap { most, is_default: false });
-        let walls = Walls { memory: cap(1 << 30), processes: cap(50), cpus: cap(505), ..Walls::default() };
+        let cap = |most| {
+            Some(Cap {
+                most,
+                is_default: false,
+            })
+        };
+        let walls = Walls {
+            memory: cap(1 << 30),
+            processes: cap(50),
+            cpus: cap(505),
+            ..Walls::default()
+        };
         assert_eq!(
-            scope_properties(&walls).join(" ").replace("--property=", ""),
+            scope_properties(&walls)
+                .join(" ")
+                .replace("--property=", ""),
             "MemoryMax=1073741824 MemorySwapMax=0 TasksMax=50 CPUQuota=51% OOMPolicy=continue"
         );
     }

@@ -71,7 +71,13 @@ pub(super) fn start<'a>(
     };
     running.show(job(entrypoints.collect(), &running.user))?;
     running.show(job(
-        vec!["/bin/sh", "-c", COPY, SHARED, &running.workdir.to_string_lossy()],
+        vec![
+            "/bin/sh",
+            "-c",
+            COPY,
+            SHARED,
+            &running.workdir.to_string_lossy(),
+        ],
         "0",
     ))?;
     Ok(running)

@@ -41,7 +41,7 @@ impl Place {
             linked: true,
         };
         let mut all = match runtime.check(&linked, folders) {
-            Err(EngineError::Lacks { .. }) => Vec::new(),
+            Err(EngineError::Lacks { .. } | EngineError::NeedsIds { .. }) => Vec::new(),
             _ => vec![Self::Service],
         };
         if has_engine {

@@ -23,7 +23,9 @@ fn each_feature_is_a_cached_layer_and_is_installed_behind_the_broker() {
         let build = |word: &str, options: &[&str]| {
             scratch.write_feature("word", json!({}), &format!("printf 'drawn\\r{word}\\r\\n'"));
             let mut build = scratch.cofferdam(&["build", "--base", DEBIAN_12, "--progress=plain"]);
-            build.args(["--feature=fetch", "--feature=word"]).args(options);
+            build
+                .args(["--feature=fetch", "--feature=word"])
+                .args(options);
             web.intercept(&mut build);
             ids.give(&scratch, &mut build).finish()
         };
@@ -31,7 +33,12 @@ fn each_feature_is_a_cached_layer_and_is_installed_behind_the_broker() {
         let second = build("two", &[]);
         let steps = "[1/2] installing fetch\n  cached\n[2/2] installing word\n  two\n";
         assert_eq!(second.stderr.replace("cofferdam: ", ""), steps);
-        let mut look = run(&scratch, &second.ok(), &["--rm"], "cat /got/page; stat -c %u /got; id -u");
+        let mut look = run(
+            &scratch,
+            &second.ok(),
+            &["--rm"],
+            "cat /got/page; stat -c %u /got; id -u",
+        );
         let seen = ids.give(&scratch, &mut look).ok();
         let own = seen.rsplit('\n').next().unwrap();
         let owner = if ids == Ids::One { own } else { "70" };
@@ -49,7 +56,10 @@ fn what_a_build_cannot_have_is_named() {
     scratch.write_feature("a", json!({}), "true");
     scratch.write("work/Dockerfile", "FROM scratch\n");
     for (option, named) in [
-        ("--dockerfile=Dockerfile", "neither Docker, Podman nor Buildah"),
+        (
+            "--dockerfile=Dockerfile",
+            "neither Docker, Podman nor Buildah",
+        ),
         ("--build-network=host", "--build-network host"),
         ("--cache-from=localhost/other", "--cache-from"),
     ] {
@@ -66,9 +76,22 @@ fn a_killed_build_leaves_no_copy_of_a_secret() {
     scratch.write_feature("slow", json!({}), "touch /begun; sleep 600");
     let temporary = scratch.write("home/tmp/kept", "").with_file_name("");
     let mut build = scratch.cofferdam(&["build", "--base", &image, "--feature=slow"]);
-    build.arg("--build-secret=KEY").env("KEY", "canary-of-a-build");
-    let mut child = build.env("TMPDIR", temporary).stderr(Stdio::null()).spawn().unwrap();
-    let found = |script: &str| !scratch.command("sh").args(["-c", script]).finish().stdout.is_empty();
+    build
+        .arg("--build-secret=KEY")
+        .env("KEY", "canary-of-a-build");
+    let mut child = build
+        .env("TMPDIR", temporary)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let found = |script: &str| {
+        !scratch
+            .command("sh")
+            .args(["-c", script])
+            .finish()
+            .stdout
+            .is_empty()
+    };
     let has_copy = || found("grep -rlx canary-of-a-build ../home");
     eventually("the step runs", || found("find ../home -name begun"));
     assert!(has_copy());

@@ -15,7 +15,7 @@ RUN mkdir -p /t/gone/deep /t/emptied /t/closed && cd /t && touch gone/deep/a emp
 RUN cd /t && rm -r gone emptied file /usr/share/doc && mkdir emptied file && touch emptied/new && ln -s one gone
 ";
 /// Prints each difference from the export, before and after a change.
-const COMPARE: &str = r#"skipped='^(dev|proc|sys|run/secrets|usr/src/cofferdam-features|\.cofferdam|\.dockerenv|etc/(hostname|hosts|resolv\.conf|mtab))([/:]|$)'
+const COMPARE: &str = r#"skipped='^(tar: )?(dev|proc|sys|run/secrets|usr/src/cofferdam-features|\.cofferdam|\.dockerenv|etc/(hostname|hosts|resolv\.conf|mtab))([/:]|$)'
     differences() {
         { tar --quoting-style=literal -tf /run/secrets/export | sed 's,/$,,'; find / -xdev -mindepth 1 -printf '%P\n'; } | sort | uniq -u
         tar --numeric-owner --compare -f /run/secrets/export -C / 2>&1 || :
@@ -27,9 +27,13 @@ fn the_unpacked_tree_is_what_docker_exports() {
     let (scratch, salt) = (scratch(), fastrand::u64(..));
     let name = format!("localhost/cofferdam-test:{salt}");
     scratch.write("layers/Dockerfile", format!("FROM {DEBIAN_12}{LAYERS}"));
-    docker(&["build", "--tag", &name]).arg(scratch.path("layers")).ok();
+    docker(&["build", "--tag", &name])
+        .arg(scratch.path("layers"))
+        .ok();
     let container = docker(&["create", &name]).ok();
-    docker(&["export", &container, "--output"]).arg(scratch.path("export.tar")).ok();
+    docker(&["export", &container, "--output"])
+        .arg(scratch.path("export.tar"))
+        .ok();
     docker(&["rm", &container]).ok();
 
     scratch.write_feature("compare", json!({}), &format!("{COMPARE} # {salt}"));
@@ -38,17 +42,29 @@ fn the_unpacked_tree_is_what_docker_exports() {
     let outcome = build.finish();
     docker(&["rmi", &name]).ok();
     outcome.ok();
-    let said = outcome.stderr.lines().filter_map(|it| it.strip_prefix("cofferdam:   "));
-    assert_eq!(Vec::from_iter(said), ["changed", "t/more", "t/closed/b: Uid differs"]);
+    let said = outcome
+        .stderr
+        .lines()
+        .filter_map(|it| it.strip_prefix("cofferdam:   "));
+    assert_eq!(
+        Vec::from_iter(said),
+        ["changed", "t/more", "t/closed/b: Uid differs"]
+    );
 }
 
 /// Returns the image's ID, and its name there.
 fn publish(scratch: &Scratch, registry: &Registry, word: &str) -> (String, String) {
     let image = small_image(scratch, word, &format!("echo {word} >word"));
     let repository = format!("{}/app", registry.address);
-    let mut build = scratch.cofferdam(&["build", "--json", "--base", &image, "--push", &repository]);
+    let mut build =
+        scratch.cofferdam(&["build", "--json", "--base", &image, "--push", &repository]);
     let built = build.finish().json();
-    let text = |value: &serde_json::Value| value.as_str().unwrap_or_else(|| panic!("{built}")).to_owned();
+    let text = |value: &serde_json::Value| {
+        value
+            .as_str()
+            .unwrap_or_else(|| panic!("{built}"))
+            .to_owned()
+    };
     (text(&built["image_id"]), text(&built["pushed"]["tag"]))
 }
 
@@ -87,25 +103,50 @@ fn an_engines_image_is_imported_refreshed_and_lent_back_for_a_dockerfile() {
     let name = format!("localhost/cofferdam-test:{}", fastrand::u64(..));
     let import = |word: &str| {
         small_image(&scratch, word, &format!("echo {word} >word"));
-        docker(&["import"]).arg(scratch.path("layer.tar")).arg(&name).ok()
+        docker(&["import"])
+            .arg(scratch.path("layer.tar"))
+            .arg(&name)
+            .ok()
     };
     let word = |image: &str| run(&scratch, image, &["--rm"], "cat /word").ok();
     let first = import("first");
-    assert_eq!([word(&name), word(&first)], ["first"; 2]);
+    assert_eq!([word(&first), word(&name)], ["first"; 2]);
     import("second");
     docker(&["rmi", &first]).ok();
     assert_eq!(word(&name), "first");
-    scratch.cofferdam(&["build", "--no-cache", "--base", &name, "--tag=localhost/mine"]).ok();
+    scratch
+        .cofferdam(&[
+            "build",
+            "--no-cache",
+            "--base",
+            &name,
+            "--tag=localhost/mine",
+        ])
+        .ok();
     assert_eq!(word(&name), "second");
 
-    scratch.write("work/Dockerfile", "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nENV A=b\n");
-    let on = |base: &str| scratch.cofferdam(&["build", "--dockerfile=Dockerfile", "--base", base]).finish();
+    scratch.write(
+        "work/Dockerfile",
+        "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nENV A=b\n",
+    );
+    let on = |base: &str| {
+        scratch
+            .cofferdam(&["build", "--dockerfile=Dockerfile", "--base", base])
+            .finish()
+    };
     assert_eq!(word(&on("localhost/mine").ok()), "second");
-    assert!(on(&first).failed(1, "engine_unsupported").contains("only the native runtime has"));
+    assert!(
+        on(&first)
+            .failed(1, "engine_unsupported")
+            .contains("only the native runtime has")
+    );
 
     // What the user has named stays.
     let pruned = scratch.cofferdam(&["prune"]).ok();
-    assert!(pruned.contains(":lent-") && !pruned.contains("mine"), "{pruned}");
+    assert!(
+        pruned.contains(":lent-") && !pruned.contains("mine"),
+        "{pruned}"
+    );
     docker(&["rmi", &name]).ok();
     assert_eq!(word("localhost/mine"), "second");
 }
@@ -119,7 +160,10 @@ fn an_archive_is_read_again_only_once_it_has_changed() {
     };
     for word in ["first", "other"] {
         let image = small_image(&scratch, "small", &format!("echo {word} >word"));
-        assert_eq!([visit(&image), visit(&image)], [true, false].map(|it| (word.into(), it)));
+        assert_eq!(
+            [visit(&image), visit(&image)],
+            [true, false].map(|it| (word.into(), it))
+        );
     }
 }
 
@@ -128,7 +172,11 @@ fn an_image_for_another_architecture_is_named() {
     let scratch = scratch().with_own_images();
     let image = small_image(&scratch, "small", "ARCHITECTURE=s390x");
     let outcome = run(&scratch, &image, &[], "true").finish();
-    assert!(outcome.failed(125, "unknown_image").contains("but for: linux/s390x"));
+    assert!(
+        outcome
+            .failed(125, "unknown_image")
+            .contains("but for: linux/s390x")
+    );
 }
 
 #[test]
@@ -149,7 +197,10 @@ fn a_project_names_no_image_that_is_read_from_outside_it() {
     }
     scratch.write("work/Dockerfile", format!("FROM {outside}\n"));
     attempt(json!({"build": {"dockerfile": "../Dockerfile"}}), &[]).failed(125, "outside_project");
-    scratch.write("work/compose.yaml", json!({"services": {"a": {"image": outside}}}).to_string());
+    scratch.write(
+        "work/compose.yaml",
+        json!({"services": {"a": {"image": outside}}}).to_string(),
+    );
     attempt(own.clone(), &["--compose=compose.yaml"]).failed(125, "outside_project");
     assert_eq!(attempt(own, &[]).ok(), "mine");
 }

@@ -8,13 +8,26 @@ use cofferdam_testkit::engine::{DEBIAN_12, docker};
 use super::{Ids, run, scratch};
 
 /// It takes no argument that could be wrong, and may take minutes.
-const SYNC: u32 = if cfg!(target_arch = "x86_64") { 162 } else { 81 };
-/// Docker allows these since version 25.
-const RECENT: std::ops::RangeInclusive<u32> = 451..=456;
+const SYNC: u32 = if cfg!(target_arch = "x86_64") {
+    162
+} else {
+    81
+};
+/// Docker 20.10 refuses these, and its later releases allow them: `name_to_handle_at`, the two of
+/// `process_vm`, the three of `pkey`, and from 451 on some newer ones. The first, `personality`, it
+/// allows with the same value in 32 bits.
+const NOW_ALLOWED: [u32; 13] = match cfg!(target_arch = "x86_64") {
+    true => [
+        135, 303, 310, 311, 329, 330, 331, 451, 452, 453, 454, 455, 456,
+    ],
+    false => [
+        92, 264, 270, 271, 288, 289, 290, 451, 452, 453, 454, 455, 456,
+    ],
+};
 
-/// What a script prints in a container of Docker's that has no capability.
+/// What a script prints in a container of Docker's under a user who has no capability.
 fn under_docker(options: &[&str], script: &str) -> String {
-    docker(&["run", "--rm", "--network=none", "--cap-drop=ALL", "--user=65534"])
+    docker(&["run", "--rm", "--network=none", "--user=65534"])
         .args(options)
         .args([DEBIAN_12, "sh", "-c", script])
         .ok()
@@ -31,10 +44,13 @@ fn the_filter_refuses_all_that_dockers_does() {
     );
     let numbers = |text: String| {
         let all = text.lines().map(|it| it.parse::<u32>().unwrap());
-        BTreeSet::from_iter(all.filter(|it| !RECENT.contains(it)))
+        BTreeSet::from_iter(all.filter(|it| !NOW_ALLOWED.contains(it)))
     };
     let dockers = numbers(under_docker(&[], &script));
-    let unfiltered = numbers(under_docker(&["--security-opt=seccomp=unconfined"], &script));
+    let unfiltered = numbers(under_docker(
+        &["--security-opt=seccomp=unconfined"],
+        &script,
+    ));
     assert!(dockers.difference(&unfiltered).count() > 10, "the control");
     let ours = numbers(run(&scratch(), DEBIAN_12, &["--rm"], &script).ok());
     assert_eq!(Vec::from_iter(dockers.difference(&ours)), [&0; 0]);
@@ -46,7 +62,10 @@ fn landlock_is_in_force_where_the_kernel_has_it() {
     let script = r#"perl -e 'print syscall(444, 0, 0, 1), " "; $rules = pack "Q", 1 << 11; $room = 0;
         $room++ while syscall(446, syscall(444, $rules, 8, 0), 0) == 0; print $room'"#;
     let scratch = scratch();
-    let outside = scratch.command("setpriv").args(["--no-new-privs", "sh", "-c", script]).ok();
+    let outside = scratch
+        .command("setpriv")
+        .args(["--no-new-privs", "sh", "-c", script])
+        .ok();
     let (version, room) = outside.split_once(' ').unwrap();
     let taken = u32::from(version.parse::<i32>().unwrap() >= 2);
     assert_eq!(
@@ -65,7 +84,11 @@ fn proc_and_sys_are_masked_and_read_only() {
     let outside = scratch.command("sh").args(["-c", script]).ok();
     assert!(outside.contains("interrupts"), "the control");
     for ids in Ids::BOTH {
-        assert_eq!(ids.give(&scratch, &mut run(&scratch, DEBIAN_12, &["--rm"], script)).ok(), "");
+        assert_eq!(
+            ids.give(&scratch, &mut run(&scratch, DEBIAN_12, &["--rm"], script))
+                .ok(),
+            ""
+        );
     }
 }
 
@@ -81,8 +104,15 @@ fn the_limit_on_processes_holds_with_no_cgroup() {
     let limited = made(&["--rm", "--pids-limit=40"]);
     // The kernel does not count root's, so that takes a cgroup.
     if rustix::process::geteuid().is_root() && limited.status != Some(0) {
-        assert!(limited.failed(125, "limit_unenforced").contains("--pids-limit"));
+        assert!(
+            limited
+                .failed(125, "limit_unenforced")
+                .contains("--pids-limit")
+        );
     } else {
-        assert!((20..40).contains(&limited.ok().parse().unwrap()), "{limited:?}");
+        assert!(
+            (20..40).contains(&limited.ok().parse().unwrap()),
+            "{limited:?}"
+        );
     }
 }

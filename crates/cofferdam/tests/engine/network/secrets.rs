@@ -62,7 +62,10 @@ fn the_value_is_nowhere_but_in_requests_to_its_host() {
         .flatten()
         .flat_map(|entry| fs::read(entry.path().join("cmdline")));
     let places = [
-        (site.scratch.container(&container).unwrap().to_string(), "/.cofferdam/guest"),
+        (
+            site.scratch.container(&container).unwrap().to_string(),
+            "/.cofferdam/guest",
+        ),
         (site.scratch.image_history(&image), "PATH="),
         (
             String::from_utf8_lossy(&command_lines.flatten().collect::<Vec<u8>>()).into_owned(),

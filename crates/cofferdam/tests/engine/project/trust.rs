@@ -53,13 +53,19 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
 
     // The native runtime refuses a further capability.
     if engine::is_native() {
-        ["host_mount", "host_variable"].into_iter().for_each(|kind| scratch.grant(kind, &[]));
+        ["host_mount", "host_variable"]
+            .into_iter()
+            .for_each(|kind| scratch.grant(kind, &[]));
     } else {
         scratch.cofferdam(&["trust", "--all"]).ok();
     }
     let after = look();
     assert_eq!(after.ok(), "<hunter2|hunter2|mounted> label");
-    assert_eq!(after.stderr.contains("withheld"), engine::is_native(), "{after:#?}");
+    assert_eq!(
+        after.stderr.contains("withheld"),
+        engine::is_native(),
+        "{after:#?}"
+    );
     let image = scratch.cofferdam(&["build"]).env("TOKEN", "hunter2").ok();
     let described = scratch.image_history(&image);
     assert!(described.contains("${localEnv:TOKEN}") && !described.contains("hunter2"));
@@ -69,7 +75,10 @@ fn a_base_images_label_gets_nothing_until_it_is_granted() {
         .arg(scratch.path("home"))
         .finish();
     // It may not read what belongs to the native runtime's root.
-    assert!(in_state.status != Some(0) && in_state.stdout.is_empty(), "{in_state:?}");
+    assert!(
+        in_state.status != Some(0) && in_state.stdout.is_empty(),
+        "{in_state:?}"
+    );
 }
 
 #[test]
