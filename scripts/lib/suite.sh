@@ -31,7 +31,7 @@ native_core+='|^network::secrets::the_value_is|^fleet::two_starts|^build::a_chan
 engine_only='^walls::|^engines::(wrapped|disguises)::|^doctor::.*_is_noticed$'
 engine_only+='|^build::(a_moved_base|a_base_of_ours)'
 # or need what it refuses,
-engine_only+='|^nested::|^doctor::.*_private_engine_|_under_gvisor_'
+engine_only+='|^nested::|^doctor::.*_private_engine_|_under_gvisor_|^firstmate::delivery::the_pipeline'
 # or need images that outlive our cache, that an engine then runs, or that an earlier release made.
 engine_only+='|^build::pruning::|^fleet::prune_undoes|^vibesys::|^upgrade::'
 

@@ -150,6 +150,8 @@ impl Deref for Project {
 
 #[test]
 fn claude_is_built_into_an_image_and_commits_on_the_worktrees_branch_for_any_user() {
+    // The native runtime's builds follow the proxy, which below is the mock.
+    crate::built_in_features::claude_with_tools();
     // Root, a uid that the image lacks, and that of Debian's www-data.
     for wanted in [0, 1234, 33] {
         let project = Project::new(&format!(

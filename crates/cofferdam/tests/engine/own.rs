@@ -36,7 +36,7 @@ pub(crate) fn recipe(scratch: &Scratch, heading: &str, image: &str) -> Command {
 
 /// Of what scripts/lib/setup.sh installs.
 pub(crate) fn tool(path: &str) -> PathBuf {
-    Path::new(&std::env::var("COFFERDAM_TEST_TOOLS").unwrap()).join(path)
+    cofferdam_testkit::engine::tool(path)
 }
 
 /// Starts a server, which gets a free port in place of its argument `PORT`.

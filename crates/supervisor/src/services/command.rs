@@ -239,10 +239,12 @@ impl Services {
     ) -> Result<(), String> {
         let checked = async {
             let Process {
-                events,
+                mut events,
                 output: [out, err],
             } = self.spawn(member, channel, &health.command).await?;
-            let ((status, _), out, err) = tokio::try_join!(exit_of(events), head(out), head(err))?;
+            // Once this stream closes, the guest drops the output that it has not begun to send.
+            let exit = exit_of(&mut events);
+            let ((status, _), out, err) = tokio::try_join!(exit, head(out), head(err))?;
             Ok::<_, io::Error>((status, [out, err].concat()))
         };
         match timeout(health.timeout, checked).await {

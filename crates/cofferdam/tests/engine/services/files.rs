@@ -142,7 +142,11 @@ fn services_work_over_stdio_and_beside_the_engines_network() {
     let mut command = scratch.cofferdam(&["run", "--rm", "--image", super::TOOLS]);
     command.args([
         "--compose=compose.yaml",
-        "--net=direct",
+        if cofferdam_testkit::engine::is_native() {
+            "--net=none"
+        } else {
+            "--net=direct"
+        },
         "--transport=stdio",
     ]);
     assert_eq!(command.args(["-c", "redis-cli -h cache ping"]).ok(), "PONG");
