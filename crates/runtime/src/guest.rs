@@ -1,6 +1,9 @@
 //! The embedded guest, as a file that can be mounted or run.
 
-use std::path::PathBuf;
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cofferdam_store::{Folders, StoreError, files, make_private};
@@ -20,9 +23,23 @@ pub(crate) fn install(folders: &Folders) -> Result<(), StoreError> {
         .metadata()
         .is_ok_and(|file| file.len() == GUEST.len() as u64)
     {
-        files::replace(&path, GUEST, 0o555)?;
+        write(&path)?;
     }
     Ok(())
+}
+
+/// A program cannot be run while it is open for writing, as it is in any child that another thread
+/// has forked meanwhile. Such a child holds the lock too, until its exec.
+fn write(path: &Path) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::with_prefix_in("guest-", path.with_file_name(""))?;
+    draft.write_all(GUEST)?;
+    let file = draft.as_file();
+    file.set_permissions(Permissions::from_mode(0o555))?;
+    file.sync_all()?;
+    file.lock()?;
+    let closed = draft.into_temp_path();
+    File::open(&closed)?.lock_shared()?;
+    Ok(closed.persist(path)?)
 }
 
 /// Those of other versions.
