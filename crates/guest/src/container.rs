@@ -1,6 +1,5 @@
 //! Makes any image fit to work in: an account, a home, /tmp, and the commands' variables.
 
-mod accounts;
 mod programs;
 mod project;
 mod service;
@@ -14,7 +13,7 @@ use cofferdam_wire::service::Part;
 use cofferdam_wire::walls::SetupAnswer;
 use cofferdam_wire::{Channel, Environment, GUEST_PATH, PLAIN_FLAG, Setup};
 
-use self::accounts::{Accounts, Wanted};
+use crate::accounts::{Accounts, Wanted};
 use crate::handback::Handback;
 use crate::network;
 use crate::places::Places;
@@ -121,11 +120,6 @@ impl Machine for Container {
             network: Some(network),
         })
     }
-}
-
-/// `USER[:GROUP]`, and its home.
-pub(crate) fn find_account(wanted: &str) -> io::Result<(Account, std::ffi::OsString)> {
-    Accounts::read()?.find(wanted)
 }
 
 /// An image may lack /tmp, and the engine may have made it for root alone, to mount something below

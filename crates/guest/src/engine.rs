@@ -15,6 +15,8 @@ use rustix::mount::{self, MountPropagationFlags};
 use rustix::process::{DumpableBehavior, Gid, Uid, set_dumpable_behavior};
 use rustix::thread::{self, UnshareFlags};
 
+use crate::privileges::unshare;
+
 pub(crate) const MAP_ROLE: &str = "map";
 /// Far above the ids that people, and their own subordinate ranges, have.
 const SPARE: u32 = 1_900_000_000;
@@ -61,12 +63,6 @@ fn become_root() -> io::Result<()> {
     thread::set_thread_res_uid(Uid::ROOT, Uid::ROOT, Uid::ROOT)?;
     let shared = MountPropagationFlags::SHARED | MountPropagationFlags::REC;
     Ok(mount::mount_change("/", shared)?)
-}
-
-#[allow(unsafe_code)]
-pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
-    // SAFETY: the table of descriptors stays shared, and the guest has one thread.
-    Ok(unsafe { thread::unshare_unsafe(namespaces) }?)
 }
 
 /// The helper's side. Its input closes when the guest has its namespace.

@@ -3,6 +3,7 @@
 //! It lives as long as its channel. When it exits, the kernel kills everything else in the
 //! container.
 
+mod accounts;
 mod activity;
 mod background;
 mod callback;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Uid, set_dumpable_behavior};
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +88,12 @@ pub(crate) fn reading_as<T>((uid, gid): (u32, u32), read: impl FnOnce() -> T) ->
     // A change of ids resets it. It fails only for a wrong argument.
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     result
+}
+
+#[allow(unsafe_code)]
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    // SAFETY: the table of descriptors stays shared, and the guest has one thread.
+    Ok(unsafe { thread::unshare_unsafe(namespaces) }?)
 }
 
 /// With an empty bounding set, even uid 0 gains no capability from exec.

@@ -220,7 +220,7 @@ impl Processes {
         }
         let mut order = self.defaults.order(job, self.open_files);
         if let Some(wanted) = &order.job.user {
-            let (account, home) = crate::container::find_account(wanted)?;
+            let (account, home) = crate::accounts::Accounts::read()?.find(wanted)?;
             order.env.insert("HOME".into(), home);
             order.user = User::of_service(account, Vec::new());
         }

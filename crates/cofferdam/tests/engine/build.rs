@@ -478,7 +478,7 @@ fn a_failure_names_its_step_and_shows_the_tail() {
         );
         let output = error["output"].as_str().unwrap();
         assert!(
-            output.matches("\n99\n100\n").count() == 1 && !output.contains("\n50\n"),
+            output.matches("\n99\n100").count() == 1 && !output.contains("\n50\n"),
             "{output}"
         );
 

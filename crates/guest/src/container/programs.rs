@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
 
-use super::accounts;
+use crate::accounts;
 use crate::privileges::Account;
 
 fn find(program: &str, env: &Environment) -> io::Result<PathBuf> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_wire::{Link, Setup};
 
-use super::accounts::{Accounts, Inheritance};
+use crate::accounts::{Accounts, Inheritance};
 
 /// Folders that many programs share. Their entries are linked one by one, so what is new in them
 /// lasts.

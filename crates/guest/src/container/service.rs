@@ -23,7 +23,7 @@ pub(super) fn prepare(setup: &Setup, owner: (u32, u32), channel: &Channel) -> io
         }
         Part::Main | Part::Engine => "",
     };
-    let (account, home) = super::find_account(wanted)?;
+    let (account, home) = crate::accounts::Accounts::read()?.find(wanted)?;
     let mut env = Environment::from([("PATH".into(), DEFAULT_PATH.into()), ("HOME".into(), home)]);
     // The engine has set it for the guest, which is root.
     env.extend(inherited_variables().filter(|(name, value)| name != "HOME" || value != "/root"));

@@ -8,7 +8,7 @@ use cofferdam_wire::native::{Ids, NO_NAMESPACE, ROLE};
 use rustix::process::{Gid, Uid, getegid, geteuid};
 use rustix::thread::{self, UnshareFlags};
 
-use crate::engine::unshare;
+use crate::privileges::unshare;
 
 pub(super) const MAP: &str = "map";
 const IDS: u32 = 65_536;

@@ -14,7 +14,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions
 use rustix::thread::UnshareFlags;
 
 use super::{confine, during, ids, root};
-use crate::engine::unshare;
+use crate::privileges::unshare;
 
 pub(super) fn run(folder: &Path) -> io::Result<ExitCode> {
     let lock = fs_err::File::open(folder)?.into_file();

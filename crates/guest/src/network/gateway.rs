@@ -59,6 +59,6 @@ impl Gateway {
 }
 
 fn enter_new() -> io::Result<(File, Netlink)> {
-    crate::engine::unshare(UnshareFlags::NEWNET)?;
+    crate::privileges::unshare(UnshareFlags::NEWNET)?;
     Ok((File::open("/proc/self/ns/net")?, Netlink::open()?))
 }

@@ -142,12 +142,7 @@ impl Errand {
         let (step, output) = (None, tail.take().text());
         match ended {
             Ok(Ok(0)) => Ok(()),
-            Ok(Ok(status)) => Err(BuildError::Failed {
-                step,
-                output: format!("{output}\nit ended with the status {status}")
-                    .trim()
-                    .into(),
-            }),
+            Ok(Ok(_)) => Err(BuildError::Failed { step, output }),
             Ok(Err(error)) => Err(BuildError::Failed {
                 step,
                 output: format!("{output}\n{error}").trim().into(),

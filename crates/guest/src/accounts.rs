@@ -19,17 +19,17 @@ const SHELL: usize = 6;
 /// The last field of /etc/group.
 const MEMBERS: usize = 3;
 
-pub(super) struct Wanted<'a> {
-    pub(super) uid: u32,
-    pub(super) gid: u32,
-    pub(super) home: &'a Path,
-    pub(super) shell: &'a str,
+pub(crate) struct Wanted<'a> {
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+    pub(crate) home: &'a Path,
+    pub(crate) shell: &'a str,
 }
 
 /// What a user of the image has, which the sandbox's user takes over.
-pub(super) struct Inheritance {
-    pub(super) home: PathBuf,
-    pub(super) groups: Vec<u32>,
+pub(crate) struct Inheritance {
+    pub(crate) home: PathBuf,
+    pub(crate) groups: Vec<u32>,
 }
 
 type Row = Vec<Vec<u8>>;
@@ -125,26 +125,26 @@ impl Table {
     }
 }
 
-pub(super) struct Accounts {
+pub(crate) struct Accounts {
     users: Table,
     groups: Table,
 }
 
 impl Accounts {
-    pub(super) fn read() -> io::Result<Self> {
+    pub(crate) fn read() -> io::Result<Self> {
         Ok(Self {
             users: Table::read("/etc/passwd")?,
             groups: Table::read("/etc/group")?,
         })
     }
 
-    pub(super) fn write(&self) -> io::Result<()> {
+    pub(crate) fn write(&self) -> io::Result<()> {
         self.users.write()?;
         self.groups.write()
     }
 
     /// Reads `USER[:GROUP]` as an engine does. Also returns the home.
-    pub(super) fn find(&self, wanted: &str) -> io::Result<(Account, OsString)> {
+    pub(crate) fn find(&self, wanted: &str) -> io::Result<(Account, OsString)> {
         let (user, group) = wanted.split_once(':').unwrap_or((wanted, ""));
         let user = if user.is_empty() { "0" } else { user };
         let number = |table: &Table, name: &str| {
@@ -175,7 +175,7 @@ impl Accounts {
     }
 
     /// Finds a user by name or number, and gives it and its group our ids. Root keeps its own.
-    pub(super) fn take_over(
+    pub(crate) fn take_over(
         &mut self,
         wanted: &str,
         (uid, gid): (u32, u32),
@@ -205,7 +205,7 @@ impl Accounts {
     }
 
     /// An image's own user with this uid keeps its name and groups, and gets our home.
-    pub(super) fn provide(&mut self, wanted: &Wanted<'_>) -> Account {
+    pub(crate) fn provide(&mut self, wanted: &Wanted<'_>) -> Account {
         let user = self.users.claim(wanted.uid, SHELL);
         user[GROUP] = wanted.gid.to_string().into();
         user[HOME] = wanted.home.as_os_str().as_bytes().into();
@@ -231,7 +231,7 @@ impl Accounts {
 }
 
 /// PAM turns away an account that the shadow file lacks.
-pub(super) fn add_to_shadow(account: &Account) -> io::Result<()> {
+pub(crate) fn add_to_shadow(account: &Account) -> io::Result<()> {
     // An image without a shadow file that we can read is left so.
     let Ok(mut shadow) = Table::read("/etc/shadow") else {
         return Ok(());
