@@ -15,10 +15,24 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 use cofferdam_diagnostic::log::{self, OrLog};
+use cofferdam_supervisor::SandboxError;
 
 use crate::verbs::Cli;
 
+const SUPERVISE: &str = "supervise";
+
 fn main() -> ExitCode {
+    // Each start waits for this, so it is spared the parser.
+    if std::env::args_os().skip(1).eq([SUPERVISE]) {
+        process_name::assume("cofferdam");
+        return match cofferdam_supervisor::supervise(cofferdam_runtime::connect) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                output::failure(&SandboxError::NoSupervisor(error).into(), false);
+                ExitCode::FAILURE
+            }
+        };
+    }
     completion::answer(Cli::command);
     let parsed = Cli::command().try_get_matches().and_then(|given| {
         Ok((
@@ -33,8 +47,7 @@ fn main() -> ExitCode {
     if let Some(name) = verb.process_name() {
         process_name::assume(name);
     }
-    // A supervisor has a log of its own.
-    if context.verbose && !matches!(verb, verbs::Verb::Supervise) {
+    if context.verbose {
         tracing::dispatcher::set_global_default(log::to(output::log_line)).or_log("start the log");
     }
     let status = context

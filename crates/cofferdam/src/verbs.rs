@@ -32,7 +32,6 @@ mod wrap;
 use std::process::ExitCode;
 
 use cofferdam_diagnostic::Failure;
-use cofferdam_supervisor::SandboxError;
 
 use crate::context::Context;
 
@@ -79,8 +78,6 @@ pub(crate) enum Verb {
     Login(Box<login::Login>),
     Generate(generate::Generate),
     Doctor(doctor::Doctor),
-    #[command(hide = true)]
-    Supervise,
 }
 
 impl Verb {
@@ -114,11 +111,6 @@ impl Verb {
             Self::Login(verb) => verb.run(context),
             Self::Generate(verb) => verb.run(context),
             Self::Doctor(verb) => verb.run(context),
-            Self::Supervise => {
-                cofferdam_supervisor::supervise(cofferdam_runtime::connect)
-                    .map_err(SandboxError::NoSupervisor)?;
-                Ok(ExitCode::SUCCESS)
-            }
         }
     }
 
@@ -126,7 +118,6 @@ impl Verb {
     pub(crate) fn process_name(&self) -> Option<&str> {
         match self {
             Self::Run(verb) => verb.process_name(),
-            Self::Supervise => Some("cofferdam"),
             _ => None,
         }
     }

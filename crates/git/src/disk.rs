@@ -77,9 +77,16 @@ pub(crate) fn digest(bytes: &[u8]) -> String {
     cofferdam_store::digest(bytes, 32)
 }
 
+const BARE_FOLDERS: [&str; 3] = ["refs", "objects/info", "objects/pack"];
+
+/// Leaves only the folders that [`make_bare`] would make again.
+pub(crate) fn empty_bare(path: &Path) -> io::Result<()> {
+    files::remove_around(path, &BARE_FOLDERS.map(|it| path.join(it)))
+}
+
 /// A bare repository that holds nothing, and has no settings but its format.
 pub(crate) fn make_bare(path: &Path, object_format: &str) -> io::Result<()> {
-    for folder in ["refs", "objects/info", "objects/pack"] {
+    for folder in BARE_FOLDERS {
         fs_err::create_dir_all(path.join(folder))?;
     }
     fs_err::write(path.join("HEAD"), "ref: refs/heads/none\n")?;

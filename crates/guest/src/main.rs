@@ -11,6 +11,7 @@ mod cover;
 mod disks;
 mod engine;
 mod family;
+mod files;
 mod fitting;
 mod handback;
 mod launcher;

@@ -54,7 +54,8 @@ pub(crate) fn write_files(setup: &Setup) -> io::Result<Environment> {
         return Ok(Environment::new());
     }
     if let Some(path) = place("/etc/resolv.conf") {
-        fs_err::write(path, format!("nameserver {}\n", name_server(setup)))?;
+        let text = format!("nameserver {}\n", name_server(setup));
+        crate::files::overwrite(&path, text.as_bytes(), 0)?;
     }
     trust::install(&setup.network.certificates, &setup.mount_points)
 }

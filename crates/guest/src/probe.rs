@@ -44,13 +44,13 @@ pub(crate) fn run(flags: &str, kept: &[String]) -> io::Result<()> {
     let pairs = result
         .iter()
         .flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"]);
-    fs_err::write(file, pairs.collect::<Vec<_>>().concat())
+    crate::files::overwrite(&file, &pairs.collect::<Vec<_>>().concat(), 0)
 }
 
 fn ask_shell(flags: &str, dump: &Path) -> io::Result<()> {
     let mut command = Command::new(std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()));
     let quoted = dump.to_string_lossy().replace('\'', r"'\''");
-    command.args([flags, &format!("cat /proc/self/environ >>'{quoted}'")]);
+    command.args([flags, &format!("exec cat /proc/self/environ >>'{quoted}'")]);
     let mut shell = command
         .stdin(Stdio::null())
         .stdout(Stdio::null())

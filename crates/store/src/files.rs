@@ -63,6 +63,20 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// As [`remove`], but the `spared` folders and those above them are only emptied. Some disks take
+/// most of a millisecond to free each.
+pub fn remove_around(path: &Path, spared: &[PathBuf]) -> io::Result<()> {
+    let is_open = |it: std::fs::Metadata| it.is_dir() && it.permissions().mode() & 0o7700 == 0o700;
+    if !(spared.iter().any(|it| it.starts_with(path)) && path.symlink_metadata().is_ok_and(is_open))
+    {
+        return remove(path);
+    }
+    for entry in fs_err::read_dir(path)? {
+        remove_around(&entry?.path(), spared)?;
+    }
+    Ok(())
+}
+
 /// Makes `relative` a real folder, and removes any file or link that is in the way.
 pub fn force_folder(base: &Path, relative: &Path) -> io::Result<PathBuf> {
     let mut path = base.to_owned();

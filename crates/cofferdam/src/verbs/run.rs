@@ -204,7 +204,7 @@ pub(super) const SUPERVISION: Supervision = Supervision::Process(supervisor);
 
 fn supervisor() -> process::Command {
     let mut command = process_name::own_command("cofferdam");
-    command.arg("supervise");
+    command.arg(crate::SUPERVISE);
     command
 }
 

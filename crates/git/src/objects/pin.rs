@@ -21,6 +21,15 @@ pub(crate) struct Pin {
     lent: BTreeSet<String>,
 }
 
+/// Lets go of all. The container may be running, and no command.
+pub(crate) fn clear(checkout: &Checkout) -> Result<()> {
+    let packs = [checkout.pin.join("pack")];
+    for path in files::children(&checkout.pin) {
+        files::remove_around(&path, &packs)?;
+    }
+    Ok(())
+}
+
 impl Pin {
     pub(crate) fn new(checkout: &Checkout, is_partial: bool) -> Self {
         Self {
@@ -32,14 +41,6 @@ impl Pin {
 
     fn packs(&self) -> PathBuf {
         self.checkout.pin.join("pack")
-    }
-
-    /// Lets go of all. The container may be running, and no command.
-    pub(crate) fn clear(&self) -> Result<()> {
-        for folder in files::children(&self.checkout.pin) {
-            files::remove(&folder)?;
-        }
-        Ok(())
     }
 
     /// Lends all that the host's refs and this HEAD lead to.

@@ -56,7 +56,7 @@ impl Quarantine {
                 repository, pin, ..
             },
         ) = (checkout.quarantine(), checkout);
-        files::remove(&path)?;
+        disk::empty_bare(&path)?;
         disk::make_bare(&path, &repository.object_format)?;
         fs_err::create_dir_all(pin)?;
         let objects = repository.common_dir.join("objects");

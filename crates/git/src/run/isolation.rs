@@ -11,10 +11,12 @@ use cofferdam_store::{Confined, files};
 use super::post::Post;
 use super::record::Record;
 use crate::checkpoint::{Checkpoints, Moment};
+use crate::disk;
 use crate::error::{GitError, Result};
 use crate::inspect::held::{self, Versions};
 use crate::inspect::links;
 use crate::inspect::survey::Surveyor;
+use crate::objects::pin;
 use crate::repo::config::Config;
 use crate::repo::signer::Signer;
 use crate::setup::layout::{self, IsolationPlan, Layout};
@@ -386,8 +388,8 @@ impl Isolation {
             (self.record.summary, self.record.finished) = (summary.clone(), true);
             self.record.save(&self.store)?;
             for checkout in &self.record.checkouts {
-                files::remove(&checkout.pin)?;
-                files::remove(&checkout.quarantine())?;
+                pin::clear(checkout)?;
+                disk::empty_bare(&checkout.quarantine())?;
             }
             // It comes last, so that it takes no space that the work needs.
             self.surveyor

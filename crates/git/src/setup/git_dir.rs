@@ -33,6 +33,15 @@ const RENEWED: [&str; 11] = [
     "refs",
     "reftable",
 ];
+const FOLDERS: [&str; 7] = [
+    "refs/heads",
+    "refs/tags",
+    "objects/info",
+    "objects/pack",
+    "logs/refs",
+    "info",
+    "hooks",
+];
 /// Each marks an operation that can be continued.
 const OPERATIONS: [&str; 8] = [
     "BISECT_START",
@@ -77,15 +86,7 @@ pub(crate) fn renew(
     let admin = files::force_folder(&private, repository.admin())?;
     clear(checkout, ledger, &admin)?;
 
-    for folder in [
-        "refs/heads",
-        "refs/tags",
-        "objects/info",
-        "objects/pack",
-        "logs/refs",
-        "info",
-        "hooks",
-    ] {
+    for folder in FOLDERS {
         files::force_folder(&private, folder.as_ref())?;
     }
     // The log of a branch that is gone would tell of damage.
@@ -184,6 +185,8 @@ fn clear(checkout: &Checkout, ledger: &Ledger, admin: &Path) -> Result<()> {
             || (!resuming && OPERATIONS.contains(&name))
             || (!keep_objects && (name == "objects" || HISTORY.contains(&name)))
     };
+    let mut spared = FOLDERS.map(|it| private.join(it)).to_vec();
+    spared.push(admin.join("info"));
     // If this is cut short, a recovery must see that the refs are not whole.
     files::remove(&admin.join("HEAD"))?;
     for path in files::children(&private)
@@ -195,7 +198,7 @@ fn clear(checkout: &Checkout, ledger: &Ledger, admin: &Path) -> Result<()> {
             .and_then(|name| name.to_str())
             .is_some_and(stale)
         {
-            files::remove(&path)?;
+            files::remove_around(&path, &spared)?;
         }
     }
     Ok(())

@@ -18,6 +18,7 @@ use crate::disk::spelling;
 use crate::error::{GitError, Result};
 use crate::objects::delivery::Refusal;
 use crate::objects::lfs::LargeFiles;
+use crate::objects::pin;
 use crate::refs::names::Oid;
 use crate::refs::packed::Packed;
 use crate::repo::config::Config;
@@ -51,7 +52,7 @@ impl Mirror {
         let first_refs = first_refs::give(&checkout, &state, &mut journal.ledger)?;
         let mut pair = Pair::open(checkout, host, config, journal, first_refs)?;
         if pair.journal.ledger.unsynced.is_empty() {
-            pair.pin.clear()?;
+            pin::clear(&pair.checkout)?;
         }
         pair.private
             .extend_shallow(&pair.checkout.repository.common_dir)?;

@@ -85,7 +85,8 @@ fn become_guest(folder: &Path, blueprint: &Blueprint) -> io::Result<Command> {
 
 fn tidy(folder: &Path, end: &End) -> io::Result<()> {
     match end {
-        End::Kept => Ok(()),
+        // The next start would have to.
+        End::Kept => super::remove(&folder.join(root::WORK).join("work")),
         End::Removed => super::remove(folder),
         End::Without(paths) => {
             super::remove(&folder.join(root::WORK))?;

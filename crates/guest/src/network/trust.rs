@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
-use fs_err::os::unix::fs::FileExt;
+
+use crate::files::overwrite;
 
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -60,13 +61,7 @@ pub(super) fn install(
     if wanted != as_found
         && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
     {
-        // Ext4 sends a file that is emptied and written again to the disk at once.
-        let (file, kept) = (
-            fs_err::OpenOptions::new().write(true).open(path)?,
-            system.len(),
-        );
-        file.write_all_at(&wanted.as_bytes()[kept..], kept as u64)?;
-        file.set_len(wanted.len() as u64)?;
+        overwrite(&path, wanted.as_bytes(), system.len())?;
     }
 
     super::java::trust(&wanted, mount_points)?;
@@ -74,7 +69,7 @@ pub(super) fn install(
     for folder in ANCHORS {
         let file = Path::new(folder).join("cofferdam.crt");
         if let Some((path, own)) = super::unmounted(&file, mount_points).zip(certificates.first()) {
-            fs_err::write(path, own)?;
+            overwrite(&path, own.as_bytes(), 0)?;
         }
     }
 

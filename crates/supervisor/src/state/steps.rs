@@ -30,5 +30,7 @@ pub(crate) fn marker(step: &Step, folder: &SandboxFolder) -> Option<PathBuf> {
 
 /// Makes the steps of this kind due again.
 pub(crate) fn reset(folder: &SandboxFolder, when: When) -> io::Result<()> {
-    markers(folder, when).map_or(Ok(()), |markers| cofferdam_store::files::remove(&markers))
+    markers(folder, when).map_or(Ok(()), |markers| {
+        cofferdam_store::files::remove_around(&markers, std::slice::from_ref(&markers))
+    })
 }

@@ -86,7 +86,9 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let listed = listings.clone();
     let noted = held.write("note what can be written", move || {
         let spare = on.plan.folder().path().join("last-period");
-        let period = WritePeriod::begin(&on.plan.folders, writable(&on.plan), listed, &spare)?;
+        let period = giving_way(move || {
+            WritePeriod::begin(&on.plan.folders, writable(&on.plan), listed, &spare)
+        })?;
         *slot.blocking_lock() = Some(period);
         Ok::<_, io::Error>(())
     });
