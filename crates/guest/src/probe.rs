@@ -7,9 +7,10 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cofferdam_wire::Environment;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::places::Places;
 
@@ -43,29 +44,30 @@ pub(crate) fn run(flags: &str, kept: &[String]) -> io::Result<()> {
     let pairs = result
         .iter()
         .flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"]);
-    fs_err::write(file, pairs.collect::<Vec<_>>().concat())
+    crate::files::overwrite(&file, &pairs.collect::<Vec<_>>().concat(), 0)
 }
 
 fn ask_shell(flags: &str, dump: &Path) -> io::Result<()> {
     let mut command = Command::new(std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()));
     let quoted = dump.to_string_lossy().replace('\'', r"'\''");
-    command.args([flags, &format!("cat /proc/self/environ >>'{quoted}'")]);
+    command.args([flags, &format!("exec cat /proc/self/environ >>'{quoted}'")]);
     let mut shell = command
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
-    let started = Instant::now();
-    while shell.try_wait()?.is_none() {
-        if started.elapsed() > DEADLINE {
-            shell.kill()?;
-            return Err(io::Error::other(
+    let pid = Pid::from_child(&shell);
+    let (done, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || done.send(shell.wait()));
+    match ended.recv_timeout(DEADLINE) {
+        Ok(status) => status.map(drop),
+        Err(_) => {
+            kill_process(pid, Signal::KILL)?;
+            Err(io::Error::other(
                 "the shell's start-up files did not finish in 10 s",
-            ));
+            ))
         }
-        std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(())
 }
 
 /// A file that is missing holds no variables.

@@ -4,9 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::files;
 
 use super::published::{self, Published};
+use crate::disk;
 use crate::error::Result;
 use crate::refs::names::{Oid, PARKING};
 use crate::refs::table::Refs;
@@ -17,6 +19,15 @@ pub(crate) struct Pin {
     is_partial: bool,
     /// The commits that have been lent beside the published ones.
     lent: BTreeSet<String>,
+}
+
+/// Lets go of all. The container may be running, and no command.
+pub(crate) fn clear(checkout: &Checkout) -> Result<()> {
+    let packs = [checkout.pin.join("pack")];
+    for path in files::children(&checkout.pin) {
+        files::remove_around(&path, &packs)?;
+    }
+    Ok(())
 }
 
 impl Pin {
@@ -30,14 +41,6 @@ impl Pin {
 
     fn packs(&self) -> PathBuf {
         self.checkout.pin.join("pack")
-    }
-
-    /// Lets go of all. The container may be running, and no command.
-    pub(crate) fn clear(&self) -> Result<()> {
-        for folder in files::children(&self.checkout.pin) {
-            files::remove(&folder)?;
-        }
-        Ok(())
     }
 
     /// Lends all that the host's refs and this HEAD lead to.
@@ -90,17 +93,32 @@ impl Pin {
     /// Lends what the host's index of this worktree has beyond `head`.
     pub(crate) fn lend_staged(&self, head: Option<&Oid>) -> Result<()> {
         let Checkout {
-            repository, pin, ..
+            repository,
+            pin,
+            folder,
+            ..
         } = &self.checkout;
         let committed = head
             .map(|head| format!("^{head}^{{tree}}\n"))
             .unwrap_or_default();
+        // Git reads every tree for its answer, which is usually that of the last start.
+        let state = || -> Result<_> {
+            let index = disk::read(&repository.git_dir.join("index"))?.unwrap_or_default();
+            Ok(committed.clone() + &cofferdam_store::digest(index, 40))
+        };
+        let (note, before) = (folder.join("nothing-staged"), state()?);
+        if disk::read(&note)?.is_some_and(|it| it == before.as_bytes()) {
+            return Ok(());
+        }
         let objects = published::list(
             repository,
             &[published::LENIENT, "--single-worktree", "--indexed-objects"],
-            committed,
+            committed.clone(),
             pin,
         )?;
+        if objects.metadata()?.len() == 0 && state()? == before {
+            fs_err::write(note, before).or_log("note that nothing is staged");
+        }
         published::pack(repository, objects, &self.packs(), self.is_partial)
     }
 }

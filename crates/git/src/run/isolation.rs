@@ -11,10 +11,12 @@ use cofferdam_store::{Confined, files};
 use super::post::Post;
 use super::record::Record;
 use crate::checkpoint::{Checkpoints, Moment};
+use crate::disk;
 use crate::error::{GitError, Result};
 use crate::inspect::held::{self, Versions};
 use crate::inspect::links;
 use crate::inspect::survey::Surveyor;
+use crate::objects::pin;
 use crate::repo::config::Config;
 use crate::repo::signer::Signer;
 use crate::setup::layout::{self, IsolationPlan, Layout};
@@ -142,9 +144,9 @@ impl IsolationPlan<'_> {
 }
 
 impl Prepared {
-    /// The checkpoints of the start and of the end take what has just been listed here.
-    pub fn listings(&self) -> cofferdam_store::Listings {
-        self.checkpoints.listings.clone()
+    /// The checkpoints of the start and of the end take what has just been listed there.
+    pub fn share(&mut self, listings: cofferdam_store::Listings) {
+        self.checkpoints.listings = listings;
     }
 
     /// One for each checkout whose user signs.
@@ -186,7 +188,12 @@ impl Prepared {
                 .into_iter()
                 .filter_map(|(path, hides)| hides.then_some(path)),
         );
-        notices.extend(hints::unkept(checkpoints.take(Moment::Start, &hidden)));
+        let head = mirrors.first_mut().and_then(Mirror::host_head);
+        notices.extend(hints::unkept(checkpoints.take(
+            Moment::Start,
+            &hidden,
+            head,
+        )));
         record.save(&store)?;
         for checkout in &record.checkouts {
             checkout.save()?;
@@ -353,7 +360,11 @@ impl Isolation {
         let outcome = self.sync_last();
         if let Some((checkpoints, hidden)) = self.checkpoints.take() {
             checkpoints
-                .take(Moment::Exit, &hidden)
+                .take(
+                    Moment::Exit,
+                    &hidden,
+                    self.mirrors.first_mut().and_then(Mirror::host_head),
+                )
                 .or_log("take the last checkpoint");
         }
         if !self.record.finished {
@@ -377,8 +388,8 @@ impl Isolation {
             (self.record.summary, self.record.finished) = (summary.clone(), true);
             self.record.save(&self.store)?;
             for checkout in &self.record.checkouts {
-                files::remove(&checkout.pin)?;
-                files::remove(&checkout.quarantine())?;
+                pin::clear(checkout)?;
+                disk::empty_bare(&checkout.quarantine())?;
             }
             // It comes last, so that it takes no space that the work needs.
             self.surveyor

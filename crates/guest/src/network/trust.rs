@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use cofferdam_wire::Environment;
 
+use crate::files::overwrite;
+
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -59,7 +61,7 @@ pub(super) fn install(
     if wanted != as_found
         && let Some(path) = super::unmounted(system_path.as_ref(), mount_points)
     {
-        fs_err::write(path, &wanted)?;
+        overwrite(&path, wanted.as_bytes(), system.len())?;
     }
 
     super::java::trust(&wanted, mount_points)?;
@@ -67,7 +69,7 @@ pub(super) fn install(
     for folder in ANCHORS {
         let file = Path::new(folder).join("cofferdam.crt");
         if let Some((path, own)) = super::unmounted(&file, mount_points).zip(certificates.first()) {
-            fs_err::write(path, own)?;
+            overwrite(&path, own.as_bytes(), 0)?;
         }
     }
 
