@@ -3,6 +3,7 @@
 //! It lives as long as its channel. When it exits, the kernel kills everything else in the
 //! container.
 
+mod accounts;
 mod activity;
 mod background;
 mod callback;
@@ -13,6 +14,7 @@ mod disks;
 mod engine;
 mod family;
 mod far;
+mod files;
 mod fitting;
 mod handback;
 mod launcher;

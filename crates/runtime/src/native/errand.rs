@@ -66,7 +66,7 @@ impl Owner for Nobody {
 }
 
 impl Errand {
-    /// `folder` is empty, and becomes the container's.
+    /// `folder` becomes the container's.
     pub(super) fn start(
         native: &Native,
         folder: &Path,
@@ -220,7 +220,12 @@ async fn lines(stream: Stream, which: Stdio, on_line: &dyn Fn(Stdio, &str)) -> i
         .await?
         > 0
     {
-        on_line(which, String::from_utf8_lossy(&line).trim_end());
+        // Of a line that was drawn again and again, a terminal would show the last.
+        let text = String::from_utf8_lossy(&line);
+        on_line(
+            which,
+            text.trim_end().rsplit('\r').next().unwrap_or_default(),
+        );
         line.clear();
     }
     Ok(())

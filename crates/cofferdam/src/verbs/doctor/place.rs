@@ -42,7 +42,9 @@ impl Place {
             copied: runtime.sharing() == cofferdam_runtime::Sharing::Copies,
         };
         let mut all = match runtime.check(&linked, folders) {
-            Err(EngineError::Lacks { .. } | EngineError::Cluster(_)) => Vec::new(),
+            Err(
+                EngineError::Lacks { .. } | EngineError::NeedsIds { .. } | EngineError::Cluster(_),
+            ) => Vec::new(),
             _ => vec![Self::Service],
         };
         if has_engine {
