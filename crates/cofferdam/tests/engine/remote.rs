@@ -5,6 +5,7 @@ mod far;
 mod kubernetes;
 mod ssh;
 
+use std::io::{Read, Write};
 use std::process::Command;
 
 use cofferdam_testkit::engine::DEBIAN_12;
@@ -64,10 +65,13 @@ impl Site {
         command
     }
 
-    /// Runs `script`, and then keeps the sandbox running.
+    /// Runs `script`, and then whatever it is [told](tell).
     #[track_caller]
     fn hold(&self, options: &[&str], script: &str) -> Background {
-        Background::start(&mut self.run(options, &format!("{script}\necho ready; cat")))
+        Background::start(&mut self.run(
+            options,
+            &format!("{script}\nwhile echo ready; read -r line; do eval \"$line\"; done"),
+        ))
     }
 
     #[track_caller]
@@ -98,4 +102,18 @@ impl Site {
         let record: serde_json::Value = serde_json::from_str(&record).unwrap();
         record["container"].as_str().unwrap().to_owned()
     }
+}
+
+/// Has a held sandbox run one line. An `exec` would sync as it ends.
+#[track_caller]
+fn tell(held: &mut Background, line: &str) {
+    writeln!(held.0.stdin.as_mut().unwrap(), "{line}").unwrap();
+    let mut answer = [0; 6];
+    held.0
+        .stdout
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut answer)
+        .unwrap();
+    assert_eq!(&answer, b"ready\n");
 }

@@ -74,15 +74,17 @@ pub(super) async fn after_exit(
     shared: &Shared,
     git: Option<Git>,
     (runtime, description): (Arc<dyn Runtime>, Description),
-) -> Result<Vec<String>, Failure> {
+) -> Result<(), Failure> {
+    let journal = shared.journal.clone();
     let (sandboxes, folder) = (shared.sandboxes.clone(), shared.plan.folder());
     off_loop(move || {
         let told = Away::fetch(&sandboxes, &folder);
         let told = told.inspect_err(|_| git.iter().for_each(Git::sync_quietly))?;
+        told.into_iter().for_each(|it| journal.notice(it));
         if !description.kept {
             runtime.remove(&description.container)?;
         }
-        Ok(told)
+        Ok(())
     })
     .await
 }

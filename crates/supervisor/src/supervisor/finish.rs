@@ -117,10 +117,9 @@ async fn close(shared: &Shared, held: &mut Held) -> Result<Report, Failure> {
     let emptied = async {
         services.await.or_log("end the services");
         let git = running.as_ref().map(|(it, _)| it.git.clone());
-        let told = match copied {
-            Some(container) => copying::after_exit(shared, git, container).await?,
-            None => Vec::new(),
-        };
+        if let Some(container) = copied {
+            copying::after_exit(shared, git, container).await?;
+        }
         // If this fails, the period stays open until it is next read, which errs on the safe side.
         off_loop(move || {
             period
@@ -130,12 +129,10 @@ async fn close(shared: &Shared, held: &mut Held) -> Result<Report, Failure> {
                 .or_log("note the end of the run")
         })
         .await;
-        let mut report = match running {
-            Some((running, callbacks)) => last_sync(&running, callbacks).await?,
-            None => Report::default(),
-        };
-        told.iter().for_each(|it| report.warn(it));
-        Ok(report)
+        match running {
+            Some((running, callbacks)) => last_sync(&running, callbacks).await,
+            None => Ok(Report::default()),
+        }
     };
     let Some((started, (runtime, description))) =
         held.container.take().zip(held.description.take())

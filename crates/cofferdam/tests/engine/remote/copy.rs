@@ -1,9 +1,9 @@
 //! A copied workspace.
 
+use cofferdam_testkit::Finish;
 use cofferdam_testkit::engine::{DEBIAN_12, docker};
-use cofferdam_testkit::{Finish, eventually};
 
-use super::Site;
+use super::{Site, tell};
 
 /// Every runtime that copies plays this.
 pub(super) fn work_goes_in_and_comes_back(site: &Site) {
@@ -19,21 +19,27 @@ pub(super) fn work_goes_in_and_comes_back(site: &Site) {
     );
 
     // A commit comes by itself, with its files.
-    site.inside("git rm -q gone; save one");
+    tell(&mut held, "git rm -q gone; save one");
     site.until_host("git log -1 --format=%s", "one");
     site.until_host("git status --short one gone; cat one", "one");
 
     // And so does one of the host's go in.
     site.host("save two");
-    eventually("the host's commit is inside", || {
-        site.inside("git log -1 --format=%s; git status --short two; cat two || true") == "two\ntwo"
-    });
+    tell(
+        &mut held,
+        "timeout 10 sh -c 'until [ -e two ] && git log -1 | grep -q two; do sleep 0.05; done'",
+    );
+    assert_eq!(site.inside("git status --short two"), "");
 
-    site.inside("echo turn >turn; /.cofferdam/guest state working; /.cofferdam/guest state idle");
+    tell(
+        &mut held,
+        "echo turn >turn; /.cofferdam/guest state working; /.cofferdam/guest state idle",
+    );
     assert_eq!(site.host("cat turn"), "turn");
 
-    site.inside(
-        "mkdir -p build deep/er ~/.cache; echo x | tee build/made made.log ~/.cache/junk ~/history deep/er/run
+    tell(
+        &mut held,
+        "mkdir -p build deep/er ~/.cache; echo x | tee build/made made.log ~/.cache/junk ~/history >deep/er/run; \
          chmod +x deep/er/run; rm untracked; mkdir untracked; echo x >untracked/now",
     );
     assert_eq!(held.status(), Some(0));
@@ -86,7 +92,10 @@ fn an_edit_on_the_host_is_never_overwritten() {
     let mut held = site.hold(&[], "");
     // Neither side may hear of the other's before both have edited.
     let pid = site.supervisor();
-    site.inside("for name in both deleted new same; do echo agent >$name; done; rm dropped");
+    tell(
+        &mut held,
+        "for name in both deleted new same; do echo agent >$name; done; rm dropped",
+    );
     site.host(&format!(
         "kill -STOP {pid}; for name in both dropped new; do echo host >$name; done
          rm deleted; echo agent >same; echo mine >new.from-sandbox; kill -CONT {pid}"
@@ -170,7 +179,7 @@ fn a_build_input_that_came_back_after_a_crash_needs_trust() {
     site.cofferdam(&["sync", "box"]).ok();
     let refused = site.cofferdam(&["build"]).finish();
     assert!(
-        refused.status != Some(0) && refused.stderr.contains("trust --changes"),
+        refused.status != Some(0) && refused.stderr.contains("changed_in_sandbox"),
         "{refused:?}"
     );
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use cofferdam_testkit::model::{LAST_WORDS, MockModel};
 use cofferdam_testkit::{Background, Finish, eventually};
 
-use super::{BINARY, Site};
+use super::{Site, tell};
 
 /// What the runtime itself says and does.
 pub(super) trait Runtime {
@@ -85,7 +85,7 @@ pub(super) fn no_byte_is_lost_in_a_cut(site: &Site) {
 
 /// Returns what `sync` then says.
 pub(super) fn the_lease_ends_it(site: &Site, runtime: &dyn Runtime) -> String {
-    let _held = site.hold(&["--lease", "6s"], "save arrived");
+    let mut held = site.hold(&["--lease", "6s"], "save arrived");
     let container = site.container();
     site.until_host("git log -1 --format=%s", "arrived");
     thread::sleep(Duration::from_secs(7));
@@ -97,7 +97,7 @@ pub(super) fn the_lease_ends_it(site: &Site, runtime: &dyn Runtime) -> String {
         call.len()
     ));
     assert_eq!(answer, "null");
-    site.inside("echo draft >draft");
+    tell(&mut held, "echo draft >draft");
     site.kill_supervisor();
     let killed = Instant::now();
     assert!(runtime.is_running(&container));
@@ -197,10 +197,8 @@ pub(super) fn the_fleets_verbs_a_port_and_a_secret_work(site: &Site) {
     );
     site.cofferdam(&["stop", "box"]).ok();
     site.cofferdam(&["rm", "box"]).ok();
-    assert_eq!(
-        site.host(&format!("{BINARY} ps --json | grep -c box || true")),
-        "0"
-    );
+    let listed = site.cofferdam(&["ps", "--json"]).finish().json();
+    assert_eq!(listed["sandboxes"], serde_json::json!([]));
 }
 
 /// `options` build the image.

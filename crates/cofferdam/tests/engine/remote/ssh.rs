@@ -153,11 +153,13 @@ fn a_context_is_recognised_and_an_orchestrators_bridges_work() {
         "docker context create far --docker host={url} 2>&1; docker context use far 2>&1"
     ));
     site.host("mkdir ../state; echo asked >../state/inbox");
+    let [status, inbox] =
+        ["status", "inbox:in"].map(|it| site.scratch.path("state").join(it).display().to_string());
     let options = [
         "--relay",
-        "../state/status",
+        &status,
         "--relay",
-        "../state/inbox:in",
+        &inbox,
         "--host-command",
         "/usr/bin/uname",
     ];
