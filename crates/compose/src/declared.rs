@@ -7,8 +7,7 @@ use crate::Source;
 use crate::error::Result;
 use crate::field::{Field, Fields};
 use crate::reader::Reader;
-use crate::service::bind_source;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 
 const MAX_NAME_BYTES: usize = 63;
 pub(crate) const MAX_ALIAS_BYTES: usize = 253;
@@ -131,6 +130,6 @@ fn file(reader: &mut Reader, field: &Field) -> Result<Option<PathBuf>> {
     let Some(file) = file else { return Ok(None) };
     match reader.text_in(&file, Scope::MountSource)?.as_str() {
         "" => Ok(None),
-        text => bind_source(reader, &file, text).map(Some),
+        text => reader.bind_source(&file, text).map(Some),
     }
 }

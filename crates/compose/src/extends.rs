@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use crate::error::Result;
 use crate::field::Field;
-use crate::files::Contents;
 use crate::limits::{Limit, MAX_DEPTH, MAX_SERVICES};
 use crate::merge::{merge, settle};
 use crate::node::{Node, Value};
 use crate::reader::Reader;
+use crate::reader::files::Contents;
 use crate::{paths, shorthand};
 
 /// Afterwards each service is in the long form, and has no `extends`.

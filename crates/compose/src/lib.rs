@@ -8,7 +8,6 @@ mod dotenv;
 mod error;
 mod extends;
 mod field;
-mod files;
 mod limits;
 mod merge;
 mod model;
@@ -20,7 +19,6 @@ mod service;
 mod shorthand;
 mod stack;
 mod template;
-mod variables;
 mod yaml;
 
 use std::path::{Path, PathBuf};

@@ -1,17 +1,20 @@
 //! The state of one load, and the reading of plain values.
 
+pub(crate) mod files;
+pub(crate) mod variables;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexSet;
 
+use self::files::Contents;
+use self::variables::{Dotenv, Scope};
 use crate::error::{Result, excerpt};
 use crate::field::{Field, Fields};
-use crate::files::Contents;
 use crate::limits::Budget;
 use crate::node::{Node, Origin};
-use crate::variables::{Dotenv, Scope};
 use crate::{Surroundings, paths, scalar};
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -140,6 +143,17 @@ impl<'a> Reader<'a> {
         }
         self.spend(field, 0, path.as_os_str().len())?;
         Ok(Some(path))
+    }
+
+    pub(crate) fn bind_source(&mut self, field: &Field, text: &str) -> Result<PathBuf> {
+        let path = match text.strip_prefix('~') {
+            Some(rest) => {
+                let inside = paths::clean(Path::new(rest.trim_start_matches('/')));
+                (!inside.starts_with("..")).then(|| Path::new("~").iter().chain(&inside).collect())
+            }
+            None => self.path(field, &field.node.origin.folder, text)?,
+        };
+        path.ok_or_else(|| field.error("a path that starts with `~` must stay in the home folder"))
     }
 
     /// Names each key that nothing has read.

@@ -9,12 +9,12 @@ use indexmap::IndexSet;
 use crate::dotenv::Format;
 use crate::error::{ComposeError, Result};
 use crate::field::Field;
-use crate::files::Contents;
 use crate::limits::{Limit, MAX_SERVICES};
 use crate::merge::merge;
 use crate::node::{Node, Origin};
 use crate::reader::Reader;
-use crate::variables::Variables;
+use crate::reader::files::Contents;
+use crate::reader::variables::Variables;
 use crate::{Network, Stack, declared, extends, service, yaml};
 
 pub(crate) fn read(reader: &mut Reader, files: &[PathBuf]) -> Result<Stack> {

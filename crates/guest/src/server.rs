@@ -129,7 +129,7 @@ async fn connect(transport: Transport) -> io::Result<(Channel, Incoming)> {
                         "cannot reach the mounted socket ({error}); try `--transport stdio`"
                     ))
                 })?;
-            let (reader, writer) = socket.into_split();
+            let (reader, writer) = cofferdam_wire::socket::split(socket)?;
             Ok(Channel::start(Side::Guest, reader, writer))
         }
         // Unchecked, because some engines give a socket where others give a pipe.

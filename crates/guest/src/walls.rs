@@ -40,7 +40,7 @@ pub(crate) fn check(walls: &Walls, user: (u32, u32)) -> SetupAnswer {
         };
         for (cap, cause) in limits::unmet(&walls, &read) {
             match cap.is_default {
-                true => notices.push(format!("{cause}, since the engine has not applied it")),
+                true => notices.push(format!("{cause}, since no cgroup applies it")),
                 false => causes.push(cause),
             }
         }

@@ -102,7 +102,7 @@ pub(crate) async fn start(
                 first_process = FirstProcess::of(&guest);
                 // There is one connection, and the guest has made it before any command runs.
                 fs_err::remove_file(path)?;
-                let (reader, writer) = guest.into_split();
+                let (reader, writer) = cofferdam_wire::socket::split(guest)?;
                 Channel::start(Side::Host, reader, writer)
             }
             (None, Some((reader, writer))) => Channel::start(Side::Host, reader, writer),

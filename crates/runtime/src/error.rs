@@ -194,7 +194,7 @@ impl Diagnose for EngineError {
                 "keep the repository on a disk that tells such names apart, such as a case-sensitive volume".into()
             }
             Self::WallMissing { .. } => {
-                "update the engine, and look for a setting, plugin or wrapper that changes its options; --dry-run shows them".into()
+                "with an engine, update it, and look for a setting, plugin or wrapper that changes its options; --dry-run shows what was asked for".into()
             }
             Self::Store(error) => error.hint(),
             Self::Unsupported { .. } => "give --engine docker, podman, container or native".into(),

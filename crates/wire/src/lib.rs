@@ -10,6 +10,7 @@ pub mod package;
 mod project;
 mod protocol;
 pub mod service;
+pub mod socket;
 pub mod walls;
 
 pub use channel::{Channel, Incoming, Side, Stream};

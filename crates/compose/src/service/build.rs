@@ -4,7 +4,7 @@ use super::environment::assignments;
 use crate::error::Result;
 use crate::field::{Field, Fields};
 use crate::reader::Reader;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 use crate::{Build, paths};
 
 pub(super) fn read(reader: &mut Reader, field: Option<Field>) -> Result<Option<Build>> {

@@ -5,10 +5,10 @@ use indexmap::IndexMap;
 use crate::dotenv::Format;
 use crate::error::Result;
 use crate::field::{Field, Fields};
-use crate::files::Contents;
 use crate::node::Origin;
 use crate::reader::Reader;
-use crate::variables::{EnvUse, Scope, Variables};
+use crate::reader::files::Contents;
+use crate::reader::variables::{EnvUse, Scope, Variables};
 
 pub(super) fn read(reader: &mut Reader, fields: &mut Fields) -> Result<Variables> {
     let own = assignments(reader, fields.entries("environment")?, Scope::Host)?;

@@ -6,7 +6,7 @@ use super::environment::assignments;
 use crate::error::Result;
 use crate::field::{Field, Fields};
 use crate::reader::Reader;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 
 type Flag = (&'static str, Option<String>);
 

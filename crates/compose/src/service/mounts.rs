@@ -1,6 +1,6 @@
 //! `volumes`, `tmpfs`, `configs` and `secrets`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexMap;
 
@@ -8,7 +8,7 @@ use crate::declared::{Declared, Files};
 use crate::error::Result;
 use crate::field::{Field, Fields};
 use crate::reader::Reader;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 use crate::{Mount, Source, paths, template};
 
 /// The engine's hints for caching and labelling, and the default propagation.
@@ -48,17 +48,6 @@ pub(super) fn read(
         }
     }
     Ok(mounts.into_values().collect())
-}
-
-pub(crate) fn bind_source(reader: &mut Reader, field: &Field, text: &str) -> Result<PathBuf> {
-    let path = match text.strip_prefix('~') {
-        Some(rest) => {
-            let inside = paths::clean(Path::new(rest.trim_start_matches('/')));
-            (!inside.starts_with("..")).then(|| Path::new("~").iter().chain(&inside).collect())
-        }
-        None => reader.path(field, &field.node.origin.folder, text)?,
-    };
-    path.ok_or_else(|| field.error("a path that starts with `~` must stay in the home folder"))
 }
 
 struct Entry<'a, 'r> {
@@ -107,7 +96,7 @@ impl Entry<'_, '_> {
         if path.is_empty() {
             return self.malformed("the source is empty");
         }
-        Ok(Some(Source::Bind(bind_source(self.reader, field, path)?)))
+        Ok(Some(Source::Bind(self.reader.bind_source(field, path)?)))
     }
 
     fn volume(&mut self, field: &Field, name: &str) -> Result<Option<Source>> {

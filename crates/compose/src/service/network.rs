@@ -8,7 +8,7 @@ use crate::declared::{Declared, MAX_ALIAS_BYTES, NAME_RULE, is_name};
 use crate::error::Result;
 use crate::field::{Field, Fields};
 use crate::reader::Reader;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 use crate::{Condition, Dependency, Membership, Network, Service, template};
 
 /// By service, the further names that it has on all its networks.

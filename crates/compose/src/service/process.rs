@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::field::{Field, Fields};
 use crate::reader::Reader;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 use crate::{Healthcheck, scalar};
 
 pub(super) fn words(reader: &mut Reader, field: Option<Field>) -> Result<Option<Vec<String>>> {

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
+use super::Reader;
 use crate::Found;
 use crate::error::Result;
 use crate::field::Field;
 use crate::limits::{Limit, MAX_FILE_BYTES, MAX_FILES};
 use crate::node::Origin;
 use crate::paths;
-use crate::reader::Reader;
 
 #[derive(Clone)]
 pub(crate) enum Contents {

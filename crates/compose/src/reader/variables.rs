@@ -6,11 +6,11 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
+use super::Reader;
 use crate::dotenv::{Assigned, Entries, Format};
 use crate::error::Result;
 use crate::field::Field;
 use crate::node::Origin;
-use crate::reader::Reader;
 use crate::template::{self, TemplateError};
 
 pub(crate) type Variables = IndexMap<String, String>;

@@ -8,14 +8,13 @@ mod network;
 mod ports;
 mod process;
 
-pub(crate) use mounts::bind_source;
 pub(crate) use network::Aliases;
 
 use crate::declared::Declared;
 use crate::error::Result;
 use crate::field::Field;
 use crate::reader::Reader;
-use crate::variables::Scope;
+use crate::reader::variables::Scope;
 use crate::{Restart, Service};
 
 const SILENT: &[&str] = &[
