@@ -34,7 +34,7 @@ impl Scope {
             Purpose::Relay => self == Self::Relays,
             Purpose::Workspace(_) => self == Self::Workspace,
             Purpose::Home => self == Self::Home,
-            Purpose::Given => false,
+            Purpose::Given | Purpose::Bound => false,
         }
     }
 }

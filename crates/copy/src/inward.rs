@@ -6,12 +6,13 @@ use std::io;
 
 use cofferdam_replica::protocol::{self, Reply, Request};
 use cofferdam_replica::{Kind, Listing, Name, Stamp, is_within, list};
+use cofferdam_store::files;
 
 use crate::content::Hasher;
 use crate::layout::Purpose;
 use crate::ledger::Agreed;
 use crate::outward::aside_name;
-use crate::rules::{ASIDE, Verdict, split};
+use crate::rules::{ASIDE, Verdict, holes, split};
 use crate::session::Session;
 use crate::tree::Tree;
 
@@ -21,14 +22,22 @@ type Changes = BTreeMap<Name, Option<Stamp>>;
 impl Tree {
     /// Makes the sandbox's side as the host's is. No command may have run since all came back.
     pub(crate) fn give(&mut self, session: &mut Session) -> io::Result<()> {
+        let source = &self.part.source;
+        if matches!(self.part.purpose, Purpose::Bound) && files::real(source) != *source {
+            return Err(io::Error::other(format!(
+                "{} has become a link",
+                source.display()
+            )));
+        }
         self.refresh()?;
         let host = self.list_host();
-        self.unentered.extend(self.withheld.iter().cloned());
+        let apart = holes(&self.part).map(<[u8]>::to_vec);
+        self.unentered = apart.chain(self.withheld.iter().cloned()).collect();
         self.list_inside(session, None)?;
         let mut changes = self.changes(&host);
         let is_whole = matches!(
             self.part.purpose,
-            Purpose::Workspace(_) | Purpose::Git | Purpose::Relay
+            Purpose::Workspace(_) | Purpose::Git | Purpose::Relay | Purpose::Bound
         );
         let mut rules = self.rules();
         for (name, stamp) in &self.inside {

@@ -45,6 +45,8 @@ pub(crate) enum Purpose {
     Relay,
     /// Nothing of it comes back.
     Given,
+    /// The same for a service, where it also takes the place of what the image has there.
+    Bound,
 }
 
 impl Layout {
@@ -68,9 +70,12 @@ impl Layout {
             ) {
                 (Some((view, shown)), _) if *view == target => layout.link(target, shown),
                 (None, Some((source, _))) if worktrees.iter().all(|it| it.empty_file != source) => {
-                    let below = |it: &&Mount| Some(it.target.strip_prefix(target).ok()?.to_owned());
-                    let holes = mounts.iter().filter(|it| it.target != *target);
-                    layout.add(mount, source, holes.filter_map(below).collect(), worktrees);
+                    layout.add(
+                        mount,
+                        source,
+                        holes(mount, mounts.iter().copied()),
+                        worktrees,
+                    );
                 }
                 _ => {}
             }
@@ -79,6 +84,45 @@ impl Layout {
             .parts
             .sort_by_key(|it| it.place.form != Form::Objects);
         layout
+    }
+
+    /// A service gets each bind as it is at the start. `empty_files` are the sources of masks.
+    pub fn of_service(mounts: &[Mount], empty_files: &[PathBuf]) -> Self {
+        let binds = mounts
+            .iter()
+            .filter(|it| it.is_copyable())
+            .filter_map(|it| Some((it, it.bind()?.0)));
+        let is_wanted = |(mount, source): &(&Mount, &Path)| {
+            // It would take git's files for its own, and has none of the objects.
+            let is_gits = mount.role == Role::Git && mount.target.ends_with(".git");
+            !is_gits && !empty_files.iter().any(|it| it == source)
+        };
+        let part = |(mount, source): (&Mount, &Path)| Part {
+            source: source.to_owned(),
+            place: Place {
+                top: mount.target.clone(),
+                form: Form::Files,
+            },
+            purpose: Purpose::Bound,
+            holes: holes(mount, mounts.iter()),
+        };
+        let parts = Vec::from_iter(binds.filter(is_wanted).map(part));
+        let folders = parts
+            .iter()
+            .filter(|it| it.source.is_dir())
+            .map(|it| it.place.top.clone());
+        let folders = folders.chain([COPY_FOLDER.into()]).collect();
+        Self {
+            parts,
+            setup: CopySetup {
+                folders,
+                links: Vec::new(),
+            },
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
     }
 
     fn link(&mut self, path: &Path, to: &Path) {
@@ -129,4 +173,12 @@ impl Layout {
         let own = (self.parts.iter()).filter(|it| matches!(it.purpose, Purpose::Workspace(_)));
         own.map(|it| it.source.clone()).collect()
     }
+}
+
+fn holes<'a>(mount: &Mount, all: impl Iterator<Item = &'a Mount>) -> Vec<PathBuf> {
+    let below = all.filter_map(|it| it.target.strip_prefix(&mount.target).ok());
+    below
+        .filter(|it| *it != Path::new(""))
+        .map(Path::to_owned)
+        .collect()
 }

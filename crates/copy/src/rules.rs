@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 use cofferdam_git::Tracking;
 use cofferdam_replica::{DRAFTS, Name, join, path_of};
@@ -65,13 +64,9 @@ impl<'a> Rules<'a> {
         checkouts: &'a [Tracking],
         known: &'a BTreeMap<Name, Agreed>,
     ) -> Self {
-        let caches = CACHES
-            .iter()
-            .filter(|_| matches!(part.purpose, Purpose::Home));
-        let holes = (part.holes.iter().map(PathBuf::as_path)).chain(caches.map(Path::new));
         Self {
             part,
-            holes: holes.map(|it| folded(it.as_os_str().as_bytes())).collect(),
+            holes: holes(part).map(folded).collect(),
             checkouts,
             known,
             patterns: HashMap::new(),
@@ -167,6 +162,15 @@ impl<'a> Rules<'a> {
         }
         builder.build().map_err(io::Error::other)
     }
+}
+
+/// The paths of a tree that never cross as its own.
+pub(crate) fn holes(part: &Part) -> impl Iterator<Item = &[u8]> {
+    let caches = CACHES
+        .iter()
+        .filter(|_| matches!(part.purpose, Purpose::Home));
+    let mounts = part.holes.iter().map(|it| it.as_os_str().as_bytes());
+    mounts.chain(caches.map(|it| it.as_bytes()))
 }
 
 /// Its folder, if it has one, and its last part.

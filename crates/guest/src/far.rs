@@ -6,11 +6,12 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cofferdam_wire::link::{self, Keeper, Lease, Link, SILENCE, Welcome};
-use cofferdam_wire::{Channel, Incoming, Side, message};
+use cofferdam_wire::link::{self, BOOT_GUEST, Keeper, Lease, Link, SILENCE, Welcome};
+use cofferdam_wire::{Channel, GUEST_PATH, Incoming, OWN_FOLDER, Side, message};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
@@ -23,6 +24,15 @@ const MAX_CALLERS: usize = 64;
 fn address(name: &str) -> io::Result<SocketAddr> {
     let tail = name.len().saturating_sub(100);
     SocketAddr::from_abstract_name(&name.as_bytes()[tail..])
+}
+
+/// In a pod, the guest is not at its usual path yet.
+pub(crate) fn take_place() -> io::Result<()> {
+    if std::env::current_exe()? == Path::new(BOOT_GUEST) {
+        fs_err::create_dir_all(OWN_FOLDER)?;
+        fs_err::os::unix::fs::symlink(BOOT_GUEST, GUEST_PATH)?;
+    }
+    Ok(())
 }
 
 /// The channel ends with the lease, or with the host's word.

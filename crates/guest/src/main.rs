@@ -72,6 +72,7 @@ fn run() -> io::Result<ExitCode> {
         }
         [cofferdam_wire::native::ROLE, words @ ..] => native::run(words),
         [link::WAIT_ROLE, name, seconds] if let Ok(seconds) = seconds.parse() => {
+            far::take_place()?;
             let way = server::Way::Far(name, std::time::Duration::from_secs(seconds));
             server::run(&Container::around_us()?, way).map(|()| ExitCode::SUCCESS)
         }

@@ -109,7 +109,13 @@ pub(crate) fn start(setup: &Setup, channel: &Channel) -> io::Result<(Network, En
 
 fn add_link(setup: &Setup) -> io::Result<Option<Tap>> {
     let is_only_one = setup.network.brokered && setup.part != Part::Engine;
-    let name = if is_only_one { "eth0" } else { "services" };
+    // A pod has one of that name, which is down.
+    let is_free = !Path::new("/sys/class/net/eth0").exists();
+    let name = if is_only_one && is_free {
+        "eth0"
+    } else {
+        "services"
+    };
     let tap = setup
         .network
         .peers

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cofferdam_wire::message::{self, Author};
+use cofferdam_wire::service::Part;
 use cofferdam_wire::walls::{SetupAnswer, Unfit};
 use cofferdam_wire::{
     CHANNEL_FOLDER, CHANNEL_SOCKET, Channel, Incoming, Setup, Side, Stream, ToGuest, Transport,
@@ -55,6 +56,8 @@ struct Services {
     meter: Arc<Meter>,
     /// A place on each disk that commands can fill.
     places: Vec<PathBuf>,
+    /// A service is given its files before any command runs, in folders that may be root's.
+    is_service: bool,
 }
 
 /// How the supervisor is met.
@@ -100,6 +103,7 @@ async fn serve(machine: &impl Machine, way: Way<'_>) -> io::Result<()> {
         return Err(io::Error::other("the first stream is not the set-up"));
     };
     let workspace = setup.own_folders.first().cloned().unwrap_or_default();
+    let is_service = setup.part != Part::Main;
     let places = [setup.own_folders.clone(), vec!["/".into()]].concat();
     let (mut answer, mut prepared) = (machine.inspect(&setup), None);
     if answer.is_ok() {
@@ -123,6 +127,7 @@ async fn serve(machine: &impl Machine, way: Way<'_>) -> io::Result<()> {
     let services = Arc::new(Services {
         meter: Meter::start(ids, workspace),
         places,
+        is_service,
         processes: Processes::new(defaults),
         network,
         callbacks,
@@ -169,6 +174,7 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
         callbacks,
         meter,
         places,
+        is_service,
     } = &*services;
     match message::receive(&mut stream, Author::Host).await? {
         ToGuest::Start(job) => processes.run(job, stream).await,
@@ -191,7 +197,9 @@ async fn dispatch(mut stream: Stream, services: Arc<Services>) -> io::Result<()>
             processes.dismiss();
             Ok(())
         }
-        ToGuest::Copy => crate::copy::connect(stream, processes.user()).await,
+        ToGuest::Copy => {
+            crate::copy::connect(stream, processes.user().filter(|_| !is_service)).await
+        }
         ToGuest::Network(call) => network::answer(call, stream, network.as_ref()).await,
         ToGuest::Setup(_) => Ok(()),
     }

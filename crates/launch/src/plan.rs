@@ -125,7 +125,7 @@ pub(crate) fn spec(
         kept: settings.kept == Kept::All,
         copied: options.copy,
     };
-    copied::check(&spec, options)?;
+    copied::check(&spec)?;
     Ok((spec, bridges))
 }
 

@@ -221,7 +221,7 @@ fn decide(
         runtime.check_installed(&draft)?;
     }
 
-    let (image, additions) = match (settings.options.image.clone(), purpose) {
+    let (image, mut additions) = match (settings.options.image.clone(), purpose) {
         (Some(image), Purpose::Preview) => (image, services_alone(user, &settings, &draft, None)?),
         (Some(image), _) => {
             let image = image_to_run(user, runtime.as_ref(), &image)?;
@@ -242,6 +242,14 @@ fn decide(
         }
         (None, _) => compose(user, &mut settings, &draft, here, runtime.as_ref(), purpose)?,
     };
+    if purpose != Purpose::Preview {
+        plan::copied::push_services(
+            user,
+            &settings.options,
+            runtime.as_ref(),
+            &mut additions.services,
+        )?;
+    }
     for text in &settings.agent.notices {
         user.observer.notice(text);
     }

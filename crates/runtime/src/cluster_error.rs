@@ -8,7 +8,9 @@ pub enum ClusterError {
     Missing,
     #[error("a pod cannot have {what}")]
     Lacks { what: String },
-    #[error("a cluster cannot run an image that was built here until it is pushed")]
+    #[error(
+        "a cluster cannot run an image of this machine's, built or a service's, until it is pushed"
+    )]
     Unpushed,
     #[error("--node is for --engine kubernetes")]
     NoNodes,
@@ -39,7 +41,7 @@ impl Diagnose for ClusterError {
         match self {
             Self::Missing => "install kubectl, and log in to the cluster with it",
             Self::Lacks { .. } | Self::NoNodes => "leave that out, or choose another --engine",
-            Self::Unpushed => "add --push with a repository that the cluster can pull from, or give --image",
+            Self::Unpushed => "add --push with a repository that the cluster can pull from",
             Self::Failed { .. } => {
                 "check that `kubectl get pods` works, and that you have the role in docs/remote.md"
             }

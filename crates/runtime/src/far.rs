@@ -9,7 +9,7 @@ use cofferdam_spec::Limits;
 use cofferdam_wire::link::{self, JOIN_ROLE, Keeper, Key, Link, WAIT_ROLE, Welcome};
 use cofferdam_wire::message::{self, Author};
 use cofferdam_wire::walls::SetupAnswer;
-use cofferdam_wire::{GUEST_PATH, Setup, Side, ToGuest};
+use cofferdam_wire::{Setup, Side, ToGuest};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -27,7 +27,7 @@ const FIRST_ATTEMPTS: u32 = 3;
 
 /// The way to one container. Its methods may block.
 pub(crate) trait Way: Send + Sync + 'static {
-    /// Runs these words in it, with stdio joined to ours. The command leads a process group.
+    /// Runs a second guest in it with these arguments, with stdio joined to ours. The command leads a process group.
     fn exec(&self, words: &[&str]) -> process::Command;
 
     /// Why it has ended, if the runtime says that it has.
@@ -131,7 +131,7 @@ pub(crate) async fn meet(
 
 impl Caller {
     async fn call(&mut self, is_first: bool) -> Result<Connection, Missed> {
-        let mut command = Command::from(self.way.exec(&[GUEST_PATH, JOIN_ROLE, &self.container]));
+        let mut command = Command::from(self.way.exec(&[JOIN_ROLE, &self.container]));
         command
             .current_dir("/")
             .stdin(Stdio::piped())

@@ -20,7 +20,7 @@ use self::kubectl::Kubectl;
 use crate::attached::Started;
 use crate::builder::{Builder, Transferred};
 use crate::error::EngineError;
-use crate::rights::{Rights, state_folder};
+use crate::rights::state_folder;
 use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime, Sharing};
 
 pub(crate) const NAME: &str = "kubernetes";
@@ -81,7 +81,7 @@ impl Runtime for Kubernetes {
     fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError> {
         let (name, state) = (pod::name(spec), state_folder(spec, folders));
         let manifest = pod::manifest(spec, &name, &state)?;
-        let capabilities = pod::capabilities(&Rights::of(spec));
+        let (capabilities, lent) = pod::capabilities(spec);
         let walls = crate::engine::asked_walls(spec, &capabilities, None, false);
         let argv = self.kubectl.shown(&["create", "--filename=-"]);
         Ok(Description {
@@ -89,7 +89,7 @@ impl Runtime for Kubernetes {
             mounts: spec.mounts.clone(),
             transport: Transport::Stdio,
             kept: false,
-            lent: Vec::new(),
+            lent: lent.into_iter().map(Into::into).collect(),
             files: vec![("-".into(), manifest.to_string())],
             walls: Walls {
                 // Only the kubelet's own settings can limit these.

@@ -4,13 +4,13 @@ mod away;
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use cofferdam_copy::{Carrier, Dial, Scope};
+use cofferdam_copy::{Carrier, Dial, Layout, Scope};
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::{Author, Original};
 use cofferdam_wire::{Channel, ToGuest};
@@ -24,6 +24,8 @@ use crate::state::{Attention, Concern};
 /// A command with no hooks has no checkpoints, and a pod can be lost at any time.
 const SWEEP: Duration = Duration::from_secs(15);
 const RELAY_POLL: Duration = Duration::from_millis(50);
+/// With shorter pauses, rounds count as one run of work.
+const BREATH: Duration = Duration::from_millis(20);
 const AFTER_FAULT: Duration = Duration::from_millis(500);
 /// How long the sentry may take to see a file that has come back.
 const RECENT: Duration = Duration::from_secs(2);
@@ -63,6 +65,16 @@ fn dial(channel: &Channel) -> Dial {
         });
         Ok(ours)
     })
+}
+
+/// Sends a service its binds, once. `folder` is for what is remembered of that.
+pub(crate) async fn give_service(
+    layout: Layout,
+    folder: PathBuf,
+    channel: &Channel,
+) -> io::Result<()> {
+    let dial = dial(channel);
+    off_loop(move || Carrier::new(&layout, &folder, String::new(), dial)?.give()).await
 }
 
 impl Copy {
@@ -182,6 +194,7 @@ impl Copy {
 
     fn keep_up(&self, woken: &Receiver<()>, has_relays: bool, sync_git: &dyn Fn()) {
         let (journal, mut due, mut failures) = (&self.0.journal, Instant::now() + SWEEP, 0);
+        let (mut busy_since, mut last_end) = (Instant::now(), Instant::now());
         while !self.has_ended() {
             let left = due.saturating_duration_since(Instant::now());
             let woke = woken.recv_timeout(if has_relays {
@@ -208,6 +221,13 @@ impl Copy {
                         false => Ok(()),
                     }),
             };
+            // The sandbox can ask for rounds as often as it likes.
+            if began > last_end + BREATH {
+                busy_since = began;
+            } else if busy_since.elapsed() > SWEEP {
+                std::thread::sleep(began.elapsed());
+            }
+            last_end = Instant::now();
             match outcome {
                 Ok(()) if std::mem::take(&mut failures) > 1 => {
                     journal.relieve(|it| it.kind == Concern::Sync);

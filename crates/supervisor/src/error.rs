@@ -40,6 +40,8 @@ pub enum SandboxError {
         why: String,
         file: PathBuf,
     },
+    #[error("the host is not up to date with the sandbox: {0}")]
+    Behind(#[source] io::Error),
     #[error("several sandboxes fit: {}", names.iter().map(Name::as_str).collect::<Vec<_>>().join(", "))]
     Ambiguous { names: Vec<Name> },
     #[error("the time is up, and the state of {name} is {state}")]
@@ -96,7 +98,7 @@ impl Diagnose for SandboxError {
             Self::DialogOpen { .. } => "dialog_open",
             Self::NotTaken { .. } => "prompt_not_taken",
             Self::BadPrompt { .. } => "bad_prompt",
-            Self::WorkMissing { .. } | Self::NotBack { .. } => "unsynced_work",
+            Self::WorkMissing { .. } | Self::NotBack { .. } | Self::Behind(_) => "unsynced_work",
             Self::Ambiguous { .. } => "ambiguous_sandbox",
             Self::WaitTimeout { .. } => "wait_timeout",
             Self::StepFailed { .. } => "step_failed",
@@ -133,6 +135,7 @@ impl Diagnose for SandboxError {
             Self::NotBack { name, file, .. } => {
                 return format!("correct the cause, and run `cofferdam sync {name}`; to give that work up, delete {}", file.display());
             }
+            Self::Behind(_) => "the sandbox keeps its work while it runs; correct the cause, and run `cofferdam sync`",
             Self::Busy { .. } => {
                 "join it with `cofferdam exec` or by repeating its options, or stop it first, which keeps its history"
             }

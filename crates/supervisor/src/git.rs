@@ -10,6 +10,7 @@ use cofferdam_wire::Transport;
 
 use crate::control::Report;
 use crate::copy::{Copy, EVERYTHING};
+use crate::error::SandboxError;
 use crate::journal::Journal;
 use crate::off_loop::off_loop;
 use crate::plan::Plan;
@@ -79,12 +80,12 @@ impl Git {
         }
     }
 
-    async fn fetch(&self, scopes: &'static [Scope]) -> Result<(), GitError> {
+    async fn fetch(&self, scopes: &'static [Scope]) -> std::io::Result<()> {
         let Some(copy) = self.1.clone() else {
             return Ok(());
         };
         let git = self.clone();
-        Ok(off_loop(move || copy.exchange(scopes, &|| git.sync_quietly())).await?)
+        off_loop(move || copy.exchange(scopes, &|| git.sync_quietly())).await
     }
 
     /// One that fails does not keep the others waiting.
@@ -129,7 +130,9 @@ impl Git {
         let fetched = self.fetch(&EVERYTHING).await;
         let report = self.report(Watcher::sync).await?;
         // The sync may have brought refs that are to go in.
-        fetched.and(self.fetch(&[Scope::Git]).await)?;
+        fetched
+            .and(self.fetch(&[Scope::Git]).await)
+            .map_err(SandboxError::Behind)?;
         Ok(report)
     }
 

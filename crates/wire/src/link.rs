@@ -28,6 +28,9 @@ use crate::{Channel, Incoming, Side};
 pub const WAIT_ROLE: &str = "wait";
 /// The same where it joins its stdio to the guest that waits under a name.
 pub const JOIN_ROLE: &str = "join";
+/// In a pod, the volume that the guest is sent to. It is read-only to the sandbox.
+pub const BOOT_FOLDER: &str = "/.cofferdam-boot";
+pub const BOOT_GUEST: &str = "/.cofferdam-boot/guest";
 /// Those that close a pod's network, or show that it is closed.
 pub const UNPLUG_ROLE: &str = "unplug";
 pub const WITNESS_ROLE: &str = "witness";

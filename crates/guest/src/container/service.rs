@@ -15,6 +15,7 @@ use crate::{engine, network};
 
 /// `owner` has the ids of the host's user.
 pub(super) fn prepare(setup: &Setup, owner: (u32, u32), channel: &Channel) -> io::Result<Prepared> {
+    crate::copy::make_places(&setup.copy, owner)?;
     let wanted = match &setup.part {
         Part::Service { user, workdir } => {
             // As an engine does. If that fails, the command's start names the folder.

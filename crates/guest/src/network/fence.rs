@@ -1,5 +1,5 @@
 //! Closes a pod's network, or shows that a policy has. It all happens before the sandbox's own
-//! container starts.
+//! guest starts.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};

@@ -29,6 +29,8 @@ pub(super) fn complete(
         cpus: asked.cpus.clone(),
         processes: asked.processes,
         oci_runtime: asked.oci_runtime.clone(),
+        lease: asked.lease,
+        nodes: asked.nodes.clone(),
         ..Limits::default()
     };
     let boundary = Boundary::new(&settings.workspace, &user.folders);
@@ -36,6 +38,7 @@ pub(super) fn complete(
         service.limits = limits.clone().with_project(service.limits.clone());
         service.mounts = boundary.admit(&service.mounts)?;
         keep_read_only(&mut service.mounts, &spec.mounts);
+        super::copied::check_service(spec, service)?;
     }
     if spec.limits.nested_engine {
         let limits = Limits {

@@ -70,10 +70,6 @@ impl<'a> Container<'a> {
         machine: Machine,
     ) -> Result<Self, EngineError> {
         check_part(kind, spec)?;
-        if machine.is_remote && spec.linked {
-            let what = "services from another machine".into();
-            return Err(EngineError::Lacks { kind, what });
-        }
         let Rights {
             capabilities,
             lent,

@@ -33,7 +33,7 @@ pub(super) fn run_args(container: &Container<'_>, name: &str) -> Result<Vec<Stri
         false => [vec!["run".into()], attach_flags(kind, machine, transport)].concat(),
     };
     // A copy stays until its work has come back.
-    if !container.kept && !spec.copied {
+    if !container.kept && (!spec.copied || spec.side.is_some()) {
         args.push("--rm".into());
     }
     args.extend(["--no-healthcheck", "--init=false"].map(Into::into));

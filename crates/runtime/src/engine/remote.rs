@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::Folders;
-use cofferdam_wire::{OWN_FOLDER, Setup};
+use cofferdam_wire::{GUEST_PATH, OWN_FOLDER, Setup};
 
 use super::{Engine, docker};
 use crate::attached::Started;
@@ -34,7 +34,7 @@ impl Way for Container {
         command
             .arg("exec")
             .args(flags)
-            .args([NOBODY, &self.name])
+            .args([NOBODY, &self.name, GUEST_PATH])
             .args(words);
         command
     }

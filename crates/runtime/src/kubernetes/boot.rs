@@ -1,15 +1,15 @@
-//! Makes the pod, sends it the guest, closes its network, and only then lets its own container start.
+//! Makes the pod, sends it the guest, closes its network, and only then lets the guest start.
 
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cofferdam_wire::Setup;
-use cofferdam_wire::link::UNPLUG_ROLE;
+use cofferdam_wire::link::{BOOT_GUEST, UNPLUG_ROLE};
 use serde_json::Value;
 
 use super::kubectl::Kubectl;
-use super::pod::{self, BOOT, BOOT_FOLDER, Level, MAIN};
+use super::pod::{self, BOOT, LEASE_NOTE, Level, MAIN};
 use super::policy::{self, Fence};
 use super::shell::Shell;
 use super::status::{self, Watch};
@@ -26,7 +26,15 @@ struct Pod {
 
 impl Way for Pod {
     fn exec(&self, words: &[&str]) -> Command {
-        let args = ["exec", "--stdin", &self.name, "--container", MAIN, "--"];
+        let args = [
+            "exec",
+            "--stdin",
+            &self.name,
+            "--container",
+            MAIN,
+            "--",
+            BOOT_GUEST,
+        ];
         self.kubectl.command(&[&args, words].concat())
     }
 
@@ -38,7 +46,7 @@ impl Way for Pod {
 pub(super) async fn start(
     kubectl: &Kubectl,
     description: &Description,
-    setup: Setup,
+    mut setup: Setup,
 ) -> Result<Started, EngineError> {
     let name = &description.container;
     let manifest = description
@@ -46,11 +54,9 @@ pub(super) async fn start(
         .first()
         .and_then(|it| serde_json::from_str(&it.1).ok());
     let (manifest, is_offline): (Value, _) = (manifest.unwrap_or_default(), setup.walls.offline);
-    // The guest's last word is its lease.
-    let patience = manifest
-        .pointer("/spec/containers/0/command/3")
-        .and_then(|it| it.as_str()?.parse().ok());
-    let patience = Duration::from_secs(patience.unwrap_or_default());
+    let lease = manifest["metadata"]["annotations"][LEASE_NOTE].as_str();
+    let patience = Duration::from_secs(lease.and_then(|it| it.parse().ok()).unwrap_or_default());
+    setup.borrowed.clone_from(&description.lent);
 
     let ours = kubectl.clone();
     let (stored, setup, level) = off_loop(move || Ok(create(&ours, manifest, setup)?)).await?;
@@ -72,7 +78,7 @@ pub(super) async fn start(
     } else {
         watch.until_running(BOOT, patience).await?;
         let first = if is_offline {
-            format!("{BOOT_FOLDER}/guest {UNPLUG_ROLE}")
+            format!("{BOOT_GUEST} {UNPLUG_ROLE}")
         } else {
             String::new()
         };

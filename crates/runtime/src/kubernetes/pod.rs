@@ -1,12 +1,13 @@
 //! A spec as a pod.
 //!
-//! The image's shell waits in a first container until it has been sent the guest. The sandbox's own
-//! container has that file read-only, and never has the right to change the network.
+//! The image's shell waits in two containers. One is sent the guest, closes the network, and ends. The
+//! sandbox's own has that file read-only, and becomes the guest. An init container would cost 2 s more.
 
 use std::path::{Path, PathBuf};
 
 use cofferdam_spec::{Content, HOME, Limits, Spec};
-use cofferdam_wire::{GUEST_PATH, OWN_FOLDER, Setup};
+use cofferdam_wire::link::{BOOT_FOLDER, BOOT_GUEST};
+use cofferdam_wire::{OWN_FOLDER, Setup};
 use serde_json::{Value, json};
 
 use super::status::items;
@@ -17,14 +18,14 @@ use crate::rights::Rights;
 
 pub(super) const MAIN: &str = "sandbox";
 pub(super) const BOOT: &str = "boot";
-pub(super) const BOOT_FOLDER: &str = "/.cofferdam-boot";
 pub(super) const OWNER_LABEL: &str = "dev.cofferdam.owner";
 pub(super) const POD_LABEL: &str = "dev.cofferdam.pod";
 pub(super) const STATE_NOTE: &str = "dev.cofferdam.state";
+pub(super) const LEASE_NOTE: &str = "dev.cofferdam.lease";
 /// Commands of a user who is root run under this id, where root is forbidden.
 const ORDINARY_ID: u32 = 1000;
-/// How long the first container waits for a supervisor, at the least.
-const BOOT_SECONDS: u64 = 120;
+/// How long the shells wait for a supervisor.
+const BOOT_SECONDS: u64 = 180;
 
 /// The levels of Pod Security. Each is tried in turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,24 +35,34 @@ pub(super) enum Level {
     Restricted,
 }
 
-pub(super) fn name(spec: &Spec) -> String {
-    let plain = |it: char| {
-        if it.is_ascii_alphanumeric() {
-            it.to_ascii_lowercase()
-        } else {
-            '-'
-        }
-    };
-    let sandbox = String::from_iter(spec.name.as_str().chars().map(plain));
-    format!("cofferdam-{sandbox:.32}-{:012x}", fastrand::u64(..1 << 48))
+/// As a part of a DNS name.
+fn plain(text: &str) -> String {
+    let text = text
+        .to_ascii_lowercase()
+        .replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+    format!("{text:.32}").trim_matches('-').to_owned()
 }
 
-pub(super) fn capabilities(rights: &Rights) -> Vec<&'static str> {
-    let mut own = rights.capabilities.clone();
-    own.retain(|it| !rights.lent.contains(it));
-    own.sort_unstable();
-    own.dedup();
-    own
+pub(super) fn name(spec: &Spec) -> String {
+    let side = spec.side.as_ref().map_or("", |it| &it.name);
+    let whole = plain(&format!("{:.20}-{side}", spec.name.as_str()));
+    format!("cofferdam-{whole}-{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// Also returns those of them that the guest has only to make its link to the services.
+pub(super) fn capabilities(spec: &Spec) -> (Vec<&'static str>, Vec<&'static str>) {
+    let Rights {
+        mut capabilities,
+        mut lent,
+        ..
+    } = Rights::of(spec);
+    if !spec.linked {
+        capabilities.retain(|it| !lent.contains(it));
+        lent.clear();
+    }
+    capabilities.sort_unstable();
+    capabilities.dedup();
+    (capabilities, lent)
 }
 
 fn lacks(what: impl Into<String>) -> ClusterError {
@@ -96,11 +107,11 @@ fn resources(limits: &Limits) -> Result<Value, ClusterError> {
 
 /// As for [`Level::Privileged`].
 pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, ClusterError> {
-    if spec.linked || spec.limits.nested_engine {
-        return Err(lacks("services, or --nested-docker"));
-    }
     let (limits, resources) = (&spec.limits, resources(&spec.limits)?);
-    let security = |added: &[&str], sudo: bool| json!({"allowPrivilegeEscalation": sudo, "capabilities": {"drop": ["ALL"], "add": added}});
+    let security = |added: &[&str], sudo: bool| {
+        let capabilities = json!({"drop": ["ALL"], "add": added});
+        json!({"allowPrivilegeEscalation": sudo, "capabilities": capabilities})
+    };
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         _ => "arm64",
@@ -112,11 +123,12 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
     let nodes = nodes
         .into_iter()
         .chain(limits.nodes.iter().filter_map(|it| it.split_once('=')));
-    let guest = [
-        &[GUEST_PATH.to_owned()][..],
-        &far::guest_words(name, limits),
-    ]
-    .concat();
+    let guest = format!(
+        "n=0; until [ -e {BOOT_FOLDER}/go ]; do [ $((n += 1)) -lt {} ] || exit 1; sleep 0.02 || sleep 1; done
+         exec {BOOT_GUEST} {}",
+        BOOT_SECONDS * 50,
+        far::guest_words(name, limits).join(" ")
+    );
     let lent: &[&str] = if spec.networked { &[] } else { &["NET_ADMIN"] };
     let mut pod = json!({
         "apiVersion": "v1",
@@ -131,12 +143,13 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
             },
             "annotations": {
                 STATE_NOTE: state.to_string_lossy(),
+                LEASE_NOTE: limits.lease().as_secs().to_string(),
                 "linkerd.io/inject": "disabled",
                 "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
             },
         },
         "spec": {
-            "hostname": "cofferdam",
+            "hostname": plain(spec.side.as_ref().map_or("cofferdam", |it| &it.hostname)),
             "restartPolicy": "Never",
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
@@ -145,24 +158,23 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
             "nodeSelector": Value::from_iter(nodes),
             "securityContext": {"runAsUser": 0, "runAsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}},
             "volumes": [{"name": BOOT, "emptyDir": {}}],
-            "initContainers": [{
+            "containers": [{
+                "name": MAIN,
+                "image": spec.image,
+                "command": ["sh", "-c", guest],
+                "workingDir": "/",
+                "resources": resources,
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+                "securityContext": security(&capabilities(spec).0, limits.sudo),
+                "volumeMounts": [{"name": BOOT, "mountPath": BOOT_FOLDER, "readOnly": true}],
+            }, {
                 "name": BOOT,
                 "image": spec.image,
                 "command": waiting_shell("exit 0"),
                 "workingDir": "/",
-                "resources": resources,
+                "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "128Mi"}},
                 "securityContext": security(lent, false),
                 "volumeMounts": [{"name": BOOT, "mountPath": BOOT_FOLDER}],
-            }],
-            "containers": [{
-                "name": MAIN,
-                "image": spec.image,
-                "command": guest,
-                "workingDir": "/",
-                "resources": resources,
-                "terminationMessagePolicy": "FallbackToLogsOnError",
-                "securityContext": security(&capabilities(&Rights::of(spec)), limits.sudo),
-                "volumeMounts": [{"name": BOOT, "mountPath": GUEST_PATH, "subPath": "guest", "readOnly": true}],
             }],
         },
     });
@@ -216,8 +228,12 @@ fn add_volume(pod: &mut Value, target: &Path, mut volume: Value, mut mount: Valu
 pub(super) fn lower(pod: &mut Value, setup: &mut Setup, level: Level) -> Result<(), ClusterError> {
     if level == Level::Privileged {
         return Ok(());
+    } else if !setup.borrowed.is_empty() {
+        return Err(lacks(
+            "services in this namespace, which does not allow NET_ADMIN",
+        ));
     }
-    pod["spec"]["initContainers"][0]["securityContext"]["capabilities"]["add"] = json!([]);
+    pod["spec"]["containers"][1]["securityContext"]["capabilities"]["add"] = json!([]);
     setup.walls.offline = false;
     if level == Level::Baseline {
         return Ok(());
@@ -366,10 +382,7 @@ mod tests {
         check_stored(&sent, &sent).unwrap();
         for list in ["containers", "initContainers", "volumes"] {
             let mut stored = sent.clone();
-            stored["spec"][list]
-                .as_array_mut()
-                .unwrap()
-                .push(json!({"name": "added"}));
+            stored["spec"][list] = json!([{"name": "added"}]);
             assert!(
                 check_stored(&sent, &stored)
                     .unwrap_err()

@@ -6,11 +6,11 @@
 use std::net::{IpAddr, SocketAddr};
 
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_wire::link::{REACH_ROLE, WITNESS_PORT, WITNESS_ROLE};
+use cofferdam_wire::link::{BOOT_FOLDER, BOOT_GUEST, REACH_ROLE, WITNESS_PORT, WITNESS_ROLE};
 use serde_json::{Value, json};
 
 use super::kubectl::Kubectl;
-use super::pod::{BOOT, BOOT_FOLDER, POD_LABEL, waiting_shell};
+use super::pod::{BOOT, POD_LABEL, waiting_shell};
 use super::shell::Shell;
 use super::status::{ask_ending, items};
 use crate::cluster_error::ClusterError;
@@ -90,7 +90,7 @@ impl Fence {
             WITNESS_PORT,
         );
         Shell::new(&self.kubectl, &name).release("", true)?;
-        let reach = |wanted| format!("{BOOT_FOLDER}/guest {REACH_ROLE} {address} {wanted}");
+        let reach = |wanted| format!("{BOOT_GUEST} {REACH_ROLE} {address} {wanted}");
         let unreached = |it| {
             open(format!(
                 "it cannot reach a pod that its policy allows, so nothing can be proved: {it}"
@@ -104,7 +104,7 @@ impl Fence {
         shell.run(&reach("closed"), false).map_err(reached)?;
         // Its silence proves nothing if it has gone.
         let witness = Shell::new(&self.kubectl, &name);
-        let own = format!("{BOOT_FOLDER}/guest {REACH_ROLE} {address} open");
+        let own = format!("{BOOT_GUEST} {REACH_ROLE} {address} open");
         witness.run(&own, false).map_err(|it| {
             let why = ask_ending(&self.kubectl, &name).unwrap_or(it.to_string());
             open(format!("the witness has ended: {why}"))
@@ -119,7 +119,7 @@ impl Fence {
 
 fn witness_of(pod: &Value, name: &str, owner: &Value) -> Value {
     let (spec, mut labels) = (&pod["spec"], pod["metadata"]["labels"].clone());
-    let boot = &spec["initContainers"][0];
+    let boot = &spec["containers"][1];
     labels[POD_LABEL] = name.into();
     json!({
         "apiVersion": "v1",
@@ -136,9 +136,9 @@ fn witness_of(pod: &Value, name: &str, owner: &Value) -> Value {
             "containers": [{
                 "name": BOOT,
                 "image": boot["image"],
-                "command": waiting_shell(&format!("exec {BOOT_FOLDER}/guest {WITNESS_ROLE}")),
+                "command": waiting_shell(&format!("exec {BOOT_GUEST} {WITNESS_ROLE}")),
                 "workingDir": "/",
-                "resources": {"limits": {"cpu": "250m", "memory": "128Mi"}},
+                "resources": boot["resources"],
                 "securityContext": boot["securityContext"],
                 "volumeMounts": [{"name": BOOT, "mountPath": BOOT_FOLDER}],
             }],

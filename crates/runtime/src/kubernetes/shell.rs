@@ -1,7 +1,9 @@
 //! The image's shell, in a container that waits for the guest.
 
+use cofferdam_wire::link::{BOOT_FOLDER, BOOT_GUEST};
+
 use super::kubectl::Kubectl;
-use super::pod::{BOOT, BOOT_FOLDER};
+use super::pod::BOOT;
 use crate::cluster_error::ClusterError;
 use crate::guest;
 
@@ -39,7 +41,7 @@ impl Shell {
         let (mut args, mut first) = (vec!["exec", &self.pod, "--container", BOOT], String::new());
         if sends_guest {
             args.push("--stdin");
-            first = format!("cat >{BOOT_FOLDER}/guest; chmod 555 {BOOT_FOLDER}/guest");
+            first = format!("cat >{BOOT_GUEST}; chmod 555 {BOOT_GUEST}");
         }
         let script = format!("set -e\n{first}\n{script}\necho {DONE}\n{last}");
         args.extend(["--", "sh", "-c", &script]);

@@ -16,7 +16,7 @@ use crate::cluster_error::ClusterError;
 /// Once it has a node. A large image takes minutes.
 const START_DEADLINE: Duration = Duration::from_secs(600);
 /// A container that waits for any other reason will not start by itself.
-const PASSING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+const PASSING: &str = "ContainerCreating";
 const MAX_WATCHES: u32 = 5;
 
 pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -31,8 +31,7 @@ fn words(of: &Value) -> String {
 }
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
-    lists.flat_map(|it| items(&pod["status"][it]))
+    items(&pod["status"]["containerStatuses"])
 }
 
 fn condition<'a>(pod: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
@@ -42,11 +41,7 @@ fn condition<'a>(pod: &'a Value, kind: &str, status: &str) -> Option<&'a Value> 
 /// Why the pod has ended, or will never start. `pod` is null for one that is gone.
 fn ending(pod: &Value) -> Option<String> {
     let of_container = |it: &Value| match (&it["state"]["waiting"], &it["state"]["terminated"]) {
-        (waiting, _)
-            if waiting["reason"]
-                .as_str()
-                .is_some_and(|it| !PASSING.contains(&it)) =>
-        {
+        (waiting, _) if waiting["reason"].as_str().is_some_and(|it| it != PASSING) => {
             Some(words(waiting))
         }
         (_, ended) if ended["exitCode"].as_i64().is_some_and(|it| it != 0) => Some(format!(

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use cofferdam_copy::Layout;
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
-use cofferdam_runtime::{Description, Exit, Started};
+use cofferdam_runtime::{Description, Exit, Sharing, Started};
 use cofferdam_spec::Mount;
 use cofferdam_spec::service::Member;
 use cofferdam_wire::service::Part;
 
 use super::Services;
 use super::stage::Open;
+use crate::copy::give_service;
 use crate::disks::watch_disks;
+use crate::error::SandboxError;
 use crate::off_loop::off_loop;
 use crate::state::ServiceState;
 
@@ -34,12 +37,13 @@ impl Services {
         loop {
             let started = tokio::select! {
                 started = self.begin(member, &wanted) => started,
-                () = self.end_due() => return,
+                () = self.end_due() => return self.abandon(&wanted.description).await,
             };
             let mut started = match started {
                 Ok(started) => started,
                 Err(Failure { message, .. }) => {
                     let why = message.trim_start_matches("the sandbox did not start: ");
+                    self.abandon(&wanted.description).await;
                     return self.complain(member, why, true);
                 }
             };
@@ -104,12 +108,37 @@ impl Services {
         let Wanted {
             description, reuse, ..
         } = wanted;
-        let setup = self.switch.setup(member, description);
-        let folders = &self.plan.folders;
-        Ok(self
+        let mut setup = self.switch.setup(member, description);
+        let empty_files = self.plan.each_isolation(|it| it.empty_file());
+        let layout =
+            (self.plan.spec.copied).then(|| Layout::of_service(&description.mounts, &empty_files));
+        let layout = layout.filter(|it| !it.is_empty());
+        setup.copy = layout
+            .as_ref()
+            .map(|it| it.setup.clone())
+            .unwrap_or_default();
+        let started = self
             .runtime
-            .start(description, folders, *reuse, setup)
-            .await?)
+            .start(description, &self.plan.folders, *reuse, setup)
+            .await?;
+        if let Some(layout) = layout {
+            let folder = self.plan.folder().copy().join(format!("service-{member}"));
+            let given = give_service(layout, folder, &started.channel).await;
+            given.map_err(|why| SandboxError::NotStarted {
+                why: format!("cannot copy its binds in: {why}"),
+            })?;
+        }
+        Ok(started)
+    }
+
+    /// On another machine, a container does not end with a start that failed or was broken off.
+    async fn abandon(&self, description: &Description) {
+        if self.runtime.sharing() == Sharing::Copies {
+            let (runtime, container) = (self.runtime.clone(), description.container.clone());
+            off_loop(move || runtime.remove(&container))
+                .await
+                .or_log("remove a service");
+        }
     }
 
     async fn close(&self, started: Started, description: &Description) {

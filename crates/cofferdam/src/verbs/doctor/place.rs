@@ -42,9 +42,9 @@ impl Place {
             copied: runtime.sharing() == cofferdam_runtime::Sharing::Copies,
         };
         let mut all = match runtime.check(&linked, folders) {
-            Err(
-                EngineError::Lacks { .. } | EngineError::NeedsIds { .. } | EngineError::Cluster(_),
-            ) => Vec::new(),
+            Err(EngineError::Lacks { .. } | EngineError::NeedsIds { .. }) => Vec::new(),
+            // Its probe needs a writable bind of the workspace.
+            _ if linked.copied => Vec::new(),
             _ => vec![Self::Service],
         };
         if has_engine {

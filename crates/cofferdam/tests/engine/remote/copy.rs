@@ -242,3 +242,30 @@ fn a_submodule_a_second_repository_and_a_read_only_mount_are_copied() {
         refused.failed(125, "engine_unsupported");
     }
 }
+
+/// Every runtime that copies plays this too.
+pub(super) fn a_service_gets_its_binds_and_answers(site: &Site, options: &[&str]) {
+    site.host(&format!(
+        r#"mkdir site; echo page >site/page; echo TOKEN=canary >site/.env
+        echo '$s = IO::Socket::INET->new(LocalPort => 80, Listen => 5); print {{$s->accept}} `ls -A /opt; cat /opt/*` while 1' >serve.pl
+        echo 'services: {{web: {{image: {DEBIAN_12}, user: nobody, command: perl -MIO::Socket::INET /serve.pl,
+            volumes: ["./serve.pl:/serve.pl", "./site:/opt:ro"]}}}}' >compose.yaml"#
+    ));
+    let options = [options, &["--compose=compose.yaml"]].concat();
+    let ask = "timeout 20 bash -c 'until cat </dev/tcp/web/80; do sleep 0.1; done 2>/dev/null'";
+    assert_eq!(site.run(&options, ask).ok(), "page\npage");
+    site.host("echo anew >site/page");
+    assert_eq!(site.run(&options, ask).ok(), "page\nanew");
+    site.host("sed -i s/:ro// compose.yaml");
+    let refused = site.run(&options, "true").finish();
+    assert!(
+        refused
+            .failed(125, "engine_unsupported")
+            .contains("web's writable bind")
+    );
+}
+
+#[test]
+fn a_service_works_beside_a_copy() {
+    a_service_gets_its_binds_and_answers(&Site::local(), &[]);
+}

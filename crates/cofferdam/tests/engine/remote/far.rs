@@ -245,3 +245,15 @@ pub(super) fn every_promise_holds(site: &Site, options: &[&str]) {
         "{table}"
     );
 }
+
+pub(super) fn wrap_starts_its_program_there(site: &Site, engine: &str, image: &str) {
+    site.host(&format!("mkdir ../crew; echo {engine} >../crew/crew-container; echo {image} >../crew/crew-container-image"));
+    let program = "hostname; git commit -q --allow-empty -m wrapped";
+    let launch = site
+        .cofferdam(&["wrap", "--config-dir", "../crew", "--", program])
+        .ok();
+    assert_eq!(
+        site.host(&format!("({launch}); git log -1 --format=%s")),
+        "cofferdam\nwrapped"
+    );
+}

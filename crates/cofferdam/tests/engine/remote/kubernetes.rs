@@ -37,6 +37,8 @@ impl Cluster {
         site.options = vec!["--image".into(), image()];
         site.variables = vec![
             ("COFFERDAM_ENGINE", "kubernetes".into()),
+            // The mock model plays the host's proxy, which kubectl must pass by.
+            ("NO_PROXY", "10.77.0.1".into()),
             (
                 "KUBECONFIG",
                 format!("{}/{namespace}.yaml", setting("CLUSTER")),
@@ -110,15 +112,15 @@ fn work_goes_in_and_comes_back() {
 #[ignore = "needs a cluster"]
 fn a_pod_reaches_no_other_and_has_no_token() {
     let cluster = Cluster::new(OPEN);
-    let listen = "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 9, Listen => 9, ReuseAddr => 1); 1 while $s->accept' &";
+    let listen = "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 9000, Listen => 9, ReuseAddr => 1); 1 while $s->accept' &";
     let _peer = cluster.site.hold(&["--net", "direct"], listen);
     let address = cluster.pod()["status"]["podIP"]
         .as_str()
         .unwrap()
         .to_owned();
     let probe = format!(
-        "timeout 3 bash -c ': </dev/tcp/{address}/9' 2>/dev/null && echo reached
-         test ! -e /var/run/secrets; grep CapEff /proc/self/status; ! {{ true >>/.cofferdam/guest; }} 2>/dev/null"
+        "timeout 3 bash -c ': </dev/tcp/{address}/9000' 2>/dev/null && echo reached
+         test ! -e /var/run/secrets; grep CapEff /proc/self/status; ! {{ true >>/.cofferdam-boot/guest; }} 2>/dev/null"
     );
     for other in [OPEN, BASELINE, RESTRICTED].map(Cluster::new) {
         assert_eq!(
@@ -281,4 +283,30 @@ fn every_promise_holds() {
     for cluster in [OPEN, RESTRICTED].map(Cluster::new) {
         far::every_promise_holds(&cluster.site, &["--image", &image(), "--push", &repository]);
     }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_service_is_a_pod_of_its_own() {
+    let (cluster, push) = (
+        Cluster::new(OPEN),
+        format!("--push={}/built", setting("REGISTRY")),
+    );
+    copy::a_service_gets_its_binds_and_answers(&cluster.site, &[&push]);
+    cluster.assert_no_pods();
+    let closed = Cluster::new(BASELINE);
+    closed
+        .site
+        .host("echo 'services: {web: {image: localhost/cofferdam-base:bookworm}}' >compose.yaml");
+    closed.assert_refused(
+        &[&push, "--compose=compose.yaml"],
+        "engine_unsupported",
+        "does not allow NET_ADMIN",
+    );
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn wrap_starts_its_program_in_a_pod() {
+    far::wrap_starts_its_program_there(&Cluster::new(OPEN).site, "kubernetes", &image());
 }

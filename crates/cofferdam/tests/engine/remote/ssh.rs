@@ -236,3 +236,10 @@ fn claude_commits_and_its_work_lands() {
 fn every_promise_holds() {
     Remote::new().inspect(|it| far::every_promise_holds(&it.site, &["--image", DEBIAN_12]));
 }
+
+#[test]
+fn a_service_and_wrap_work() {
+    let Some(remote) = Remote::new() else { return };
+    copy::a_service_gets_its_binds_and_answers(&remote.site, &[]);
+    far::wrap_starts_its_program_there(&remote.site, "docker", DEBIAN_12);
+}
