@@ -33,6 +33,10 @@ impl Tree {
         let host = self.list_host();
         let apart = holes(&self.part).map(<[u8]>::to_vec);
         self.unentered = apart.chain(self.withheld.iter().cloned()).collect();
+        if matches!(self.part.purpose, Purpose::Git) {
+            session.ask(&Request::Unlock(self.part.place.clone()))?;
+            while session.reply()?.is_some() {}
+        }
         self.list_inside(session, None)?;
         let mut changes = self.changes(&host);
         let is_whole = matches!(

@@ -52,7 +52,7 @@ pub struct Listing {
 
 impl Form {
     /// Git is in the middle of writing it.
-    fn is_passing(self, name: &[u8]) -> bool {
+    pub(crate) fn is_passing(self, name: &[u8]) -> bool {
         let starts = ["tmp_", ".tmp-", "index.cofferdam-"];
         self != Self::Files
             && (name.ends_with(b".lock") || starts.iter().any(|it| name.starts_with(it.as_bytes())))

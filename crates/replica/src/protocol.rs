@@ -34,6 +34,8 @@ pub enum Request {
         place: Place,
         names: Vec<Name>,
     },
+    /// Removes the locks and drafts that a git which was killed has left.
+    Unlock(Place),
     /// The place of the `Put`s that follow.
     Enter(Place),
     /// Content follows, unless there is no `kind`, which removes it.

@@ -64,6 +64,7 @@ impl<R: Read, W: Write> Server<R, W> {
             Request::Get { place, names } => {
                 names.into_iter().try_for_each(|it| self.send(&place, it))
             }
+            Request::Unlock(place) => unlock(&place),
             Request::Enter(place) => self.take(&place),
             Request::Watch(places) => self.watch(&places),
             Request::Put { .. } | Request::Leave => Err(io::Error::other("no place was entered")),
@@ -213,6 +214,14 @@ impl<R: Read, W: Write> Server<R, W> {
             std::thread::sleep(POLL.max(began.elapsed() * 10));
         }
     }
+}
+
+fn unlock(place: &Place) -> io::Result<()> {
+    let left = list(&place.top, Form::Files, |name, is_folder| {
+        let last = name.rsplit(|byte| *byte == b'/').next().unwrap_or(name);
+        (!is_folder && place.form.is_passing(last), true)
+    });
+    (left.entries.keys()).try_for_each(|it| fs::remove_file(join(&place.top, it)))
 }
 
 fn fault(name: Name, error: &io::Error) -> Reply {

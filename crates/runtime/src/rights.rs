@@ -48,7 +48,8 @@ impl Rights {
             lent(spec)
         };
         capabilities.extend(&lent);
-        let writes_to_host = spec.mounts.iter().any(|it| it.writable_source().is_some());
+        let writes_to_host =
+            !spec.copied && spec.mounts.iter().any(|it| it.writable_source().is_some());
         let filter = match part {
             Part::Engine => Filter::Engine,
             Part::Service { .. } if writes_to_host => Filter::NoSetId,

@@ -156,7 +156,12 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
             "terminationGracePeriodSeconds": 1,
             "runtimeClassName": limits.oci_runtime,
             "nodeSelector": Value::from_iter(nodes),
-            "securityContext": {"runAsUser": 0, "runAsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": {
+                "runAsUser": 0,
+                "runAsGroup": 0,
+                "seccompProfile": {"type": "RuntimeDefault"},
+                "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
+            },
             "volumes": [{"name": BOOT, "emptyDir": {}}],
             "containers": [{
                 "name": MAIN,
@@ -246,13 +251,9 @@ pub(super) fn lower(pod: &mut Value, setup: &mut Setup, level: Level) -> Result<
     setup.is_rootless = true;
     setup.walls.capabilities = Some(Vec::new());
     pod["spec"]["containers"][0]["securityContext"]["capabilities"]["add"] = json!([]);
-    pod["spec"]["securityContext"] = json!({
-        "runAsNonRoot": true,
-        "runAsUser": uid,
-        "runAsGroup": gid,
-        "seccompProfile": {"type": "RuntimeDefault"},
-        "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
-    });
+    let security = &mut pod["spec"]["securityContext"];
+    security["runAsNonRoot"] = true.into();
+    (security["runAsUser"], security["runAsGroup"]) = (uid.into(), gid.into());
     let accounts = [
         (
             "passwd",

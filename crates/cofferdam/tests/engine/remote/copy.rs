@@ -73,12 +73,17 @@ fn a_second_start_sends_only_what_is_new() {
     let site = Site::local();
     site.host("save .gitignore build; save same; save changed; save removed");
     let stamps = "stat -c '%i %z' same /.cofferdam/git/*/objects/pack/*.pack";
-    let first = site.run(&[], &format!("echo cache >build; {stamps}")).ok();
+    let first = site
+        .run(
+            &[],
+            &format!("echo cache >build; : >$(git rev-parse --git-dir)/index.lock; {stamps}"),
+        )
+        .ok();
     site.host("echo anew >changed; rm removed; touch same");
     assert_eq!(
         site.run(
             &[],
-            &format!("{stamps}; cat build changed; git status --short")
+            &format!("{stamps}; cat build changed; git add same; git status --short")
         )
         .ok(),
         format!("{first}\ncache\nanew\n M changed\n D removed")
