@@ -61,7 +61,10 @@ impl Shim {
     /// Returns whether the action was taken.
     pub(super) fn disarm(&self) -> bool {
         let fired = self.0.join("git.fired").exists();
-        cofferdam_store::files::remove(&self.0).unwrap();
+        // A killed supervisor's git may still be writing there.
+        cofferdam_testkit::eventually("the shim is gone", || {
+            cofferdam_store::files::remove(&self.0).is_ok()
+        });
         fired
     }
 }
