@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use cofferdam_wire::link::{self, BOOT_GUEST, Keeper, Lease, Link, SILENCE, Welcome};
 use cofferdam_wire::{Channel, GUEST_PATH, Incoming, OWN_FOLDER, Side, message};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::process::{DumpableBehavior, Pid, Signal, kill_process, set_dumpable_behavior};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -26,9 +26,13 @@ fn address(name: &str) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(&name.as_bytes()[tail..])
 }
 
+fn is_in_pod() -> bool {
+    std::env::current_exe().is_ok_and(|it| it == Path::new(BOOT_GUEST))
+}
+
 /// In a pod, the guest is not at its usual path yet.
 pub(crate) fn take_place() -> io::Result<()> {
-    if std::env::current_exe()? == Path::new(BOOT_GUEST) {
+    if is_in_pod() {
         fs_err::create_dir_all(OWN_FOLDER)?;
         fs_err::os::unix::fs::symlink(BOOT_GUEST, GUEST_PATH)?;
     }
@@ -115,7 +119,13 @@ pub(crate) fn join(name: &str) -> io::Result<()> {
     let guest = loop {
         match net::UnixStream::connect_addr(&address) {
             // It has only just been started.
-            Err(_) if began.elapsed() < SILENCE / 2 => std::thread::sleep(Duration::from_millis(5)),
+            Err(_) if began.elapsed() < SILENCE / 2 => {
+                // A pod's shell waits for this. Once it has become the guest, it ignores it.
+                if is_in_pod() {
+                    kill_process(Pid::INIT, Signal::USR1)?;
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            }
             connected => break connected?,
         }
     };

@@ -123,12 +123,11 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
     let nodes = nodes
         .into_iter()
         .chain(limits.nodes.iter().filter_map(|it| it.split_once('=')));
-    let guest = format!(
-        "n=0; until [ -e {BOOT_FOLDER}/go ]; do [ $((n += 1)) -lt {} ] || exit 1; sleep 0.02 || sleep 1; done
-         exec {BOOT_GUEST} {}",
-        BOOT_SECONDS * 50,
-        far::guest_words(name, limits).join(" ")
-    );
+    // The first connection sends the signal.
+    let words = far::guest_words(name, limits).join(" ");
+    let guest = waiting_shell(&format!(
+        "[ -z \"$!\" ] || kill $!; exec {BOOT_GUEST} {words}"
+    ));
     let lent: &[&str] = if spec.networked { &[] } else { &["NET_ADMIN"] };
     let mut pod = json!({
         "apiVersion": "v1",
@@ -166,7 +165,7 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
             "containers": [{
                 "name": MAIN,
                 "image": spec.image,
-                "command": ["sh", "-c", guest],
+                "command": guest,
                 "workingDir": "/",
                 "resources": resources,
                 "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -207,7 +206,7 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
     Ok(pod)
 }
 
-/// It does `then` once the file `go` is there and it gets a signal, and fails if that never comes.
+/// It does `then` at a signal, or at once if the file `go` is there. It fails if neither comes.
 pub(super) fn waiting_shell(then: &str) -> Value {
     let script = format!(
         "go() {{ {then}; }}; trap go USR1; [ ! -e {BOOT_FOLDER}/go ] || go; sleep {BOOT_SECONDS} & wait; exit 1"
