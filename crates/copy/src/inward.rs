@@ -57,9 +57,11 @@ impl Tree {
         }
         self.send(session, changes, true)?;
         match self.shortfall.take() {
-            Some(why) if !self.is_workspace() => Err(io::Error::other(why)),
-            why => Ok(why.into_iter().for_each(|it| self.tell(it))),
+            Some(why) if !self.is_workspace() => return Err(io::Error::other(why)),
+            Some(why) => self.tell(why),
+            None => {}
         }
+        Ok(())
     }
 
     /// Returns the names that were sent and taken. It asks nothing unless the host has a change.

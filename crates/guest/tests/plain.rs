@@ -43,6 +43,8 @@ impl Guest {
         let (reader, writer) = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
         let (channel, incoming) = Channel::start(Side::Host, reader, writer);
         let setup = Setup {
+            copy: Default::default(),
+            is_rootless: false,
             part: Default::default(),
             borrowed: Vec::new(),
             own_folders: Vec::new(),

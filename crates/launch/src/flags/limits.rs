@@ -17,7 +17,7 @@ pub(super) struct LimitFlags {
     /// The size of /dev/shm
     #[arg(long, value_name = "SIZE", value_parser = size)]
     shm_size: Option<String>,
-    /// NVIDIA GPUs: all, a count, or device=N
+    /// NVIDIA GPUs: all, or device=N. In a cluster, a count
     #[arg(long, value_name = "GPUS")]
     gpus: Option<String>,
     /// A device of the host

@@ -8,7 +8,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
 use cofferdam_git::Isolation;
 use cofferdam_runtime::{Description, Runtime};
-use cofferdam_wire::Channel;
+use cofferdam_wire::{Channel, Setup, Transport};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -20,20 +20,34 @@ use crate::error::SandboxError;
 use crate::git::Git;
 use crate::journal::Journal;
 use crate::off_loop::off_loop;
+use crate::plan::Plan;
 use crate::state::{Attention, Concern};
 
 /// A shorter cut is not worth a word.
 const BRIEF: Duration = Duration::from_secs(3);
 
-/// Copies all in, and starts to keep it in step.
-pub(super) async fn begin(
+/// Adds to `setup` what the guest must make in place of mounts.
+pub(super) fn plan(plan: &Plan, description: &Description, setup: &mut Setup) -> Option<Away> {
+    let away = plan.spec.copied.then(|| Away::new(plan, description))?;
+    setup.copy = away.layout.setup.clone();
+    Some(away)
+}
+
+/// Starts the sync. A workspace that is not mounted is copied in first.
+pub(super) async fn watch(
     shared: &Shared,
     held: &mut Held,
-    away: Away,
+    (away, transport): (Option<Away>, Transport),
     channel: &Channel,
     mut isolations: Vec<Isolation>,
 ) -> Result<Git, Failure> {
     let Shared { plan, journal, .. } = shared;
+    let Some(away) = away else {
+        return Ok(Git::watch(plan, isolations, transport, journal));
+    };
+    if let Some(cuts) = held.container.as_ref().and_then(|it| it.attached.cuts()) {
+        tokio::spawn(follow_cuts(journal.clone(), cuts));
+    }
     let given = Copy::give(&away, channel, journal).await;
     let (copy, woken) = given.map_err(|why| SandboxError::NotStarted {
         why: format!("cannot copy the workspace in: {why}"),
@@ -45,7 +59,7 @@ pub(super) async fn begin(
         isolation.replicate(&(Arc::new(copy.clone()) as _));
     }
     // It is this process that writes the private git dirs, so the kernel tells of it.
-    let git = Git::watch(plan, isolations, cofferdam_wire::Transport::Socket, journal);
+    let git = Git::watch(plan, isolations, Transport::Socket, journal);
     Ok(git.with_copy(copy, woken, !plan.bridges.relays.is_empty()))
 }
 
@@ -90,10 +104,7 @@ pub(super) async fn after_exit(
 }
 
 /// Tells of a cut that lasts.
-pub(super) async fn follow_cuts(
-    journal: Journal,
-    mut cuts: watch::Receiver<Option<Duration>>,
-) -> std::io::Result<()> {
+async fn follow_cuts(journal: Journal, mut cuts: watch::Receiver<Option<Duration>>) {
     while let Ok(Some(lease)) = cuts.wait_for(Option::is_some).await.map(|it| *it) {
         let mut back = pin!(async { cuts.wait_for(Option::is_none).await.is_ok() });
         match timeout(BRIEF, &mut back).await {
@@ -113,5 +124,4 @@ pub(super) async fn follow_cuts(
         journal.relieve(|it| it.kind == Concern::Sync);
         journal.notice("the connection to the sandbox is back".into());
     }
-    Ok(())
 }

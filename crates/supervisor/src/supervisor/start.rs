@@ -23,7 +23,6 @@ use crate::bridge::Relay;
 use crate::copy::{Away, Copy};
 use crate::disks::watch_disks;
 use crate::egress::Egress;
-use crate::git::Git;
 use crate::off_loop::{giving_way, off_loop};
 use crate::plan::Plan;
 use crate::services::{Services, Wanted};
@@ -145,11 +144,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let services = Services::start(plan, journal, runtime.clone(), egress.clone(), services);
     held.services = Some(services.clone());
     let mut setup = services.switch.setup(MAIN, &description);
-    let away = (shared.plan.spec.copied).then(|| Away::new(&shared.plan, &description));
-    setup.copy = away
-        .as_ref()
-        .map(|it| it.layout.setup.clone())
-        .unwrap_or_default();
+    let away = copying::plan(&shared.plan, &description, &mut setup);
     let started = runtime
         .start(&description, &shared.plan.folders, reuse, setup)
         .await?;
@@ -163,27 +158,14 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         saved.await?;
     }
     if vanished {
-        shared.journal.notice(renewal::notice("it is gone"));
-        let folder = shared.plan.folder();
-        held.write("forget its steps", move || {
-            steps::reset(&folder, When::Create)
-        })
-        .await
-        .map_err(StoreError::from)?;
+        note_vanished(shared, held).await?;
     }
     let (isolations, notices) = git.await?;
     for text in notices.concat() {
         shared.journal.notice(text);
     }
-    let git = match away {
-        Some(away) => copying::begin(shared, held, away, &channel, isolations).await?,
-        None => Git::watch(
-            &shared.plan,
-            isolations,
-            description.transport,
-            &shared.journal,
-        ),
-    };
+    let sharing = (away, description.transport);
+    let git = copying::watch(shared, held, sharing, &channel, isolations).await?;
     egress.attach(&channel, git.clone()).await?;
     let (variables, console, console_turn) = Default::default();
     let running = Arc::new(Running {
@@ -199,12 +181,20 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
         prompt_turn: Mutex::default(),
         prompts: Default::default(),
     });
-    let mut callbacks = attend(shared, &running, relay, runtime, description);
-    if let Some(cuts) = held.container.as_ref().and_then(|it| it.attached.cuts()) {
-        callbacks.add(copying::follow_cuts(shared.journal.clone(), cuts));
-    }
+    let callbacks = attend(shared, &running, relay, runtime, description);
     held.running = Some((running.clone(), callbacks));
     Ok(running)
+}
+
+/// The kept container was gone, so its steps must run again.
+async fn note_vanished(shared: &Shared, held: &Held) -> Result<(), StoreError> {
+    shared.journal.notice(renewal::notice("it is gone"));
+    let folder = shared.plan.folder();
+    held.write("forget its steps", move || {
+        steps::reset(&folder, When::Create)
+    })
+    .await
+    .map_err(StoreError::from)
 }
 
 /// Starts all that watches or answers the sandbox while it runs.
