@@ -173,7 +173,7 @@ impl Sandboxes {
         match self.record(claim)? {
             Some(record) if record.kept != Kept::Nothing => {
                 self.stop_leftover(&record)?;
-                let told = Away::fetch(self, &claim.folder)?;
+                let told = Away::fetch(self.connect, &self.folders, &claim.folder)?;
                 let mut report = recover_git(claim)?;
                 told.iter().for_each(|it| report.warn(it));
                 claim.save(&Record {
@@ -183,7 +183,7 @@ impl Sandboxes {
                 Ok(report)
             }
             None if cofferdam_git::has_run(&claim.folder.git()) => {
-                let told = Away::fetch(self, &claim.folder)?;
+                let told = Away::fetch(self.connect, &self.folders, &claim.folder)?;
                 let mut report = recover_git(claim)?;
                 told.iter().for_each(|it| report.warn(it));
                 Ok(report)
@@ -194,7 +194,7 @@ impl Sandboxes {
 
     pub(crate) fn discard(&self, claim: &Claim, keep_log: bool) -> Result<Report, Failure> {
         let record = self.record(claim)?;
-        let told = Away::fetch(self, &claim.folder)?;
+        let told = Away::fetch(self.connect, &self.folders, &claim.folder)?;
         let left = match &record {
             Some(record) => self.remove_containers(record, record.containers())?,
             None => None,

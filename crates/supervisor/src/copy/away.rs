@@ -6,16 +6,15 @@ use std::path::PathBuf;
 use cofferdam_copy::{Carrier, Dial, Layout, Worktree};
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::{self, OrLog};
-use cofferdam_runtime::{Description, Endpoint, Runtime, Started};
+use cofferdam_runtime::{Connect, Description, Endpoint, Runtime, Started};
 use cofferdam_spec::{HOME, Mount, Name, Role};
-use cofferdam_store::{Listings, StoreError, files, versioned};
+use cofferdam_store::{Folders, Listings, StoreError, files, versioned};
 use cofferdam_trust::WritePeriod;
 use cofferdam_wire::{Setup, Transport};
 use serde::{Deserialize, Serialize};
 
 use super::{EVERYTHING, dial};
 use crate::error::SandboxError;
-use crate::manage::Sandboxes;
 use crate::off_loop::off_loop;
 use crate::plan::Plan;
 use crate::state::SandboxFolder;
@@ -73,7 +72,8 @@ impl Away {
     /// Brings back what the last run left in its container, if anything. Returns what to tell the
     /// user. It comes before git's recovery, which inspects what it has brought.
     pub(crate) fn fetch(
-        sandboxes: &Sandboxes,
+        connect: Connect,
+        folders: &Folders,
         folder: &SandboxFolder,
     ) -> Result<Vec<String>, Failure> {
         let file = folder.copy().join(FILE);
@@ -86,9 +86,9 @@ impl Away {
             why,
             file: file.clone(),
         };
-        let runtime = (sandboxes.connect)(&away.endpoint).map_err(|it| stuck(it.to_string()))?;
+        let runtime = connect(&away.endpoint).map_err(|it| stuck(it.to_string()))?;
         let period = WritePeriod::begin(
-            &sandboxes.folders,
+            folders,
             away.layout.workspaces(),
             Listings::default(),
             &away.folder.join("last-period"),
@@ -99,7 +99,7 @@ impl Away {
             let work = scope.spawn(log::carried(|| {
                 runtime.stop(&away.container).map_err(io::Error::other)?;
                 let mut event_loop = tokio::runtime::Builder::new_current_thread();
-                let fetching = away.fetch_from(runtime.as_ref(), sandboxes, &folder.name);
+                let fetching = away.fetch_from(runtime.as_ref(), folders, &folder.name);
                 event_loop.enable_all().build()?.block_on(fetching)
             }));
             work.join()
@@ -114,7 +114,7 @@ impl Away {
     async fn fetch_from(
         &self,
         runtime: &dyn Runtime,
-        sandboxes: &Sandboxes,
+        folders: &Folders,
         name: &Name,
     ) -> io::Result<Vec<String>> {
         let lost = vec![format!(
@@ -137,7 +137,7 @@ impl Away {
             walls: Default::default(),
             argv: Vec::new(),
         };
-        let reopened = runtime.reopen(&stopped, &sandboxes.folders, setup).await;
+        let reopened = runtime.reopen(&stopped, folders, setup).await;
         let Some(Started {
             channel,
             incoming,

@@ -92,7 +92,7 @@ pub(super) async fn after_exit(
     let journal = shared.journal.clone();
     let (sandboxes, folder) = (shared.sandboxes.clone(), shared.plan.folder());
     off_loop(move || {
-        let told = Away::fetch(&sandboxes, &folder);
+        let told = Away::fetch(sandboxes.connect, &sandboxes.folders, &folder);
         let told = told.inspect_err(|_| git.iter().for_each(Git::sync_quietly))?;
         told.into_iter().for_each(|it| journal.notice(it));
         if !description.kept {

@@ -233,7 +233,7 @@ fn clear_the_way(shared: &Shared, earlier: Option<&Record>) -> Result<Arc<dyn Ru
     if let Some(record) = earlier {
         sandboxes.stop_leftover(record)?;
     }
-    for text in Away::fetch(sandboxes, &plan.folder())? {
+    for text in Away::fetch(sandboxes.connect, &plan.folders, &plan.folder())? {
         journal.notice(text);
     }
     Ok((sandboxes.connect)(&plan.endpoint)?)
