@@ -93,7 +93,7 @@ fn has_completions_and_man_pages(scratch: &Scratch, share: &Path) {
     let fish = "set -p PATH $PWD/../bin; source fish/vendor_completions.d/cofferdam.fish; complete -C 'cofferdam build --stri'";
     assert!(shell("fish", fish).starts_with("--strict\t"));
     let zsh = "fpath=($PWD/zsh/site-functions $fpath); autoload compinit; compinit -uD
-        _describe() { print -l ${(P)3} }; words=(cofferdam build --stri) CURRENT=3; $_comps[cofferdam]";
+        _describe() { print -rl -- ${(P)3} }; words=(cofferdam build --stri) CURRENT=3; $_comps[cofferdam]";
     assert!(shell("zsh", &format!("{found}; {zsh}; true")).contains("--strict"));
     let page = shell(
         "sh",
