@@ -1,6 +1,6 @@
 //! Carries changes between the host and one sandbox. Every method blocks.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -83,7 +83,30 @@ impl Carrier {
         Ok(is_same)
     }
 
+    /// A command may have killed the sandbox's end since the last time, so that gets a second try.
     fn each(
+        &mut self,
+        is_wanted: impl Fn(&Tree) -> bool,
+        mut act: impl FnMut(&mut Tree, &mut Session) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let has_ended = |error: &io::Error| {
+            matches!(
+                error.kind(),
+                ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+            )
+        };
+        let done = match self.each_once(&is_wanted, &mut act) {
+            Err(error) if has_ended(&error) => self.each_once(&is_wanted, &mut act),
+            done => done,
+        };
+        done.map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => io::Error::other("the sandbox gives no answer"),
+            _ if has_ended(&error) => io::Error::other("the connection to the sandbox has ended"),
+            _ => error,
+        })
+    }
+
+    fn each_once(
         &mut self,
         is_wanted: impl Fn(&Tree) -> bool,
         mut act: impl FnMut(&mut Tree, &mut Session) -> io::Result<()>,
@@ -99,13 +122,7 @@ impl Carrier {
         for tree in self.trees.iter_mut().filter(|it| is_wanted(it)) {
             let done = act(tree, &mut session);
             tree.ledger.save().or_log("remember what was copied");
-            done.map_err(|error| match error.kind() {
-                io::ErrorKind::WouldBlock => io::Error::other("the sandbox gives no answer"),
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe => {
-                    io::Error::other("the connection to the sandbox has ended")
-                }
-                _ => error,
-            })?;
+            done?;
         }
         self.session = Some(session);
         Ok(())
@@ -163,7 +180,7 @@ impl Carrier {
             Some(bytes) => drop(top.put(file, &bytes, 0o644)?),
             None => top.remove(file)?,
         }
-        sent.and(Err(io::ErrorKind::ResourceBusy.into()))
+        sent.and(Err(ErrorKind::ResourceBusy.into()))
     }
 
     pub fn watch(&self) -> io::Result<Watch> {

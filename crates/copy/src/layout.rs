@@ -52,7 +52,11 @@ pub(crate) enum Purpose {
 impl Layout {
     /// `mounts` are merged, and their sources exist.
     pub fn new(mounts: &[Mount], worktrees: &[Worktree]) -> Self {
-        let views = mounts.iter().filter(|it| it.role == Role::View);
+        // One at its own path only makes that part read-only.
+        let is_view = |it: &&Mount| {
+            it.role == Role::View && it.bind().is_some_and(|(source, _)| source != it.target)
+        };
+        let views = mounts.iter().filter(is_view);
         let views = Vec::from_iter(views.filter_map(|it| Some((&it.target, it.bind()?.0))));
         let is_anchor =
             |it: &Mount| it.role == Role::Git && it.writable_source() == Some(&it.target);
@@ -135,7 +139,7 @@ impl Layout {
         let is_lent = mount.role == Role::Git && top.starts_with(cofferdam_wire::OWN_FOLDER);
         let (purpose, form) = match mount.role {
             // These stay inside, as what git ignores does.
-            Role::Cache | Role::Private | Role::Alias => return,
+            Role::Cache | Role::Private => return,
             _ if is_lent => (Purpose::Given, Form::Objects),
             _ if mount.writable_source().is_none() || !source.is_dir() => {
                 (Purpose::Given, Form::Files)

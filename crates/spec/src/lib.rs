@@ -41,9 +41,10 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Whether the runtime is to make this mount. Any other is a copy.
+    /// Whether the runtime is to make this mount. Any other is a copy, or lies behind the link that
+    /// stands for a view.
     pub fn is_mounted(&self, mount: &Mount) -> bool {
-        !(self.copied && mount.is_copyable())
+        !(self.copied && (mount.is_copyable() || mount.role == Role::Alias))
     }
 }
 

@@ -253,8 +253,7 @@ impl Copy {
         let _step = log::step("copy the workspace back");
         let pull = |scope| {
             let mut carrier = lock(&self.0.carrier);
-            // A command may have killed the sandbox's end since the last time.
-            let pulled = carrier.pull(scope).or_else(|_| carrier.pull(scope));
+            let pulled = carrier.pull(scope);
             for text in carrier.take_notices() {
                 self.0.journal.notice(text);
             }

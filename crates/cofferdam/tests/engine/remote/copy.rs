@@ -36,6 +36,8 @@ pub(super) fn work_goes_in_and_comes_back(site: &Site) {
         "echo turn >turn; /.cofferdam/guest state working; /.cofferdam/guest state idle",
     );
     assert_eq!(site.host("cat turn"), "turn");
+    site.inside("pkill -9 -f 'exe cop[y]'; echo later >turn");
+    assert_eq!(site.host("cat turn"), "later");
 
     tell(
         &mut held,
@@ -273,4 +275,33 @@ pub(super) fn a_service_gets_its_binds_and_answers(site: &Site, options: &[&str]
 #[test]
 fn a_service_works_beside_a_copy() {
     a_service_gets_its_binds_and_answers(&Site::local(), &[]);
+}
+
+#[test]
+fn a_project_has_its_own_path_its_volume_and_its_hooks() {
+    let mut site = Site::local();
+    site.options.truncate(1);
+    let config = serde_json::json!({
+        "image": DEBIAN_12,
+        "workspaceFolder": "/workspaces/app",
+        "workspaceMount": "source=${localWorkspaceFolder},target=/workspaces/app,type=bind",
+        "mounts": ["source=modules,target=${containerWorkspaceFolder}/modules,type=volume"],
+        "postCreateCommand": "echo made >made",
+    });
+    site.scratch
+        .write("work/.devcontainer.json", config.to_string());
+    site.scratch
+        .write_program("work/.husky/pre-commit", "#!/bin/sh\necho hook >hooked\n");
+    site.host("git config core.hooksPath .husky; mkdir docs; echo text >docs/page");
+    let script =
+        "cd /workspaces/app; cat docs/page /docs/page; mkdir -p modules; echo x >modules/one
+        save inside; echo evil | tee -a .husky/pre-commit >docs/page";
+    assert_eq!(
+        site.run(&["--mount", "docs:/docs:ro"], script).ok(),
+        "text\ntext"
+    );
+    assert_eq!(
+        site.host("cat made hooked inside docs/page; ls -A modules; grep -rl evil .husky*"),
+        "made\nhook\ninside\ntext\n.husky/pre-commit.held"
+    );
 }
