@@ -293,6 +293,7 @@ fn a_project_has_its_own_path_its_volume_and_its_hooks() {
     site.scratch
         .write_program("work/.husky/pre-commit", "#!/bin/sh\necho hook >hooked\n");
     site.host("git config core.hooksPath .husky; mkdir docs; echo text >docs/page");
+    site.cofferdam(&["trust", "--all"]).ok();
     let script =
         "cd /workspaces/app; cat docs/page /docs/page; mkdir -p modules; echo x >modules/one
         save inside; echo evil | tee -a .husky/pre-commit >docs/page";
