@@ -20,7 +20,8 @@ now() { echo "${EPOCHREALTIME/[.,]/}"; }
 median() { sort -g | awk -v label="$1" '{ all[NR] = $1 } END { printf "%s\t%.0f\tms\n", label, all[int((NR + 1) / 2)] / 1000 }'; }
 
 bare_pod() {
-  local began=$(($(now)))
+  local began
+  began=$(now)
   kubectl run "bare-$1" --image "$image" --restart Never --overrides '{"spec": {"terminationGracePeriodSeconds": 1}}' -- sleep 60 >/dev/null
   kubectl wait --for condition=Ready "pod/bare-$1" >/dev/null
   kubectl exec "bare-$1" -- true
@@ -30,7 +31,8 @@ bare_pod() {
 
 # Until the command's first line.
 sandbox() {
-  local began=$(($(now)))
+  local began
+  began=$(now)
   KUBECONFIG=$COFFERDAM_TEST_CLUSTER/$1.yaml cofferdam -C large-task run --rm --image "$image" -- echo |
     { read -r _ && echo $(($(now) - began)); }
   sleep 2
@@ -58,7 +60,7 @@ commits() {
 
 repository large 10000
 sandbox privileged >/dev/null
-for round in {1..7}; do
+for round in {1..5}; do
   bare_pod "$round" >>bare
   sandbox privileged >>unplugged
   sandbox restricted >>fenced

@@ -15,7 +15,7 @@ reference_tests='under_the_reference_cli|::each_tool_installs_'
 # These wait for one image with every agent.
 agent_tests='^agents::|^firstmate::delivery::the_pipeline|::an_agent_goes_on_top_'
 # These hold the product to a number of seconds, so they do not run beside the long builds.
-prompt_tests='^(lifeline|doctor)::'
+prompt_tests='^(lifeline|doctor|remote::ssh)::'
 # These run cargo in the checkout, or mount a disk, so they run as whoever started the script.
 installing_tests='^(install|disk)::'
 # Root can take any uid, and has paths of its own through the guest.
