@@ -84,16 +84,8 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     shared.enter(Phase::Preparing);
     let (on, earlier) = (shared.clone(), held.earlier.clone());
     let runtime = off_loop(move || clear_the_way(&on, earlier.as_ref())).await?;
-    let (on, slot, listings) = (shared.clone(), held.period.clone(), Listings::default());
-    let listed = listings.clone();
-    let noted = held.write("note what can be written", move || {
-        let spare = on.plan.folder().path().join("last-period");
-        let period = giving_way(move || {
-            WritePeriod::begin(&on.plan.folders, writable(&on.plan), listed, &spare)
-        })?;
-        *slot.blocking_lock() = Some(period);
-        Ok::<_, io::Error>(())
-    });
+    let listings = Listings::default();
+    let noted = begin_period(shared, held, listings.clone());
     let (cancel, _wanted) = io::pipe().map_err(StoreError::from)?;
     let (on, with) = (shared.clone(), runtime.clone());
     let ready = held.write("prepare the sandbox's folder", move || {
@@ -110,14 +102,7 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let (record, reuse) =
         renewal::replace(shared, held.earlier.clone(), &description, &mut services).await?;
     let is_known = reuse && services.iter().all(|it| it.reuse);
-    let claim = held.claim.clone();
-    let mut saved = Box::pin(held.write("save the record", move || {
-        steps::reset(&claim.folder, When::Start)?;
-        if !reuse {
-            steps::reset(&claim.folder, When::Create)?;
-        }
-        claim.save(&record)
-    }));
+    let mut saved = Box::pin(save(held, record, reuse));
     // A container that no record names would be left behind by a crash.
     if !is_known {
         (&mut saved).await?;
@@ -184,6 +169,37 @@ pub(super) async fn start(shared: &Arc<Shared>, held: &mut Held) -> Result<Arc<R
     let callbacks = attend(shared, &running, relay, runtime, description);
     held.running = Some((running.clone(), callbacks));
     Ok(running)
+}
+
+fn begin_period(
+    shared: &Shared,
+    held: &Held,
+    listings: Listings,
+) -> impl Future<Output = io::Result<()>> + use<> {
+    let (plan, slot) = (shared.plan.clone(), held.period.clone());
+    held.write("note what can be written", move || {
+        let spare = plan.folder().path().join("last-period");
+        let period = giving_way(move || {
+            WritePeriod::begin(&plan.folders, writable(&plan), listings, &spare)
+        })?;
+        *slot.blocking_lock() = Some(period);
+        Ok(())
+    })
+}
+
+fn save(
+    held: &Held,
+    record: Record,
+    reuse: bool,
+) -> impl Future<Output = Result<(), StoreError>> + use<> {
+    let claim = held.claim.clone();
+    held.write("save the record", move || {
+        steps::reset(&claim.folder, When::Start)?;
+        if !reuse {
+            steps::reset(&claim.folder, When::Create)?;
+        }
+        claim.save(&record)
+    })
 }
 
 /// The kept container was gone, so its steps must run again.
