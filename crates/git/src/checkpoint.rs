@@ -98,7 +98,10 @@ impl Checkpoints {
         }
         let hidden = self.hidden_now(&shelf)?;
         let (now, _) = take::take(self, &mut shelf, Moment::Undo, &hidden, None)?;
-        let is_wanted = |it: &&Checkpoint| id.map_or(it.content != now.content, |id| it.id == id);
+        let is_wanted = |it: &&Checkpoint| match id {
+            Some(id) => it.id == id,
+            None => !restore::are_alike(self, &shelf, &now, it),
+        };
         let wanted = shelf.list().iter().rfind(is_wanted);
         restore::restore(
             self,

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::listing::{Content, Entry};
 use super::shelf::{Checkpoint, Shelf};
-use super::{Checkpoints, blobs};
+use super::{Checkpoints, blobs, take};
 use crate::disk::path_of;
 use crate::error::{GitError, Result};
 use crate::refs::names::PARKING;
@@ -92,6 +92,32 @@ pub(super) fn restore(
     })
 }
 
+/// Whether going back to `other` would change nothing. Their digests can differ all the same: a file
+/// counts as committed only while the index's stat data are fresh, and is otherwise kept.
+pub(super) fn are_alike(
+    of: &Checkpoints,
+    shelf: &Shelf,
+    now: &Checkpoint,
+    other: &Checkpoint,
+) -> bool {
+    if now.content == other.content {
+        return true;
+    }
+    let (Ok(present), Ok(past)) = (shelf.listing(now.id), shelf.listing(other.id)) else {
+        return false;
+    };
+    let is_alike = |(path, ours): (&Vec<u8>, &Entry), theirs: &Entry| {
+        let bytes = |entry| read(of, shelf, path_of(path), entry).ok();
+        ours.is_same(theirs)
+            || (ours.mode == theirs.mode && bytes(ours).is_some_and(|it| Some(it) == bytes(theirs)))
+    };
+    let staged = of.repositories.first().map(take::staged);
+    let head = [&now.branch, &now.commit];
+    take::content(&past, head, &staged.unwrap_or_default()) == other.content
+        && present.keys().eq(past.keys())
+        && (present.iter().zip(past.values())).all(|(ours, theirs)| is_alike(ours, theirs))
+}
+
 /// A checkpoint holds only the branch that is checked out, so another that is to move gets a ref.
 fn save_other_branch(
     repository: &Repository,
@@ -129,19 +155,21 @@ fn remove(top: &Confined, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn put(of: &Checkpoints, shelf: &Shelf, top: &Confined, path: &Path, entry: &Entry) -> Result<()> {
+fn read(of: &Checkpoints, shelf: &Shelf, path: &Path, entry: &Entry) -> Result<Vec<u8>> {
     let full = of.workspace.join(path);
     let holder = of
         .repositories
         .iter()
         .rfind(|it| full.starts_with(&it.worktree));
-    let bytes = match (&entry.content, holder) {
-        (Content::Kept(digest), _) => shelf.kept(digest)?,
-        (Content::Committed(id), Some(repository)) => blobs::content(repository, id)?,
-        (Content::Committed(_), None) => {
-            return Err(io::Error::other("its repository is gone").into());
-        }
-    };
+    match (&entry.content, holder) {
+        (Content::Kept(digest), _) => Ok(shelf.kept(digest)?),
+        (Content::Committed(id), Some(repository)) => blobs::content(repository, id),
+        (Content::Committed(_), None) => Err(io::Error::other("its repository is gone").into()),
+    }
+}
+
+fn put(of: &Checkpoints, shelf: &Shelf, top: &Confined, path: &Path, entry: &Entry) -> Result<()> {
+    let bytes = read(of, shelf, path, entry)?;
     if top.folder(path).is_ok() {
         top.remove(path)?;
     }

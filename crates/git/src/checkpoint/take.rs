@@ -95,13 +95,7 @@ pub(super) fn take(
         let left_out = add_new(of, shelf, &files, new, &mut listing)?;
         too_large.extend(left_out.iter().map(|it| short(it)));
     }
-    let content = disk::digest(
-        format!(
-            "{} {branch:?} {commit:?} {staged}",
-            listing::digest(&listing)
-        )
-        .as_bytes(),
-    );
+    let content = content(&listing, [&branch, &commit], &staged);
     let same = last.as_ref().filter(|last| last.content == content);
     let news = too_large.iter().filter(|it| {
         last.as_ref()
@@ -126,6 +120,15 @@ pub(super) fn take(
     };
     shelf.put(checkpoint.clone(), &listing, &index, stamps)?;
     Ok((checkpoint, news))
+}
+
+pub(super) fn content(
+    listing: &Listing,
+    [branch, commit]: [&Option<String>; 2],
+    staged: &str,
+) -> String {
+    let files = listing::digest(listing);
+    disk::digest(format!("{files} {branch:?} {commit:?} {staged}").as_bytes())
 }
 
 fn together<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
@@ -385,7 +388,7 @@ fn head_and_index(repository: &Repository, known: Option<KnownHead>) -> Result<H
 }
 
 /// A digest of what is staged. The index's own bytes change with every `git status`.
-fn staged(repository: &Repository) -> String {
+pub(super) fn staged(repository: &Repository) -> String {
     let listed = repository
         .git()
         .args(["diff-index", "--cached", "-z", "HEAD"])

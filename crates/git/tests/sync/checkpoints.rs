@@ -51,6 +51,18 @@ fn undo_brings_back_edits_ignored_files_and_a_nested_clone_and_can_be_undone() {
 }
 
 #[test]
+fn undo_passes_over_a_checkpoint_that_differs_only_in_stat_data() {
+    let world = World::linked();
+    let mut sandbox = world.start();
+    sandbox.inside("save made");
+    sandbox.finish();
+    let rewrite = "cp README ../copy; mv ../copy README; touch -d 2001-01-01 README";
+    world.host(rewrite);
+    undo(&world, None).unwrap();
+    assert_eq!(world.host("ls"), "README");
+}
+
+#[test]
 fn a_run_that_changes_nothing_adds_none_and_the_number_is_bounded() {
     let world = World::linked();
     for _ in 0..2 {
