@@ -70,6 +70,7 @@ impl<'a> Composition<'a> {
             needs_approval: false,
             is_explicit: false,
             is_offline: options.building.network.as_deref() == Some("none"),
+            is_for_cluster: user.uses_cluster(),
             hide,
             folders: folders.filter(|path| path.is_dir()).collect(),
             compose: ComposeChoices {
@@ -184,6 +185,11 @@ impl<'a> Composition<'a> {
             runtime.check(&linked, &self.user.folders)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn permit_run(&self) -> Result<(), Failure> {
+        self.project
+            .permit_run(&self.choices, &|asked| ask(self.user, asked))
     }
 
     /// For `build`, which does not fall back on the last image.

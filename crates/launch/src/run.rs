@@ -409,6 +409,7 @@ fn compose(
             composition.additions(None)?,
         ));
     }
+    composition.permit_run()?;
     let repository = options.push.as_ref().filter(|_| runtime.is_cluster());
     let (built, pushed) = composition.build(runtime, |_, composer, built| {
         let pushed = repository.map(|it| composer.push(&built.image_id, it));
@@ -480,6 +481,7 @@ fn services_alone(
     )?;
     if let Some(runtime) = runtime {
         composition.check_services(runtime, draft)?;
+        composition.permit_run()?;
     }
     composition.services_alone(runtime)
 }

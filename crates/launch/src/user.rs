@@ -53,12 +53,16 @@ impl<'a> User<'a> {
     }
 
     /// With the settings of the project whose main checkout that is.
-    pub(crate) fn within(&self, project: &Path) -> Self {
+    pub fn within(&self, project: &Path) -> Self {
         Self {
             config: self.config.within(project, &self.folders),
             folders: self.folders.clone(),
             ..*self
         }
+    }
+
+    pub fn uses_cluster(&self) -> bool {
+        cofferdam_runtime::names_cluster(self.engine.or(self.config.engine()))
     }
 
     pub fn runtime(&self) -> Result<Arc<dyn Runtime>, EngineError> {

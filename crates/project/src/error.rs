@@ -35,6 +35,8 @@ pub enum ProjectError {
         "the project's image is not built yet, and its Dockerfile or Features would run on the engine's network"
     )]
     BuildWithheld,
+    #[error("the project names its own images, and in a pod they could leave the network open")]
+    PodWithheld,
     #[error("initializeCommand failed: {0}")]
     Initialize(String),
     #[error(transparent)]
@@ -77,6 +79,7 @@ impl Diagnose for ProjectError {
             Self::Unapproved(_) => "changed_in_sandbox",
             Self::Hidden(_) => "hidden_in_build",
             Self::BuildWithheld => "build_withheld",
+            Self::PodWithheld => "image_withheld",
             Self::Initialize(_) => "initialize_failed",
             Self::Trust(error) => error.code(),
             Self::UnknownRequest(_) => "unknown_request",
@@ -103,6 +106,9 @@ impl Diagnose for ProjectError {
             Self::Unapproved(_) => "review the changes, then agree to them with `cofferdam trust`",
             Self::BuildWithheld => {
                 "if you trust them, run `cofferdam build` or `cofferdam trust`, once"
+            }
+            Self::PodWithheld => {
+                "if you trust them, run `cofferdam --engine kubernetes trust`, once; or choose one with --image"
             }
             Self::Hidden(_) => {
                 "list it in .dockerignore, move it out of the Feature's folder, or give --show"

@@ -31,9 +31,14 @@ impl FromStr for Kind {
     }
 }
 
+/// As [`Runtime::is_cluster`], with no call of the runtime's.
+pub fn names_cluster(name: Option<&str>) -> bool {
+    name == Some(kubernetes::NAME)
+}
+
 /// The named runtime, or else the first engine that answers. With none installed, Linux needs none.
 pub fn find(name: Option<&str>) -> Result<Arc<dyn Runtime>, EngineError> {
-    if name == Some(kubernetes::NAME) {
+    if names_cluster(name) {
         return Ok(Arc::new(Kubernetes::at(None, || find(None))?));
     }
     if name == Some(native::NAME) {

@@ -19,7 +19,7 @@ mod seccomp;
 
 pub use attached::{Attached, Exit, Started};
 pub use builder::{BuildError, Builder};
-pub use choice::{NAMES, connect, find, name_schema};
+pub use choice::{NAMES, connect, find, name_schema, names_cluster};
 pub use cluster_error::ClusterError;
 pub use engine::describe_usual;
 pub use error::EngineError;

@@ -26,6 +26,7 @@ pub enum Privilege {
     PackageSource,
     RootCommand,
     NestedEngine,
+    PodImage,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -100,6 +101,10 @@ impl Privilege {
             Self::NestedEngine => (
                 "private engine",
                 "The agent gets a Docker engine of its own, with no privilege. It can then use the kernel's user namespaces.",
+            ),
+            Self::PodImage => (
+                "image in a pod",
+                "A pod's own image starts the program that closes its network. A hostile one could leave that open.",
             ),
             Self::Build => (
                 "build",

@@ -65,8 +65,11 @@ impl Subject {
             let absolute = |it: &PathBuf| cofferdam_store::files::tidy(&workspace.cwd.join(it));
             compose.files = self.compose.iter().map(absolute).collect();
         }
+        let observer = context.observer();
+        let user = context.user(&observer)?.within(workspace.project());
         let choices = Choices {
             compose,
+            is_for_cluster: user.uses_cluster(),
             base: image.base.map(Base::Image),
             ..Choices::default()
         };

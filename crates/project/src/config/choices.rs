@@ -23,6 +23,8 @@ pub struct Choices {
     pub is_explicit: bool,
     /// Whether its steps get no network, and so need no grant.
     pub is_offline: bool,
+    /// Whether its images are to run as pods.
+    pub is_for_cluster: bool,
     /// What no build may read.
     pub hide: Hiding,
     /// The folders of the command line's Features.

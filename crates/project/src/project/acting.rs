@@ -107,19 +107,39 @@ impl Project {
         }
     }
 
-    /// Asks for the grant that `is_granted` finds missing.
+    /// It comes before a run's images are built.
+    pub fn permit_run(&self, choices: &Choices, agrees: Agrees<'_>) -> Result<(), Failure> {
+        if !choices.is_for_cluster {
+            return Ok(());
+        }
+        self.permit(agrees, ProjectError::PodWithheld, |judge| {
+            self.may_run(choices, judge)
+        })
+    }
+
     pub(super) fn permit_build(
         &self,
         choices: &Choices,
         agrees: Agrees<'_>,
         is_granted: impl FnOnce(&mut Judge<'_>) -> bool,
     ) -> Result<(), Failure> {
+        let agrees = |asked: &[Request]| choices.is_explicit || agrees(asked);
+        self.permit(&agrees, ProjectError::BuildWithheld, is_granted)
+    }
+
+    /// Asks for the grant that `is_granted` finds missing.
+    fn permit(
+        &self,
+        agrees: Agrees<'_>,
+        refusal: ProjectError,
+        is_granted: impl FnOnce(&mut Judge<'_>) -> bool,
+    ) -> Result<(), Failure> {
         let grants = self.grant_file().load()?;
         let mut judge = self.configuration.judge(&grants);
         if !is_granted(&mut judge) {
             let asked = judge.withheld();
-            if !(choices.is_explicit || agrees(&asked)) {
-                return Err(ProjectError::BuildWithheld.into());
+            if !agrees(&asked) {
+                return Err(refusal.into());
             }
             self.grant(&Vec::from_iter(&asked))?;
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::Recipe;
-use cofferdam_trust::{Inputs, Judge, Request};
+use cofferdam_trust::{Inputs, Judge, Privilege, Request};
 use serde_json::Value;
 
 use super::{Project, may_come_later};
@@ -80,6 +80,7 @@ impl Project {
             compose.ask_to_build(&mut judge);
             suspects.extend(compose.held.clone());
         }
+        self.may_run(choices, &mut judge);
         survey.add_environment(environment::decide(
             &self.configuration,
             self.compose.as_ref().map(|it| (it, choices)),
@@ -115,6 +116,16 @@ impl Project {
     /// Faults of the file, and the host variables that a build does not get.
     pub fn build_warnings(&self, choices: &Choices) -> Vec<String> {
         build::warnings(&self.configuration, choices)
+    }
+
+    /// Only a cluster leaves a wall to the image, so only there does naming one need a grant.
+    pub(super) fn may_run(&self, choices: &Choices, judge: &mut Judge<'_>) -> bool {
+        let origin = match &self.compose {
+            _ if !choices.is_for_cluster || !self.has_description() => return true,
+            Some(compose) if !self.is_configured() => compose.origin.clone(),
+            _ => self.configuration.origin(),
+        };
+        judge.ask(Privilege::PodImage, "each that it names or builds", &origin)
     }
 
     pub(super) fn is_usable(&self) -> bool {

@@ -71,6 +71,16 @@ impl Cluster {
         });
     }
 
+    /// Gives the project a service, which is refused until then.
+    fn trust_its_services(&self, push: &str) {
+        let (site, file) = (&self.site, "--compose=compose.yaml");
+        site.host(&format!(
+            "echo 'services: {{web: {{image: {DEBIAN_12}}}}}' >compose.yaml"
+        ));
+        self.assert_refused(&[push, file], "image_withheld", "trust");
+        site.cofferdam(&["trust", "--all", file]).ok();
+    }
+
     #[track_caller]
     fn assert_refused(&self, options: &[&str], code: &str, words: &str) {
         let refused = self.site.run(options, "save ran").finish();
@@ -287,17 +297,32 @@ fn every_promise_holds() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn an_image_that_the_project_names_needs_a_grant() {
+    let mut cluster = Cluster::new(OPEN);
+    cluster.site.options = vec![format!("--push={}/built", setting("REGISTRY"))];
+    let (site, config) = (&cluster.site, serde_json::json!({"image": DEBIAN_12}));
+    site.scratch
+        .write("work/.devcontainer.json", config.to_string());
+    cluster.assert_refused(&[], "image_withheld", "trust");
+    let listed = |engine| site.cofferdam(&["--engine", engine, "trust"]).ok();
+    assert!(listed("kubernetes").contains("image in a pod"));
+    assert_eq!(listed("docker"), "");
+    site.cofferdam(&["trust", "--all"]).ok();
+    assert_eq!(site.run(&[], "echo ran").ok(), "ran");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_service_is_a_pod_of_its_own() {
     let (cluster, push) = (
         Cluster::new(OPEN),
         format!("--push={}/built", setting("REGISTRY")),
     );
+    cluster.trust_its_services(&push);
     copy::a_service_gets_its_binds_and_answers(&cluster.site, &[&push]);
     cluster.assert_no_pods();
     let closed = Cluster::new(BASELINE);
-    closed
-        .site
-        .host("echo 'services: {web: {image: localhost/cofferdam-base:bookworm}}' >compose.yaml");
+    closed.trust_its_services(&push);
     closed.assert_refused(
         &[&push, "--compose=compose.yaml"],
         "engine_unsupported",
