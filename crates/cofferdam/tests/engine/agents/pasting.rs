@@ -84,8 +84,10 @@ fn takes_an_image(agent: &str, args: &[&str], [ready, shown]: [&str; 2], attache
         }
         pane.tmux(&["send-keys", "Enter"]);
         std::thread::sleep(std::time::Duration::from_secs(1));
-        // Shown only if the test fails.
-        println!("{}", pane.expect("").trim_end());
+        #[expect(clippy::print_stdout, reason = "it is shown only if the test fails")]
+        {
+            println!("{}", pane.expect("").trim_end());
+        }
         project.sent().contains("iVBORw0KGgo")
     });
     project.cofferdam(&["stop"]).ok();
