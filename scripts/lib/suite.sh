@@ -18,6 +18,7 @@ agent_tests='^agents::|^firstmate::delivery::the_pipeline|::an_agent_goes_on_top
 prompt_tests='^(lifeline|doctor|remote::ssh)::'
 # These run cargo in the checkout, or mount a disk, so they run as whoever started the script.
 installing_tests='^(install|disk)::'
+cluster_tests='^remote::kubernetes::'
 # Root can take any uid, and has paths of its own through the guest.
 root_tests='^run::(the_command_has_our_uid|an_ordinary_user_|an_image_of_one_static_file|sudo_)'
 root_tests+='|^project::(an_ordinary_user_|features_install_in_order)|_for_any_user$'
@@ -86,12 +87,15 @@ run_engine_tests() {
     as_user=(nsenter --net="$COFFERDAM_TEST_NETNS" "${as_tester[@]}")
     say "running the engine tests as $tester, and a few as root"
   fi
-  local special="$reference_tests|$agent_tests|$prompt_tests|$installing_tests"
+  local special="$reference_tests|$agent_tests|$prompt_tests|$installing_tests|$cluster_tests"
 
   start_group "engine tests beside the reference CLI" 2 "$(matching "$reference_tests")" "${as_user[@]}"
   start_group "engine tests of agents" 2 "$(matching "$agent_tests")" "${as_user[@]}"
   start_group "engine tests" 3 "$(matching -v "$special")" "${as_user[@]}"
-  finish "engine tests" "engine tests of agents" "engine tests beside the reference CLI"
+  finish "engine tests" "engine tests of agents"
+  # The last group is still waiting for its builds.
+  start_cluster_tests "$(matching "$cluster_tests")"
+  finish "engine tests on Kubernetes" "engine tests beside the reference CLI"
 
   start_group "engine tests with a time limit" 2 "$(matching "$prompt_tests")" "${as_user[@]}"
   start_group "engine tests of installing" 1 "$(matching "$installing_tests")"
@@ -101,6 +105,26 @@ run_engine_tests() {
   [ "${COFFERDAM_ENGINE:-docker}" = docker ] || return 0
   start_group "engine tests, again with no engine" 2 "$(matching "$native_core")" "${as_user[@]}" env COFFERDAM_ENGINE=native
   finish "engine tests, again with no engine"
+}
+
+start_cluster_tests() {
+  local chosen
+  [ -n "$1" ] && [ "${COFFERDAM_ENGINE:-docker}" = docker ] || return 0
+  if [ ${#as_user[@]} = 0 ] || ! command -v micromamba >/dev/null; then
+    say "the tests on Kubernetes are left out: their cluster needs root, micromamba and the engine of scripts/testbed"
+    return
+  fi
+  mapfile -t chosen <<<"$1"
+  at_exit 'scripts/cluster down'
+  start "engine tests on Kubernetes" run_on_cluster "${chosen[@]}"
+}
+
+run_on_cluster() {
+  local settings
+  settings=$(scripts/cluster up)
+  eval "$settings"
+  nsenter --net="$COFFERDAM_TEST_CLUSTER_NETNS" "${as_tester[@]}" "$engine_tests" --test-threads 2 --ignored --exact "$@"
+  scripts/cluster down
 }
 
 matching() { grep -E "$@" <<<"$names" || true; }

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::OrLog;
+use cofferdam_git::Workspace;
+use cofferdam_project::{Choices, Project};
 use cofferdam_runtime::{Runtime, Sharing};
 use cofferdam_spec::Name;
 use cofferdam_store::Folders;
@@ -64,10 +66,14 @@ pub(super) fn hold(
 ) -> Result<Evidence, Failure> {
     let folder = folders.scratch("doctor-")?;
     let scene = Scene::set(folder, &folders.home, subject.image).map_err(DoctorError::from)?;
-    let sandboxes = Sandboxes::new(Folders {
+    let folders = Folders {
         state: scene.root.join("state/cofferdam"),
         ..folders
-    });
+    };
+    if runtime.is_cluster() {
+        grant_image(&scene, &folders)?;
+    }
+    let sandboxes = Sandboxes::new(folders);
     let secret = format!("made-up-{:032x}", fastrand::u128(..));
     let trial = Trial {
         subject,
@@ -85,6 +91,16 @@ pub(super) fn hold(
         .remove(&trial.name)
         .or_log("remove the trial");
     evidence
+}
+
+/// The trial's project names the user's own image. All else that it asks for stays withheld.
+fn grant_image(scene: &Scene, folders: &Folders) -> Result<(), Failure> {
+    let choices = Choices {
+        is_for_cluster: true,
+        ..Choices::default()
+    };
+    let workspace = Workspace::around(&scene.root.join("work"))?;
+    Project::open(&workspace, folders, None)?.permit_run(&choices, &|_| true)
 }
 
 impl Trial<'_> {

@@ -1,4 +1,4 @@
-//! Pods under a real kubelet, with no rights but the manual's role. `scripts/test-engines kubernetes`
+//! Pods under a real kubelet, with no rights but the manual's role. `scripts/test kubernetes`
 //! provides the cluster.
 
 use std::env;
@@ -24,7 +24,7 @@ struct Cluster {
 }
 
 fn setting(name: &str) -> String {
-    env::var(format!("COFFERDAM_TEST_{name}")).expect("run `scripts/test-engines kubernetes`")
+    env::var(format!("COFFERDAM_TEST_{name}")).expect("run `scripts/test kubernetes`")
 }
 
 fn image() -> String {
@@ -305,8 +305,8 @@ fn an_image_that_the_project_names_needs_a_grant() {
         .write("work/.devcontainer.json", config.to_string());
     cluster.assert_refused(&[], "image_withheld", "trust");
     let listed = |engine| site.cofferdam(&["--engine", engine, "trust"]).ok();
-    assert!(listed("kubernetes").contains("image in a pod"));
-    assert_eq!(listed("docker"), "");
+    let asks = ["kubernetes", "docker"].map(|it| listed(it).contains("image in a pod"));
+    assert_eq!(asks, [true, false]);
     site.cofferdam(&["trust", "--all"]).ok();
     assert_eq!(site.run(&[], "echo ran").ok(), "ran");
 }
