@@ -35,6 +35,10 @@ engine_only+='|^build::(a_moved_base|a_base_of_ours)'
 engine_only+='|^nested::|^doctor::.*_private_engine_|_under_gvisor_|^firstmate::delivery::the_pipeline'
 # or need images that outlive our cache, that an engine then runs, or that an earlier release made.
 engine_only+='|^build::pruning::|^fleet::prune_undoes|^vibesys::|^upgrade::'
+# These also run where the workspace is copied,
+copied_tests='^(defaults|fleet|git|hooks|library|log|mounts|network|own|packages|parity|project|run|tasks|terminal)::'
+# but for these.
+mounted_only='under_the_reference_cli'
 
 # Compiles while it installs what the tests need. Sets `programs` and `engine_tests`.
 prepare() {

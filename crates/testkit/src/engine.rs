@@ -42,9 +42,13 @@ pub fn has_cgroup() -> bool {
     }
 }
 
-/// A command of the engine under test. The native runtime borrows its base images from Docker.
+/// A command of the engine under test. The native runtime and a cluster get their images from Docker.
 pub fn docker(args: &[&str]) -> Command {
-    let mut command = Command::new(if is_native() { "docker".into() } else { name() });
+    let mut command = Command::new(if name() == "podman" {
+        "podman"
+    } else {
+        "docker"
+    });
     command.args(args);
     command
 }
