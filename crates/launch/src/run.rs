@@ -13,6 +13,7 @@ use cofferdam_diagnostic::Failure;
 use cofferdam_diagnostic::log::{self, OrLog};
 use cofferdam_git::Workspace;
 use cofferdam_image::Event;
+use cofferdam_runtime::builder::is_image_id;
 use cofferdam_runtime::{EngineError, Runtime};
 use cofferdam_spec::service::volumes_of;
 use cofferdam_spec::{Additions, Mount, Name, Role, Spec};
@@ -221,7 +222,7 @@ fn decide(
         runtime.check_installed(&draft)?;
     }
 
-    let (image, mut additions) = match (settings.options.image.clone(), purpose) {
+    let (mut image, mut additions) = match (settings.options.image.clone(), purpose) {
         (Some(image), Purpose::Preview) => (image, services_alone(user, &settings, &draft, None)?),
         (Some(image), _) => {
             let image = image_to_run(user, runtime.as_ref(), &image)?;
@@ -243,12 +244,10 @@ fn decide(
         (None, _) => compose(user, &mut settings, &draft, here, runtime.as_ref(), purpose)?,
     };
     if purpose != Purpose::Preview {
-        plan::copied::push_services(
-            user,
-            &settings.options,
-            runtime.as_ref(),
-            &mut additions.services,
-        )?;
+        let own = Some(&mut image).filter(|it| is_image_id(it));
+        let services = additions.services.all.iter_mut().map(|it| &mut it.image);
+        let images = own.into_iter().chain(services);
+        plan::copied::push(user, &settings.options, runtime.as_ref(), images)?;
     }
     for text in &settings.agent.notices {
         user.observer.notice(text);
@@ -410,11 +409,7 @@ fn compose(
         ));
     }
     composition.permit_run()?;
-    let repository = options.push.as_ref().filter(|_| runtime.is_cluster());
-    let (built, pushed) = composition.build(runtime, |_, composer, built| {
-        let pushed = repository.map(|it| composer.push(&built.image_id, it));
-        Ok((built, pushed.transpose()?))
-    })?;
+    let built = composition.build(runtime, |_, _, built| Ok(built))?;
     // A warm start stays quiet: these were named when the image was made.
     if !built.cached {
         composition.announce(&concerns);
@@ -428,7 +423,7 @@ fn compose(
         runtime,
         |own, of_image| composition.package_sources(own, of_image),
     )?;
-    Ok((pushed.map_or(built.image_id, |it| it.digest), additions))
+    Ok((built.image_id, additions))
 }
 
 fn sandbox(

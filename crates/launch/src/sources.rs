@@ -73,15 +73,11 @@ pub(crate) fn of_image(user: &User<'_>, image_id: &str, runtime: &dyn Runtime) -
     if let Some(kept) = load(&file) {
         return kept.sources.into_iter().collect();
     }
-    // Only the cluster has an image that was not built here.
-    if runtime.is_cluster() && !image_id.starts_with("sha256:") {
+    if !runtime.is_cluster() && runtime.builder().is_err() {
         return Vec::new();
     }
-    let Ok(builder) = runtime.builder() else {
-        return Vec::new();
-    };
     let _timed = log::step("ask the image for its package sources");
-    match builder.ask(image_id, QUESTION, DEADLINE) {
+    match runtime.ask(image_id, QUESTION, DEADLINE) {
         Ok(answer) => {
             let sources = BTreeSet::from_iter(answer.lines().flat_map(read_line));
             save(&file, &sources);

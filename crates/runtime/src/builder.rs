@@ -70,6 +70,11 @@ pub trait Builder {
     ) -> Result<Box<dyn TestContainer + 'a>>;
 }
 
+/// No registry has an image by such a name.
+pub fn is_image_id(image: &str) -> bool {
+    image.starts_with("sha256:")
+}
+
 /// Gets the bytes that have come, and those in all, or 0. Not every runtime tells them.
 pub type Transferred<'a> = &'a dyn Fn(u64, u64);
 

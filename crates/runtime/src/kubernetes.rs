@@ -4,12 +4,14 @@ mod boot;
 mod kubectl;
 mod pod;
 mod policy;
+mod question;
 mod shell;
 mod status;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use cofferdam_spec::Spec;
 use cofferdam_store::Folders;
@@ -18,7 +20,7 @@ use cofferdam_wire::{Setup, Transport};
 
 use self::kubectl::Kubectl;
 use crate::attached::Started;
-use crate::builder::{Builder, Transferred};
+use crate::builder::{BuildError, Builder, Transferred, is_image_id};
 use crate::error::EngineError;
 use crate::rights::state_folder;
 use crate::runtime::{Cover, Description, Endpoint, Pending, Runtime, Sharing};
@@ -102,6 +104,15 @@ impl Runtime for Kubernetes {
 
     fn image_to_run(&self, reference: &str, _: Transferred<'_>) -> Result<String, EngineError> {
         Ok(reference.into())
+    }
+
+    fn ask(&self, image: &str, script: &str, limit: Duration) -> Result<String, BuildError> {
+        match is_image_id(image) {
+            true => self.builder()?.ask(image, script, limit),
+            false => Ok(
+                question::ask(&self.kubectl, image, script, limit).map_err(EngineError::from)?
+            ),
+        }
     }
 
     fn start<'a>(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cofferdam_spec::{Mount, Spec};
 use cofferdam_store::Folders;
@@ -12,7 +13,7 @@ use cofferdam_wire::{Setup, Transport};
 use serde::{Deserialize, Serialize};
 
 use crate::attached::Started;
-use crate::builder::{Builder, Transferred};
+use crate::builder::{BuildError, Builder, Transferred};
 use crate::error::EngineError;
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -45,6 +46,11 @@ pub trait Runtime: Send + Sync {
 
     /// How it would run the spec. Nothing is changed.
     fn describe(&self, spec: &Spec, folders: &Folders) -> Result<Description, EngineError>;
+
+    /// As [`Builder::ask`], of an image that a spec could name.
+    fn ask(&self, image: &str, script: &str, limit: Duration) -> Result<String, BuildError> {
+        self.builder()?.ask(image, script, limit)
+    }
 
     /// What a spec calls the image that a user calls `reference`. It is fetched if need be.
     fn image_to_run(&self, reference: &str, report: Transferred<'_>)

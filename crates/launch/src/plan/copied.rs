@@ -2,8 +2,9 @@
 
 use cofferdam_diagnostic::Failure;
 use cofferdam_image::Composer;
+use cofferdam_runtime::builder::is_image_id;
 use cofferdam_runtime::{ClusterError, EngineError, Runtime, Sharing};
-use cofferdam_spec::service::{Service, Services};
+use cofferdam_spec::service::Service;
 use cofferdam_spec::{Mount, Spec};
 
 use crate::options::RunOptions;
@@ -11,7 +12,8 @@ use crate::user::User;
 
 /// Whether the workspace is to be copied.
 pub(crate) fn choose(options: &RunOptions, runtime: &dyn Runtime) -> Result<bool, EngineError> {
-    let is_built = options.image.is_none() || !options.build.compose.is_empty();
+    let is_built =
+        options.image.as_deref().is_none_or(is_image_id) || !options.build.compose.is_empty();
     if !runtime.is_cluster() && !options.limits.nodes.is_empty() {
         return Err(ClusterError::NoNodes.into());
     } else if runtime.is_cluster() && is_built && options.push.is_none() {
@@ -51,15 +53,15 @@ pub(super) fn check_service(spec: &Spec, service: &Service) -> Result<(), Engine
     }
 }
 
-/// Gives a cluster the services' images, which are those of a local engine.
-pub(crate) fn push_services(
+/// Gives a cluster these images of a local engine.
+pub(crate) fn push<'a>(
     user: &User<'_>,
     options: &RunOptions,
     runtime: &dyn Runtime,
-    services: &mut Services,
+    images: impl Iterator<Item = &'a mut String>,
 ) -> Result<(), Failure> {
     let report = |event| user.observer.build_event(&event);
-    for service in services.all.iter_mut().filter(|_| runtime.is_cluster()) {
+    for image in images.filter(|_| runtime.is_cluster()) {
         let unpushed = || EngineError::from(ClusterError::Unpushed);
         let repository = options.push.as_ref().ok_or_else(unpushed)?;
         let composer = Composer::new(
@@ -68,9 +70,9 @@ pub(crate) fn push_services(
             &options.build.building,
             &report,
         );
-        let pushed = composer.push(&service.image, repository);
+        let pushed = composer.push(image, repository);
         user.observer.build_ended(pushed.is_ok());
-        service.image = pushed?.digest;
+        *image = pushed?.digest;
     }
     Ok(())
 }

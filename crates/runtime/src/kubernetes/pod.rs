@@ -105,6 +105,18 @@ fn resources(limits: &Limits) -> Result<Value, ClusterError> {
     Ok(json!({"limits": Value::from_iter(given)}))
 }
 
+/// The labels of the nodes that can run our guest.
+pub(super) fn platform<'a>() -> [(&'a str, &'a str); 2] {
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        _ => "arm64",
+    };
+    [
+        ("kubernetes.io/os", "linux"),
+        ("kubernetes.io/arch", architecture),
+    ]
+}
+
 /// As for [`Level::Privileged`].
 pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, ClusterError> {
     let (limits, resources) = (&spec.limits, resources(&spec.limits)?);
@@ -112,15 +124,7 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
         let capabilities = json!({"drop": ["ALL"], "add": added});
         json!({"allowPrivilegeEscalation": sudo, "capabilities": capabilities})
     };
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        _ => "arm64",
-    };
-    let nodes = [
-        ("kubernetes.io/os", "linux"),
-        ("kubernetes.io/arch", architecture),
-    ];
-    let nodes = nodes
+    let nodes = platform()
         .into_iter()
         .chain(limits.nodes.iter().filter_map(|it| it.split_once('=')));
     // The first connection sends the signal.

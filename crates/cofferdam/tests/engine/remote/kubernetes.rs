@@ -4,7 +4,8 @@
 use std::env;
 use std::process::Command;
 
-use cofferdam_testkit::engine::DEBIAN_12;
+use cofferdam_testkit::engine::{DEBIAN_12, docker};
+use cofferdam_testkit::web::{MockWeb, reply};
 use cofferdam_testkit::{Finish, eventually};
 use serde_json::Value;
 
@@ -309,6 +310,38 @@ fn an_image_that_the_project_names_needs_a_grant() {
     assert_eq!(asks, [true, false]);
     site.cofferdam(&["trust", "--all"]).ok();
     assert_eq!(site.run(&[], "echo ran").ok(), "ran");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_image_is_asked_for_its_package_sources_and_one_of_this_machines_is_pushed() {
+    let mut cluster = Cluster::new(RESTRICTED);
+    let site = &cluster.site;
+    let list =
+        "echo 'deb https://source.test/debian stable main' >/etc/apt/sources.list.d/own.list";
+    let recipe = format!("FROM {DEBIAN_12}\nRUN {list}\n");
+    let recipe = site.scratch.write("recipe/Dockerfile", recipe);
+    let id = docker(&["build", "--quiet"])
+        .arg(recipe.with_file_name(""))
+        .ok();
+    let name = format!("{}/with-source", setting("REGISTRY"));
+    docker(&["tag", &id, &name]).ok();
+    docker(&["push", &name]).ok();
+    docker(&["tag", &id, "localhost/cofferdam-test:with-source"]).ok();
+
+    cluster.site.options[1].clone_from(&id);
+    cluster.assert_refused(&[], "engine_unsupported", "until it is pushed");
+    let (web, push) = (
+        MockWeb::start(|_| reply(200, "index")),
+        format!("--push={name}"),
+    );
+    for (image, expected) in [(image(), "403"), (name, "200"), (id, "200")] {
+        cluster.site.options[1] = image;
+        let read =
+            "curl -so /dev/null -w '%{http_code}%{http_connect}' https://source.test/debian/a || :";
+        let answer = web.intercept(&mut cluster.site.run(&[&push], read)).ok();
+        assert!(answer.ends_with(expected), "{answer}");
+    }
 }
 
 #[test]
