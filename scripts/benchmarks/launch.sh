@@ -11,6 +11,7 @@ configure tiny-task
 configure small-task
 cd small-task
 cofferdam build >/dev/null
+cofferdam -C ../tiny-task build >/dev/null
 echo '{"network": {"allowedDomains": [], "deniedDomains": []},
   "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}' >../srt.json
 
