@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use cofferdam_broker::{Access, BrokerError, Mode, Permit, Rule, Secret};
-use cofferdam_git::{GitError, Hiding};
+use cofferdam_git::{GitError, Hiding, Repository};
 use cofferdam_store::{Folders, StoreError, files, text};
 use cofferdam_supervisor::Publish;
 use cofferdam_wire::Transport;
@@ -248,10 +248,43 @@ impl WorktreeSettings {
         caches
     }
 
-    pub(crate) fn folder(&self, folders: &Folders) -> PathBuf {
+    /// Where new worktrees are made. Many tools pass over all that is below a folder with a dot.
+    fn folder(&self, folders: &Folders) -> PathBuf {
         match &self.folder {
             Some(path) => path.absolute(folders),
+            None if folders.data == Folders::below(&folders.home).data => {
+                folders.home.join("cofferdam-worktrees")
+            }
             None => folders.data.join("worktrees"),
         }
+    }
+
+    /// The folder of the worktree at `top`. Earlier releases made theirs in the data folder.
+    pub(crate) fn folder_of(&self, folders: &Folders, top: &Path) -> PathBuf {
+        let stored = files::real(&folders.data.join("worktrees"));
+        match top.ancestors().nth(2) == Some(&stored) {
+            true => stored,
+            false => self.folder(folders),
+        }
+    }
+
+    /// The folder in which the branch has its worktree, or is to get one.
+    pub(crate) fn folder_for(
+        &self,
+        folders: &Folders,
+        repository: &Repository,
+        branch: &str,
+    ) -> Result<PathBuf, GitError> {
+        let stored = folders.data.join("worktrees");
+        if stored.exists() {
+            let top = repository
+                .worktree_for(branch, &stored)?
+                .worktree()
+                .to_owned();
+            if top.exists() {
+                return Ok(self.folder_of(folders, &top));
+            }
+        }
+        Ok(self.folder(folders))
     }
 }

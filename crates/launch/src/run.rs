@@ -354,8 +354,8 @@ fn make_worktree(
             cofferdam_trust::note_copy(&user.folders, &here.root, &settings.workspace.root)?;
         }
     }
-    let (made, notices) =
-        repository.ensure_worktree(branch, from, &config.folder(&user.folders), &config.copy)?;
+    let folder = config.folder_of(&user.folders, &settings.workspace.root);
+    let (made, notices) = repository.ensure_worktree(branch, from, &folder, &config.copy)?;
     for text in notices {
         user.observer.notice(&text);
     }

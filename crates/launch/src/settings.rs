@@ -59,10 +59,11 @@ impl Settings {
             .map(|name| Profile::load(name, &folders.config))
             .transpose()?;
         let workspace = match &options.branch {
-            Some(branch) => beside(
-                here,
-                repository_of(here)?.worktree_for(branch, &config.worktree.folder(folders))?,
-            ),
+            Some(branch) => beside(here, {
+                let repository = repository_of(here)?;
+                let folder = config.worktree.folder_for(folders, repository, branch)?;
+                repository.worktree_for(branch, &folder)?
+            }),
             None => here.clone(),
         };
         let (name, kept) = match (options.name.clone(), options.remove) {

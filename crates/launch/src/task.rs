@@ -252,7 +252,8 @@ impl Task {
         }
         let project = cofferdam_git::Workspace::around(top)
             .map_or(top.to_owned(), |it| it.project().to_owned());
-        let folder = user.within(&project).config.worktree.folder(&user.folders);
+        let config = user.within(&project).config;
+        let folder = config.worktree.folder_of(&user.folders, top);
         for is_stopped in [false, true] {
             for (name, _) in &names {
                 if is_stopped {

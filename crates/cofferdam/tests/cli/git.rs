@@ -16,7 +16,7 @@ fn a_dry_run_names_the_worktree_and_makes_nothing() {
             .json()
     };
     for (settings, folder) in [
-        ("", "home/.local/share/cofferdam/worktrees"),
+        ("", "home/cofferdam-worktrees"),
         (
             "\u{feff}[worktree]\r\n\r\nfolder = \"~/trees\"\r\n",
             "home/trees",
@@ -34,6 +34,27 @@ fn a_dry_run_names_the_worktree_and_makes_nothing() {
         assert!(!folder.exists());
     }
     assert_eq!(scratch.git("work", &["branch", "--list", "fm/*"]), "");
+}
+
+#[test]
+fn a_worktree_in_the_data_folder_stays_in_use_and_new_ones_go_there_only_if_that_was_moved() {
+    let scratch = scratch().with_worktree();
+    let place = |branch: &str, data: &str| {
+        let mut command = dry_run(&scratch, &["--json", "--worktree", branch, "--", "true"]);
+        let preview = command.env("XDG_DATA_HOME", scratch.path(data));
+        preview.finish().json()["workspace"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let moved = place("old", "data");
+    assert!(moved.contains("/data/cofferdam/worktrees/"), "{moved}");
+    let usual = "home/.local/share";
+    let stored = moved.replace("/data/", &format!("/{usual}/"));
+    // As during a rebase.
+    scratch.git("main", &["worktree", "add", "-q", "--detach", &stored]);
+    assert_eq!(place("old", usual), stored);
+    assert!(place("new", usual).contains("/home/cofferdam-worktrees/"));
 }
 
 #[test]

@@ -56,7 +56,8 @@ impl Repository {
         let patterns = hide::compile(copy)?;
         self.worktree_for(branch, folder)?;
         let shelf = folder.join(self.label());
-        fs_err::create_dir_all(&shelf)?;
+        // The repository may be in a folder that others cannot enter.
+        cofferdam_store::make_private(&shelf)?;
         // Two runs must not both make it, and neither may start in one that is half made.
         let _turn = Lock::wait(&shelf)?;
         let planned = self.worktree_for(branch, folder)?;

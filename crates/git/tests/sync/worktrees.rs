@@ -44,6 +44,8 @@ fn a_worktree_is_made_once_with_the_listed_ignored_files() {
         "## fm/1\n!! .env\n!! local/\nignore\n.env"
     );
 
+    assert_eq!(world.host("stat -c %a ../made/*"), "700");
+
     world.host("rm -r ../made/*/fm+1");
     assert!(make().0.worktree().join("README").exists());
 }
