@@ -179,8 +179,19 @@ fn a_build_input_that_came_back_after_a_crash_needs_trust() {
         echo '{{\"build\": {{\"dockerfile\": \"Dockerfile\"}}}}' >devcontainer.json"
     ));
     site.cofferdam(&["trust", "--all"]).ok();
-    let _held = site.hold(&[], "echo 'RUN true' >>.devcontainer/Dockerfile");
-    site.kill_supervisor();
+    let _held = site.hold(&[], ":");
+    // The supervisor is stopped, or the edit could come back before the crash.
+    let (supervisor, container) = (site.supervisor(), site.container());
+    let (user, file) = (
+        site.host(&format!("kill -STOP {supervisor}; id -u")),
+        site.scratch.path("work/.devcontainer/Dockerfile"),
+    );
+    let edit = "echo 'RUN true' >>\"$0\"";
+    let edited = docker(&["exec", "--user", &user, &container, "sh", "-c", edit])
+        .arg(file)
+        .finish();
+    site.host(&format!("kill -9 {supervisor}"));
+    edited.ok();
     // This closes the dead run's period, before its files are back.
     site.cofferdam(&["build"]).ok();
     site.cofferdam(&["sync", "box"]).ok();
