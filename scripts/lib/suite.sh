@@ -35,20 +35,6 @@ engine_only+='|^build::(a_moved_base|a_base_of_ours)'
 engine_only+='|^nested::|^doctor::.*_private_engine_|_under_gvisor_|^firstmate::delivery::the_pipeline'
 # or need images that outlive our cache, that an engine then runs, or that an earlier release made.
 engine_only+='|^build::pruning::|^fleet::prune_undoes|^vibesys::|^upgrade::'
-# These also run where the workspace is copied,
-copied_tests='^(defaults|fleet|git|hooks|library|log|mounts|network|own|packages|parity|project|run|tasks|terminal)::'
-# but for these. They write to a mount, or expect a guard or a mask to be one,
-mounted_only='^mounts::(a_read_only|a_restart|no_socket)|::a_relayed_line_never|::a_host_command_runs_only|::a_mounted_trust_store'
-mounted_only+='|^run::(odd_paths|only_named)|::a_second_repository_is|::what_an_agent_edits|::a_base_images_label|^git::parallel::eight'
-mounted_only+='|^defaults::(a_private|a_projects|masks)|::a_hooks_path|::hidden_files_cannot|::git_works_at_the|^parity::a_sandbox'
-# or look for a nested repository on the host,
-mounted_only+='|_is_disarmed_|::a_worktree_that_is_added|::a_submodule_has|::discarded_work'
-# or steer a sandbox by files while its supervisor is stopped, or count the engine's calls.
-mounted_only+='|^git::kills::|_outlives_a_killed_|^log::each_step|::features_install_in_order|'$reference_tests
-# These build an image, which a cluster needs pushed, or ask Docker about the container, or need what a pod lacks.
-off_cluster='^(library|packages|parity|project)::|^fleet::(prune_takes|ps_and_wait|two_starts)|^defaults::sources_'
-off_cluster+='|::three_thousand|::a_trusted_project|::the_value_is_nowhere|::pip_and_uv|::a_dockerfile_that_was_merged'
-off_cluster+='|^run::(a_commit_arrives_from|a_sandbox_keeps|an_image_of_one|an_unknown_image|limits_hold|sudo_works)'
 
 # Compiles while it installs what the tests need. Sets `programs` and `engine_tests`.
 prepare() {
