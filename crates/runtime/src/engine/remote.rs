@@ -8,6 +8,7 @@ use cofferdam_diagnostic::log::OrLog;
 use cofferdam_store::Folders;
 use cofferdam_wire::{GUEST_PATH, OWN_FOLDER, Setup};
 
+use super::start::{not_started, remove_if_refused};
 use super::{Engine, docker};
 use crate::attached::Started;
 use crate::error::EngineError;
@@ -125,17 +126,10 @@ pub(super) async fn start(
             }),
         }
     });
-    let fresh = fresh.await.map_err(|error| match error {
-        EngineError::Failed { stderr: why, .. } => EngineError::NotStarted { why },
-        error => error,
-    })?;
+    let fresh = fresh.await.map_err(not_started)?;
     setup.borrowed.clone_from(&description.lent);
-    let started = far::meet(container.clone(), &description.container, setup, fresh).await;
-    // Kept, it would be refused again after the engine is put right.
-    if let Err(EngineError::WallMissing { .. }) = &started {
-        let removed = off_loop(move || container.engine.remove(&container.name)).await;
-        removed.or_log("remove the container that was refused");
-    }
+    let started = far::meet(container, &description.container, setup, fresh).await;
+    remove_if_refused(engine, &description.container, started.as_ref().err()).await;
     started
 }
 

@@ -72,19 +72,31 @@ pub(super) async fn start(
         }
         started => started,
     };
-    // Kept, it would be refused again after the engine is put right.
-    if let Err(EngineError::WallMissing { .. }) = &started {
-        let (engine, container) = (engine.clone(), container.clone());
-        let removed = off_loop(move || engine.remove(&container)).await;
-        removed.or_log("remove the container that was refused");
-    }
+    remove_if_refused(engine, container, started.as_ref().err()).await;
     if started.is_err() {
         recognition::forget(&engine.named);
     }
-    started.map_err(|error| match error {
+    started.map_err(not_started)
+}
+
+/// Kept, it would be refused again after the engine is put right.
+pub(super) async fn remove_if_refused(
+    engine: &Engine,
+    container: &str,
+    failure: Option<&EngineError>,
+) {
+    if let Some(EngineError::WallMissing { .. }) = failure {
+        let (engine, container) = (engine.clone(), container.to_owned());
+        let removed = off_loop(move || engine.remove(&container)).await;
+        removed.or_log("remove the container that was refused");
+    }
+}
+
+pub(super) fn not_started(error: EngineError) -> EngineError {
+    match error {
         EngineError::Failed { stderr: why, .. } => EngineError::NotStarted { why },
         error => error,
-    })
+    }
 }
 
 pub(super) async fn reopen(
