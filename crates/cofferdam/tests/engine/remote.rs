@@ -117,3 +117,8 @@ fn tell(held: &mut Background, line: &str) {
         .unwrap();
     assert_eq!(&answer, b"ready\n");
 }
+
+/// Its stderr, to the end.
+fn all_told(held: &mut Background) -> String {
+    std::io::read_to_string(held.0.stderr.take().unwrap()).unwrap()
+}

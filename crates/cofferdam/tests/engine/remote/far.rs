@@ -1,6 +1,6 @@
 //! What holds wherever a sandbox is on another machine. Each such runtime plays these.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Stdio;
 use std::thread;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use cofferdam_testkit::model::{LAST_WORDS, MockModel};
 use cofferdam_testkit::{Background, Finish, eventually};
 
-use super::{Site, tell};
+use super::{Site, all_told, tell};
 
 /// What the runtime itself says and does.
 pub(super) trait Runtime {
@@ -65,13 +65,7 @@ pub(super) fn no_byte_is_lost_in_a_cut(site: &Site) {
         sent.push("end".into());
         (sent, echoed.join().unwrap())
     });
-    let mut told = String::new();
-    held.0
-        .stderr
-        .take()
-        .unwrap()
-        .read_to_string(&mut told)
-        .unwrap();
+    let told = all_told(&mut held);
     assert!(
         echoed == sent,
         "{} of {} lines: {told}",
@@ -139,13 +133,7 @@ pub(super) fn no_fault_loses_what_has_arrived(site: &Site, runtime: &dyn Runtime
             assert_ne!(held.status(), Some(0));
         }
         let stopped = site.cofferdam(&["stop", "box"]).finish();
-        let mut told = stopped.ok() + &stopped.stderr;
-        held.0
-            .stderr
-            .take()
-            .unwrap()
-            .read_to_string(&mut told)
-            .unwrap();
+        let told = stopped.ok() + &stopped.stderr + &all_told(&mut held);
         let context = format!("round {round}, after {pause:?}: {told}");
         assert!(
             round % 3 != 2 || told.contains("is gone, and with it"),

@@ -10,7 +10,7 @@ use cofferdam_testkit::{Finish, eventually};
 use serde_json::Value;
 
 use super::far::{self, Runtime};
-use super::{Site, copy};
+use super::{Site, all_told, copy};
 
 /// Allows NET_ADMIN.
 const OPEN: &str = "privileged";
@@ -234,7 +234,7 @@ fn limits_reach_the_pod_and_an_eviction_is_told() {
         .admin(&["create", &place, "--filename"])
         .arg(cluster.site.scratch.write("eviction", eviction))
         .ok();
-    let told = std::io::read_to_string(held.0.stderr.take().unwrap()).unwrap();
+    let told = all_told(&mut held);
     cluster
         .admin(&["patch", "pod", &name, "--type=merge", &keep("null")])
         .ok();
