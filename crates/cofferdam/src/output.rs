@@ -76,8 +76,13 @@ pub(crate) fn json(value: &impl Serialize) {
     note(written.and_then(|()| writeln!(stdout)));
 }
 
+/// In one write, since a command's own stderr could land between two.
+fn aside(whole: &str) {
+    let _ = io::stderr().write_all(whole.as_bytes());
+}
+
 pub(crate) fn notice(text: impl Display) {
-    let _ = writeln!(io::stderr(), "cofferdam: {}", printable(&text.to_string()));
+    aside(&format!("cofferdam: {}\n", printable(&text.to_string())));
 }
 
 /// A terminal may be in raw mode, where a line feed does not return to the margin.
@@ -87,7 +92,7 @@ pub(crate) fn log_line(line: &str) {
     } else {
         "\n"
     };
-    let _ = io::stderr().write_all(format!("{line}{end}").as_bytes());
+    aside(&format!("{line}{end}"));
 }
 
 pub(crate) fn notices(texts: impl IntoIterator<Item: Display>) {
@@ -98,7 +103,7 @@ pub(crate) fn notices(texts: impl IntoIterator<Item: Display>) {
 
 pub(crate) fn json_notice(value: &impl Serialize) {
     if let Ok(text) = serde_json::to_string(value) {
-        let _ = writeln!(io::stderr(), "{text}");
+        aside(&format!("{text}\n"));
     }
 }
 
@@ -126,7 +131,7 @@ pub(crate) fn failure(failure: &Failure, as_json: bool) {
     if as_json {
         json(&answers::Failed { error: failure });
     } else {
-        let _ = writeln!(io::stderr(), "{failure}");
+        aside(&format!("{failure}\n"));
     }
 }
 

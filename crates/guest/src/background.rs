@@ -18,6 +18,7 @@ pub(crate) fn run(label: &str, program: &str, args: &[String]) -> io::Result<Exi
         }
         std::thread::sleep(Duration::from_millis(2));
     }
-    writeln!(io::stderr(), "cofferdam: {label} goes on in the background")?;
+    // In one write, since the command shares this stderr.
+    io::stderr().write_all(format!("cofferdam: {label} goes on in the background\n").as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -45,7 +45,7 @@ use crate::plain::Plain;
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         // With no stderr, the status alone must tell.
-        let _ = writeln!(io::stderr(), "guest: {error}");
+        let _ = io::stderr().write_all(format!("guest: {error}\n").as_bytes());
         ExitCode::FAILURE
     })
 }

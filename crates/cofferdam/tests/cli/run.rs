@@ -1,5 +1,7 @@
 //! What `run` decides before a container starts.
 
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
 use cofferdam_testkit::{Finish, Scratch};
@@ -355,6 +357,29 @@ fn an_agents_key_on_an_allowlist_stays_on_the_host_with_no_agent_named() {
         assert_eq!(
             secrets.iter().map(|it| &it["name"]).collect::<Vec<_>>(),
             ["ANTHROPIC_API_KEY"]
+        );
+    }
+}
+
+/// Each write is a datagram of its own.
+#[test]
+fn a_line_of_ours_is_one_write_so_that_no_command_can_split_it() {
+    for (args, start) in [
+        (["stop", "typo"], "cofferdam: "),
+        (["logs", "typo"], "error["),
+    ] {
+        let (ours, theirs) = UnixDatagram::pair().unwrap();
+        scratch()
+            .cofferdam(&args)
+            .stderr(OwnedFd::from(theirs))
+            .status()
+            .unwrap();
+        let mut first = [0; 4096];
+        let length = ours.recv(&mut first).unwrap();
+        let first = String::from_utf8_lossy(&first[..length]);
+        assert!(
+            first.starts_with(start) && first.contains("typo") && first.ends_with('\n'),
+            "{first:?}"
         );
     }
 }
