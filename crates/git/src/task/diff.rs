@@ -1,6 +1,6 @@
 //! All that a task has changed since its base, committed or not.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
@@ -11,6 +11,9 @@ use crate::disk::path_of;
 use crate::error::Result;
 use crate::repo::command::records;
 use crate::summary::Change;
+
+/// These often lie among the files that the host may run, as in `.github`.
+const PICTURES: [&str; 6] = ["gif", "ico", "jpeg", "jpg", "png", "webp"];
 
 #[derive(Debug, Default, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
@@ -42,6 +45,28 @@ fn as_text<S: Serializer>(bytes: &[u8], to: S) -> std::result::Result<S::Ok, S::
     to.serialize_str(&String::from_utf8_lossy(bytes))
 }
 
+/// Each file's counts of lines. One NUL makes a script binary to git, and must not hide it from its reviewer.
+fn counts(snapshot: &Snapshot<'_>, base: &str, may_run: impl Fn(&Path) -> bool) -> Result<Vec<u8>> {
+    let count = || snapshot.compare(base, &["-z", "--numstat"]);
+    let first = count()?;
+    let binary = records(&first).filter_map(|it| it.strip_prefix(b"-\t-\t"));
+    let is_picture = |path: &Path| {
+        PICTURES
+            .iter()
+            .any(|it| path.extension() == Some(it.as_ref()))
+    };
+    let (mut shown, others): (Vec<_>, Vec<_>) = binary
+        .map(path_of)
+        .partition(|it| may_run(it) && !is_picture(it));
+    let were_texts = snapshot.texts(base, &others)?;
+    shown.extend(were_texts.iter().map(PathBuf::as_path));
+    if shown.is_empty() {
+        return Ok(first);
+    }
+    snapshot.take_as_text(&shown)?;
+    count()
+}
+
 impl Task {
     /// The shell command that the user's git shows a diff with.
     pub fn pager(&self) -> Option<String> {
@@ -67,6 +92,12 @@ impl Task {
         Ok(diff)
     }
 
+    pub(super) fn empty_tree(&self) -> Result<String> {
+        self.git()
+            .args(["hash-object", "-t", "tree", "--stdin"])
+            .text()
+    }
+
     /// `folder` is this worktree's path in the outermost one.
     fn add_changes(
         &self,
@@ -77,10 +108,7 @@ impl Task {
     ) -> Result<()> {
         let base = match base {
             Some(commit) => commit,
-            None => self
-                .git()
-                .args(["hash-object", "-t", "tree", "--stdin"])
-                .text()?,
+            None => self.empty_tree()?,
         };
         let snapshot = Snapshot::take(self, &self.pending()?, false)?;
         let shown = |path: &Path| folder.join(path).display().to_string();
@@ -88,7 +116,7 @@ impl Task {
             .extend(snapshot.omitted.iter().map(|it| shown(it)));
 
         let kinds = snapshot.compare(&base, &["-z", "--name-status"])?;
-        let counts = snapshot.compare(&base, &["-z", "--numstat"])?;
+        let counts = counts(&snapshot, &base, |path| hazards.may_run(&folder.join(path)))?;
         let kinds = Vec::from_iter(records(&kinds));
         for ([kind, path], counts) in kinds.as_chunks().0.iter().zip(records(&counts)) {
             let counts = String::from_utf8_lossy(counts);

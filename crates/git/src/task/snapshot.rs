@@ -7,12 +7,15 @@ use tempfile::TempDir;
 
 use super::Task;
 use super::status::Pending;
-use crate::disk::bytes_of;
+use crate::disk::{bytes_of, path_of};
 use crate::error::Result;
-use crate::repo::command::{Git, terminated};
+use crate::repo::command::{Git, records, terminated};
 
 /// Of one file, and of all.
 const LIMITS: (u64, u64) = (128 << 20, 1 << 30);
+const ATTRIBUTES: &str = "attributes";
+/// So many fit on a command line.
+const PATHS_AT_ONCE: usize = 200;
 
 pub(super) struct Snapshot<'a> {
     task: &'a Task,
@@ -121,8 +124,41 @@ impl<'a> Snapshot<'a> {
             .env("GIT_OBJECT_DIRECTORY", self.scratch.path().join("objects"))
     }
 
+    /// Has [`Self::compare`] show these as text, whatever bytes they hold.
+    pub(super) fn take_as_text(&self, paths: &[&Path]) -> Result<()> {
+        let lines = paths.iter().map(|path| format!("{} diff\n", pattern(path)));
+        let file = self.scratch.path().join(ATTRIBUTES);
+        Ok(fs_err::write(file, String::from_iter(lines))?)
+    }
+
     /// Compares a commit with it. No attribute of the worktree's can pass a text off as binary.
     pub(super) fn compare(&self, base: &str, options: &[&str]) -> Result<Vec<u8>> {
+        self.diff_tree()
+            .args(options)
+            .args([base, &self.tree])
+            .run()
+    }
+
+    /// Which of these are text in the commit.
+    pub(super) fn texts(&self, commit: &str, paths: &[&Path]) -> Result<Vec<PathBuf>> {
+        let mut texts = Vec::new();
+        for some in paths.chunks(PATHS_AT_ONCE) {
+            let git =
+                self.diff_tree()
+                    .args(["-z", "--numstat", &self.task.empty_tree()?, commit, "--"]);
+            let counts = git.args(some).run()?;
+            let counted = records(&counts).filter(|it| !it.starts_with(b"-"));
+            texts.extend(
+                counted
+                    .filter_map(|it| it.splitn(3, |byte| *byte == b'\t').last())
+                    .map(|it| path_of(it).to_owned()),
+            );
+        }
+        Ok(texts)
+    }
+
+    fn diff_tree(&self) -> Git {
+        let attributes = self.scratch.path().join(ATTRIBUTES);
         let empty = self.scratch.path().join("empty");
         let git = self
             .git()
@@ -137,9 +173,17 @@ impl<'a> Snapshot<'a> {
             "--ignore-submodules=none",
         ];
         git.set("core.quotePath=false")
+            .set(&format!("core.attributesFile={}", attributes.display()))
             .args(plain)
-            .args(options)
-            .args([base, &self.tree])
-            .run()
     }
+}
+
+/// Matches just this path in a file of attributes.
+fn pattern(path: &Path) -> String {
+    let quoted = bytes_of(path).iter().map(|byte| match byte {
+        b'*' | b'?' | b'[' | b'\\' => format!(r"\\\{byte:03o}"),
+        b' '..=b'~' if *byte != b'"' => char::from(*byte).to_string(),
+        _ => format!(r"\{byte:03o}"),
+    });
+    format!("\"/{}\"", String::from_iter(quoted))
 }

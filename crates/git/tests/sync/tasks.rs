@@ -286,6 +286,28 @@ fn diff_shows_all_that_would_land_as_a_patch_that_applies() {
 }
 
 #[test]
+fn a_nul_hides_neither_a_hook_nor_a_change_to_a_text() {
+    let site = Site::new(r#"echo old >'a [b]*"é\.sh'; git add .; git commit -qm text"#);
+    site.job(
+        r"printf 'evil-1\n#\0\n' | tee -a a*.sh; mkdir .husky .github; printf 'evil-2\n#\0\n' >.husky/pre-commit
+        printf 'data\0' | tee .github/logo.png >other",
+    );
+    let diff = site.task().diff().unwrap();
+    let binary = diff.files.iter().filter(|it| it.added.is_none());
+    assert_eq!(
+        Vec::from_iter(binary.map(|it| &it.path)),
+        [".github/logo.png", "other"]
+    );
+    let patch = String::from_utf8_lossy(&diff.patch);
+    assert!(
+        patch.contains("\n+evil-1\n") && patch.contains("\n+evil-2\n"),
+        "{patch}"
+    );
+    site.world.scratch.write("patch", &diff.patch);
+    site.main("git apply ../patch; for f in a*.sh; do cmp \"$f\" \"$T/$f\"; done; cmp .husky/pre-commit $T/.husky/pre-commit");
+}
+
+#[test]
 fn a_merge_that_git_gives_up_is_taken_back() {
     let site = Site::new("save kept");
     site.job("save kept changed; save new");
