@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::{Component, Path, PathBuf};
 
-use cofferdam_broker::{BrokerError, Secret};
+use cofferdam_broker::{BrokerError, Rule, Secret};
 use cofferdam_store::{files, text};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
@@ -160,6 +160,9 @@ pub(crate) struct Login {
     pub(crate) env: BTreeMap<String, String>,
     #[serde(default)]
     pub(crate) hosts: Vec<String>,
+    /// Hosts that get only the tokens in this member of the file.
+    #[serde(default)]
+    pub(crate) providers: BTreeMap<String, Vec<Rule>>,
 }
 
 /// A relative path that stays below the folder that it is joined to.

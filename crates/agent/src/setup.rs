@@ -119,6 +119,7 @@ impl AgentSetup {
                         folder: stored.folder,
                         file: login.file.0.clone(),
                         hosts: hosts.collect::<Result<_, _>>()?,
+                        providers: login.providers.clone(),
                         headers: headers.into_iter().collect(),
                     });
                 }

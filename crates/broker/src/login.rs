@@ -2,6 +2,7 @@
 //!
 //! The agent asks for a refresh as it always does. The broker makes it, once for all sandboxes.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -28,6 +29,8 @@ pub struct Login {
     /// JSON or one token, relative to the folder.
     pub file: PathBuf,
     pub hosts: Vec<Rule>,
+    /// Hosts that get only the tokens in this member of the file.
+    pub providers: BTreeMap<String, Vec<Rule>>,
     /// Those that can carry a token, in lower case.
     pub headers: Vec<String>,
 }
@@ -58,6 +61,31 @@ impl Login {
         self.hosts.iter().any(|rule| rule.allows(target))
     }
 
+    fn may_give(&self, token: &Token, target: &Target) -> bool {
+        let serves = |hosts: &Vec<Rule>| hosts.iter().any(|rule| rule.allows(target));
+        let own = token.parent.split('/').nth(1);
+        own.and_then(|it| self.providers.get(it))
+            .is_some_and(serves)
+            || !self.providers.values().any(serves)
+    }
+
+    /// The one whose refresh token a sandbox knows as `offered`.
+    pub(crate) fn session(
+        &self,
+        stored: &Stored,
+        offered: &str,
+        target: &Target,
+    ) -> Option<Session> {
+        let is_offered = |token: &Token| {
+            token.is("refresh") && offered.ends_with(&crate::secret::placeholder(&token.name()))
+        };
+        let token = stored.tokens().into_iter().find(is_offered)?;
+        self.may_give(&token, target).then_some(Session {
+            parent: token.parent,
+            refresh_token: token.value,
+        })
+    }
+
     /// The login's own sandbox wrote the folder, so no link is followed.
     pub(crate) fn read(&self) -> io::Result<Stored> {
         let bytes = Confined::open(&self.folder)?.read(&self.file, LIMIT)?;
@@ -81,7 +109,7 @@ impl Login {
     }
 
     /// What may go in a header. A refresh token never does.
-    pub(crate) fn secrets(&self, stored: &Stored) -> Vec<Unlocked> {
+    pub(crate) fn secrets(&self, stored: &Stored, target: &Target) -> Vec<Unlocked> {
         let tokens = stored.tokens();
         let unlocked = |token: &Token, header: &String| Unlocked {
             secret: Secret {
@@ -93,7 +121,9 @@ impl Login {
             },
             value: token.value.clone(),
         };
-        let sent = tokens.iter().filter(|token| !token.is("refresh"));
+        let sent = tokens
+            .iter()
+            .filter(|token| !token.is("refresh") && self.may_give(token, target));
         sent.flat_map(|token| self.headers.iter().map(move |it| unlocked(token, it)))
             .collect()
     }
@@ -171,18 +201,6 @@ impl Stored {
         if let Some(object) = self.0.pointer_mut(parent) {
             object[key] = value;
         }
-    }
-
-    /// The one whose refresh token a sandbox knows as `offered`.
-    pub(crate) fn session(&self, offered: &str) -> Option<Session> {
-        let is_offered = |token: &Token| {
-            token.is("refresh") && offered.ends_with(&crate::secret::placeholder(&token.name()))
-        };
-        let token = self.tokens().into_iter().find(is_offered)?;
-        Some(Session {
-            parent: token.parent,
-            refresh_token: token.value,
-        })
     }
 
     /// Changes with each refresh.
@@ -263,6 +281,7 @@ mod tests {
             folder: folder.path().into(),
             file: "f".into(),
             hosts: Vec::new(),
+            providers: BTreeMap::new(),
             headers: vec!["authorization".into()],
         };
         let shown = String::from_utf8(login.stand_in().unwrap()).unwrap();
@@ -270,7 +289,10 @@ mod tests {
         for kept in ["\"x\"", "\"eyJh.eyJi.cofferdam-", "\"Bearer\"", ":7"] {
             assert!(shown.contains(kept), "{kept} in {shown}");
         }
-        let sent = login.secrets(&login.read().unwrap());
+        let sent = login.secrets(
+            &login.read().unwrap(),
+            &Target::parse("a.test", 443).unwrap(),
+        );
         assert_eq!(
             Vec::from_iter(sent.iter().map(|it| it.value.as_str())),
             ["canary-1", "eyJh.eyJi.canary-2", "canary-4"]

@@ -184,7 +184,10 @@ impl Forwarder {
         };
         // They are read each time, since any sandbox may have had them refreshed.
         let tokens = match login {
-            Some(login) => refresh::on_disk(move || Ok(login.secrets(&login.read()?))).await?,
+            Some(login) => {
+                let target = target.clone();
+                refresh::on_disk(move || Ok(login.secrets(&login.read()?, &target))).await?
+            }
             None => Vec::new(),
         };
         let mut secrets = self.gate.secrets_for(target);

@@ -76,7 +76,7 @@ impl Refresh {
         let same = login.clone();
         let (_turn, mut stored) = on_disk(move || Ok((same.lock()?, same.read()?))).await?;
         let offered = self.members.get("refresh_token").and_then(Value::as_str);
-        let session = offered.and_then(|offered| stored.session(offered));
+        let session = offered.and_then(|offered| login.session(&stored, offered, &origin.target));
         let session = session.ok_or(Refusal::ForeignCredential("the stored login".into()))?;
         let mut scope = self.members.get("scope").cloned();
         // Otherwise another sandbox has refreshed it since this one last heard.

@@ -88,7 +88,7 @@ fn three_sandboxes_share_a_login_and_refresh_it_once() {
 
 #[test]
 fn a_key_that_a_login_stored_reaches_later_sandboxes() {
-    let project = Project::new(COMMIT);
+    let (project, _port) = (Project::new(COMMIT), CALLBACK_PORT.lock());
     project
         .start("login", &["codex", "--", "login", "status"])
         .finish()
@@ -108,7 +108,7 @@ fn a_key_that_a_login_stored_reaches_later_sandboxes() {
     assert_eq!(project.commits(), 1);
 }
 
-/// OpenAI's login calls back to one fixed port.
+/// OpenAI's login calls back to one fixed port, which each login of Codex or opencode publishes.
 static CALLBACK_PORT: Mutex<()> = Mutex::new(());
 
 /// Does what the browser does once the user has signed in.
@@ -197,6 +197,26 @@ fn opencode_logs_in_by_the_browser() {
     call_back(&project, &pane);
     pane.expect("opencode will use this login");
     works_with_its_login(&project, &["opencode", "run", "Go"]);
+}
+
+#[test]
+fn one_providers_token_never_goes_to_another() {
+    let project = Project::new("true");
+    let session =
+        r#"{"type": "oauth", "access": "access-0", "refresh": "refresh-0", "expires": 1}"#;
+    project.write(
+        "home/.local/state/cofferdam/logins/opencode/auth.json",
+        format!(r#"{{"openai": {session}, "anthropic": {session}, "other": {session}}}"#),
+    );
+    let script = r#"ask() { curl -so /dev/null -w '%{http_code} ' "$@"; }
+        for provider in other anthropic openai; do
+            token=cofferdam-placeholder-login-$provider
+            ask -H "authorization: Bearer $token-access" -d '{}' https://api.openai.com/v1/responses
+            ask -d "grant_type=refresh_token&refresh_token=$token-refresh" https://auth.openai.com/oauth/token
+        done"#;
+    let mut run = project.start("run", &["--agent", "opencode", "-c", script]);
+    assert_eq!(run.ok(), "403 403 403 403 200 200 ");
+    assert_eq!(project.model.take_requests().len(), 1);
 }
 
 #[test]
