@@ -144,9 +144,7 @@ impl Chooser<'_, '_> {
                 && literal.starts_with("--")
                 && !literal.contains('=');
             let is_list_of_names = self.form.passed_variables.as_deref() == Some(member);
-            let is_private_url = URLS.contains(&member) && secrecy::holds_uuid(&literal);
             if took_secret
-                || is_private_url
                 || (!is_path && !is_list_of_names && secrecy::is_secret(member, &literal))
             {
                 secret.get_or_insert(if is_named {

@@ -42,7 +42,7 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 /// Of a word of a command line. It errs towards yes.
 pub fn holds_secret(text: &str) -> bool {
     let may_have_sign = text.contains(['=', ':', '-', ' ']);
-    has_random_word(text) || (may_have_sign && matches(&SIGN, text))
+    has_random_word(text) || holds_uuid(text) || (may_have_sign && matches(&SIGN, text))
 }
 
 /// Of a script or another file, in which words such as `key` and checksums are common.
@@ -75,7 +75,7 @@ pub fn holds_token(text: &str) -> bool {
             .is_none_or(|it| it.captures_iter(text).any(is_spelt_out))
 }
 
-pub fn holds_uuid(text: &str) -> bool {
+fn holds_uuid(text: &str) -> bool {
     let mut words = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-');
     words.any(|word| {
         word.trim_matches('-')
@@ -131,6 +131,7 @@ mod tests {
             ("DB", "postgres://me:pw@db/x"),
             ("OPTS", "--password x"),
             ("A", "apiKey: x"),
+            ("HEROKU", "0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f"),
         ];
         for (name, value) in secret {
             assert!(is_secret(name, value), "{name}");
