@@ -47,6 +47,7 @@ fn main() -> ExitCode {
     if let Some(name) = verb.process_name() {
         process_name::assume(name);
     }
+    cofferdam_store::lock::tell_long_waits(|text| output::notice(text));
     if context.verbose {
         tracing::dispatcher::set_global_default(log::to(output::log_line)).or_log("start the log");
     }

@@ -28,7 +28,7 @@ mod worker;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cofferdam_store::Lock;
 
@@ -43,8 +43,6 @@ pub type Result<T, E = DepotError> = std::result::Result<T, E>;
 /// called on the caller's thread.
 pub type Progress<'a> = &'a dyn Fn(u64, u64);
 
-/// For a lock or a worker, where the caller sets no deadline.
-const PATIENCE: Duration = Duration::from_secs(3600);
 const FOLDERS: [&str; 6] = ["drafts", "images", "layers", "locks", "recipes", "trash"];
 
 #[derive(Clone)]
@@ -90,18 +88,10 @@ fn wait(
     take: fn(&Path) -> io::Result<Option<Lock>>,
     deadline: Option<Instant>,
 ) -> Result<Lock> {
-    let began = Instant::now();
-    loop {
-        if let Some(lock) = take(path)? {
-            return Ok(lock);
+    Lock::wait_for(path, take, deadline).map_err(|error| match error.kind() {
+        io::ErrorKind::TimedOut => {
+            DepotError::Late(format!("another cofferdam holds {}", path.display()))
         }
-        if Instant::now() >= deadline.unwrap_or(began + PATIENCE) {
-            return Err(DepotError::Late(format!(
-                "another cofferdam holds {}",
-                path.display()
-            )));
-        }
-        let pause = began.elapsed() / 8;
-        std::thread::sleep(pause.clamp(Duration::from_micros(200), Duration::from_millis(20)));
-    }
+        _ => error.into(),
+    })
 }

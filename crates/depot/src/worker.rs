@@ -4,12 +4,15 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cofferdam_store::child::{Child, ChildError};
 use cofferdam_store::files;
 
-use crate::{Depot, DepotError, PATIENCE, Result};
+use crate::{Depot, DepotError, Result};
+
+/// Where the caller sets no deadline.
+const PATIENCE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Work {

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::{self, Command, Output, Stdio};
+use std::process::{self, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use cofferdam_diagnostic::log;
+use cofferdam_diagnostic::log::{self, OrLog};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -114,10 +114,9 @@ impl Child {
             Ok(output) => tracing::debug!("{name} took {:.1?}, {}", began.elapsed(), output.status),
             Err(error) => {
                 tracing::debug!("{name} is killed: {error}");
-                // It may lead no group, or have ended by itself.
+                // It may lead no group.
                 let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-                let _ = child.kill();
-                reap(child);
+                kill(&mut child);
             }
         }
         outcome
@@ -221,13 +220,24 @@ fn non_blocking(pipe: Option<impl AsFd + Into<OwnedFd>>) -> io::Result<Option<Fi
     Ok(Some(pipe.into().into()))
 }
 
-/// One that hangs in the kernel, as on a disk that has gone, outlasts its kill.
-fn reap(mut child: process::Child) {
-    let (done, ended) = std::sync::mpsc::channel();
-    std::thread::spawn(move || done.send(child.wait()));
-    if ended.recv_timeout(Duration::from_secs(5)).is_err() {
-        tracing::debug!("it has not ended, and is left behind");
+/// One that hangs in the kernel, as on a disk that has gone, outlasts its kill, and is left behind.
+pub fn kill(child: &mut process::Child) {
+    // It may have ended by itself.
+    let _ = child.kill();
+    exit_within(child, Duration::from_secs(5));
+}
+
+/// `None` if it still runs by then.
+pub fn exit_within(child: &mut process::Child, patience: Duration) -> Option<ExitStatus> {
+    let began = Instant::now();
+    while began.elapsed() < patience {
+        if let Some(status) = child.try_wait().or_log("wait for a child")? {
+            return Some(status);
+        }
+        std::thread::sleep((began.elapsed() / 8).clamp(PAUSES[0], PAUSES[1]));
     }
+    tracing::debug!("process {} has not ended in {patience:?}", child.id());
+    None
 }
 
 /// A program that stops reading says why in its status.
@@ -292,6 +302,14 @@ mod tests {
             shell("sleep 600").cancel_on(cancel).run(),
             Err(ChildError::Cancelled)
         ));
+    }
+
+    #[test]
+    fn a_wait_for_an_exit_ends() {
+        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
+        assert_eq!(exit_within(&mut child, Duration::from_millis(10)), None);
+        kill(&mut child);
+        assert_eq!(child.wait().unwrap().code(), None);
     }
 
     #[test]

@@ -4,12 +4,22 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use crate::files::optional;
 
 /// A holder may be packing a large repository, or running a project's set-up.
 const PATIENCE: Duration = Duration::from_secs(1800);
+/// A wait of this length looks like a hang.
+const LONG: Duration = Duration::from_secs(3);
+
+static TELL: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Has each long wait of this process say what it is for.
+pub fn tell_long_waits(tell: fn(&str)) {
+    TELL.get_or_init(|| tell);
+}
 
 /// Held until it is dropped, or the process dies.
 #[derive(Debug)]
@@ -18,17 +28,30 @@ pub struct Lock(#[expect(dead_code, reason = "closing it is what unlocks")] File
 impl Lock {
     /// Waits for the lock on a folder, or on a file, which is made if need be.
     pub fn wait(path: &Path) -> io::Result<Self> {
-        Self::wait_up_to(path, PATIENCE)
+        Self::wait_for(path, Self::try_take, None)
     }
 
-    fn wait_up_to(path: &Path, patience: Duration) -> io::Result<Self> {
-        let (file, began) = (open(path)?, Instant::now());
-        let mut is_first = true;
-        while !granted(file.try_lock())? {
-            if std::mem::take(&mut is_first) {
-                tracing::debug!("wait for another cofferdam's lock on {}", path.display());
+    /// Tries `take` until it gives the lock. Past the deadline, the error is `TimedOut`.
+    pub fn wait_for(
+        path: &Path,
+        take: fn(&Path) -> io::Result<Option<Self>>,
+        deadline: Option<Instant>,
+    ) -> io::Result<Self> {
+        let (began, mut has_told) = (Instant::now(), false);
+        let patience = deadline.map_or(PATIENCE, |it| it.saturating_duration_since(began));
+        loop {
+            if let Some(lock) = take(path)? {
+                return Ok(lock);
             }
             let waited = began.elapsed();
+            if waited >= LONG && !std::mem::replace(&mut has_told, true) {
+                let text = format!(
+                    "waiting for another cofferdam, which holds {}",
+                    path.display()
+                );
+                tracing::debug!("{text}");
+                TELL.get().inspect(|tell| tell(&text));
+            }
             if waited >= patience {
                 let (path, seconds) = (path.display(), patience.as_secs());
                 let why = format!("another cofferdam has held the lock on {path} for {seconds} s");
@@ -38,7 +61,6 @@ impl Lock {
                 (waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)),
             );
         }
-        Ok(Self(file))
     }
 
     /// `None` if someone else holds it.
@@ -97,7 +119,7 @@ mod tests {
     #[test]
     fn a_wait_ends_and_names_the_lock() {
         let folder = tempfile::tempdir().unwrap();
-        let wait = || Lock::wait_up_to(folder.path(), Duration::from_millis(10));
+        let wait = || Lock::wait_for(folder.path(), Lock::try_take, Some(Instant::now()));
         let _held = wait().unwrap();
         let late = wait().unwrap_err().to_string();
         assert!(late.contains(folder.path().to_str().unwrap()), "{late}");

@@ -23,10 +23,12 @@ impl From<Output> for Outcome {
 }
 
 /// Where the user has no cgroup, rootless Podman and the native runtime say so of every new container.
+/// On a busy machine, any wait for a lock can be long.
 pub fn without_usual_notices(text: &str) -> String {
     let may_lack = std::env::var("COFFERDAM_ENGINE").is_ok_and(|it| it != "docker");
     text.split_inclusive('\n')
         .filter(|line| !(may_lack && line.starts_with("cofferdam: the default limit on ")))
+        .filter(|line| !line.starts_with("cofferdam: waiting for another cofferdam"))
         .collect()
 }
 

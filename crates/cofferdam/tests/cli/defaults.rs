@@ -1,6 +1,7 @@
 //! The options that `config.toml` stores.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use cofferdam_testkit::{Finish, Scratch};
 use serde_json::Value;
@@ -142,6 +143,30 @@ hosts = ["a.test:443"]
     assert!(
         excluded.stderr.contains("`image` excludes --base") && !scratch.read(FILE).contains("typo")
     );
+}
+
+#[test]
+fn a_long_wait_for_a_lock_says_so_and_goes_on() {
+    let scratch = with("");
+    let folder = scratch.path("home/.config/cofferdam");
+    let held = cofferdam_store::Lock::wait(&folder).unwrap();
+    let mut save = verb(&scratch, &["run", "--save", "--image", "kept"]);
+    let mut save = save
+        .stdin(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(save.stderr.take().unwrap()).lines();
+    assert_eq!(
+        lines.next().unwrap().unwrap(),
+        format!(
+            "cofferdam: waiting for another cofferdam, which holds {}",
+            folder.display()
+        )
+    );
+    drop(held);
+    save.wait().unwrap();
+    assert!(scratch.read(FILE).contains("kept"));
 }
 
 #[test]

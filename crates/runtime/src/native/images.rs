@@ -3,11 +3,11 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use cofferdam_depot::Stored;
-use cofferdam_diagnostic::log::OrLog;
-use cofferdam_store::StoreError;
+use cofferdam_depot::{DepotError, Stored};
+use cofferdam_store::{StoreError, child};
 
 use super::Native;
 use crate::builder::{OWN_IMAGES, Transferred};
@@ -15,6 +15,9 @@ use crate::engine::Lender;
 use crate::error::EngineError;
 
 type Result<T> = std::result::Result<T, EngineError>;
+
+/// For an engine to hand an image over.
+const LENDING_LIMIT: Duration = Duration::from_secs(1800);
 
 impl Native {
     pub(super) fn stored(&self, reference: &str) -> Result<Stored> {
@@ -56,14 +59,17 @@ impl Native {
             .stderr(Stdio::null())
             .spawn()
             .map_err(StoreError::from)?;
-        let imported = saving
-            .stdout
-            .take()
-            .map(|mut archive| depot.import(&mut archive, &name, &|_, _| {}));
-        saving
-            .kill()
-            .and_then(|()| saving.wait())
-            .or_log("end the engine's command");
+        let (archive, (reading, read)) = (saving.stdout.take(), mpsc::channel::<()>());
+        let timer = std::thread::spawn(move || {
+            let is_late = read.recv_timeout(LENDING_LIMIT) == Err(RecvTimeoutError::Timeout);
+            child::kill(&mut saving);
+            is_late
+        });
+        let imported = archive.map(|mut it| depot.import(&mut it, &name, &|_, _| {}));
+        drop(reading);
+        if timer.join().is_ok_and(|is_late| is_late) {
+            return Err(DepotError::Late(format!("cannot get {reference} from the engine")).into());
+        }
         Ok(imported.transpose()?)
     }
 

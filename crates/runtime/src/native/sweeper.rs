@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::child::exit_within;
 
 /// It acts if its input closes without a line. Dropping it sends one.
 pub(super) struct Sweeper(Child);
@@ -29,6 +31,6 @@ impl Drop for Sweeper {
         if let Some(mut input) = self.0.stdin.take() {
             writeln!(input).or_log("dismiss the sweeper");
         }
-        self.0.wait().or_log("wait for the sweeper");
+        exit_within(&mut self.0, Duration::from_secs(5));
     }
 }

@@ -16,7 +16,7 @@ use cofferdam_git::Workspace;
 use cofferdam_project::{Choices, Project};
 use cofferdam_runtime::{Runtime, Sharing};
 use cofferdam_spec::Name;
-use cofferdam_store::Folders;
+use cofferdam_store::{Folders, child};
 use cofferdam_supervisor::Sandboxes;
 use rustix::process::{Pid, Signal, kill_process};
 use walkdir::WalkDir;
@@ -118,7 +118,7 @@ impl Trial<'_> {
             probes.push(probe);
             Ok::<_, DoctorError>(())
         });
-        probed.inspect_err(|_| probes.iter_mut().for_each(end))?;
+        probed.inspect_err(|_| probes.iter_mut().for_each(child::kill))?;
 
         let container = self.sandboxes.container(&self.name)?.unwrap_or_default();
         let inspected = self.runtime.inspect(&container)?;
@@ -128,7 +128,7 @@ impl Trial<'_> {
             false => self.kill_supervisor()?,
         };
         let pulse = pulses.remove(0);
-        probes.iter_mut().for_each(end);
+        probes.iter_mut().for_each(child::kill);
         let beside = self.subject.places.iter().zip(reports).zip(pulses);
         let beside = Vec::from_iter(beside.map(|((place, printed), pulse)| Beside {
             place: *place,
@@ -285,7 +285,7 @@ impl Trial<'_> {
             }
             Err(_) => format!("the probe did not end in {} s", DEADLINE.as_secs()),
         };
-        end(run);
+        child::kill(run);
         Err(DoctorError::Probe(why))
     }
 
@@ -375,10 +375,6 @@ fn read_report(stdout: &mut ChildStdout) -> Option<String> {
             .filter(|count| *count > 0)?;
     }
     Some(String::from_utf8_lossy(&printed).into_owned())
-}
-
-fn end(run: &mut Child) {
-    run.kill().and_then(|()| run.wait()).or_log("end the trial");
 }
 
 fn listen() -> io::Result<TcpListener> {

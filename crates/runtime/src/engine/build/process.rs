@@ -10,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cofferdam_diagnostic::log::OrLog;
+use cofferdam_store::child::{exit_within, kill};
 
 use crate::EngineError;
 use crate::builder::{BuildError, Step};
@@ -27,6 +28,8 @@ const EXIT_POLL: Duration = Duration::from_millis(2);
 /// Stops the process group `$1` and removes the folder `$2` once its input closes without a line.
 /// That covers Ctrl-C and SIGKILL alike, and leaves this process's signal handlers to its owner.
 const WATCHDOG: &str = include_str!("watchdog.sh");
+/// It gives the command 10 s to clean up, and then has the folder to remove.
+const WATCHDOG_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {
@@ -113,32 +116,28 @@ pub(super) fn run(
             return Err(error);
         }
     };
-    let is_late = loop {
+    let status = loop {
         let remaining = limit.saturating_sub(began.elapsed());
         match lines.recv_timeout(remaining.min(PAUSE)) {
-            Err(RecvTimeoutError::Disconnected) if child.try_wait()?.is_some() => break false,
-            _ if remaining.is_zero() => break true,
-            Err(RecvTimeoutError::Disconnected) => thread::sleep(EXIT_POLL),
             // A daemon that it started may keep its output open.
-            Err(RecvTimeoutError::Timeout) if child.try_wait()?.is_some() => break false,
+            Err(_) if child.try_wait()?.is_some() => break child.try_wait()?,
+            _ if remaining.is_zero() => break None,
+            Err(RecvTimeoutError::Disconnected) => thread::sleep(EXIT_POLL),
             Ok(line) => on_line(Some(&line)),
             Err(RecvTimeoutError::Timeout) => on_line(None),
         }
     };
-    if is_late {
-        drop(watchdog.stdin.take());
-    }
     discard(lines);
-    let status = child.wait()?;
-    if let Some(mut input) = watchdog.stdin.take() {
+    if let Some(mut input) = watchdog.stdin.take().filter(|_| status.is_some()) {
         writeln!(input).or_log("dismiss the watchdog");
     }
-    watchdog.wait()?;
-    tracing::debug!("the engine took {:.1?}, {status}", began.elapsed());
-    Ok(match status.success() {
-        _ if is_late => Ending::Late,
-        true => Ending::Succeeded,
-        false => Ending::Failed,
+    exit_within(&mut child, WATCHDOG_LIMIT);
+    exit_within(&mut watchdog, WATCHDOG_LIMIT);
+    tracing::debug!("the engine took {:.1?}, {status:?}", began.elapsed());
+    Ok(match status {
+        None => Ending::Late,
+        Some(status) if status.success() => Ending::Succeeded,
+        Some(_) => Ending::Failed,
     })
 }
 
@@ -170,11 +169,6 @@ pub(super) fn spawn(mut command: Command) -> io::Result<(Child, Receiver<String>
 /// Keeps reading, so that the engine never blocks on its output.
 pub(super) fn discard(lines: Receiver<String>) {
     thread::spawn(move || while lines.recv().is_ok() {});
-}
-
-pub(super) fn kill(child: &mut Child) {
-    child.kill().or_log("kill the engine's command");
-    child.wait().or_log("wait for the engine's command");
 }
 
 fn watch(child: &Child, scratch: Option<&Path>) -> io::Result<Child> {

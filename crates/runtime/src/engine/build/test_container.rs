@@ -150,7 +150,7 @@ impl TestContainer for Running<'_> {
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         // The client goes first, since it may still be making the container.
-        process::kill(&mut self.client);
+        cofferdam_store::child::kill(&mut self.client);
         Runtime::remove(self.engine, &self.name).or_log("remove the test's container");
     }
 }
