@@ -117,6 +117,21 @@ pub(super) fn platform<'a>() -> [(&'a str, &'a str); 2] {
     ]
 }
 
+/// Adds what each pod of ours has: it runs once, and the cluster gives it no token, address or sidecar.
+pub(super) fn of_ours(mut pod: Value) -> Value {
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+    let metadata = &mut pod["metadata"];
+    metadata["labels"]["app.kubernetes.io/managed-by"] = "cofferdam".into();
+    metadata["labels"]["sidecar.istio.io/inject"] = "false".into();
+    metadata["annotations"]["linkerd.io/inject"] = "disabled".into();
+    let spec = &mut pod["spec"];
+    spec["restartPolicy"] = "Never".into();
+    spec["automountServiceAccountToken"] = false.into();
+    spec["enableServiceLinks"] = false.into();
+    spec["terminationGracePeriodSeconds"] = 1.into();
+    pod
+}
+
 /// As for [`Level::Privileged`].
 pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, ClusterError> {
     let (limits, resources) = (&spec.limits, resources(&spec.limits)?);
@@ -133,30 +148,21 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
         "[ -z \"$!\" ] || kill $!; exec {BOOT_GUEST} {words}"
     ));
     let lent: &[&str] = if spec.networked { &[] } else { &["NET_ADMIN"] };
-    let mut pod = json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
+    let mut pod = of_ours(json!({
         "metadata": {
             "name": name,
             "labels": {
-                "app.kubernetes.io/managed-by": "cofferdam",
                 OWNER_LABEL: far::owner(),
                 POD_LABEL: name,
-                "sidecar.istio.io/inject": "false",
             },
             "annotations": {
                 STATE_NOTE: state.to_string_lossy(),
                 LEASE_NOTE: limits.lease().as_secs().to_string(),
-                "linkerd.io/inject": "disabled",
                 "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
             },
         },
         "spec": {
             "hostname": plain(spec.side.as_ref().map_or("cofferdam", |it| &it.hostname)),
-            "restartPolicy": "Never",
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": 1,
             "runtimeClassName": limits.oci_runtime,
             "nodeSelector": Value::from_iter(nodes),
             "securityContext": {
@@ -185,7 +191,7 @@ pub(super) fn manifest(spec: &Spec, name: &str, state: &Path) -> Result<Value, C
                 "volumeMounts": [{"name": BOOT, "mountPath": BOOT_FOLDER}],
             }],
         },
-    });
+    }));
     if !spec.networked {
         pod["spec"]["dnsPolicy"] = "None".into();
         pod["spec"]["dnsConfig"] = json!({"nameservers": ["127.0.0.1"]});

@@ -10,7 +10,7 @@ use cofferdam_wire::link::{BOOT_FOLDER, BOOT_GUEST, REACH_ROLE, WITNESS_PORT, WI
 use serde_json::{Value, json};
 
 use super::kubectl::Kubectl;
-use super::pod::{BOOT, POD_LABEL, waiting_shell};
+use super::pod::{BOOT, POD_LABEL, of_ours, waiting_shell};
 use super::shell::Shell;
 use super::status::{ask_ending, items};
 use crate::cluster_error::ClusterError;
@@ -121,15 +121,9 @@ fn witness_of(pod: &Value, name: &str, owner: &Value) -> Value {
     let (spec, mut labels) = (&pod["spec"], pod["metadata"]["labels"].clone());
     let boot = &spec["containers"][1];
     labels[POD_LABEL] = name.into();
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name, "labels": labels, "ownerReferences": owner, "annotations": {"linkerd.io/inject": "disabled"}},
+    of_ours(json!({
+        "metadata": {"name": name, "labels": labels, "ownerReferences": owner},
         "spec": {
-            "restartPolicy": "Never",
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": 1,
             "nodeSelector": spec["nodeSelector"],
             "securityContext": spec["securityContext"],
             "volumes": [{"name": BOOT, "emptyDir": {}}],
@@ -143,7 +137,7 @@ fn witness_of(pod: &Value, name: &str, owner: &Value) -> Value {
                 "volumeMounts": [{"name": BOOT, "mountPath": BOOT_FOLDER}],
             }],
         },
-    })
+    }))
 }
 
 /// Whether the policy allows anything to or from a pod with these labels. Policies only add up.

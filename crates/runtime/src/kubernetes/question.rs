@@ -55,19 +55,9 @@ fn wait(kubectl: &Kubectl, name: &str, patience: Duration) -> Result<(), Cluster
 
 /// Every level of Pod Security admits it.
 fn manifest(name: &str, image: &str, life: Duration) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {
-            "name": name,
-            "labels": {"app.kubernetes.io/managed-by": "cofferdam", "sidecar.istio.io/inject": "false"},
-            "annotations": {"linkerd.io/inject": "disabled"},
-        },
+    pod::of_ours(json!({
+        "metadata": {"name": name},
         "spec": {
-            "restartPolicy": "Never",
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": 1,
             "dnsPolicy": "None",
             "dnsConfig": {"nameservers": ["127.0.0.1"]},
             "nodeSelector": Value::from_iter(pod::platform()),
@@ -86,5 +76,5 @@ fn manifest(name: &str, image: &str, life: Duration) -> Value {
                 "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
             }],
         },
-    })
+    }))
 }
