@@ -13,7 +13,8 @@ use crate::scratch;
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 fn cargo_install(scratch: &Scratch) -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
+    // Through rustup, if that is there, or a dependency's own toolchain file would choose the compiler.
+    let mut cargo = Command::new("cargo");
     cargo.args([
         "install",
         "--locked",

@@ -221,7 +221,7 @@ fn after_a_kill_the_work_is_fetched_or_its_loss_is_told() {
     }
 
     let _held = site.hold(&[], "save kept");
-    site.until_host("cat kept", "kept");
+    site.until_host("git log -1 --format=%s; cat kept", "kept\nkept");
     site.kill_supervisor();
     docker(&["rm", "--force", &site.container()]).ok();
     let synced = site.cofferdam(&["sync", "box"]).finish();
